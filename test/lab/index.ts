@@ -1,0 +1,15 @@
+// The lab: real upstreams, the built sidecar, and what it takes to drive them. docs/testing.md has a tour.
+// Test files also import suite.ts, which is apart because it loads vitest and the demo and the bench do not.
+export * from './basics.ts';
+export * from './cleanup.ts';
+export * from './collector.ts';
+export * from './dockerd.ts';
+export * from './http.ts';
+export * from './needs.ts';
+export * from './process.ts';
+export { type Program, program, ROOT } from './programs.ts';
+export * from './recipes.ts';
+export * from './registry.ts';
+export * from './sidecar.ts';
+export * from './swarm.ts';
+export * from './wire.ts';

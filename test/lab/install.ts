@@ -1,0 +1,68 @@
+// Unpacks the named programs into .lab/. Nothing is installed on the machine. enter.ts runs this under a file lock.
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { BIN, find, LAB, PROGRAMS, type Program, type Source } from './programs.ts';
+
+const exec = (command: string, args: string[], cwd?: string) =>
+  execFileSync(command, args, { cwd, encoding: 'utf8', stdio: 'pipe', env: { ...process.env, LC_ALL: 'C' } });
+
+function download(name: string, folder: string) {
+  const plan = exec('apt-get', ['install', '--simulate', '--no-install-recommends', name]);
+  const libraries = [...plan.matchAll(/^Inst (lib\S+) \(/gm)].map((match) => match[1]);
+  exec('apt-get', ['download', name, ...libraries], folder);
+}
+
+function fromDebian(name: string, folder: string) {
+  mkdirSync(folder, { recursive: true });
+  try {
+    download(name, folder);
+  } catch {
+    // A new machine has no package lists, and old lists name files that are gone.
+    exec('apt-get', ['update']);
+    download(name, folder);
+  }
+  for (const deb of readdirSync(folder)) {
+    exec('dpkg', ['-x', deb, '.'], folder);
+    rmSync(join(folder, deb));
+  }
+}
+
+function fromConda(spec: string, folder: string) {
+  exec('micromamba', ['create', '--yes', '--prefix', folder, '--override-channels', '--channel', 'conda-forge', spec]);
+}
+
+function install(name: Program) {
+  const { debian, conda, file }: Source = PROGRAMS[name];
+  const folder = join(LAB, debian ? 'debian' : 'conda', (debian ?? conda).replace('=', '-'));
+  const complete = join(folder, '.complete');
+  if (!existsSync(complete)) {
+    console.error(`lab: fetching ${debian ?? conda} from ${debian ? 'Debian' : 'conda-forge'}`);
+    rmSync(folder, { recursive: true, force: true });
+    (debian ? fromDebian : fromConda)(debian ?? conda, folder);
+    writeFileSync(complete, '');
+  }
+
+  // Releases and distributions move programs between bin, sbin and usr.
+  const files = readdirSync(folder, { recursive: true, encoding: 'utf8' });
+  const path = files.includes(file) ? file : files.find((each) => each.endsWith(`bin/${basename(file)}`));
+  if (!path) throw new Error(`the package has no ${file}`);
+  const quote = (each: string) => `'${join(folder, each).replaceAll("'", "'\\''")}'`;
+  const libraries = debian ? files.filter((each) => /^(usr\/)?lib\/[^/]+-linux-gnu(\/systemd)?$/.test(each)) : [];
+  const prefix = libraries.length > 0 ? `LD_LIBRARY_PATH=${libraries.map(quote).join(':')} ` : '';
+
+  const draft = join(BIN, `.${name}`);
+  rmSync(draft, { force: true });
+  if (prefix) writeFileSync(draft, `#!/bin/sh\n${prefix}exec ${quote(path)} "$@"\n`, { mode: 0o755 });
+  else exec('ln', ['-sr', join(folder, path), draft]);
+  renameSync(draft, join(BIN, name));
+}
+
+mkdirSync(BIN, { recursive: true });
+for (const name of process.argv.slice(2) as Program[]) {
+  try {
+    if (!find(name)) install(name);
+  } catch (error) {
+    console.error(`lab: could not fetch ${name}: ${error.message.trim()}`);
+  }
+}

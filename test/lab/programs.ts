@@ -1,0 +1,104 @@
+// The one table of programs that the lab runs, and where each comes from when PATH lacks it.
+import { spawnSync } from 'node:child_process';
+import { accessSync, constants } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+export const LAB = join(ROOT, '.lab');
+export const BIN = join(LAB, 'bin');
+
+export interface Source {
+  debian?: string;
+  conda?: string;
+  /** Where the package keeps it. Its last part is the name to look for on PATH. */
+  file: string;
+  /** Not every copy on PATH will do. */
+  accepts?: (path: string) => boolean;
+}
+
+const version = (pattern: RegExp) => (path: string) =>
+  pattern.test(spawnSync(path, ['--version'], { encoding: 'utf8' }).stdout ?? '');
+const isStatic = (path: string) => spawnSync('ldd', [path]).status !== 0;
+
+export const PROGRAMS = {
+  dockerd: { debian: 'docker.io', file: 'usr/sbin/dockerd' },
+  containerd: { debian: 'containerd', file: 'usr/bin/containerd' },
+  'containerd-shim-runc-v2': { debian: 'containerd', file: 'usr/bin/containerd-shim-runc-v2' },
+  runc: { debian: 'runc', file: 'usr/sbin/runc' },
+  tini: { debian: 'tini', file: 'usr/bin/tini-static' },
+  busybox: { debian: 'busybox-static', file: 'bin/busybox', accepts: isStatic },
+  docker: { debian: 'docker.io', file: 'usr/bin/docker' },
+  'docker-20': { debian: 'docker.io', file: 'usr/bin/docker', accepts: version(/version 20\./) },
+  'docker-29': { conda: 'docker-cli=29', file: 'bin/docker', accepts: version(/version 29\./) },
+  buildx: { conda: 'docker-buildx', file: 'bin/docker-buildx' },
+  nomad: { conda: 'nomad=1.11.3', file: 'bin/nomad', accepts: version(/v1\.11\.3\b/) },
+  etcd: { debian: 'etcd-server', file: 'usr/bin/etcd' },
+  etcdctl: { debian: 'etcd-client', file: 'usr/bin/etcdctl' },
+  grpcurl: { conda: 'grpcurl', file: 'bin/grpcurl' },
+  'otel-tui': { conda: 'otel-tui', file: 'bin/otel-tui' },
+  tmux: { debian: 'tmux', file: 'usr/bin/tmux' },
+  promtool: { debian: 'prometheus', file: 'usr/bin/promtool' },
+  haproxy: { debian: 'haproxy', file: 'usr/sbin/haproxy' },
+  ip: { debian: 'iproute2', file: 'bin/ip' },
+  openssl: { debian: 'openssl', file: 'usr/bin/openssl' },
+  ssh: { debian: 'openssh-client', file: 'usr/bin/ssh' },
+  'ssh-keygen': { debian: 'openssh-client', file: 'usr/bin/ssh-keygen' },
+  sshd: { debian: 'openssh-server', file: 'usr/sbin/sshd' },
+  'systemd-analyze': { debian: 'systemd', file: 'usr/bin/systemd-analyze' },
+  'node-24': { conda: 'nodejs=24', file: 'bin/node', accepts: version(/^v24\./) },
+  'node-26': { conda: 'nodejs=26', file: 'bin/node', accepts: version(/^v26\./) },
+} satisfies Record<string, Source>;
+
+export type Program = keyof typeof PROGRAMS;
+
+/** What a Swarm is made of. */
+export const DAEMON: Program[] = ['ip', 'dockerd', 'containerd', 'containerd-shim-runc-v2', 'runc', 'tini', 'busybox'];
+
+/** Commands that need less than everything, by the script they run. */
+export const SUBSETS: Record<string, Program[]> = {
+  'test/demo/main.ts': [...DAEMON, 'docker', 'nomad'],
+  'test/bench/main.ts': [...DAEMON, 'docker', 'haproxy', 'nomad', 'etcd', 'etcdctl'],
+  'test/robustness/soak.ts': [...DAEMON, 'docker', 'nomad', 'etcd', 'etcdctl'],
+};
+
+function isExecutable(path: string) {
+  try {
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export function onPath(command: string, accepts: Source['accepts'] = () => true) {
+  return (process.env.PATH ?? '')
+    .split(delimiter)
+    .map((folder) => join(folder, command))
+    .find((path) => isExecutable(path) && accepts(path));
+}
+
+const found = new Map<Program, string>();
+
+export function find(name: Program): string | undefined {
+  const { file, accepts }: Source = PROGRAMS[name];
+  if (!found.has(name)) {
+    const path = onPath(file.split('/').at(-1), accepts) ?? [join(BIN, name)].find(isExecutable);
+    if (path) found.set(name, path);
+  }
+  return found.get(name);
+}
+
+export function howToGet(name: Program) {
+  const { debian, conda }: Source = PROGRAMS[name];
+  return debian
+    ? `${name} is missing: put it on PATH, or run where apt-get can download Debian's ${debian}`
+    : `${name} is missing: put it on PATH, or install micromamba, which fetches ${conda} from conda-forge`;
+}
+
+/** The absolute path of a program. */
+export function program(name: Program): string {
+  const path = find(name);
+  if (!path) throw new Error(howToGet(name));
+  return path;
+}

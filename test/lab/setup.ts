@@ -1,0 +1,18 @@
+// Runs around every test file: what a test starts ends with the test, and what beforeAll starts ends with the file.
+// Tests that use the lab therefore cannot be `concurrent`.
+import { afterAll, afterEach, beforeEach } from 'vitest';
+import { cleanUp, mark } from './cleanup.ts';
+import { recentOutput } from './process.ts';
+
+let before = 0;
+
+beforeEach(() => {
+  before = mark();
+});
+
+afterEach(async ({ task }) => {
+  if (task.result?.state === 'fail' && recentOutput()) console.error(recentOutput());
+  await cleanUp(before);
+});
+
+afterAll(() => cleanUp());

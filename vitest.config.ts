@@ -1,0 +1,25 @@
+// Every test runs on this Node. The transparency suite also runs the sidecar on newer ones, whose HTTP differs.
+import { defineConfig } from 'vitest/config';
+import { Skips } from './test/lab/skips.ts';
+
+const onNode = (name: string) => ({
+  extends: true as const,
+  test: { name, include: ['test/e2e/**/transparency/*.test.ts'], env: { LAB_NODE: name } },
+});
+
+export default defineConfig({
+  test: {
+    setupFiles: ['test/lab/setup.ts'],
+    reporters: ['default', new Skips()],
+    // Tests wait for conditions, so these only bound a failure.
+    testTimeout: 90_000,
+    hookTimeout: 90_000,
+    // Most of the time goes to waiting for daemons, so two files run at once even on two cores.
+    maxWorkers: 2,
+    projects: [
+      { extends: true, test: { name: 'main', include: ['test/**/*.test.ts'] } },
+      onNode('node-24'),
+      onNode('node-26'),
+    ],
+  },
+});
