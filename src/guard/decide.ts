@@ -1,0 +1,63 @@
+// What to do with a write that the upstream refused as stale: a pure function of policy, base, current and write.
+import { changedPaths } from './compare.ts';
+import { equal, type Json, type JsonObject } from './json.ts';
+import { merge } from './merge.ts';
+import { shortlist } from './paths.ts';
+import type { Shape } from './shape.ts';
+
+export const POLICIES = ['strict', 'spec', 'merge'] as const;
+export type Policy = (typeof POLICIES)[number];
+
+/** A policy as people type it, or undefined if it names none. */
+export function parsePolicy(text: string): Policy | undefined {
+  return POLICIES.find((policy) => policy === text.trim().toLowerCase());
+}
+
+/** An object at one version. */
+export interface Snapshot {
+  /** Opaque: compared for equality, never counted. */
+  readonly version: string;
+  readonly spec: Json;
+  /** What this write depends on besides the spec, by name. It must be unchanged, and such a write is never merged. */
+  readonly pinned?: JsonObject;
+}
+
+/** The client's side of a merge. */
+export interface Edit {
+  /** The spec that the client sent, or undefined if it cannot be read. Called only when a merge is needed. */
+  spec(): Json | undefined;
+  /** The paths, if any, at which the front knows that this request cannot carry the rival's change. */
+  veto?(base: Json, current: Json): string[];
+}
+
+/** `paths` are the rival's changes: those that collide in a conflict, those that were kept in a merge. */
+export type Decision =
+  | { readonly outcome: 'rebased' | 'unknown-base'; readonly paths: [] }
+  | { readonly outcome: 'conflict'; readonly paths: string[] }
+  | { readonly outcome: 'merged'; readonly paths: string[]; readonly spec: Json };
+
+export function decide(
+  policy: Policy,
+  base: Snapshot | undefined,
+  current: Snapshot,
+  { shape, edit }: { readonly shape: Shape; readonly edit?: Edit },
+): Decision {
+  if (!base) return { outcome: policy === 'strict' ? 'conflict' : 'unknown-base', paths: [] };
+  const pins = Object.keys({ ...base.pinned, ...current.pinned });
+  const changed = changedPaths(base.spec, current.spec, shape).concat(
+    pins.filter((name) => !equal(base.pinned?.[name], current.pinned?.[name])),
+  );
+  if (policy === 'strict') return conflict(changed);
+  if (changed.length === 0) return { outcome: 'rebased', paths: [] };
+
+  const body = policy === 'merge' && pins.length === 0 ? edit?.spec() : undefined;
+  if (body === undefined) return conflict(changed);
+  const vetoed = edit?.veto?.(base.spec, current.spec) ?? [];
+  const merged = merge(base.spec, current.spec, body, shape);
+  if (merged.outcome === 'conflict') return conflict([...merged.paths, ...vetoed]);
+  return vetoed.length > 0 ? conflict(vetoed) : { outcome: 'merged', spec: merged.spec, paths: shortlist(changed) };
+}
+
+function conflict(paths: string[]): Decision {
+  return { outcome: 'conflict', paths: shortlist(paths) };
+}

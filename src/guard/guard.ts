@@ -1,0 +1,87 @@
+// The one guard that all fronts share: gives each write its turn, and sees it through.
+import { attempt, sideRead } from './attempt.ts';
+import { coalesce, type Ticket } from './coalesce.ts';
+import { type Timer, type Turn, type TurnLimits, Turns } from './turns.ts';
+import { objectKey, type Reading, Refusal, type Result, type Write } from './write.ts';
+
+export interface GuardLimits extends TurnLimits {
+  /** How long a write may hold its turn. */
+  readonly writeTimeoutMs: number;
+  /** How often a write may be refused as stale before its caller gets that refusal. */
+  readonly maxAttempts: number;
+}
+
+export class Guard {
+  readonly #turns: Turns<Ticket>;
+  readonly #limits: GuardLimits;
+  readonly #timer: Timer;
+  #closed: Refusal | undefined;
+
+  constructor(limits: GuardLimits, timer: Timer) {
+    this.#turns = new Turns(limits, timer);
+    this.#limits = limits;
+    this.#timer = timer;
+  }
+
+  get queueDepth(): number {
+    return this.#turns.depth;
+  }
+
+  /** Rejects with a Refusal if the write was not sent, or with what `send` threw. */
+  async write<Reply>(write: Write<Reply>): Promise<Result<Reply>> {
+    try {
+      // Tickets of all fronts share a queue, so their reply types are erased. A batch never spans two fronts.
+      const result = (await this.#inTurn({ write })) as Result<Reply>;
+      write.observer.finished(result);
+      return result;
+    } catch (error) {
+      write.observer.failed(error);
+      throw error;
+    }
+  }
+
+  /** Starts no more writes. Those that hold a turn carry on. */
+  close(): void {
+    this.#closed = new Refusal('shutting-down', 'the sidecar is shutting down');
+    this.#turns.refuseWaiting(this.#closed);
+  }
+
+  async #inTurn(ticket: Ticket): Promise<Result<unknown> | undefined> {
+    if (this.#closed) throw this.#closed;
+    const { write } = ticket;
+    const key = objectKey(write.object);
+    const holder = this.#turns.holder(key);
+    if (holder) write.observer.queued(holder.write.observer);
+    const turn = await this.#turns.take(key, ticket, write.hangUp);
+    if (!turn) return ticket.shared;
+
+    const deadline = new AbortController();
+    const cancelTimer = this.#timer(this.#limits.writeTimeoutMs, () => deadline.abort());
+    let unlock: (() => Promise<void>) | undefined;
+    try {
+      unlock = await write.lock?.(deadline.signal);
+      write.observer.started();
+      return await this.#run(ticket, turn, deadline.signal);
+    } finally {
+      cancelTimer();
+      // A lock that cannot be released expires by itself, and must not turn an applied write into an error.
+      await unlock?.().catch(() => undefined);
+      turn.release();
+    }
+  }
+
+  async #run(ticket: Ticket, turn: Turn<Ticket>, deadline: AbortSignal): Promise<Result<unknown>> {
+    const { write } = ticket;
+    const { maxAttempts } = this.#limits;
+    let reading: Reading | undefined;
+    // After a wait the version has most likely moved, so reading first saves a send.
+    if (turn.waited && write.policy === 'merge' && write.precondition?.batch && !ticket.alone) {
+      const coalesced = await coalesce(ticket, turn, deadline, maxAttempts);
+      if ('result' in coalesced) return coalesced.result;
+      reading = coalesced.reading;
+    } else if (turn.waited && write.policy === 'merge') {
+      reading = await sideRead(write, deadline);
+    }
+    return attempt(write, { deadline, maxAttempts, reading });
+  }
+}

@@ -1,0 +1,95 @@
+// The tree that specs are compared in: JSON, with integers past 2^53 held as bigint so that none is rounded.
+import { randomUUID } from 'node:crypto';
+
+export type Json = null | boolean | number | bigint | string | Json[] | JsonObject;
+export interface JsonObject {
+  [name: string]: Json | undefined;
+}
+
+// Long integers cross the native parser as marked strings. lossless-json would do this in one call, but it builds
+// strings a character at a time: a body with one 16 MB string cost it 7 s and 600 MB.
+const MARK = randomUUID();
+const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, 'g');
+const MAY_HOLD_LONG_INTEGER = /(?:^|[:,[\s])-?\d{16}/;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+const STRING_AND_COLON = /"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?/g;
+
+export function parseJson(text: string): Json {
+  // Parsed as it stands first: on text that is not JSON, the patterns above could take quadratic time.
+  const rounded = JSON.parse(text) as Json;
+  if (!MAY_HOLD_LONG_INTEGER.test(text)) return rounded;
+  const marked = text.replace(STRING_OR_NUMBER, (token) =>
+    /^-?\d{16,}$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${MARK}${token}"` : token,
+  );
+  return JSON.parse(marked, (_name, value: Json) =>
+    typeof value === 'string' && value.startsWith(MARK) ? BigInt(value.slice(MARK.length)) : value,
+  ) as Json;
+}
+
+export function stringifyJson(value: Json): string {
+  if (!holdsBigint(value)) return JSON.stringify(value);
+  const marked = JSON.stringify(value, (_name, item: Json) => (typeof item === 'bigint' ? `${MARK}${item}` : item));
+  return marked.replace(MARKED, '$1');
+}
+
+/**
+ * A body that may be rewritten, or undefined if the upstream might read it otherwise than we do. Go combines the
+ * objects under a repeated name, where JSON.parse keeps only the last.
+ */
+export function parseUnambiguous(body: Uint8Array): JsonObject | undefined {
+  try {
+    const text = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(body);
+    const value = parseJson(text);
+    let names = 0;
+    for (const match of text.matchAll(STRING_AND_COLON)) if (match[1]) names++;
+    return isObject(value) && names === countNames(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function isObject(value: Json | undefined): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** A member by its exact name. Users choose map keys, so `constructor` must not find Object's. */
+export function own(object: JsonObject, name: string): Json | undefined {
+  return Object.hasOwn(object, name) ? object[name] : undefined;
+}
+
+/** A field name as Go's decoder matches it: in any case, with the long s and the Kelvin sign as s and k. */
+export function foldName(name: string): string {
+  return name.toLowerCase().replaceAll('ſ', 's');
+}
+
+/** The value at a path of field names, each in any letter case. */
+export function field(value: Json | undefined, ...path: string[]): Json | undefined {
+  let at = value;
+  for (const name of path) {
+    if (!isObject(at)) return undefined;
+    const spelled = Object.hasOwn(at, name) ? name : Object.keys(at).find((key) => foldName(key) === foldName(name));
+    at = spelled === undefined ? undefined : at[spelled];
+  }
+  return at;
+}
+
+/** Exact equality, but for the order of an object's members. A null member is an absent one. */
+export function equal(a: Json | undefined, b: Json | undefined): boolean {
+  if ((a ?? null) === (b ?? null)) return true;
+  if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && a.every((item, i) => equal(item, b[i]));
+  if (!isObject(a) || !isObject(b)) return false;
+  for (const name of Object.keys(a)) if (!equal(a[name], own(b, name))) return false;
+  for (const name of Object.keys(b)) if (!Object.hasOwn(a, name) && (b[name] ?? null) !== null) return false;
+  return true;
+}
+
+function holdsBigint(value: Json | undefined): boolean {
+  if (typeof value !== 'object' || value === null) return typeof value === 'bigint';
+  return Object.values(value).some(holdsBigint);
+}
+
+function countNames(value: Json | undefined): number {
+  if (typeof value !== 'object' || value === null) return 0;
+  const children = Object.values(value);
+  return children.reduce<number>((sum, child) => sum + countNames(child), Array.isArray(value) ? 0 : children.length);
+}

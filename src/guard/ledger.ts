@@ -1,0 +1,82 @@
+// The specs that passed through this sidecar, by object, version and view. Bounded in bytes, and never served.
+import { LRUCache } from 'lru-cache';
+import { type Json, parseJson, stringifyJson } from './json.ts';
+import { type ObjectRef, objectKey } from './write.ts';
+
+/** What the cache and the two string headers cost for each entry. */
+const ENTRY_OVERHEAD_BYTES = 160;
+
+export interface LedgerKey extends ObjectRef {
+  readonly version: string;
+  /** One version can read differently by API or option. Specs compare only within a view. */
+  readonly view: string;
+}
+
+/**
+ * `read` is for objects that a client asked for, `bulk` for the tail of a long list and for what the sidecar follows
+ * by itself. Each has half of the bytes, so that a poller cannot push out the base that a deploy is holding.
+ */
+export type Source = 'read' | 'bulk';
+
+export class Ledger {
+  readonly #halves: Record<Source, LRUCache<string, string>>;
+  #misses = 0;
+
+  constructor(maxBytes: number) {
+    const half = (): LRUCache<string, string> =>
+      new LRUCache({
+        maxSize: Math.ceil(maxBytes / 2),
+        sizeCalculation: (text, key) => heapBytes(text) + key.length + ENTRY_OVERHEAD_BYTES,
+      });
+    this.#halves = { read: half(), bulk: half() };
+  }
+
+  get bytes(): number {
+    return this.#halves.read.calculatedSize + this.#halves.bulk.calculatedSize;
+  }
+
+  get entries(): number {
+    return this.#halves.read.size + this.#halves.bulk.size;
+  }
+
+  /** How many writes needed a base that was not here. */
+  get misses(): number {
+    return this.#misses;
+  }
+
+  /** Marks an entry as fresh. If it is there, the caller can skip decoding the object. */
+  touch(key: LedgerKey, source: Source): boolean {
+    const name = entryName(key);
+    if (this.#halves.read.get(name) !== undefined) return true;
+    const text = this.#halves.bulk.get(name);
+    if (text !== undefined && source === 'read') this.#halves.read.set(name, text);
+    return text !== undefined;
+  }
+
+  remember(key: LedgerKey, entry: Json, source: Source): void {
+    this.#halves[source].set(entryName(key), stringifyJson(entry));
+  }
+
+  /** Holds on to an entry, so that it outlasts eviction while its write waits. It is decoded only if needed. */
+  hold(key: LedgerKey): (() => Json) | undefined {
+    const name = entryName(key);
+    const text = this.#halves.read.get(name) ?? this.#halves.bulk.get(name);
+    if (text === undefined) return undefined;
+    let entry: Json | undefined;
+    return () => (entry ??= parseJson(text));
+  }
+
+  countMiss(): void {
+    this.#misses++;
+  }
+}
+
+function entryName(key: LedgerKey): string {
+  // Joined rather than concatenated: the parts may be slices that would keep a whole reply alive.
+  return [objectKey(key), key.version, key.view].join(' ');
+}
+
+/** V8 spends two bytes on every character of a string that has one beyond Latin-1. */
+function heapBytes(text: string): number {
+  return /[\u0100-\uffff]/.test(text) ? 2 * text.length : text.length;
+}

@@ -1,0 +1,137 @@
+// One write per object at a time, first come first served. Every queue has a capacity and a longest wait.
+import { Refusal } from './write.ts';
+
+/** Calls back after a delay, unless the returned function is called first. */
+export type Timer = (delayMs: number, callback: () => void) => () => void;
+
+export interface TurnLimits {
+  readonly maxQueue: number;
+  readonly maxWaitMs: number;
+}
+
+export interface Turn<Ticket> {
+  readonly waited: boolean;
+  /**
+   * The waiters at the head of the queue, for as long as `accept` takes them. They cannot leave while they are
+   * claimed, because their edits may be on their way upstream. The claim lasts until the next one or the release.
+   */
+  claim(accept: (ticket: Ticket) => boolean): void;
+  /** Takes the claimed waiters out of the queue: the holder did their work. */
+  dismissClaimed(): void;
+  release(): void;
+}
+
+interface Waiter<Ticket> {
+  readonly ticket: Ticket;
+  claimed: boolean;
+  /** Why it would have left, had it not been claimed. */
+  leaving?: Refusal;
+  settle(result: Turn<Ticket> | Refusal | undefined): void;
+}
+
+interface Queue<Ticket> {
+  holder: Ticket;
+  readonly waiters: Set<Waiter<Ticket>>;
+}
+
+export class Turns<Ticket> {
+  readonly #queues = new Map<string, Queue<Ticket>>();
+  readonly #limits: TurnLimits;
+  readonly #timer: Timer;
+
+  constructor(limits: TurnLimits, timer: Timer) {
+    this.#limits = limits;
+    this.#timer = timer;
+  }
+
+  /** How many writes are waiting, over all objects. */
+  get depth(): number {
+    let depth = 0;
+    for (const queue of this.#queues.values()) depth += queue.waiters.size;
+    return depth;
+  }
+
+  holder(key: string): Ticket | undefined {
+    return this.#queues.get(key)?.holder;
+  }
+
+  /** Resolves to the turn, or to undefined if a holder dismissed this ticket. Rejects with a Refusal. */
+  async take(key: string, ticket: Ticket, hangUp: AbortSignal): Promise<Turn<Ticket> | undefined> {
+    const queue = this.#queues.get(key);
+    if (queue) return this.#wait(queue, ticket, hangUp);
+    const fresh: Queue<Ticket> = { holder: ticket, waiters: new Set() };
+    this.#queues.set(key, fresh);
+    return this.#turn(key, fresh, false);
+  }
+
+  /** Refuses every write that is still waiting. */
+  refuseWaiting(refusal: Refusal): void {
+    for (const queue of this.#queues.values()) for (const waiter of queue.waiters) leave(waiter, refusal);
+  }
+
+  #wait(queue: Queue<Ticket>, ticket: Ticket, hangUp: AbortSignal): Promise<Turn<Ticket> | undefined> {
+    const { maxQueue, maxWaitMs } = this.#limits;
+    if (queue.waiters.size >= maxQueue) {
+      throw new Refusal('queue-full', `${maxQueue} writes are already waiting for this object`);
+    }
+    return new Promise((resolve, reject) => {
+      const onHangUp = (): void =>
+        leave(waiter, new Refusal('hung-up', 'the caller hung up while waiting for its turn'));
+      const cancelTimer = this.#timer(maxWaitMs, () =>
+        leave(waiter, new Refusal('wait-timeout', `earlier writes held this object for ${maxWaitMs / 1000} s`)),
+      );
+      const waiter: Waiter<Ticket> = {
+        ticket,
+        claimed: false,
+        settle(result) {
+          queue.waiters.delete(waiter);
+          cancelTimer();
+          hangUp.removeEventListener('abort', onHangUp);
+          if (result instanceof Refusal) reject(result);
+          else resolve(result);
+        },
+      };
+      queue.waiters.add(waiter);
+      if (hangUp.aborted) onHangUp();
+      else hangUp.addEventListener('abort', onHangUp);
+    });
+  }
+
+  #turn(key: string, queue: Queue<Ticket>, waited: boolean): Turn<Ticket> {
+    const unclaim = (): void => {
+      for (const waiter of queue.waiters) {
+        if (!waiter.claimed) break;
+        waiter.claimed = false;
+        if (waiter.leaving) waiter.settle(waiter.leaving);
+      }
+    };
+    return {
+      waited,
+      claim(accept) {
+        unclaim();
+        for (const waiter of queue.waiters) {
+          if (!accept(waiter.ticket)) break;
+          waiter.claimed = true;
+        }
+      },
+      dismissClaimed() {
+        for (const waiter of queue.waiters) if (waiter.claimed) waiter.settle(undefined);
+      },
+      release: () => {
+        unclaim();
+        const [next] = queue.waiters;
+        if (next) {
+          queue.holder = next.ticket;
+          next.settle(this.#turn(key, queue, true));
+        } else {
+          this.#queues.delete(key);
+        }
+      },
+    };
+  }
+}
+
+function leave<Ticket>(waiter: Waiter<Ticket>, refusal: Refusal): void {
+  if (waiter.claimed) waiter.leaving ??= refusal;
+  else waiter.settle(refusal);
+}
