@@ -1,0 +1,10 @@
+// The Engine API front's settings.
+import { type FrontEntry, side } from './entry.ts';
+
+export const docker: FrontEntry = {
+  name: 'docker',
+  listen: side('docker-listen', ['unix', 'tcp'], 'unix:///run/specgate/docker.sock', 'where Docker clients connect'),
+  upstream: side('docker-upstream', ['unix', 'tcp'], 'unix:///var/run/docker.sock', 'the Docker daemon'),
+  settings: [],
+  configure: () => async (context) => (await import('../../fronts/docker/front.ts')).createDockerFront(context),
+};

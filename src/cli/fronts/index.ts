@@ -1,0 +1,5 @@
+// Every front. A new API is a folder under src/fronts and one entry here.
+import { docker } from './docker.ts';
+import type { FrontEntry } from './entry.ts';
+
+export const FRONTS: readonly FrontEntry[] = [docker];

@@ -1,0 +1,106 @@
+// Wires a Config into a running sidecar: one guard, one ledger, and a listener for each front.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Front } from '../fronts/front.ts';
+import { Guard } from '../guard/guard.ts';
+import { Ledger } from '../guard/ledger.ts';
+import type { Timer } from '../guard/turns.ts';
+import { Budget } from '../relay/budget.ts';
+import { type Listener, type ListenOptions, listen } from '../relay/listener.ts';
+import { createAdminServer } from '../telemetry/admin.ts';
+import type { Telemetry } from '../telemetry/telemetry.ts';
+import { WriteRecorder } from '../telemetry/writes.ts';
+import type { Config } from './config.ts';
+
+// Together these stay under the 10 s after which Docker kills a container.
+/** Until then, writes that were already queued still get their turns. */
+const QUEUE_DRAIN_MS = 5_000;
+const DRAIN_MS = 7_000;
+const FLUSH_MS = 1_500;
+const PROBE_TIMEOUT_MS = 2_000;
+const MAX_ADMIN_CONNECTIONS = 64;
+
+export interface Sidecar {
+  /** Where each front listens, and `admin`, by name. */
+  readonly urls: Readonly<Record<string, string>>;
+  readonly writes: WriteRecorder;
+  /** Finishes the requests in flight, closes the streams and exports the last spans. */
+  stop(): Promise<void>;
+}
+
+const timer: Timer = (delayMs, callback) => {
+  const handle = setTimeout(callback, delayMs);
+  return () => clearTimeout(handle);
+};
+
+export async function startSidecar(config: Config, telemetry: Telemetry): Promise<Sidecar> {
+  const { limits, policy, coalesce, follow } = config;
+  const guard = new Guard(limits, timer);
+  const ledger = new Ledger(limits.ledgerBytes);
+  const budget = new Budget(limits.maxBufferedBytes);
+  const writes = new WriteRecorder(telemetry);
+  const fronts = new Map<string, Front>();
+  const listeners = new Map<string, Listener>();
+
+  const bind = async (name: string, options: ListenOptions): Promise<void> => {
+    try {
+      listeners.set(name, await listen(options));
+    } catch (error) {
+      for (const listener of listeners.values()) listener.close();
+      throw new Error(`cannot listen on ${options.endpoint.url}: ${(error as Error).message}`, { cause: error });
+    }
+  };
+  for (const { name, listen: endpoint, listenTls: tls, upstream, create } of config.fronts) {
+    const front = await create({
+      upstream,
+      guard,
+      ledger,
+      budget,
+      limits,
+      telemetry,
+      writes,
+      policy,
+      coalesce,
+      follow,
+    });
+    fronts.set(name, front);
+    const accept: ListenOptions['accept'] = (socket, admitted) => front.accept(socket, admitted);
+    await bind(name, { endpoint, tls, alpn: front.alpn, maxConnections: limits.maxConnections, accept });
+  }
+  if (config.admin) {
+    const admin = createAdminServer(() => problems(fronts, listeners));
+    const accept: ListenOptions['accept'] = (socket) => void admin.emit('connection', socket);
+    await bind('admin', { endpoint: config.admin, alpn: [], maxConnections: MAX_ADMIN_CONNECTIONS, accept });
+  }
+
+  return {
+    urls: Object.fromEntries([...listeners].map(([name, { url }]) => [name, url])),
+    writes,
+    async stop() {
+      // The admin listener stays to the end, so that /readyz can say why.
+      for (const name of fronts.keys()) listeners.get(name)?.close();
+      const cancel = timer(QUEUE_DRAIN_MS, () => guard.close());
+      await within(DRAIN_MS, Promise.all([...fronts.values()].map((front) => front.drain())));
+      cancel();
+      listeners.get('admin')?.close();
+      for (const listener of listeners.values()) listener.destroyConnections();
+      // The spans of the streams end as their sockets close.
+      await sleep(10);
+      await within(FLUSH_MS, telemetry.flush());
+    },
+  };
+}
+
+async function problems(fronts: Map<string, Front>, listeners: Map<string, Listener>): Promise<string[]> {
+  const checks = [...fronts].map(async ([name, front]) => {
+    if (!listeners.get(name)?.bound) return [`${name}: not listening`];
+    return front.probe(AbortSignal.timeout(PROBE_TIMEOUT_MS)).then(
+      () => [],
+      (error: Error) => [`${name}: ${error.message}`],
+    );
+  });
+  return (await Promise.all(checks)).flat();
+}
+
+async function within(limitMs: number, work: Promise<unknown>): Promise<void> {
+  await Promise.race([work.catch(() => undefined), sleep(limitMs)]);
+}

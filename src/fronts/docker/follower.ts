@@ -1,0 +1,95 @@
+// Keeps the ledger up with the cluster's service and node events, so that a version read elsewhere is usually known.
+import { once } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { field, parseUnambiguous } from '../../guard/json.ts';
+import type { HttpClient } from '../../relay/http/client.ts';
+import { JsonScanner } from '../../relay/json-scanner.ts';
+import type { Logger } from '../../telemetry/log.ts';
+import { KINDS, type Kind } from './kinds.ts';
+import type { Memory } from './memory.ts';
+import { PLAIN } from './views.ts';
+
+const FOLLOWED: readonly Kind[] = [KINDS.service, KINDS.node];
+const EVENTS = `/events?filters=${encodeURIComponent(JSON.stringify({ type: FOLLOWED.map(({ name }) => name) }))}`;
+const RETRY_MS = 2_000;
+/** The pause between rounds of reads, which caps what an object that changes all the time can cost. */
+const ROUND_MS = 20;
+/** Past this many changed objects, one list is cheaper than a read of each. */
+const MAX_PENDING = 200;
+const READ_TIMEOUT_MS = 60_000;
+const MAX_EVENT_BYTES = 64 * 1024;
+
+export class Follower {
+  readonly #client: HttpClient;
+  readonly #memory: Memory;
+  readonly #log: Logger;
+
+  constructor(client: HttpClient, memory: Memory, log: Logger) {
+    this.#client = client;
+    this.#memory = memory;
+    this.#log = log;
+  }
+
+  /** Runs until `stop`. A daemon that is down, or is not a manager, is nothing to report: it tries again. */
+  async run(stop: AbortSignal): Promise<void> {
+    while (!stop.aborted) {
+      await this.#follow(stop).catch((error: Error) =>
+        this.#log.debug({ front: 'docker', cause: error.message }, 'not following'),
+      );
+      await sleep(RETRY_MS, undefined, { ref: false });
+    }
+  }
+
+  async #follow(stop: AbortSignal): Promise<void> {
+    // Events first: a change between the lists and the subscription would otherwise be missed.
+    const events = await this.#open(EVENTS, stop);
+    /** The paths to read. */
+    const pending = new Map<string, Kind>();
+    const listAll = (): void => {
+      pending.clear();
+      for (const kind of FOLLOWED) pending.set(`/${kind.name}s`, kind);
+    };
+    let wake = (): void => undefined;
+    const scanner = new JsonScanner(MAX_EVENT_BYTES, (bytes) => {
+      const event = parseUnambiguous(bytes);
+      const kind = FOLLOWED.find(({ name }) => name === event?.Type);
+      const id = field(event, 'Actor', 'ID');
+      if (!kind || typeof id !== 'string' || event?.Action === 'remove' || pending.has(`/${kind.name}s`)) return;
+      pending.set(`/${kind.name}s/${encodeURIComponent(id)}`, kind);
+      if (pending.size > MAX_PENDING) listAll();
+      wake();
+    });
+    events.on('data', (chunk: Buffer) => scanner.push(chunk)).on('close', () => wake());
+
+    try {
+      listAll();
+      for (let seeded = false; !events.destroyed; seeded = true) {
+        const round = [...pending];
+        pending.clear();
+        for (const [path, kind] of round) await this.#read(path, kind);
+        if (!seeded) this.#log.debug({ front: 'docker' }, 'following');
+        await sleep(ROUND_MS);
+        if (pending.size === 0 && !events.destroyed) await new Promise<void>((resolve) => (wake = resolve));
+      }
+    } finally {
+      events.destroy();
+    }
+  }
+
+  async #read(path: string, kind: Kind): Promise<void> {
+    const reply = await this.#open(path, AbortSignal.timeout(READ_TIMEOUT_MS));
+    if (reply.statusCode === 200) reply.on('data', this.#memory.learner(kind, PLAIN, 'bulk'));
+    await once(reply.resume(), 'end');
+  }
+
+  async #open(target: string, signal: AbortSignal): Promise<IncomingMessage> {
+    const outgoing = this.#client.open({ method: 'GET', target, headers: [] }, { signal });
+    const [reply] = (await once(outgoing.on('error', () => undefined).end(), 'response')) as [IncomingMessage];
+    reply.on('error', () => undefined);
+    // An object may be gone by the time that we ask for it.
+    if (reply.statusCode === 200 || reply.statusCode === 404) return reply;
+    reply.resume();
+    throw new Error(`the daemon answered ${reply.statusCode}`);
+  }
+}

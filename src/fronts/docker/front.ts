@@ -1,0 +1,59 @@
+// The Engine API front: guards versioned writes, learns from reads, and lets all else through.
+import { HttpClient } from '../../relay/http/client.ts';
+import type { HttpRequest } from '../../relay/http/message.ts';
+import { HttpRelay } from '../../relay/http/relay.ts';
+import type { Route } from '../../relay/http/route.ts';
+import { closeWhenPeerIsGone, HTTP2_PREFACE, opensWith, splice } from '../../relay/sockets.ts';
+import { HttpSpans } from '../../telemetry/http.ts';
+import type { Front, FrontContext } from '../front.ts';
+import { Follower } from './follower.ts';
+import { Memory } from './memory.ts';
+import { errorReply } from './replies.ts';
+import { recognise } from './routes.ts';
+import { type Engine, update } from './update.ts';
+import { viewOf } from './views.ts';
+
+export function createDockerFront(front: FrontContext): Front {
+  const { upstream, telemetry, limits, budget } = front;
+  const spans = new HttpSpans(telemetry, 'docker');
+  const client = new HttpClient(upstream, spans);
+  const engine: Engine = { front, client, memory: new Memory(front.ledger) };
+  const api = { route: (request: HttpRequest) => route(engine, request), error: errorReply };
+  const relay = new HttpRelay({ api, client, spans, log: telemetry.log, limits, budget });
+  const stopping = new AbortController();
+  if (front.follow) void new Follower(client, engine.memory, telemetry.log).run(stopping.signal);
+
+  return {
+    alpn: ['http/1.1', 'h2'],
+    accept(socket, admitted) {
+      opensWith(socket, HTTP2_PREFACE, limits.readTimeoutMs, (isHttp2) => {
+        if (!isHttp2) return relay.accept(socket, admitted);
+        if (!admitted) return void socket.destroy();
+        closeWhenPeerIsGone(socket);
+        splice(socket, upstream.dial({ tls: { ALPNProtocols: ['h2'] } }));
+      });
+    },
+    async probe(signal) {
+      const { status } = await client.fetch({ method: 'GET', target: '/_ping', headers: [] }, { signal });
+      // A gateway that wants credentials is still an answer.
+      if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
+    },
+    drain() {
+      stopping.abort();
+      return relay.drain();
+    },
+  };
+}
+
+function route(engine: Engine, request: HttpRequest): Route {
+  const call = recognise(request);
+  const { role, template } = call;
+  if (!('kind' in role)) return { template, endless: role.is === 'stream', hijacks: role.is === 'hijack' };
+  if (role.is === 'update') return { template, handle: (exchange) => update(engine, call, role.kind, exchange) };
+  const ref = role.is === 'inspect' ? call.ref : undefined;
+  return {
+    template,
+    watch: (reply) =>
+      reply.statusCode === 200 ? engine.memory.learner(role.kind, viewOf(call), 'read', ref) : undefined,
+  };
+}

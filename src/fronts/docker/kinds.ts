@@ -1,0 +1,55 @@
+// The versioned objects of the Engine API, and what the ledger keeps of each.
+import { field, isObject, type Json, type JsonObject } from '../../guard/json.ts';
+import type { Shape } from '../../guard/shape.ts';
+import type { SwarmKind } from '../swarm.ts';
+import { LABELLED, SERVICE, SWARM, VOLUME } from './shapes.ts';
+
+export interface Kind {
+  readonly name: SwarmKind;
+  /** The route that reads one object. */
+  readonly template: string;
+  readonly shape: Shape;
+  /** `Spec` is in the form that an update posts. Tokens and payloads are left out. */
+  entry(object: JsonObject): Entry;
+}
+
+export interface Entry extends JsonObject {
+  Spec: Json;
+  PreviousSpec?: Json;
+  JobIteration?: Json;
+}
+
+function labelled(name: SwarmKind, template: string): Kind {
+  // An update cannot change Data.
+  const entry = ({ Spec }: JsonObject): Entry => ({ Spec: isObject(Spec) ? { ...Spec, Data: undefined } : null });
+  return { name, template, shape: LABELLED, entry };
+}
+
+export const KINDS = {
+  service: {
+    name: 'service',
+    template: '/services/{id}',
+    shape: SERVICE,
+    entry: ({ Spec = null, PreviousSpec, JobStatus }) => ({
+      Spec,
+      PreviousSpec,
+      JobIteration: field(JobStatus, 'JobIteration'),
+    }),
+  },
+  node: labelled('node', '/nodes/{id}'),
+  secret: labelled('secret', '/secrets/{id}'),
+  config: labelled('config', '/configs/{id}'),
+  cluster: { name: 'cluster', template: '/swarm', shape: SWARM, entry: ({ Spec = null }) => ({ Spec }) },
+  volume: { name: 'volume', template: '/volumes/{name}', shape: VOLUME, entry: ({ Spec }) => ({ Spec: { Spec } }) },
+} as const satisfies Record<string, Kind>;
+
+/** The versioned objects in one outermost object of a reply. Most are that object itself. */
+export function versionedObjects(kind: Kind, document: Json): JsonObject[] {
+  let found: (Json | undefined)[] = [document];
+  if (kind.name === 'cluster') found = [field(document, 'Swarm', 'Cluster') ?? document];
+  if (kind.name === 'volume') {
+    const listed = field(document, 'Volumes');
+    found = (Array.isArray(listed) ? listed : [document]).map((volume) => field(volume, 'ClusterVolume'));
+  }
+  return found.filter(isObject);
+}

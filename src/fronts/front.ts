@@ -1,0 +1,42 @@
+// What every front is given, and what it offers in return.
+import type { Socket } from 'node:net';
+import type { Policy } from '../guard/decide.ts';
+import type { Guard } from '../guard/guard.ts';
+import type { Ledger } from '../guard/ledger.ts';
+import type { Budget } from '../relay/budget.ts';
+import type { Upstream } from '../relay/upstream.ts';
+import type { Telemetry } from '../telemetry/telemetry.ts';
+import type { WriteRecorder } from '../telemetry/writes.ts';
+
+export interface FrontLimits {
+  readonly maxBodyBytes: number;
+  readonly maxDepth: number;
+  readonly readTimeoutMs: number;
+  readonly writeTimeoutMs: number;
+}
+
+export interface FrontContext {
+  readonly upstream: Upstream;
+  readonly guard: Guard;
+  readonly ledger: Ledger;
+  readonly budget: Budget;
+  readonly limits: FrontLimits;
+  readonly telemetry: Telemetry;
+  readonly writes: WriteRecorder;
+  /** For a request that names none. */
+  readonly policy: Policy;
+  readonly coalesce: boolean;
+  /** Whether the ledger follows the cluster's events. */
+  readonly follow: boolean;
+}
+
+export interface Front {
+  /** What a TLS listener offers. */
+  readonly alpn: readonly string[];
+  /** A connection that is not `admitted` is past the limit, and gets a refusal in the API's own shape. */
+  accept(socket: Socket, admitted: boolean): void;
+  /** Resolves if the upstream answers. Otherwise it rejects with the cause. */
+  probe(deadline: AbortSignal): Promise<void>;
+  /** Takes no new requests, and resolves when only streams are left. */
+  drain(): Promise<void>;
+}

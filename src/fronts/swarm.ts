@@ -1,0 +1,24 @@
+// What the two Swarm fronts have in common: the names of objects, and the meaning of an image and of a variable.
+import type { Json } from '../guard/json.ts';
+import { list, oneValue, type Shape } from '../guard/shape.ts';
+import type { ObjectRef } from '../guard/write.ts';
+
+export type SwarmKind = 'service' | 'node' | 'cluster' | 'secret' | 'config' | 'volume' | 'resource';
+
+export function swarmObject(kind: SwarmKind, id: string): ObjectRef {
+  return { cluster: 'swarm', kind, id };
+}
+
+/** The CLI adds `:latest` to an untagged image whenever it updates a service. */
+export const IMAGE: Shape = oneValue({
+  normalize: (image) => (typeof image === 'string' && !/[:@][^/]*$/.test(image) ? `${image}:latest` : image),
+});
+
+/** An entry with no `=` may be a value typed in the wrong place, so it never shows in a path. */
+export const ENV: Shape = list(variableName, {
+  label: (entry) => (typeof entry === 'string' && entry.includes('=') ? variableName(entry) : undefined),
+});
+
+function variableName(entry: Json): string | undefined {
+  return typeof entry === 'string' ? entry.split('=', 1)[0] : undefined;
+}

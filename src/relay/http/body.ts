@@ -1,0 +1,58 @@
+// Reads a request's body whole, within the limits on its size, on memory and on a slow sender.
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Account } from '../budget.ts';
+import { HttpError } from './message.ts';
+
+export interface BodyLimits {
+  readonly maxBodyBytes: number;
+  /** How long a sender may take over the headers of any request, and over a body that we hold. */
+  readonly readTimeoutMs: number;
+}
+
+export function tooLarge({ maxBodyBytes }: BodyLimits): HttpError {
+  return new HttpError(413, `the body is larger than ${maxBodyBytes} bytes (--max-body); the write was not sent`);
+}
+
+export function noRoom(): HttpError {
+  return new HttpError(503, 'too many large writes are in memory (--max-buffered); the write was not sent');
+}
+
+export function readBody(
+  incoming: IncomingMessage,
+  response: ServerResponse,
+  limits: BodyLimits,
+  account: Account,
+): Promise<Buffer> {
+  if (Number(incoming.headers['content-length']) > limits.maxBodyBytes) return Promise.reject(tooLarge(limits));
+  if (/^100-continue$/i.test(incoming.headers.expect ?? '')) response.writeContinue();
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    const refuse = (error: HttpError): void => {
+      clearTimeout(timer);
+      chunks.length = 0;
+      incoming.off('data', onData);
+      reject(error);
+    };
+    const timer = setTimeout(() => {
+      const seconds = limits.readTimeoutMs / 1000;
+      refuse(
+        new HttpError(408, `the body did not arrive within ${seconds} s (--read-timeout); the write was not sent`),
+      );
+    }, limits.readTimeoutMs);
+    const onData = (chunk: Buffer): void => {
+      bytes += chunk.length;
+      if (bytes > limits.maxBodyBytes) return refuse(tooLarge(limits));
+      if (!account.take(chunk.length)) return refuse(noRoom());
+      // Each chunk costs far more than its bytes, so a body sent a byte at a time is compacted as it comes.
+      if (chunks.push(chunk) > 1024)
+        chunks.push(Buffer.concat(chunks.splice(chunks.findLastIndex((part) => part.length >= 1024) + 1)));
+    };
+    incoming.on('data', onData);
+    incoming.on('error', () => refuse(new HttpError(400, 'the body ended early; the write was not sent')));
+    incoming.once('end', () => {
+      clearTimeout(timer);
+      resolve(Buffer.concat(chunks.splice(0)));
+    });
+  });
+}

@@ -1,0 +1,117 @@
+// The relay's HTTP/1 client: a pool of connections to one upstream, with a span for each request.
+import { Agent, type ClientRequest, type IncomingMessage, request } from 'node:http';
+import type { Context } from '@opentelemetry/api';
+import type { HttpSpans } from '../../telemetry/http.ts';
+import type { DialOptions, Upstream } from '../upstream.ts';
+import { FRAMING, HttpError, type HttpReply, type HttpRequest, header, withoutHeaders } from './message.ts';
+
+/** Go's own limit. Node's default of 16 KB would refuse what the upstream accepts. */
+export const MAX_HEADER_BYTES = 1024 * 1024;
+/** Far above any one object. It bounds what a broken upstream can make us hold. */
+const MAX_REPLY_BYTES = 256 * 1024 * 1024;
+/** Node would frame any other request that has no length as chunked. */
+const BODYLESS_METHODS = new Set(['GET', 'HEAD', 'DELETE', 'OPTIONS', 'TRACE', 'CONNECT']);
+
+export interface PoolOptions {
+  /** Further requests wait for a connection. */
+  readonly maxConnections?: number;
+  readonly maxIdle?: number;
+  readonly dialOptions?: () => DialOptions;
+}
+
+export interface CallOptions {
+  /** The parent of the request's span. Without one it is not traced. */
+  readonly context?: Context;
+  /** The route template, which names the span. */
+  readonly template?: string;
+  readonly resendCount?: number;
+  readonly signal?: AbortSignal;
+}
+
+export class HttpClient {
+  readonly upstream: Upstream;
+  readonly #spans: HttpSpans;
+  readonly #agent: Agent;
+
+  constructor(upstream: Upstream, spans: HttpSpans, pool: PoolOptions = {}) {
+    this.upstream = upstream;
+    this.#spans = spans;
+    this.#agent = new Agent({ keepAlive: true, maxSockets: pool.maxConnections, maxFreeSockets: pool.maxIdle ?? 64 });
+    this.#agent.createConnection = () => {
+      const socket = upstream.dial(pool.dialOptions?.());
+      // The pool would otherwise hand out a connection that the upstream has closed, say by restarting.
+      return socket.once('end', () => {
+        if (Object.values(this.#agent.freeSockets).some((idle) => idle?.some((other) => other === socket)))
+          socket.destroy();
+      });
+    };
+  }
+
+  /** Starts a request, whose body the caller writes. */
+  open({ method, target, headers }: HttpRequest, options: CallOptions): ClientRequest {
+    const span = options.context && this.#spans.client(method, target, this.upstream, options.context, options);
+    const sent = span?.inject(headers) ?? [...headers];
+    if (header(sent, 'host') === undefined) sent.push('Host', authority(this.upstream));
+    if (
+      !BODYLESS_METHODS.has(method) &&
+      (header(sent, 'content-length') ?? header(sent, 'transfer-encoding')) === undefined
+    ) {
+      sent.push('Content-Length', '0');
+    }
+    const outgoing = request({
+      agent: this.#agent,
+      method,
+      path: target,
+      headers: sent,
+      maxHeaderSize: MAX_HEADER_BYTES,
+      signal: options.signal,
+    });
+    outgoing.maxHeadersCount = 0;
+    span?.follow(outgoing);
+    return outgoing;
+  }
+
+  /** Sends a request once, and reads the reply whole. Rejects with a 502 or 504 HttpError. */
+  fetch(message: HttpRequest, options: CallOptions): Promise<HttpReply> {
+    const headers = withoutHeaders(message.headers, FRAMING);
+    if (message.body) headers.push('Content-Length', String(message.body.length));
+    return new Promise((resolve, reject) => {
+      const outgoing = this.open({ ...message, headers }, options);
+      const fail = (error: Error): void => reject(this.failure(error, message.method, options.signal));
+      outgoing.on('error', fail).on('response', (reply: IncomingMessage) => {
+        const chunks: Buffer[] = [];
+        let bytes = 0;
+        reply.on('error', fail).on('data', (chunk: Buffer) => {
+          chunks.push(chunk);
+          if ((bytes += chunk.length) > MAX_REPLY_BYTES) outgoing.destroy(new Error('its reply is too large'));
+        });
+        reply.on('end', () => {
+          const { statusCode: status = 502, statusMessage, rawHeaders } = reply;
+          resolve({ status, statusMessage, headers: rawHeaders, body: Buffer.concat(chunks) });
+        });
+      });
+      outgoing.end(message.body);
+    });
+  }
+
+  /** The one place where a failure to hear from the upstream is put into words. */
+  failure(error: NodeJS.ErrnoException, method: string, deadline?: AbortSignal): HttpError {
+    const { url } = this.upstream.endpoint;
+    const cause = error.code ?? error.message;
+    if (error.syscall === 'connect' || error.syscall === 'getaddrinfo' || /CERT|SSL|TLS|VERIFY/.test(cause)) {
+      return new HttpError(502, `cannot reach the upstream at ${url} (${cause})`, { cause: error });
+    }
+    const doubt = method === 'GET' || method === 'HEAD' ? '' : '; the request may or may not have been applied';
+    if (deadline?.aborted)
+      return new HttpError(504, `the upstream at ${url} did not answer in time${doubt}`, { cause: error });
+    return new HttpError(502, `lost the connection to the upstream at ${url} (${cause})${doubt}`, { cause: error });
+  }
+
+  close(): void {
+    this.#agent.destroy();
+  }
+}
+
+function authority({ endpoint }: Upstream): string {
+  return endpoint.transport === 'tcp' ? endpoint.url.replace(/^\w+:\/\//, '') : 'localhost';
+}

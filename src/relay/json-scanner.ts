@@ -1,0 +1,80 @@
+// Finds the structure of JSON in a stream of bytes, without building any of it.
+
+const [QUOTE, BACKSLASH, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] = [0x22, 0x5c, 0x7b, 0x7d, 0x5b, 0x5d];
+
+/**
+ * Calls back with each outermost object as soon as its last byte is pushed: the reply itself, each element of a
+ * list, or each event of a stream. An object larger than `maxBytes` is passed over.
+ */
+export class JsonScanner {
+  readonly #maxBytes: number;
+  readonly #onObject: (bytes: Buffer) => void;
+  #depth = 0;
+  #deepest = 0;
+  #inString = false;
+  #escaped = false;
+  #parts: Buffer[] = [];
+  #partBytes = 0;
+
+  constructor(maxBytes: number, onObject: (bytes: Buffer) => void) {
+    this.#maxBytes = maxBytes;
+    this.#onObject = onObject;
+  }
+
+  /** The deepest nesting so far, counted from an outermost object. */
+  get deepest(): number {
+    return this.#deepest;
+  }
+
+  push(chunk: Buffer): void {
+    const end = chunk.length;
+    let depth = this.#depth;
+    let start = 0;
+    let at = this.#inString ? this.#skipString(chunk, this.#escaped ? 1 : 0) : 0;
+    while (at < end) {
+      const byte = chunk[at++];
+      if (byte === QUOTE) {
+        at = this.#skipString(chunk, at);
+      } else if (byte === OPEN_OBJECT || (byte === OPEN_ARRAY && depth > 0)) {
+        if (depth++ === 0) start = at - 1;
+        if (depth > this.#deepest) this.#deepest = depth;
+      } else if ((byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) && depth > 0 && --depth === 0) {
+        this.#emit(chunk.subarray(start, at));
+      }
+    }
+    this.#depth = depth;
+    if (depth === 0) return;
+    this.#partBytes += end - start;
+    if (this.#partBytes <= this.#maxBytes) this.#parts.push(chunk.subarray(start));
+  }
+
+  /** Returns the position after the closing quote, or the chunk's end if the string goes on. */
+  #skipString(chunk: Buffer, from: number): number {
+    const end = chunk.length;
+    let at = from;
+    while (at < end) {
+      const byte = chunk[at++];
+      if (byte === QUOTE) {
+        this.#inString = false;
+        return at;
+      }
+      if (byte === BACKSLASH) at++;
+    }
+    this.#inString = true;
+    this.#escaped = at > end;
+    return end;
+  }
+
+  #emit(last: Buffer): void {
+    const fits = this.#partBytes + last.length <= this.#maxBytes;
+    const parts = this.#parts;
+    if (this.#partBytes > 0) [this.#parts, this.#partBytes] = [[], 0];
+    if (fits) this.#onObject(parts.length === 0 ? last : Buffer.concat([...parts, last]));
+  }
+}
+
+export function nestingDepth(json: Buffer): number {
+  const scanner = new JsonScanner(0, () => undefined);
+  scanner.push(json);
+  return scanner.deepest;
+}

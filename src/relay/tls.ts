@@ -1,0 +1,68 @@
+// Certificates from files, which are read again when they are rotated, and the server's side of a TLS handshake.
+import { readFileSync, statSync } from 'node:fs';
+import type { Socket } from 'node:net';
+import { createSecureContext, createServer, type SecureContext } from 'node:tls';
+
+const HANDSHAKE_TIMEOUT_MS = 30_000;
+
+/** Paths in `TlsFiles`, PEM text in `TlsMaterial`. */
+export interface TlsFiles {
+  readonly cert?: string;
+  readonly key?: string;
+  readonly ca?: string;
+}
+export interface TlsMaterial extends TlsFiles {
+  readonly context: SecureContext;
+}
+
+/** Throws if the files are unusable now. Later, in the middle of a rotation, the last good set stays in use. */
+export function watchTlsFiles(files: TlsFiles): () => TlsMaterial {
+  const stamp = (): string =>
+    [files.cert, files.key, files.ca]
+      .map((path) => (path === undefined ? undefined : statSync(path)))
+      .map((stats) => `${stats?.ino}:${stats?.ctimeMs}:${stats?.size}`)
+      .join();
+  let loadedAt = stamp();
+  let material = load(files);
+  return () => {
+    try {
+      const now = stamp();
+      if (now !== loadedAt) [material, loadedAt] = [load(files), now];
+    } catch {
+      // The certificate may be new and its key still old. The next connection looks again.
+    }
+    return material;
+  };
+}
+
+/** Returns the function that takes a raw connection. With a CA, only clients that it signed reach `onSecure`. */
+export function terminateTls(
+  material: () => TlsMaterial,
+  alpn: readonly string[],
+  onSecure: (socket: Socket) => void,
+): (socket: Socket) => void {
+  let current = material();
+  const server = createServer(
+    {
+      ...current,
+      requestCert: current.ca !== undefined,
+      ALPNProtocols: [...alpn],
+      handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
+    },
+    onSecure,
+  );
+  server.on('tlsClientError', (_error, socket) => socket.destroy());
+  return (socket) => {
+    const latest = material();
+    if (latest !== current) server.setSecureContext((current = latest));
+    server.emit('connection', socket);
+  };
+}
+
+function load(files: TlsFiles): TlsMaterial {
+  // Swarm keeps notes in header lines inside its key's PEM block, which OpenSSL refuses.
+  const read = (path?: string): string | undefined =>
+    path === undefined ? undefined : readFileSync(path, 'utf8').replace(/^[\w-]+:.*\r?\n(\r?\n)?/gm, '');
+  const pem = { cert: read(files.cert), key: read(files.key), ca: read(files.ca) };
+  return { ...pem, context: createSecureContext(pem) };
+}

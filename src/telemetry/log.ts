@@ -1,0 +1,38 @@
+// Logs go to stderr: JSON lines, or readable text on a terminal.
+import { isSpanContextValid, type Span } from '@opentelemetry/api';
+import { destination, type Level, type Logger, pino, stdTimeFunctions } from 'pino';
+
+export type { Logger };
+export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
+export const LOG_FORMATS = ['auto', 'json', 'text'] as const;
+
+/** Lines past this are dropped, so that a reader that has stopped cannot stall the writes. */
+const MAX_UNWRITTEN_BYTES = 4 * 1024 * 1024;
+
+export async function createLogger(level: Level | 'silent', format: (typeof LOG_FORMATS)[number]): Promise<Logger> {
+  const text = format === 'text' || (format === 'auto' && process.stderr.isTTY);
+  const stream = text
+    ? (await import('pino-pretty')).build({
+        destination: 2,
+        sync: true,
+        singleLine: true,
+        colorize: process.stderr.isTTY,
+      })
+    : destination({ dest: 2, sync: false, maxLength: MAX_UNWRITTEN_BYTES });
+  return pino(
+    { level, base: null, timestamp: stdTimeFunctions.isoTime, formatters: { level: (label) => ({ level: label }) } },
+    stream,
+  );
+}
+
+export function traceFields(span: Span): { trace_id?: string; span_id?: string } {
+  const ids = span.spanContext();
+  return isSpanContextValid(ids) ? { trace_id: ids.traceId, span_id: ids.spanId } : {};
+}
+
+/** An unexpected error without its message. */
+export function crashFields(error: unknown): { error: string; stack?: string[] } {
+  if (!(error instanceof Error)) return { error: typeof error };
+  const frames = error.stack?.slice(error.stack.indexOf(error.message) + error.message.length);
+  return { error: error.name, stack: frames?.match(/(?<=^ {4}at ).*/gm) ?? undefined };
+}
