@@ -1,6 +1,7 @@
-// A small HTTP client for unix://, tcp:// and http:// addresses.
+// A small HTTP client for unix://, tcp://, http:// and https:// addresses.
 import { once } from 'node:events';
 import { type IncomingHttpHeaders, type IncomingMessage, request } from 'node:http';
+import { request as secureRequest } from 'node:https';
 import { buffer } from 'node:stream/consumers';
 
 export interface Reply {
@@ -28,12 +29,14 @@ function parse(text: string) {
   }
 }
 
-export function api(url: string, defaultHeaders: Record<string, string> = {}) {
+/** `tls` holds the PEM text of `ca`, `cert` and `key`, and turns TLS on. */
+export function api(url: string, defaultHeaders: Record<string, string> = {}, tls?: object) {
   /** A string or Buffer body goes as it is, and anything else as JSON. Every request has its own connection. */
   async function send(method: string, path: string, body?: unknown, headers = {}): Promise<Reply> {
     const bytes = body === undefined || typeof body === 'string' || Buffer.isBuffer(body) ? body : JSON.stringify(body);
     const all = { ...(bytes !== undefined && { 'Content-Type': 'application/json' }), ...defaultHeaders, ...headers };
-    const outgoing = request({ ...endpoint(url), method, path, headers: all, agent: false, maxHeaderSize: 2 ** 20 });
+    const options = { ...endpoint(url), ...tls, method, path, headers: all, agent: false, maxHeaderSize: 2 ** 20 };
+    const outgoing = tls ? secureRequest(options) : request(options);
     // A server may answer and close before it has read the whole body.
     outgoing.on('error', () => {}).end(bytes);
     const [incoming] = (await once(outgoing, 'response')) as [IncomingMessage];

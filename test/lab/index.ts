@@ -6,6 +6,8 @@ export * from './collector.ts';
 export * from './dockerd.ts';
 export * from './http.ts';
 export * from './needs.ts';
+export * from './nomad.ts';
+export * from './nomad-jobs.ts';
 export * from './process.ts';
 export { type Program, program, ROOT } from './programs.ts';
 export * from './recipes.ts';
