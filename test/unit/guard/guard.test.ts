@@ -1,0 +1,178 @@
+// The guard against an upstream in memory: one object of labels, with an atomic version check.
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { same } from '../../../src/guard/compare.ts';
+import { Guard } from '../../../src/guard/guard.ts';
+import { MAP } from '../../../src/guard/shape.ts';
+import { holds } from '../seeded.ts';
+import { manualClock, settled } from './clock.ts';
+
+const LIMITS = { maxQueue: 100, maxWaitMs: 1000, writeTimeoutMs: 500, maxAttempts: 4 };
+const observer = Object.fromEntries(
+  ['queued', 'started', 'sending', 'compared', 'joined', 'finished', 'failed'].map((name) => [name, () => {}]),
+);
+
+function world() {
+  const clock = manualClock();
+  const guard = new Guard(LIMITS, clock.timer);
+  const store = { version: 1, spec: {}, sends: [], applied: 0, beforeSend: (_spec, _deadline): any => settled() };
+  const snapshot = () => ({ version: String(store.version), spec: store.spec });
+  /** Reads now. The returned function writes. */
+  const client = (edit, { policy = 'spec', batch = undefined, ...overrides }: any = {}) => {
+    const base = snapshot();
+    const body = { ...base.spec, ...edit };
+    const precondition = {
+      version: base.version,
+      shape: MAP,
+      read: async () => ({ base, current: snapshot() }),
+      edit: { spec: () => body },
+      acknowledge: async (merged, current) => (same(merged, current.spec, MAP) ? 'unwritten' : undefined),
+      batch: batch && { key: batch, base: () => base, allows: () => true },
+      ...overrides,
+    };
+    const send = async (deadline, rewrite) => {
+      const [version, spec] = [rewrite?.version ?? base.version, rewrite?.spec ?? body];
+      store.sends.push(spec);
+      await store.beforeSend(spec, deadline);
+      if (spec.invalid) return { status: 'invalid', reply: 'invalid' };
+      if (version !== String(store.version)) return { status: 'stale', reply: `stale at ${version}` };
+      Object.assign(store, { spec, version: store.version + 1, applied: store.applied + 1 });
+      return { status: 'applied', reply: 'ok' };
+    };
+    const object = { cluster: 'c', kind: 'k', id: 'x' };
+    return (): Promise<any> =>
+      guard.write({ object, policy, observer, hangUp: new AbortController().signal, precondition, send } as any);
+  };
+  return { clock, guard, store, client };
+}
+
+test('a fresh write costs one send and no read', async () => {
+  const { store, client } = world();
+  let reads = 0;
+  expect(await client({ a: '1' }, { read: async () => reads++ })()).toMatchObject({
+    outcome: 'forwarded',
+    reply: 'ok',
+  });
+  expect([store.sends.length, reads]).toEqual([1, 0]);
+});
+
+test("when the attempts run out, the caller gets the upstream's refusal of its own request", async () => {
+  const { store, client } = world();
+  store.beforeSend = () => store.version++;
+  expect(await client({ a: '1' })()).toMatchObject({ outcome: 'conflict', reply: 'stale at 1', paths: [] });
+  expect(store.sends).toHaveLength(LIMITS.maxAttempts);
+});
+
+test('a failed side read leaves the refusal as it is', async () => {
+  const { store, client } = world();
+  const write = client({ a: '1' }, { read: () => Promise.reject(new Error('403')) });
+  store.version++;
+  expect(await write()).toMatchObject({ outcome: 'unknown-base', reply: 'stale at 1' });
+  expect(store.sends).toHaveLength(1);
+});
+
+test('a send with no reply is not repeated, and holds the turn only until the deadline', async () => {
+  const { clock, store, client } = world();
+  store.beforeSend = (spec, deadline) =>
+    spec.stuck &&
+    new Promise((_resolve, reject) => deadline.addEventListener('abort', () => reject(new Error('late'))));
+  const [stuck, next] = [client({ stuck: '1' })(), client({ a: '1' })()];
+  await settled();
+  expect(store.sends).toEqual([{ stuck: '1' }]);
+  clock.advance(LIMITS.writeTimeoutMs);
+  await expect(stuck).rejects.toThrow('late');
+  expect(await next).toMatchObject({ reply: 'ok' });
+  expect(store.sends).toEqual([{ stuck: '1' }, { a: '1' }]);
+});
+
+test('closing refuses the waiting and the new, and lets the holder finish', async () => {
+  const { guard, client } = world();
+  const [first, second] = [client({ a: '1' })(), client({ b: '1' })()];
+  guard.close();
+  await expect(second).rejects.toMatchObject({ reason: 'shutting-down' });
+  await expect(client({ c: '1' })()).rejects.toMatchObject({ reason: 'shutting-down' });
+  expect(await first).toMatchObject({ reply: 'ok' });
+});
+
+test('a merge after a wait skips the send that is known to be stale', async () => {
+  const { store, client } = world();
+  await Promise.all([client({ a: '1' }), client({ b: '1' }, { policy: 'merge' })].map((write) => write()));
+  expect(store.sends).toEqual([{ a: '1' }, { a: '1', b: '1' }]);
+});
+
+test('a duplicate is acknowledged only after the upstream has seen its request', async () => {
+  const { store, client } = world();
+  const [, duplicate] = await Promise.all(
+    [client({ a: '1' }), client({ a: '1' }, { policy: 'merge' })].map((write) => write()),
+  );
+  expect(duplicate).toMatchObject({ outcome: 'merged', reply: 'unwritten' });
+  expect([store.sends.length, store.applied]).toEqual([2, 1]);
+});
+
+describe('coalescing', () => {
+  const batched = { policy: 'merge', batch: 'same' };
+  const together = (client, ...edits) => edits.map((edit) => client(edit, batched)).map((write) => write());
+
+  test('queued disjoint edits share one write', async () => {
+    const { store, client } = world();
+    const results = await Promise.all(together(client, { a: '1' }, { b: '1' }, { c: '1' }, { d: '1' }));
+    expect(results.map(({ outcome }) => outcome)).toEqual(['forwarded', 'merged', 'merged', 'merged']);
+    expect(store.sends).toEqual([{ a: '1' }, { a: '1', b: '1', c: '1', d: '1' }]);
+  });
+
+  test('a write with another key is not folded in, and is not overtaken', async () => {
+    const { store, client } = world();
+    const keys = ['same', 'same', 'other', 'same'];
+    await Promise.all(keys.map((batch, i) => client({ [i]: '1' }, { ...batched, batch })).map((write) => write()));
+    expect(store.sends.map((spec) => Object.keys(spec).join(''))).toEqual(['0', '01', '012', '0123']);
+  });
+
+  test('after a batch is rejected as invalid, its members go singly', async () => {
+    const { store, client } = world();
+    const results = await Promise.all(together(client, { a: '1' }, { b: '1' }, { invalid: '1' }, { d: '1' }));
+    expect(results.map(({ reply }) => reply)).toEqual(['ok', 'ok', 'invalid', 'ok']);
+    expect(store.spec).toEqual({ a: '1', b: '1', d: '1' });
+  });
+
+  test('when a batch gets no reply, every member hears so and none is sent again', async () => {
+    const { store, client } = world();
+    store.beforeSend = (spec) => spec.b && Promise.reject(new Error('reset'));
+    const results = await Promise.allSettled(together(client, { a: '1' }, { b: '1' }, { c: '1' }));
+    expect(results.map(({ status }) => status)).toEqual(['fulfilled', 'rejected', 'rejected']);
+    expect(store.sends).toHaveLength(2);
+  });
+});
+
+test('in any interleaving, with rivals that bypass the guard, a key is stored exactly if its write was acknowledged', () =>
+  holds(
+    fc.asyncProperty(
+      fc.scheduler(),
+      fc.array(
+        fc.record({
+          policy: fc.constantFrom('strict', 'spec', 'merge', 'merge'),
+          batch: fc.constantFrom(undefined, 'k', 'k'),
+          invalid: fc.nat(7),
+        }),
+        { minLength: 2, maxLength: 10 },
+      ),
+      fc.array(fc.boolean(), { maxLength: 4 }),
+      async (scheduler, writers, rivals) => {
+        const { store, client } = world();
+        store.beforeSend = () => scheduler.schedule(Promise.resolve());
+        const acknowledged = [];
+        const work = writers.map(async ({ invalid, ...options }, i) => {
+          await scheduler.schedule(Promise.resolve());
+          const write = client({ [`w${i}`]: '1', ...(invalid === 0 && { invalid: '1' }) }, options);
+          await scheduler.schedule(Promise.resolve());
+          if ((await write()).status === 'applied') acknowledged.push(`w${i}`);
+        });
+        const bypassing = rivals.map(async (editsSpec, i) => {
+          await scheduler.schedule(Promise.resolve());
+          store.version++;
+          if (editsSpec) [store.spec, acknowledged[acknowledged.length]] = [{ ...store.spec, [`r${i}`]: '1' }, `r${i}`];
+        });
+        await scheduler.waitFor(Promise.all([...work, ...bypassing]));
+        expect(new Set(Object.keys(store.spec))).toEqual(new Set(acknowledged));
+      },
+    ),
+  ));

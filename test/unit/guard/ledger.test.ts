@@ -1,0 +1,48 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Ledger } from '../../../src/guard/ledger.ts';
+import { holds } from '../seeded.ts';
+
+const key = (id, version = '1', view = 'plain') => ({ cluster: 'c', kind: 'k', id: String(id), version, view });
+const flood = (ledger, source) => {
+  for (let i = 0; i < 1000; i++) ledger.remember(key(i), 'x'.repeat(100), source);
+};
+
+test('an entry is found only under its own object, version and view', () => {
+  const ledger = new Ledger(10_000);
+  ledger.remember(key('a'), { n: 2n ** 60n + 1n }, 'read');
+  expect(ledger.hold(key('a'))()).toEqual({ n: 2n ** 60n + 1n });
+  expect([key('b'), key('a', '2'), key('a', '1', 'other')].filter((other) => ledger.hold(other))).toEqual([]);
+});
+
+test('what it still holds never adds up to more than its size', () =>
+  holds(
+    fc.property(
+      fc.array(fc.tuple(fc.nat(6000), fc.constantFrom<'read' | 'bulk'>('read', 'bulk')), { size: 'medium' }),
+      (entries) => {
+        const ledger = new Ledger(10_000);
+        for (const [i, [length, source]] of entries.entries()) ledger.remember(key(i), 'x'.repeat(length), source);
+        const held = entries.reduce((sum, [length], i) => sum + (ledger.hold(key(i)) ? length : 0), 0);
+        expect(held).toBeLessThanOrEqual(ledger.bytes);
+        expect(ledger.bytes).toBeLessThanOrEqual(10_000);
+      },
+    ),
+  ));
+
+test('bulk entries push out no base that a client read, also one first seen in bulk', () => {
+  const ledger = new Ledger(10_000);
+  ledger.remember(key('read'), 1, 'read');
+  ledger.remember(key('promoted'), 2, 'bulk');
+  ledger.remember(key('listed'), 3, 'bulk');
+  expect(ledger.touch(key('promoted'), 'read')).toBe(true);
+  flood(ledger, 'bulk');
+  expect(['read', 'promoted', 'listed'].map((id) => ledger.hold(key(id))?.())).toEqual([1, 2, undefined]);
+});
+
+test('a base that a waiting write holds outlasts its eviction', () => {
+  const ledger = new Ledger(10_000);
+  ledger.remember(key('a'), 1, 'read');
+  const held = ledger.hold(key('a'));
+  flood(ledger, 'read');
+  expect([ledger.hold(key('a')), held()]).toEqual([undefined, 1]);
+});
