@@ -30,8 +30,7 @@ export class Guard {
   /** Rejects with a Refusal if the write was not sent, or with what `send` threw. */
   async write<Reply>(write: Write<Reply>): Promise<Result<Reply>> {
     try {
-      // Tickets of all fronts share a queue, so their reply types are erased. A batch never spans two fronts.
-      const result = (await this.#inTurn({ write })) as Result<Reply>;
+      const result = await this.#persist(write);
       write.observer.finished(result);
       return result;
     } catch (error) {
@@ -44,6 +43,19 @@ export class Guard {
   close(): void {
     this.#closed = new Refusal('shutting-down', 'the sidecar is shutting down');
     this.#turns.refuseWaiting(this.#closed);
+  }
+
+  async #persist<Reply>(write: Write<Reply>): Promise<Result<Reply>> {
+    // Tickets of all fronts share a queue, so their reply types are erased. A batch never spans two fronts.
+    const once = (): Promise<Result<Reply>> => this.#inTurn({ write }) as Promise<Result<Reply>>;
+    let result = await once();
+    try {
+      while (result.status === 'invalid' && (await write.again?.(result.reply))) result = await once();
+    } catch (error) {
+      // It did not get another turn, so the upstream's last refusal stands.
+      if (!(error instanceof Refusal)) throw error;
+    }
+    return result;
   }
 
   async #inTurn(ticket: Ticket): Promise<Result<unknown> | undefined> {

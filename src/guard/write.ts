@@ -28,6 +28,11 @@ export interface Write<Reply> {
   lock?(deadline: AbortSignal): Promise<() => Promise<void>>;
   /** Sends the request once, unchanged unless a rewrite is given. Throws if no reply comes. */
   send(deadline: AbortSignal, rewrite?: Rewrite): Promise<Sent<Reply>>;
+  /**
+   * Asked after each `invalid` reply. To outlast a refusal that will pass, it pauses and resolves to true, and the write
+   * queues again. The turn is free meanwhile, since the write that ends the refusal may be the next in line.
+   */
+  again?(reply: Reply): Promise<boolean>;
 }
 
 export interface Precondition<Reply> {
