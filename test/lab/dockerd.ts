@@ -17,6 +17,7 @@ import { basename, delimiter, join } from 'node:path';
 import { closeLater, tempDir } from './basics.ts';
 import { defer } from './cleanup.ts';
 import { api } from './http.ts';
+import { startHost } from './lan.ts';
 import { must, type Process, start } from './process.ts';
 import { program } from './programs.ts';
 
@@ -76,14 +77,7 @@ export async function startDaemon({ hostname = 'manager', config = {} } = {}) {
   writeFileSync(join(dir, 'daemon.json'), JSON.stringify(settings));
   defer(() => removeCgroups(basename(dir)));
 
-  const prepare = '"$0" link set lo up && "$1" hostname "$2" && echo up && exec sleep infinity';
-  const holder = start('unshare', ['-n', '-u', 'sh', '-c', prepare, program('ip'), program('busybox'), hostname], {
-    name: `namespace of ${hostname}`,
-  });
-  await holder.until('a namespace', () => holder.stdout);
-  holder.stdout = '';
-  /** Arguments for nsenter that run a command on the daemon's network. */
-  const nsenter = ['--target', String(holder.pid), '--net', '--uts'];
+  const { netPid, nsenter } = await startHost(hostname);
 
   const client = api(host);
   let current: Process;
@@ -126,7 +120,7 @@ export async function startDaemon({ hostname = 'manager', config = {} } = {}) {
     controlSocket: join(dir, 'exec/swarm/control.sock'),
     api: client,
     /** A process in the daemon's network namespace, for `ip link set DEVICE netns PID`. */
-    netPid: holder.pid,
+    netPid,
     nsenter,
     listenInside,
     kill,

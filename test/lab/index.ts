@@ -2,12 +2,14 @@
 // Test files also import suite.ts, which is apart because it loads vitest and the demo and the bench do not.
 export * from './basics.ts';
 export * from './cleanup.ts';
+export * from './cluster.ts';
 export * from './collector.ts';
 export * from './dockerd.ts';
 export * from './etcd.ts';
 export * from './etcd-ctl.ts';
 export * from './etcd-replace.ts';
 export * from './http.ts';
+export * from './lan.ts';
 export * from './needs.ts';
 export * from './nomad.ts';
 export * from './nomad-jobs.ts';

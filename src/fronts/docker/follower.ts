@@ -12,7 +12,9 @@ import { PLAIN } from './views.ts';
 
 const FOLLOWED: readonly Kind[] = [KINDS.service, KINDS.node];
 const EVENTS = `/events?filters=${encodeURIComponent(JSON.stringify({ type: FOLLOWED.map(({ name }) => name) }))}`;
-const RETRY_MS = 2_000;
+/** The pause before another try doubles from the first to the second. */
+const [MIN_RETRY_MS, MAX_RETRY_MS] = [250, 15_000];
+const INFO = { method: 'GET', target: '/info', headers: [] };
 /** The pause between rounds of reads, which caps what an object that changes all the time can cost. */
 const ROUND_MS = 20;
 /** Past this many changed objects, one list is cheaper than a read of each. */
@@ -33,15 +35,20 @@ export class Follower {
 
   /** Runs until `stop`. A daemon that is down, or is not a manager, is nothing to report: it tries again. */
   async run(stop: AbortSignal): Promise<void> {
-    while (!stop.aborted) {
+    for (let retryMs = MIN_RETRY_MS; !stop.aborted; retryMs = Math.min(2 * retryMs, MAX_RETRY_MS)) {
+      const startedAt = performance.now();
       await this.#follow(stop).catch((error: Error) =>
         this.#log.debug({ front: 'docker', cause: error.message }, 'not following'),
       );
-      await sleep(RETRY_MS, undefined, { ref: false });
+      if (performance.now() - startedAt > MAX_RETRY_MS) retryMs = MIN_RETRY_MS;
+      await sleep(retryMs, undefined, { ref: false });
     }
   }
 
   async #follow(stop: AbortSignal): Promise<void> {
+    // A daemon logs an error for each Swarm call that it cannot serve. Where a gateway hides /info, they are tried anyway.
+    const info = await this.#client.fetch(INFO, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
+    if (field(parseUnambiguous(info.body), 'Swarm', 'ControlAvailable') === false) throw new Error('not a manager');
     // Events first: a change between the lists and the subscription would otherwise be missed.
     const events = await this.#open(EVENTS, stop);
     /** The paths to read. */
