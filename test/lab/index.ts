@@ -8,6 +8,7 @@ export * from './dockerd.ts';
 export * from './etcd.ts';
 export * from './etcd-ctl.ts';
 export * from './etcd-replace.ts';
+export * from './grpc.ts';
 export * from './http.ts';
 export * from './lan.ts';
 export * from './needs.ts';

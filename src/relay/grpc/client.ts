@@ -1,0 +1,87 @@
+// The sidecar's own gRPC calls to one address: side reads, probes and watches. Each is sent at most once.
+import type { Client, Metadata as GrpcMetadata, StatusObject } from '@grpc/grpc-js';
+import type { Context } from '@opentelemetry/api';
+import type { RpcSpans } from '../../telemetry/rpc.ts';
+import type { TlsMaterial } from '../tls.ts';
+import type { DialOptions, Upstream } from '../upstream.ts';
+import { ignore } from './link.ts';
+import { GrpcError, type GrpcReply, type Metadata, Status } from './message.ts';
+
+export interface CallOptions {
+  readonly metadata?: Metadata;
+  /** The parent of the call's span. Without one it is not traced. */
+  readonly context?: Context;
+  readonly signal?: AbortSignal;
+}
+
+const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+
+export class GrpcClient {
+  readonly upstream: Upstream;
+  readonly #spans: RpcSpans;
+  readonly #dial: DialOptions;
+  #channel: { readonly client: Client; readonly tls: TlsMaterial | undefined } | undefined;
+
+  /** For another address, give it `createUpstream(endpoint, upstream.tls)`. It connects at the first call. */
+  constructor(upstream: Upstream, spans: RpcSpans, dial: DialOptions = {}) {
+    this.upstream = upstream;
+    this.#spans = spans;
+    this.#dial = dial;
+  }
+
+  /** Resolves to any status. One that cannot be reached is UNAVAILABLE, and an abort is CANCELLED. */
+  async call(method: string, request: Uint8Array, options: CallOptions = {}): Promise<GrpcReply> {
+    let message: Buffer | undefined;
+    const reply = await this.stream(method, request, (only) => (message = only), options);
+    return { ...reply, message };
+  }
+
+  /** The reply's message. Rejects with a GrpcError on any status but OK. */
+  async read(method: string, request: Uint8Array, options: CallOptions = {}): Promise<Buffer> {
+    const { code, details, message } = await this.call(method, request, options);
+    if (code === Status.OK && message) return message;
+    throw new GrpcError(code || Status.INTERNAL, details || 'the reply has no message');
+  }
+
+  /** Sends one request, and calls back with each message until the status comes. `onMessage` must not throw. */
+  async stream(
+    method: string,
+    request: Uint8Array,
+    onMessage: (message: Buffer) => void,
+    { metadata = {}, context, signal }: CallOptions = {},
+  ): Promise<GrpcReply> {
+    const grpc = await import('./channel.ts');
+    if (signal?.aborted) return { code: Status.CANCELLED, details: 'cancelled before it was sent' };
+    const tls = this.upstream.tls?.();
+    if (this.#channel && (this.#channel.tls !== tls || grpc.isBackingOff(this.#channel.client))) this.close();
+    const { client } = (this.#channel ??= { client: grpc.openChannel(this.upstream, this.#dial), tls });
+    const span = context && this.#spans.client(method, true, this.upstream.endpoint, context);
+    let sent: GrpcMetadata;
+    try {
+      sent = grpc.toGrpcMetadata(span?.inject(metadata) ?? metadata);
+    } catch {
+      span?.end(Status.INTERNAL);
+      return { code: Status.INTERNAL, details: 'the metadata holds characters that gRPC does not allow' };
+    }
+
+    const call = client.makeServerStreamRequest(`/${method}`, asBuffer, asBuffer, request, sent);
+    const cancel = (): void => call.cancel();
+    signal?.addEventListener('abort', cancel);
+    let headers: Metadata | undefined;
+    call.on('metadata', (received: GrpcMetadata) => (headers = received.toHttp2Headers() as Metadata));
+    call.on('error', ignore).on('data', onMessage);
+    const status = await new Promise<StatusObject>((resolve) => call.on('status', resolve));
+    // The status can overtake messages that the stream still holds.
+    while (call.read() !== null);
+    signal?.removeEventListener('abort', cancel);
+    span?.end(status.code);
+    const { code, details } = status;
+    return { code, details, headers, trailers: status.metadata.toHttp2Headers() as Metadata };
+  }
+
+  /** Calls that have been sent carry on. The next one connects again. */
+  close(): void {
+    this.#channel?.client.close();
+    this.#channel = undefined;
+  }
+}

@@ -1,0 +1,84 @@
+// Passes one call and its reply through as streams, with back-pressure both ways.
+import { constants, type Http2Stream, type ServerHttp2Stream } from 'node:http2';
+import { FrameScanner, MAX_REPLY_BYTES, unframe } from './frames.ts';
+import type { Outgoing } from './link.ts';
+import { errorReply, exactMetadata, firstValue, type Metadata, Status, statusCode } from './message.ts';
+import { isOpen, respond, sendHeaders, sendTrailers } from './respond.ts';
+import type { GrpcRoute } from './route.ts';
+
+/** A watcher wants a request only for its options. */
+const MAX_WATCHED_REQUEST_BYTES = 16 * 1024;
+
+/** Calls `onStatus` once: with the status that the caller was given, or with none if it left first. */
+export function forward(
+  caller: ServerHttp2Stream,
+  metadata: Metadata,
+  { stream: upstream, lost }: Outgoing,
+  { watch }: GrpcRoute,
+  onStatus: (code: number | undefined) => void,
+): void {
+  let request: Buffer | undefined;
+  let trailers: Metadata | undefined;
+  let ended = false;
+  const end = (code: number | undefined): void => {
+    if (!ended) onStatus(code);
+    ended = true;
+  };
+
+  copy(caller, upstream, watch && scan(metadata, MAX_WATCHED_REQUEST_BYTES, (message) => (request = message)));
+  // Node also ends the input of a stream that was reset, and that must not pass for a half-close.
+  caller.on('end', () => isOpen(caller) && isOpen(upstream) && upstream.end());
+  caller.on('close', () => {
+    end(undefined);
+    // close() would first end the input, for the same wrong impression.
+    if (upstream.writableEnded && isOpen(upstream)) upstream.close(constants.NGHTTP2_CANCEL);
+    else if (!upstream.destroyed) upstream.destroy(upstream.closed ? undefined : new Error('cancelled'));
+  });
+
+  upstream.on('response', (joined: object, flags: number, raw: string[]) => {
+    const headers = exactMetadata(joined, raw);
+    if (flags & constants.NGHTTP2_FLAG_END_STREAM) trailers = headers;
+    else sendHeaders(caller, headers);
+    copy(upstream, caller, watch && scan(headers, MAX_REPLY_BYTES, (message) => watch(message, request)));
+  });
+  upstream.on('trailers', (joined: object, _flags: number, raw: string[]) => (trailers = exactMetadata(joined, raw)));
+
+  const finish = (): void => {
+    if (ended) return;
+    const failure = trailers ? undefined : lost();
+    if (failure) {
+      end(failure.code);
+      respond(caller, errorReply(failure));
+    } else if (trailers || (caller.headersSent && !upstream.rstCode)) {
+      end(statusCode(trailers));
+      sendTrailers(caller, trailers ?? {});
+    } else {
+      end(upstream.rstCode === constants.NGHTTP2_CANCEL ? Status.CANCELLED : Status.INTERNAL);
+      caller.close(upstream.rstCode);
+    }
+  };
+  upstream.on('end', finish).on('close', () => {
+    // What came before the trailers was dropped with the stream, so they must not vouch for it.
+    if (upstream.readableLength > 0) trailers = undefined;
+    finish();
+  });
+}
+
+function copy(from: Http2Stream, to: Http2Stream, scanner: FrameScanner | undefined): void {
+  from.on('data', (chunk: Buffer) => {
+    scanner?.push(chunk);
+    if (!isOpen(to) || to.writableEnded || to.write(chunk)) return;
+    from.pause();
+    to.once('drain', () => from.resume());
+  });
+}
+
+function scan(headers: Metadata, maxBytes: number, onMessage: (message: Buffer) => void): FrameScanner {
+  return new FrameScanner(maxBytes, (framed) => {
+    try {
+      onMessage(unframe(framed, firstValue(headers, 'grpc-encoding'), maxBytes));
+    } catch {
+      // What cannot be read teaches nothing, and still belongs to the caller.
+    }
+  });
+}

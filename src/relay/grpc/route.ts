@@ -1,0 +1,45 @@
+// What a front tells the gRPC relay about a call, and what it gets when it takes one over.
+import type { Context } from '@opentelemetry/api';
+import type { Account } from '../budget.ts';
+import type { GrpcCall, GrpcReply } from './message.ts';
+
+/** Called once for each call, when its headers have arrived. */
+export type GrpcRouter = (call: GrpcCall) => GrpcRoute;
+
+/** A route without `handle` passes through, streams included. */
+export interface GrpcRoute {
+  /** Only a method that the front knows may name a span or label a metric. */
+  readonly known: boolean;
+  /** It may never end by itself, so a shutdown does not wait for it. */
+  readonly endless?: boolean;
+  /** Sees each reply message before the caller has it, beside the call's last request. A throw is ignored. */
+  readonly watch?: (message: Buffer, request: Buffer | undefined) => void;
+  /** Takes a unary call over once its request has been read. It may throw a GrpcError. */
+  readonly handle?: (exchange: GrpcExchange) => Promise<GrpcReply>;
+}
+
+export interface GrpcExchange extends GrpcCall {
+  /** Without its frame, and not compressed. */
+  readonly message: Buffer;
+  /** The server span. */
+  readonly context: Context;
+  /** Fires when the caller cancels or goes away, and when its deadline passes. */
+  readonly hangUp: AbortSignal;
+  /** Holds the request's bytes. */
+  readonly account: Account;
+  /**
+   * Sends the call to the upstream once, with the caller's metadata and what is left of its deadline. Resolves to
+   * any status that the upstream gives, and rejects with a GrpcError if none comes. A hang-up does not stop it.
+   */
+  send(options: SendOptions): Promise<GrpcReply>;
+}
+
+export interface SendOptions {
+  /** The parent of the send's span. */
+  readonly context: Context;
+  readonly signal?: AbortSignal;
+  /** In place of the caller's bytes. */
+  readonly message?: Uint8Array;
+  /** The send carries the edits of other callers too, so this one's deadline must not cut it short. */
+  readonly shared?: boolean;
+}

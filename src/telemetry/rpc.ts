@@ -1,0 +1,138 @@
+// Server and client spans and call durations by the RPC semantic conventions. Metadata and messages are never recorded.
+import {
+  type Attributes,
+  type Context,
+  type Histogram,
+  type Span,
+  SpanKind,
+  SpanStatusCode,
+  trace,
+} from '@opentelemetry/api';
+import type { Endpoint } from '../relay/endpoint.ts';
+import { firstValue, type GrpcCall, type Metadata, STATUS_NAMES, Status } from '../relay/grpc/message.ts';
+import { traceFields } from './log.ts';
+import { callerContext, traceparentOf } from './propagation.ts';
+import type { Telemetry } from './telemetry.ts';
+
+const SECONDS = {
+  unit: 's',
+  advice: { explicitBucketBoundaries: [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10] },
+};
+/** Any other status is the caller's doing, and an error only on the client's side. */
+const SERVER_ERRORS: ReadonlySet<number> = new Set([
+  Status.UNKNOWN,
+  Status.DEADLINE_EXCEEDED,
+  Status.UNIMPLEMENTED,
+  Status.INTERNAL,
+  Status.UNAVAILABLE,
+  Status.DATA_LOSS,
+]);
+const MAX_METHOD_LENGTH = 200;
+
+export interface RpcServerSpan {
+  readonly context: Context;
+  readonly logFields: object;
+  /** Without a code, the caller left before it was answered. */
+  end(code: number | undefined): void;
+}
+
+export interface RpcClientSpan {
+  inject(metadata: Metadata): Metadata;
+  end(code: number | undefined): void;
+}
+
+export class RpcSpans {
+  readonly #telemetry: Telemetry;
+  readonly #front: string;
+  readonly #serverTime: Histogram;
+  readonly #clientTime: Histogram;
+
+  constructor(telemetry: Telemetry, front: string) {
+    this.#telemetry = telemetry;
+    this.#front = front;
+    const { meter } = telemetry;
+    this.#serverTime = meter.createHistogram('rpc.server.call.duration', {
+      description: 'Duration of the gRPC calls that a front answered',
+      ...SECONDS,
+    });
+    this.#clientTime = meter.createHistogram('rpc.client.call.duration', {
+      description: 'Duration of the gRPC calls made to an upstream',
+      ...SECONDS,
+    });
+  }
+
+  server({ method, metadata }: GrpcCall, known: boolean, clientAddress: string | undefined): RpcServerSpan {
+    const parent = callerContext(firstValue(metadata, 'traceparent'), firstValue(metadata, 'tracestate'));
+    const attributes = named(method, known);
+    attributes['specgate.front'] = this.#front;
+    if (clientAddress !== undefined) attributes['client.address'] = clientAddress;
+    const span = this.#telemetry.tracer.startSpan(
+      known ? method : 'grpc',
+      { kind: SpanKind.SERVER, attributes },
+      parent,
+    );
+    const startedAt = performance.now();
+    return {
+      context: trace.setSpan(parent, span),
+      get logFields() {
+        return traceFields(span);
+      },
+      end: (code) => {
+        const failed = code !== undefined && SERVER_ERRORS.has(code);
+        this.#end(span, this.#serverTime, startedAt, attributes, code, failed);
+      },
+    };
+  }
+
+  client(method: string, known: boolean, endpoint: Endpoint, parent: Context): RpcClientSpan {
+    const attributes = named(method, known);
+    attributes['server.address'] = endpoint.transport === 'unix' ? endpoint.path : endpoint.host;
+    if (endpoint.transport === 'tcp') attributes['server.port'] = endpoint.port;
+    const span = this.#telemetry.tracer.startSpan(
+      known ? method : 'grpc',
+      { kind: SpanKind.CLIENT, attributes },
+      parent,
+    );
+    const startedAt = performance.now();
+    return {
+      inject(metadata) {
+        const traceparent = traceparentOf(span);
+        return traceparent === undefined ? metadata : { ...metadata, traceparent };
+      },
+      end: (code) => this.#end(span, this.#clientTime, startedAt, attributes, code, Boolean(code)),
+    };
+  }
+
+  #end(
+    span: Span,
+    time: Histogram,
+    startedAt: number,
+    of: Attributes,
+    code: number | undefined,
+    failed: boolean,
+  ): void {
+    const status = STATUS_NAMES[code ?? Status.CANCELLED] ?? 'UNKNOWN';
+    const labels: Attributes = {
+      'specgate.front': this.#front,
+      'rpc.system.name': 'grpc',
+      'rpc.method': of['rpc.method'],
+      'rpc.status_code': status,
+    };
+    span.setAttribute('rpc.status_code', status);
+    if (failed) {
+      labels['error.type'] = status;
+      span.setAttribute('error.type', status).setStatus({ code: SpanStatusCode.ERROR });
+    }
+    span.end();
+    time.record((performance.now() - startedAt) / 1000, labels);
+  }
+}
+
+function named(method: string, known: boolean): Attributes {
+  if (known) return { 'rpc.system.name': 'grpc', 'rpc.method': method };
+  return {
+    'rpc.system.name': 'grpc',
+    'rpc.method': '_OTHER',
+    'rpc.method_original': method.slice(0, MAX_METHOD_LENGTH),
+  };
+}
