@@ -1,7 +1,9 @@
-// A Swarm of several daemons, each on a host of its own.
+// Swarm and Nomad clusters whose members each have a host of their own, and so can be partitioned.
 import { waitFor } from './basics.ts';
 import { type Daemon, startDaemon } from './dockerd.ts';
-import { startLan } from './lan.ts';
+import { api } from './http.ts';
+import { startHost, startLan } from './lan.ts';
+import { nomadPorts, nomadReady, serverRole, startNomadAgent } from './nomad.ts';
 
 export type SwarmCluster = Awaited<ReturnType<typeof startSwarmCluster>>;
 
@@ -14,9 +16,9 @@ export async function startSwarmCluster({ managers: managerCount = 3, workers: w
   const [first] = daemons;
   await first.api.ok('POST', '/swarm/init', at(0));
   const { JoinTokens } = await first.api.read('/swarm');
-  for (const [i, { api }] of daemons.entries()) {
+  for (const [i, daemon] of daemons.entries()) {
     const JoinToken = i < managerCount ? JoinTokens.Manager : JoinTokens.Worker;
-    if (i > 0) await api.ok('POST', '/swarm/join', { ...at(i), RemoteAddrs: [at(0).ListenAddr], JoinToken });
+    if (i > 0) await daemon.api.ok('POST', '/swarm/join', { ...at(i), RemoteAddrs: [at(0).ListenAddr], JoinToken });
   }
   const managers = daemons.slice(0, managerCount);
 
@@ -30,4 +32,22 @@ export async function startSwarmCluster({ managers: managerCount = 3, workers: w
 
   for (const i of managers.keys()) await leader(i);
   return { managers, workers: daemons.slice(managerCount), lan, leader };
+}
+
+export async function startNomadCluster({ servers: count = 3, config = '' } = {}) {
+  const hosts = await Promise.all(Array.from({ length: count }, (_, i) => startHost(`server-${i}`)));
+  const lan = await startLan(hosts);
+  const all = await Promise.all(lan.addresses.map((address) => nomadPorts(address)));
+  const hcl = `${serverRole(count > 1 ? all : [])}\n${config}`;
+  const servers = await Promise.all(
+    hosts.map((host, i) => startNomadAgent(hcl, { name: `server-${i}`, ports: all[i], host })),
+  );
+  for (const server of servers) await nomadReady(server);
+
+  /** The index of the leader, as one server sees it. */
+  const leader = (witness = 0): Promise<number> =>
+    waitFor('a leader', () => api(servers[witness].url).read('/v1/status/leader'), 60_000).then((address) =>
+      lan.addresses.indexOf(address.split(':')[0]),
+    );
+  return { servers, lan, leader };
 }

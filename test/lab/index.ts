@@ -20,4 +20,5 @@ export * from './recipes.ts';
 export * from './registry.ts';
 export * from './sidecar.ts';
 export * from './swarm.ts';
+export * from './usage.ts';
 export * from './wire.ts';

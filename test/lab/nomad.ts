@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { freePort, tempDir, waitFor } from './basics.ts';
 import { defer } from './cleanup.ts';
 import { type Api, api } from './http.ts';
+import type { Host } from './lan.ts';
 import { must, type Options, type Process, run, start } from './process.ts';
 import { program } from './programs.ts';
 import { type SidecarOptions, startSidecar } from './sidecar.ts';
@@ -25,13 +26,13 @@ export function nomad(url: string, env: NodeJS.ProcessEnv = {}) {
   return { run: bind(run), must: bind(must), start: bind(start) };
 }
 
-export async function nomadPorts() {
-  return { http: await freePort(), rpc: await freePort(), serf: await freePort() };
+export async function nomadPorts(address = '127.0.0.1') {
+  return { address, http: await freePort(), rpc: await freePort(), serf: await freePort() };
 }
 
 /** The HCL of a server. For a cluster, `join` lists the ports of all its servers. */
 export function serverRole(join: NomadPorts[] = []) {
-  const peers = JSON.stringify(join.map(({ serf }) => `127.0.0.1:${serf}`));
+  const peers = JSON.stringify(join.map(({ address, serf }) => `${address}:${serf}`));
   return `server {
     enabled = true
     bootstrap_expect = ${Math.max(1, join.length)}
@@ -43,7 +44,7 @@ export function serverRole(join: NomadPorts[] = []) {
 export function clientRole(servers: NomadPorts[]) {
   return `client {
     enabled = true
-    servers = ${JSON.stringify(servers.map(({ rpc }) => `127.0.0.1:${rpc}`))}
+    servers = ${JSON.stringify(servers.map(({ address, rpc }) => `${address}:${rpc}`))}
     network_interface = "lo"
     cpu_total_compute = 40000
     memory_total_mb = 40000
@@ -57,8 +58,11 @@ export function clientRole(servers: NomadPorts[]) {
   }`;
 }
 
-/** One agent, which is not yet waited for. `hcl` is its role and any other configuration. */
-export async function startNomadAgent(hcl: string, { name = 'server', ports = undefined as NomadPorts } = {}) {
+/** One agent, which is not yet waited for. `hcl` is its role and any other configuration. It runs on `host`, if given. */
+export async function startNomadAgent(
+  hcl: string,
+  { name = 'server', ports = undefined as NomadPorts, host = undefined as Host } = {},
+) {
   if (!['root', 'user'].includes(process.env.LAB_NAMESPACE)) throw new Error("Nomad runs only in the lab's namespace");
   ports ??= await nomadPorts();
   const dir = tempDir();
@@ -67,11 +71,11 @@ export async function startNomadAgent(hcl: string, { name = 'server', ports = un
     config,
     `name = "${name}"
     data_dir = "${dir}/data"
-    bind_addr = "127.0.0.1"
+    bind_addr = "${ports.address}"
     log_level = "WARN"
     disable_update_check = true
     ports { http = ${ports.http}\n rpc = ${ports.rpc}\n serf = ${ports.serf} }
-    advertise { http = "127.0.0.1"\n rpc = "127.0.0.1"\n serf = "127.0.0.1" }
+    advertise { http = "${ports.address}"\n rpc = "${ports.address}"\n serf = "${ports.address}" }
     consul { auto_advertise = false\n server_auto_join = false\n client_auto_join = false }
     ${hcl}\n`,
   );
@@ -80,13 +84,14 @@ export async function startNomadAgent(hcl: string, { name = 'server', ports = un
   const self = {
     dir,
     ports,
-    url: `http://127.0.0.1:${ports.http}`,
+    url: `http://${ports.address}:${ports.http}`,
     process: undefined as Process,
     kill: () => self.process.stop('SIGKILL'),
     /** Starts the agent again after kill(), on the same data and ports. */
     boot() {
-      const args = [...unshare, program('nomad'), 'agent', '-config', config];
-      self.process = start('unshare', args, { name: `nomad ${name}`, kept: true });
+      const enter = host ? ['nsenter', ...host.nsenter] : [];
+      const [command, ...args] = [...enter, 'unshare', ...unshare, program('nomad'), 'agent', '-config', config];
+      self.process = start(command, args, { name: `nomad ${name}`, kept: true });
     },
   };
   defer(self.kill);

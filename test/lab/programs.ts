@@ -59,7 +59,7 @@ export const DAEMON: Program[] = ['ip', 'dockerd', 'containerd', 'containerd-shi
 export const SUBSETS: Record<string, Program[]> = {
   'test/demo/main.ts': [...DAEMON, 'docker', 'nomad'],
   'test/bench/main.ts': [...DAEMON, 'docker', 'haproxy', 'nomad', 'etcd', 'etcdctl'],
-  'test/robustness/soak.ts': [...DAEMON, 'docker', 'nomad', 'etcd', 'etcdctl'],
+  'test/robustness/soak.ts': [...DAEMON, 'openssl', 'nomad', 'etcd', 'etcdctl'],
 };
 
 function isExecutable(path: string) {

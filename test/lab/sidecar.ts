@@ -11,6 +11,8 @@ export const SPECGATE = join(ROOT, JSON.parse(readFileSync(join(ROOT, 'package.j
 export interface SidecarOptions extends Options {
   /** The Node to run it on: a path, `node-24` or `node-26`. Defaults to $LAB_NODE, then to this one. */
   node?: string;
+  /** The entry point of another build than this checkout's. */
+  main?: string;
 }
 
 export type Sidecar = Awaited<ReturnType<typeof startSidecar>>;
@@ -22,12 +24,15 @@ function runtime({ node = process.env.LAB_NODE ?? process.execPath }: SidecarOpt
 
 /** Runs any specgate command to its end. */
 export function specgate(args: string[], options: SidecarOptions = {}) {
-  return run(runtime(options), [SPECGATE, ...args], options);
+  return run(runtime(options), [options.main ?? SPECGATE, ...args], options);
 }
 
 /** Runs `specgate serve ARGS` and waits until it is ready. */
 export async function startSidecar(args: string[], options: SidecarOptions = {}) {
-  const sidecar = start(runtime(options), [SPECGATE, 'serve', ...args], { name: 'specgate', ...options });
+  const sidecar = start(runtime(options), [options.main ?? SPECGATE, 'serve', ...args], {
+    name: 'specgate',
+    ...options,
+  });
   /** The complete JSON log lines so far, or those with one `msg`. */
   const logs = (msg?: string): any[] =>
     sidecar.stderr

@@ -1,0 +1,16 @@
+// One round of `npm run soak` on every stand at once: all fronts and policies, under every fault.
+import { expect, test } from 'vitest';
+import { suite } from '../lab/suite.ts';
+import { run } from './run.ts';
+import { NEEDS, STANDS } from './stands/index.ts';
+
+const SEED = 1;
+
+suite('three members with a sidecar each, under faults', Object.values(NEEDS).flat(), () => {
+  test('no promise is broken', { timeout: 480_000 }, async () => {
+    const runs = Object.values(STANDS).map(async (start) => (await run(await start(), SEED, 0)).problems);
+    // Every run must be over before the lab cleans up.
+    await Promise.allSettled(runs);
+    expect((await Promise.all(runs)).flat()).toEqual([]);
+  });
+});

@@ -1,0 +1,88 @@
+// The faults. Each mends what it broke before it resolves, and resolves to false if it found no write to hit.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { waitFor } from '../../lab/index.ts';
+import type { Send } from '../model/history.ts';
+import type { Member } from '../stands/member.ts';
+import { type Stand, WRITE_TIMEOUT_MS } from '../stands/stand.ts';
+import type { Random } from '../traffic/random.ts';
+import type { Hooks } from './tap.ts';
+
+export type Fault = (scene: { stand: Stand; member: Member; random: Random }) => Promise<boolean>;
+
+const HIT_TIMEOUT_MS = 5_000;
+
+export async function hooked<T>({ taps }: Pick<Member, 'taps'>, hooks: Hooks, until: () => Promise<T>) {
+  for (const tap of taps) tap.hooks = hooks;
+  return until().finally(() => taps.forEach((tap) => (tap.hooks = {})));
+}
+
+/** Acts once, at that moment of the next write that the member's sidecar sends. */
+export async function midWrite(
+  member: Member,
+  moment: keyof Hooks,
+  act: (send: Send) => unknown,
+  when: (send: Send) => boolean = () => true,
+) {
+  let acting: Promise<unknown>;
+  const hook = (send?: Send) =>
+    send && acting === undefined && when(send) ? (acting = Promise.resolve(act(send))) : undefined;
+  await hooked(member, { [moment]: hook }, () =>
+    waitFor('a write', () => acting !== undefined, HIT_TIMEOUT_MS).catch(() => {}),
+  );
+  await acting;
+  return acting !== undefined;
+}
+
+/** Short, and aimed at one sidecar or its wire. */
+export const LOCAL: Record<string, Fault> = {
+  async 'kill a sidecar mid-write'({ stand, random }) {
+    // The first is spared, so that its memory can be followed through a whole run.
+    const member = random.pick(stand.members.slice(1));
+    const hit = await midWrite(member, random.pick(['before', 'during', 'after']), member.killSidecar);
+    if (hit) await member.startSidecar();
+    return hit;
+  },
+  'pause a sidecar mid-write': ({ member, random }) =>
+    midWrite(member, 'during', () => member.pauseSidecar(() => sleep(random.between(200, 1500)))),
+  'lose a reply after commit': ({ member }) =>
+    midWrite(
+      member,
+      'after',
+      () => 'lose',
+      ({ answered }) => answered === 'applied',
+    ),
+  'reset the upstream': ({ member }) => midWrite(member, 'during', () => member.taps.forEach((tap) => tap.reset())),
+  'stall a write past its deadline': ({ member, random }) =>
+    midWrite(member, random.pick(['before', 'after']), () => sleep(WRITE_TIMEOUT_MS + 200)),
+  'stall the upstream'({ member, random }) {
+    const stall = sleep(random.between(300, 1500), true);
+    return hooked(member, { before: () => stall }, () => stall);
+  },
+  'slow the upstream'({ member, random }) {
+    const delays = random.fork('delays');
+    const lag = () => sleep(delays.between(0, 60));
+    return hooked(member, { before: lag, after: lag }, () => sleep(1000, true));
+  },
+};
+
+/** Slow, and aimed at what all members share. */
+export const SHARED: Record<string, Fault> = {
+  async 'restart a daemon'({ member }) {
+    await member.daemon.kill();
+    await member.daemon.boot();
+    return true;
+  },
+  async 'partition the leader until another is elected'({ stand }) {
+    const leader = await stand.leader(0);
+    const mend = await stand.isolate(leader);
+    const witness = (leader + 1) % stand.members.length;
+    await waitFor('a new leader', async () => (await stand.leader(witness)) !== leader, 120_000).finally(mend);
+    return true;
+  },
+  async 'kill the collector'({ stand }) {
+    await stand.sink.kill();
+    await sleep(1500);
+    await stand.sink.boot();
+    return true;
+  },
+};

@@ -1,0 +1,50 @@
+// The model. A write replaces the value that its client saw, so the writes that took effect on one field form a chain.
+import type { History, Read, Write } from './history.ts';
+
+export interface Chains {
+  /** The writes that took effect: those that were acknowledged, and those that someone read. */
+  readonly effective: Write[];
+  /** The write that replaced the value that a read shows in a field. More than one is a fork. */
+  successors(read: Read, field: string): Write[];
+  /** How many writes to the field a read reflects. */
+  position(read: Read, field: string): number;
+  /** All reads, oldest version first. */
+  readonly timeline: Read[];
+  readonly fields: string[];
+}
+
+export function chains({ reads, writes, final }: History): Chains {
+  const timeline = [...reads, final].sort((a, b) => a.version - b.version);
+  const seen = new Set(timeline.flatMap(({ spec }) => Object.values(spec)));
+  const effective = writes.filter(({ id, verdict }) => verdict === 'applied' || seen.has(id));
+
+  const link = ({ spec }: Read, field: string) => `${field} ${spec[field] ?? ''}`;
+  const next = new Map<string, Write[]>();
+  const positions = new Map<string, number>();
+  const position = ({ spec }: Read, field: string) => (field in spec ? positions.get(spec[field]) : 0);
+  // A write starts after the one whose value it saw.
+  for (const write of effective.toSorted((a, b) => a.start - b.start)) {
+    const from = link(write.base, write.field);
+    next.set(from, [...(next.get(from) ?? []), write]);
+    positions.set(write.id, position(write.base, write.field) + 1);
+  }
+  return {
+    effective,
+    successors: (read, field) => next.get(link(read, field)) ?? [],
+    position,
+    timeline,
+    fields: [...new Set(writes.map(({ field }) => field))],
+  };
+}
+
+/** The newest read that does not yet reflect a write. Positions must never fall along the timeline. */
+export function lastReadBefore(model: Chains, { base, field }: Write): Read {
+  const { timeline, position } = model;
+  let [low, high] = [0, timeline.length - 1];
+  while (low < high) {
+    const middle = Math.ceil((low + high) / 2);
+    if (position(timeline[middle], field) <= position(base, field)) low = middle;
+    else high = middle - 1;
+  }
+  return timeline[low];
+}

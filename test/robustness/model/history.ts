@@ -1,0 +1,81 @@
+// What a run records about one object. The spec is a few fields, and each holds the id of the write that set it.
+// Nothing here comes from a sidecar's logs or headers: clients and taps record what they saw on the wire.
+
+export type Policy = 'strict' | 'spec' | 'merge';
+export type Spec = Record<string, string>;
+
+/** `unsent` is the sidecar's own refusal. After `unknown`, the write may or may not have been applied. */
+export type Verdict = 'applied' | 'conflict' | 'unsent' | 'unknown';
+
+/** In milliseconds, all from one clock. */
+export interface Interval {
+  start: number;
+  end: number;
+}
+
+/** The way to the cluster. A restarted sidecar has a new `life`. */
+export interface Via {
+  front: string;
+  member: number;
+  life: number;
+}
+
+export interface Read extends Interval {
+  /** This traffic never makes a version go back, so the model may order by it. */
+  version: number;
+  spec: Spec;
+  /** Counts the object's versions, where the upstream does. */
+  ordinal?: number;
+  /** Absent if it bypassed the sidecars. */
+  via?: Via;
+}
+
+/** Sends the whole spec of `base`, with `field` set to `id`, on the condition that the version is still the base's. */
+export interface Write extends Interval {
+  id: string;
+  field: string;
+  policy: Policy;
+  base: Read;
+  /** The client itself had the version moved, with the spec left as it was, before it wrote. */
+  touched?: boolean;
+  verdict: Verdict;
+  via?: Via;
+}
+
+/** A write request between a sidecar and its upstream. */
+export interface Send extends Interval {
+  object: string;
+  /** The write whose request this is. */
+  by: string;
+  /** The ids in its body. */
+  carries: string[];
+  /** What the upstream answered, and what of that reached the sidecar. */
+  answered: Verdict;
+  heard: Verdict;
+  /** It was still on its way when the sidecar's deadline passed. */
+  overran?: boolean;
+}
+
+/** What the promises depend on. */
+export interface Terms {
+  /** Whether the upstream checks a version and writes in one step. */
+  atomic: boolean;
+  /** `ledger` if a sidecar knows the bases that were read through it, or else how many versions the upstream keeps. */
+  remembers: 'ledger' | number;
+  maxAttempts: number;
+}
+
+export interface History {
+  object: string;
+  terms: Terms;
+  reads: Read[];
+  writes: Write[];
+  /** In order of arrival. */
+  sends: Send[];
+  /** When a member's sidecar could not read from its upstream. */
+  outages: (Interval & { member: number })[];
+  /** Read after all faults were mended and all clients had stopped. */
+  final: Read;
+}
+
+export const overlap = (a: Interval, b: Interval) => a.start <= b.end && b.start <= a.end;

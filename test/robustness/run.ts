@@ -1,0 +1,52 @@
+// A run on one stand: rounds, each under every fault, until the time is up and enough has raced.
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { ROOT } from '../lab/index.ts';
+import { LOCAL, SHARED } from './faults/catalogue.ts';
+import { runLane } from './faults/lane.ts';
+import { runRound } from './round.ts';
+import type { Stand } from './stands/stand.ts';
+import { seeded } from './traffic/random.ts';
+import { addCounts, type Report, shortfalls } from './validate/check.ts';
+
+/** A Swarm can be without a leader for half a minute of each round. */
+const ROUND_MS = 100_000;
+
+/** There is always one round. `onRound` sees the totals so far. */
+export async function run(stand: Stand, seed: string | number, durationMs: number, onRound?: (totals) => void) {
+  const started = performance.now();
+  const totals = { counts: {} as Report['counts'], faults: {} as Record<string, number>, problems: [] as string[] };
+  for (let round = 1; ; round++) {
+    const random = seeded(`${seed} ${stand.name} ${round}`);
+    const { counts, failures, errors } = await runRound(stand, random, async () => {
+      const lane = (name: string, faults) => runLane(faults, stand, random.fork(name), totals.faults);
+      const until = performance.now() + Math.min(ROUND_MS, started + durationMs - performance.now());
+      let slowDone = false;
+      const slow = lane('shared', SHARED).finally(() => (slowDone = true));
+      const quick = async () => {
+        await lane('own', stand.faults ?? {});
+        for (let pass = 0; pass === 0 || !slowDone || performance.now() < until; pass++)
+          await lane(`local ${pass}`, LOCAL);
+      };
+      await Promise.all([slow, quick()]);
+    });
+    addCounts(totals.counts, counts);
+    totals.problems.push(...errors);
+    for (const failure of failures) {
+      const file = save(`${stand.name}-${seed}-${round}-${failure.history.object}`, failure);
+      totals.problems.push(...failure.violations.slice(0, 3).map(({ kind, detail }) => `${kind}: ${detail} (${file})`));
+    }
+    onRound?.(totals);
+    if (totals.problems.length > 0 || performance.now() - started >= durationMs) break;
+  }
+  totals.problems.push(...shortfalls(totals.counts, stand.wanted));
+  return totals;
+}
+
+function save(name: string, failure: unknown) {
+  const folder = join(ROOT, 'failures');
+  mkdirSync(folder, { recursive: true });
+  const file = join(folder, `${name.replace(/[^\w-]/g, '_')}.json`);
+  writeFileSync(file, JSON.stringify(failure));
+  return file;
+}

@@ -1,0 +1,47 @@
+// Three etcd members. They share one loopback, so a member is cut off by freezing it.
+import { startEtcd, unique, waitFor } from '../../lab/index.ts';
+import { startSink } from '../faults/collector.ts';
+import { etcd, put } from '../traffic/etcd.ts';
+import { grpcStatus } from '../traffic/transport.ts';
+import { startMember } from './member.ts';
+import { MAX_ATTEMPTS, RACES, type Stand } from './stand.ts';
+
+export async function etcdStand(count = 3): Promise<Stand> {
+  const [cluster, sink] = await Promise.all([startEtcd({ members: count }), startSink()]);
+  const members = await Promise.all(
+    cluster.members.map((member, i) => {
+      const daemon = { kill: () => member.kill(), boot: () => member.launch() };
+      return startMember(i, daemon, [[etcd, member.url]], ['--etcd-scope', '/app/'], sink.env);
+    }),
+  );
+  let frozen: number;
+  async function leader() {
+    for (const [i, { ctl }] of cluster.members.entries()) {
+      if (i !== frozen && (await ctl.run(['endpoint', 'status'])).stdout.split(', ')[4] === 'true') return { i };
+    }
+  }
+  return {
+    name: 'etcd',
+    dialects: [etcd],
+    // Nothing compacts the history.
+    terms: { atomic: true, remembers: Number.MAX_SAFE_INTEGER, maxAttempts: MAX_ATTEMPTS },
+    members,
+    sink,
+    wanted: { etcd: RACES, bypass: { applied: 5 } },
+    async create() {
+      const key = unique('/app/key');
+      return grpcStatus(await members[0].transport(etcd, true)(put(key, '{}'), 5000)).code === 0 && key;
+    },
+    remove: async () => {},
+    leader: async () => (await waitFor('a leader', leader, 60_000)).i,
+    async isolate(index) {
+      const { child } = cluster.members[index].process;
+      child.kill('SIGSTOP');
+      frozen = index;
+      return async () => {
+        frozen = undefined;
+        child.kill('SIGCONT');
+      };
+    },
+  };
+}

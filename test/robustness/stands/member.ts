@@ -1,0 +1,87 @@
+// One member of a stand: a daemon, a tap on each of its APIs, and a sidecar in front of the taps.
+import { join } from 'node:path';
+import { defer, freePort, type Sidecar, startSidecar, tempDir, usage } from '../../lab/index.ts';
+import { startTap, type Witness } from '../faults/tap.ts';
+import type { Via } from '../model/history.ts';
+import type { Dialect } from '../traffic/dialect.ts';
+import { transport } from '../traffic/transport.ts';
+import { MAX_ATTEMPTS, WRITE_TIMEOUT_MS } from './stand.ts';
+
+export type Member = Awaited<ReturnType<typeof startMember>>;
+
+export interface Daemon {
+  kill(): Promise<unknown>;
+  boot(): unknown;
+}
+
+export async function startMember(
+  index: number,
+  daemon: Daemon,
+  apis: [dialect: Dialect, upstream: string][],
+  flags: string[],
+  env: NodeJS.ProcessEnv,
+) {
+  const witness: Witness = { sent() {}, outage() {} };
+  const fronts = await Promise.all(
+    apis.map(async ([dialect, upstream]) => {
+      const tap = await startTap(dialect, upstream, witness);
+      const listen = upstream.startsWith('unix:')
+        ? `unix://${join(tempDir(), 'specgate.sock')}`
+        : `http://127.0.0.1:${await freePort()}`;
+      const [direct, guarded] = [upstream, listen].map((url) => transport(dialect.protocol, url));
+      const args = [`--${dialect.front}-listen`, listen, `--${dialect.front}-upstream`, tap.url];
+      return { dialect, tap, upstream, listen, direct, guarded, args };
+    }),
+  );
+  const limits = ['--write-timeout', `${WRITE_TIMEOUT_MS}ms`, '--max-attempts', String(MAX_ATTEMPTS)];
+  const args = [...fronts.flatMap((front) => front.args), ...limits, ...flags];
+  const front = (dialect: Dialect) => fronts.find((each) => each.dialect === dialect);
+  const errors: string[] = [];
+  let sidecar: Sidecar;
+  let life = 0;
+
+  /** Keeps the errors, and drops the rest of a log that would grow for as long as the run lasts. */
+  const sift = () => {
+    const lines = sidecar.stderr.split('\n');
+    sidecar.stderr = lines.pop();
+    errors.push(...lines.filter((line) => !/^\{.*"level":"(info|warn)"/.test(line)));
+    if (!sidecar.isRunning()) errors.push(`the sidecar of member ${index} ended by itself`);
+  };
+
+  const member = {
+    index,
+    daemon,
+    taps: fronts.map(({ tap }) => tap),
+    /** Whoever records a history sets its functions. */
+    witness,
+    via: ({ front }: Dialect): Via => ({ front, member: index, life }),
+    front,
+    transport: (dialect: Dialect, bypass: boolean) => front(dialect)[bypass ? 'direct' : 'guarded'],
+    /** `main` is another build to run in place of the product's, and `more` flags override the stand's. */
+    async startSidecar({ main = undefined as string, more = [] as string[], moreEnv = {} } = {}) {
+      sidecar = await startSidecar([...args, ...more], { env: { ...env, ...moreEnv }, main, kept: true });
+      return sidecar;
+    },
+    async killSidecar() {
+      sift();
+      await sidecar.stop('SIGKILL');
+      life++;
+    },
+    async pauseSidecar(until: () => Promise<unknown>) {
+      const [{ child }, start] = [sidecar, performance.now()];
+      child.kill('SIGSTOP');
+      await until().finally(() => child.kill('SIGCONT'));
+      // A deadline that passes meanwhile ends a write's side reads before they are sent.
+      witness.outage({ start, end: performance.now() });
+    },
+    usage: () => usage(sidecar.pid),
+    /** What the sidecar has logged as an error or printed in a crash. */
+    errors() {
+      sift();
+      return errors.splice(0);
+    },
+  };
+  defer(() => sidecar?.stop('SIGKILL'));
+  await member.startSidecar();
+  return member;
+}

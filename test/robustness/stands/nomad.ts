@@ -1,0 +1,46 @@
+// Three Nomad servers. Their sidecars share locks, or else each job keeps to one sidecar.
+import { api, createJob, idleJob, startNomadCluster, unique, waitFor } from '../../lab/index.ts';
+import { type Fault, hooked, midWrite } from '../faults/catalogue.ts';
+import { startSink } from '../faults/collector.ts';
+import type { Send } from '../model/history.ts';
+import { nomad } from '../traffic/nomad.ts';
+import { startMember } from './member.ts';
+import { MAX_ATTEMPTS, RACES, type Stand } from './stand.ts';
+
+/** The holder stays frozen until another sidecar has written the same job, which takes the lock's end. */
+const expireLock: Fault = async ({ stand, member }) => {
+  const takenOver = async ({ object }: Send) => {
+    let taken = false;
+    const after = (send?: Send) => (taken ||= send?.object === object && send.answered === 'applied');
+    const others = { taps: stand.members.flatMap((other) => (other === member ? [] : other.taps)) };
+    await hooked(others, { after }, () => waitFor('the lock to expire', () => taken, 180_000));
+  };
+  let paused: Promise<unknown>;
+  const hit = await midWrite(member, 'during', (send) => void (paused = member.pauseSidecar(() => takenOver(send))));
+  await paused;
+  return hit;
+};
+
+export async function nomadStand(count = 3, shared = true): Promise<Stand> {
+  const [{ servers, leader, lan }, sink] = await Promise.all([startNomadCluster({ servers: count }), startSink()]);
+  const flags = shared ? ['--nomad-shared'] : [];
+  const members = await Promise.all(
+    servers.map((server, i) => startMember(i, server, [[nomad, server.url]], flags, sink.env)),
+  );
+  const direct = api(servers[0].url);
+  return {
+    name: shared ? 'nomad-shared' : 'nomad',
+    dialects: [nomad],
+    terms: { atomic: false, remembers: 6, maxAttempts: MAX_ATTEMPTS },
+    members,
+    sink,
+    oneSidecar: !shared,
+    faults: shared ? { 'expire a lock under its holder': expireLock } : {},
+    wanted: { nomad: RACES },
+    // A parameterized job gives the scheduler no work.
+    create: async () => (await createJob(direct, idleJob(unique('job'), { ParameterizedJob: {} }))).ID,
+    remove: (id) => direct.send('DELETE', `/v1/job/${id}?purge=true`),
+    leader,
+    isolate: lan.isolate,
+  };
+}

@@ -1,0 +1,38 @@
+// What the traffic needs to know of one API.
+import type { Policy, Spec, Verdict } from '../model/history.ts';
+import type { Answer, Call, Protocol } from './transport.ts';
+
+/** An object as one read showed it. */
+export interface Seen {
+  version: number;
+  ordinal?: number;
+  spec: Spec;
+  /** The conditional write of this spec, in place of the one that was read. */
+  write(spec: Spec): Call;
+}
+
+export interface Dialect {
+  front: string;
+  protocol: Protocol;
+  policies: Policy[];
+  read(object: string): Call;
+  /** Throws unless the answer shows the object. */
+  decode(answer: Answer): Seen;
+  /** Moves the version and keeps the spec. By default, that is a write of the same spec. */
+  touch?(object: string): Call;
+  isWrite(call: Call): boolean;
+  verdict(answer: Answer): Verdict;
+}
+
+/** For an answer that is neither success nor conflict. The sidecar's claim to have sent nothing is held against it. */
+export const failure = (text: string): Verdict =>
+  /was not sent|cannot reach the up/.test(text) ? 'unsent' : 'unknown';
+
+export function jsonCall(method: string, path: string, body: unknown): Call {
+  return { method, path, headers: { 'content-type': 'application/json' }, body: Buffer.from(JSON.stringify(body)) };
+}
+
+export function httpVerdict({ status, body }: Answer, conflict: string): Verdict {
+  if (status === 200) return 'applied';
+  return body.includes(conflict) ? 'conflict' : failure(body.toString());
+}

@@ -1,0 +1,35 @@
+// etcd: the fields are JSON in one key's value. A value is never merged.
+import { type Dialect, failure } from './dialect.ts';
+import { encode, grpcCall, within } from './protobuf.ts';
+import { grpcStatus } from './transport.ts';
+
+const KV = '/etcdserverpb.KV';
+const MOD_REVISION = 2;
+
+export const put = (key: string, value: string) => grpcCall(`${KV}/Put`, encode([1, key], [2, value]));
+
+export const etcd: Dialect = {
+  front: 'etcd',
+  protocol: 'grpc',
+  policies: ['strict', 'spec'],
+  read: (key) => grpcCall(`${KV}/Range`, encode([1, key])),
+  decode(answer) {
+    const pair = within(answer, 2);
+    const [key, version] = [pair.text(1), pair.int(3)];
+    return {
+      version,
+      spec: JSON.parse(pair.text(5)),
+      write(spec) {
+        const compare = encode([2, MOD_REVISION], [3, key], [6, version]);
+        const success = encode([2, encode([1, key], [2, JSON.stringify(spec)])]);
+        return grpcCall(`${KV}/Txn`, encode([1, compare], [2, success]));
+      },
+    };
+  },
+  isWrite: ({ path }) => path.endsWith('/Txn'),
+  verdict(answer) {
+    const { code, text } = grpcStatus(answer);
+    if (code !== 0) return failure(text);
+    return within(answer).int(2) ? 'applied' : 'conflict';
+  },
+};

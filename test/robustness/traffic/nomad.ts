@@ -1,0 +1,24 @@
+// Nomad: the fields are a job's Meta.
+import { type Dialect, httpVerdict, jsonCall } from './dialect.ts';
+
+export const nomad: Dialect = {
+  front: 'nomad',
+  protocol: 'http',
+  policies: ['strict', 'spec', 'merge'],
+  read: (id) => ({ method: 'GET', path: `/v1/job/${id}` }),
+  decode({ body }) {
+    const job = JSON.parse(body.toString());
+    const { JobModifyIndex, Version, Meta } = job;
+    if (!JobModifyIndex) throw new Error('no job');
+    return {
+      version: JobModifyIndex,
+      ordinal: Version,
+      spec: Meta ?? {},
+      write: (Meta) => jsonCall('PUT', '/v1/jobs', { Job: { ...job, Meta }, EnforceIndex: true, JobModifyIndex }),
+    };
+  },
+  // A scale has no precondition and writes back a whole copy of the job, so it too can undo an edit.
+  touch: (id) => jsonCall('PUT', `/v1/job/${id}/scale`, { Count: 1, Target: { Group: 'web' } }),
+  isWrite: ({ method, path }) => method !== 'GET' && path.startsWith('/v1/job'),
+  verdict: (answer) => httpVerdict(answer, 'Enforcing job modify index'),
+};

@@ -1,0 +1,26 @@
+// Protobuf by field number, so that the traffic shares no codec with the product.
+import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
+import { message } from '../../lab/index.ts';
+import type { Answer, Call } from './transport.ts';
+
+export function encode(...fields: [number: number, value: number | string | Uint8Array][]) {
+  const writer = new BinaryWriter();
+  for (const [number, value] of fields) {
+    if (typeof value === 'number') writer.tag(number, WireType.Varint).uint64(value);
+    else writer.tag(number, WireType.LengthDelimited).bytes(Buffer.from(value));
+  }
+  return Buffer.from(writer.finish());
+}
+
+export function frame(payload: Uint8Array, { flag = 0, length = payload.length } = {}) {
+  const prefix = Buffer.of(flag, 0, 0, 0, 0);
+  prefix.writeUInt32BE(length, 1);
+  return Buffer.concat([prefix, payload]);
+}
+
+export const grpcCall = (path: string, payload: Uint8Array): Call => ({ method: 'POST', path, body: frame(payload) });
+
+/** The message at a path of field numbers in an answer. */
+export function within({ body }: Answer, ...path: number[]) {
+  return path.reduce((outer, number) => message(outer.first(number)), message(body.subarray(5)));
+}

@@ -1,0 +1,152 @@
+// The checker, on small histories whose verdict is plain.
+import { describe, expect, test } from 'vitest';
+import { check, shortfalls } from './check.ts';
+
+const via = { front: 'docker', member: 0, life: 0 };
+const SWARM = { atomic: true, remembers: 'ledger', maxAttempts: 2 };
+const NOMAD = { atomic: false, remembers: 6, maxAttempts: 2 };
+
+const read = (version, spec = {}, more = {}) => ({ version, spec, start: version, end: version, via, ...more });
+const V1 = read(1);
+const write = (id, field, verdict, more = {}) => ({
+  id,
+  field,
+  verdict,
+  via,
+  policy: 'spec',
+  base: V1,
+  start: 2,
+  end: 3,
+  ...more,
+});
+const send = (by, heard, more = {}) => ({ by, heard, answered: heard, carries: [by], start: 2, end: 3, ...more });
+
+function report({ writes, final, reads = [], ...more }: any) {
+  const all = [...writes.map(({ base }) => base), ...reads];
+  return check({ object: 'web', terms: SWARM, sends: [], outages: [], writes, reads: all, final, ...more });
+}
+const kinds = (history) => [...new Set(report(history).violations.map(({ kind }) => kind))];
+
+describe('edits', () => {
+  test('one winner and one loser is sound', () => {
+    const writes = [write('x', 'a', 'applied'), write('y', 'a', 'conflict')];
+    expect(report({ writes, sends: [send('x', 'applied')], final: read(9, { a: 'x' }) })).toEqual({
+      violations: [],
+      counts: { docker: { writes: 2, applied: 1, realConflicts: 1 } },
+    });
+  });
+
+  test('two winners from one value lose an edit', () => {
+    const writes = [write('x', 'a', 'applied'), write('y', 'a', 'applied')];
+    expect(kinds({ writes, final: read(9, { a: 'y' }) })).toEqual(['lost-edit']);
+  });
+
+  test("a write that takes back another field's edit loses it", () => {
+    const writes = [write('x', 'a', 'applied'), write('y', 'b', 'applied')];
+    expect(kinds({ writes, final: read(9, { b: 'y' }) })).toEqual(['lost-edit']);
+  });
+
+  test('so does an edit that is gone for a while', () => {
+    const reads = [read(4, { a: 'x' }), read(5)];
+    expect(kinds({ writes: [write('x', 'a', 'applied')], reads, final: read(9, { a: 'x' }) })).toEqual(['lost-edit']);
+  });
+
+  test.each([[{}], [{ a: 'x' }]])('an unanswered write may or may not have applied: %j', (spec) => {
+    expect(kinds({ writes: [write('x', 'a', 'unknown')], final: read(9, spec) })).toEqual([]);
+  });
+
+  test('but once it was read, it must stay', () => {
+    const reads = [read(4, { a: 'x' })];
+    expect(kinds({ writes: [write('x', 'a', 'unknown')], reads, final: read(9) })).toEqual(['lost-edit']);
+  });
+
+  test('a value that nobody wrote is caught', () => {
+    expect(kinds({ writes: [write('x', 'a', 'unknown')], final: read(9, { b: 'x' }) })).toEqual(['invented-value']);
+  });
+
+  test.each(['conflict', 'unsent'])('a write answered as %s is neither read nor accepted upstream', (verdict) => {
+    const writes = [write('x', 'a', verdict, { policy: 'strict' })];
+    expect(kinds({ writes, final: read(9, { a: 'x' }) })).toEqual(['refused-but-applied']);
+    expect(kinds({ writes, sends: [send('x', 'applied')], final: read(9) })).toEqual(['refused-but-applied']);
+  });
+
+  test.each([
+    ['strict', {}, ['policy-ignored']],
+    ['spec', {}, []],
+    ['spec', { a: 'x' }, ['policy-ignored']],
+    ['merge', { a: 'x' }, []],
+  ])('%s, accepted over a newer version with the spec %j', (policy, spec, expected) => {
+    const writes = [write('x', 'a', 'unknown'), write('y', 'b', 'applied', { policy })];
+    expect(kinds({ writes, reads: [read(4, spec)], final: read(9, { ...spec, b: 'y' }) })).toEqual(expected);
+  });
+
+  test('a write past its deadline excuses a loss only where the check is not atomic, and only at that time', () => {
+    const history = (terms, end) => ({
+      terms,
+      writes: [write('x', 'a', 'unknown'), write('y', 'a', 'applied')],
+      sends: [send('x', 'unknown', { overran: true, end })],
+      final: read(9, { a: 'x' }),
+    });
+    expect(report(history(NOMAD, 3))).toEqual({ violations: [], counts: { excused: { objects: 1, writes: 2 } } });
+    expect(kinds(history(NOMAD, 5000))).toEqual(['lost-edit']);
+    expect(kinds(history(SWARM, 3))).toEqual(['lost-edit']);
+  });
+});
+
+describe('sends', () => {
+  const after = (first) =>
+    kinds({ writes: [write('x', 'a', 'applied')], sends: [first, send('x', 'applied')], final: read(9, { a: 'x' }) });
+
+  test('another may follow a conflict', () => expect(after(send('x', 'conflict'))).toEqual([]));
+
+  test('none may follow a lost reply, whatever it said', () => {
+    expect(after(send('x', 'unknown', { answered: 'conflict' }))).toEqual(['second-send']);
+  });
+
+  test('nor a batch that carried the write', () => {
+    expect(after(send('y', 'unknown', { carries: ['x', 'y'] }))).toEqual(['second-send']);
+  });
+});
+
+describe('conflicts', () => {
+  const refused = (more = {}, rest = {}) =>
+    kinds({ writes: [write('x', 'a', 'conflict', more)], final: read(9), ...rest });
+
+  test('one with a known base and no rival is false', () => expect(refused()).toEqual(['false-conflict']));
+
+  test.each([
+    ['under strict', { policy: 'strict' }],
+    ['with no sidecar', { via: undefined }],
+    ['through another sidecar than the read', { via: { ...via, member: 1 } }],
+    ['through a restarted sidecar', { via: { ...via, life: 1 } }],
+    ['when attempts ran out', {}, { sends: [send('x', 'conflict'), send('x', 'conflict')] }],
+    ['when side reads failed', {}, { outages: [{ member: 0, start: 3, end: 4 }] }],
+  ])('it is allowed %s', (_, ...changes) => expect(refused(...changes)).toEqual([]));
+
+  test("another member's outage is no excuse", () => {
+    expect(refused({}, { outages: [{ member: 1, start: 3, end: 4 }] })).toEqual(['false-conflict']);
+  });
+
+  test("the upstream's history holds a base for so many versions", () => {
+    const base = read(1, {}, { ordinal: 0, via: undefined });
+    const at = (ordinal) => refused({ base }, { terms: NOMAD, final: read(9, {}, { ordinal }) });
+    expect([at(5), at(6)]).toEqual([['false-conflict'], []]);
+  });
+
+  test.each([
+    ['spec', 'b', 2, []],
+    ['merge', 'a', 2, []],
+    ['merge', 'b', 2, ['false-conflict']],
+    ['spec', 'a', 4, ['false-conflict']],
+  ])('under %s, with a rival on field %s that starts at %i', (policy, field, start, expected) => {
+    const writes = [write('x', 'a', 'conflict', { policy }), write('y', field, 'applied', { start, end: 5 })];
+    expect(kinds({ writes, final: read(9, { [field]: 'y' }) })).toEqual(expected);
+  });
+});
+
+test('a run with too few races falls short', () => {
+  const { counts } = report({ writes: [write('x', 'a', 'applied')], final: read(9, { a: 'x' }) });
+  expect(shortfalls(counts, { docker: { writes: 1, realConflicts: 5 } })).toEqual([
+    'docker had 0 realConflicts, and needs 5',
+  ]);
+});
