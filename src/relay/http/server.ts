@@ -47,7 +47,14 @@ export function createRelayServer(
   server.maxHeadersCount = 0;
   // Without this, a client that half-closes after its request loses the reply.
   Object.assign(server, { httpAllowHalfOpen: true });
+  const latest = new WeakMap<Socket, ServerResponse>();
   const relay = (incoming: IncomingMessage, response: ServerResponse): void => {
+    const { socket } = incoming;
+    latest.set(socket, response);
+    // Node forgets an earlier half-close when it writes the headers, and a client may be reading until the end.
+    response.once('finish', () => {
+      if (socket.readableEnded && latest.get(socket) === response) socket.destroySoon();
+    });
     response.sendDate = false;
     if (response.shouldKeepAlive && incoming.httpVersion === '1.1') response.removeHeader('Connection');
     onRequest(incoming, response);

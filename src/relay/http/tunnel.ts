@@ -3,7 +3,7 @@
 // further requests that no front has seen.
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
-import { splice } from '../sockets.ts';
+import { NO_BYTES, splice } from '../sockets.ts';
 import { pipeWithTrailers } from './forward.ts';
 import { FRAMING, type HttpReply, headerPairs, type RawHeaders, withoutHeaders } from './message.ts';
 
@@ -23,6 +23,8 @@ export function tunnel(
   events: TunnelEvents,
 ): void {
   let answered = false;
+  // Sends the headers now: the client may want the upstream's answer to them before it sends a body.
+  outgoing.write(NO_BYTES);
   const sent = early ? sendReleasedBody(incoming, client, early, outgoing) : sendParsedBody(incoming, client, outgoing);
   const writeHead = (status: number, message: string | undefined, headers: RawHeaders): void => {
     const lines = headerPairs(headers).map(([name, value]) => `${name}: ${value}\r\n`);
