@@ -67,6 +67,7 @@ export async function startDaemon({ hostname = 'manager', config = {} } = {}) {
     'storage-driver': 'vfs',
     'shutdown-timeout': 1,
     'log-level': 'warn',
+    'init-path': program('tini'),
     bridge: 'none',
     iptables: false,
     'ip-forward': false,

@@ -2,6 +2,7 @@
 // Test files also import suite.ts, which is apart because it loads vitest and the demo and the bench do not.
 export * from './basics.ts';
 export * from './cleanup.ts';
+export * from './clock.ts';
 export * from './cluster.ts';
 export * from './collector.ts';
 export * from './dockerd.ts';
@@ -19,6 +20,8 @@ export { type Program, program, ROOT } from './programs.ts';
 export * from './recipes.ts';
 export * from './registry.ts';
 export * from './sidecar.ts';
+export * from './stack.ts';
 export * from './swarm.ts';
 export * from './usage.ts';
+export * from './tap.ts';
 export * from './wire.ts';

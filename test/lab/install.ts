@@ -1,7 +1,7 @@
 // Unpacks the named programs into .lab/. Nothing is installed on the machine. enter.ts runs this under a file lock.
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { basename, dirname, join, relative } from 'node:path';
 import { BIN, find, LAB, PROGRAMS, type Program, type Source } from './programs.ts';
 
 const exec = (command: string, args: string[], cwd?: string) =>
@@ -45,10 +45,15 @@ function install(name: Program) {
 
   // Releases and distributions move programs between bin, sbin and usr.
   const files = readdirSync(folder, { recursive: true, encoding: 'utf8' });
-  const path = files.includes(file) ? file : files.find((each) => each.endsWith(`bin/${basename(file)}`));
+  const tail = `${basename(dirname(file)).replace('sbin', 'bin')}/${basename(file)}`;
+  const path = files.includes(file) ? file : files.find((each) => each.endsWith(tail));
   if (!path) throw new Error(`the package has no ${file}`);
-  const quote = (each: string) => `'${join(folder, each).replaceAll("'", "'\\''")}'`;
-  const libraries = debian ? files.filter((each) => /^(usr\/)?lib\/[^/]+-linux-gnu(\/systemd)?$/.test(each)) : [];
+  // Relative to the script, so that the clone can be moved.
+  const quote = (each: string) => `"\${0%/*}/${relative(BIN, join(folder, each))}"`;
+  const libraries =
+    debian && tail.startsWith('bin/')
+      ? files.filter((each) => /^(usr\/)?lib\/[^/]+-linux-gnu(\/systemd)?$/.test(each))
+      : [];
   const prefix = libraries.length > 0 ? `LD_LIBRARY_PATH=${libraries.map(quote).join(':')} ` : '';
 
   const draft = join(BIN, `.${name}`);

@@ -83,7 +83,7 @@ export function start(command: string, args: string[] = [], options: Options = {
     exited: ended('close').finally(() => running.delete(child)),
     isRunning: () => running.has(child),
     tail: () => {
-      const text = (self.stdout.slice(-3000) + self.stderr.slice(-3000)).trimEnd();
+      const text = (self.stdout.slice(-2000) + self.stderr.slice(-2000)).trimEnd();
       return text && `--- ${name}\n${text}\n`;
     },
     /** waitFor() that fails at once, with the output, if the process ends first. */

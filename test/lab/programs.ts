@@ -1,6 +1,6 @@
 // The one table of programs that the lab runs, and where each comes from when PATH lacks it.
 import { spawnSync } from 'node:child_process';
-import { accessSync, constants } from 'node:fs';
+import { accessSync, constants, existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -46,6 +46,7 @@ export const PROGRAMS = {
   'ssh-keygen': { debian: 'openssh-client', file: 'usr/bin/ssh-keygen' },
   sshd: { debian: 'openssh-server', file: 'usr/sbin/sshd' },
   'systemd-analyze': { debian: 'systemd', file: 'usr/bin/systemd-analyze' },
+  libfaketime: { debian: 'libfaketime', file: 'faketime/libfaketimeMT.so.1' },
   'node-24': { conda: 'nodejs=24', file: 'bin/node', accepts: version(/^v24\./) },
   'node-26': { conda: 'nodejs=26', file: 'bin/node', accepts: version(/^v26\./) },
 } satisfies Record<string, Source>;
@@ -83,7 +84,7 @@ const found = new Map<Program, string>();
 export function find(name: Program): string | undefined {
   const { file, accepts }: Source = PROGRAMS[name];
   if (!found.has(name)) {
-    const path = onPath(file.split('/').at(-1), accepts) ?? [join(BIN, name)].find(isExecutable);
+    const path = onPath(file.split('/').at(-1), accepts) ?? [join(BIN, name)].find(existsSync);
     if (path) found.set(name, path);
   }
   return found.get(name);

@@ -1,0 +1,26 @@
+// The demo does what the README says, and leaves nothing behind.
+import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { expect, test } from 'vitest';
+import { docker, ROOT, start } from '../lab/index.ts';
+import { suite } from '../lab/suite.ts';
+
+suite('npm run demo', ['swarm', 'docker'], () => {
+  test('shows the failure, the fix and a real conflict; with --keep it stays up until interrupted', async () => {
+    // Without its build step, which would pull dist/ from under the other tests.
+    const demo = start('npm', ['run', '--silent', '--ignore-scripts', 'demo', '--', '--keep'], { cwd: ROOT });
+    await demo.until('the invitation', () => demo.stdout.includes('Ctrl-C'), 180_000);
+    expect(demo.stdout).toMatch(
+      /Directly[^]*out of sequence\n.*exit 1, 4 of 10[^]*exit 0, 10 of 10[^]*read: Labels\.team/,
+    );
+
+    const [, host, socket] = /DOCKER_HOST=(unix:\/\/(\S+))/.exec(demo.stdout);
+    expect(await docker(host).must(['service', 'ls', '--format', '{{.Name}}'])).toBe('web');
+
+    // A terminal sends Ctrl-C to the whole process group.
+    process.kill(-demo.pid, 'SIGINT');
+    await demo.exited;
+    expect(demo.stderr).toBe('');
+    expect(existsSync(dirname(socket))).toBe(false);
+  }, 240_000);
+});
