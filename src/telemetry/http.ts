@@ -39,7 +39,7 @@ export class HttpSpans {
       'specgate.front': this.#front,
       'http.request.method': KNOWN_METHODS.has(method) ? method : '_OTHER',
       'http.route': template,
-      'url.path': withoutQuery(url),
+      'url.path': shownPath(url, template),
       'url.scheme': 'encrypted' in socket ? 'https' : 'http',
       'client.address': socket.remoteAddress,
       'user_agent.original': headers['user-agent'],
@@ -70,7 +70,7 @@ export class HttpSpans {
       'http.request.method': KNOWN_METHODS.has(method) ? method : '_OTHER',
       'server.address': endpoint.transport === 'unix' ? endpoint.path : endpoint.host,
       'server.port': endpoint.transport === 'unix' ? undefined : endpoint.port,
-      'url.full': `${secure ? 'https' : 'http'}://${authority}${withoutQuery(target)}`,
+      'url.full': `${secure ? 'https' : 'http'}://${authority}${shownPath(target, template)}`,
       'url.template': template,
       'http.request.resend_count': resendCount || undefined,
     };
@@ -105,6 +105,11 @@ export class HttpSpans {
 function spanName(method: string, template: string | undefined): string {
   const name = KNOWN_METHODS.has(method) ? method : 'HTTP';
   return template === undefined ? name : `${name} ${template}`;
+}
+
+/** A key in a store is its users' own text, and may be a secret. A route with `{key}` shows only its template. */
+function shownPath(target: string, template: string | undefined): string {
+  return template?.includes('{key}') ? template : withoutQuery(target);
 }
 
 function withoutQuery(target: string): string {

@@ -85,32 +85,48 @@ export class GrpcRelay {
         const cause = 'too many connections are open (--max-connections); the call was not sent';
         throw new GrpcError(Status.RESOURCE_EXHAUSTED, cause);
       }
-      if (route.handle) void this.#handle(caller, call, route.handle, span);
+      if (route.handle) void this.#handle(caller, call, route, route.handle, span);
       else this.#forward(caller, call, route, span);
     } catch (error) {
       answer(caller, this.#errorReply(error, span), span);
     }
   }
 
-  #forward(caller: ServerHttp2Stream, { method, metadata }: GrpcCall, route: GrpcRoute, server: RpcServerSpan): void {
+  /** `read` is the whole request, if it has been taken from the caller already. */
+  #forward(
+    caller: ServerHttp2Stream,
+    { method, metadata }: GrpcCall,
+    route: GrpcRoute,
+    server: RpcServerSpan,
+    read?: Buffer,
+  ): void {
     const { link, spans, upstream } = this.#options;
     const client = spans.client(method, route.known, upstream.endpoint, server.context);
-    forward(caller, metadata, link.open(client.inject(metadata), caller.endAfterHeaders), route, (code) => {
+    const outgoing = link.open(client.inject(metadata), caller.endAfterHeaders);
+    forward(caller, metadata, outgoing, route, (code) => {
       client.end(code);
       server.end(code);
     });
+    if (read) outgoing.stream.end(read);
   }
 
   async #handle(
     caller: ServerHttp2Stream,
     call: GrpcCall,
+    route: GrpcRoute,
     handle: NonNullable<GrpcRoute['handle']>,
     span: RpcServerSpan,
   ): Promise<void> {
     // A write outlives a caller that hangs up, and a shutdown waits for it all the same.
     this.#inFlight.begin();
-    const handled = takeOver(this.#options, caller, call, span.context, handle);
-    answer(caller, await handled.catch((error: unknown) => this.#errorReply(error, span)), span);
+    try {
+      const handled = await takeOver(this.#options, caller, call, span.context, handle);
+      if (!Buffer.isBuffer(handled)) answer(caller, handled, span);
+      else if (isOpen(caller)) this.#forward(caller, call, route, span, handled);
+      else span.end(undefined);
+    } catch (error) {
+      answer(caller, this.#errorReply(error, span), span);
+    }
     this.#inFlight.end();
   }
 

@@ -14,8 +14,11 @@ export interface GrpcRoute {
   readonly endless?: boolean;
   /** Sees each reply message before the caller has it, beside the call's last request. A throw is ignored. */
   readonly watch?: (message: Buffer, request: Buffer | undefined) => void;
-  /** Takes a unary call over once its request has been read. It may throw a GrpcError. */
-  readonly handle?: (exchange: GrpcExchange) => Promise<GrpcReply>;
+  /**
+   * Takes a unary call over once its request has been read. It may throw a GrpcError. If it sends nothing and resolves
+   * to undefined, the call passes through after all.
+   */
+  readonly handle?: (exchange: GrpcExchange) => Promise<GrpcReply | undefined>;
 }
 
 export interface GrpcExchange extends GrpcCall {

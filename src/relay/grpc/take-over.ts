@@ -28,13 +28,14 @@ export interface TakeOverOptions {
   readonly budget: Budget;
 }
 
+/** Resolves to the front's reply, or to the caller's own frame if the front declines. */
 export async function takeOver(
   { upstream, link, spans, limits, budget }: TakeOverOptions,
   caller: ServerHttp2Stream,
   call: GrpcCall,
   context: Context,
-  handle: (exchange: GrpcExchange) => Promise<GrpcReply>,
-): Promise<GrpcReply> {
+  handle: (exchange: GrpcExchange) => Promise<GrpcReply | undefined>,
+): Promise<GrpcReply | Buffer> {
   const hangUp = new AbortController();
   const timeout = timeoutMs(call.metadata);
   const deadlineAt = timeout === undefined ? undefined : performance.now() + timeout;
@@ -67,7 +68,7 @@ export async function takeOver(
     const framed = await readFrame(caller, limits, account);
     const message = readMessage(framed, firstValue(call.metadata, 'grpc-encoding'), limits, account);
     const exchange = { ...call, message, context, hangUp: hangUp.signal, account };
-    return await handle({ ...exchange, send: (options) => send(framed, options) });
+    return (await handle({ ...exchange, send: (options) => send(framed, options) })) ?? framed;
   } finally {
     clearTimeout(timer);
     caller.off('close', onClose);
