@@ -21,6 +21,7 @@ export function etcdctl(url: string, flags: string[] = []) {
   return {
     url,
     ok,
+    with: (...more: string[]) => etcdctl(url, [...flags, ...more]),
     run: (args: string[], options?: Options) => run(program('etcdctl'), all(args), options),
     start: (args: string[], options?: Options) => start(program('etcdctl'), all(args), options),
     value: (key: string) => ok('get', key, '--print-value-only'),

@@ -1,5 +1,6 @@
 // Every front. A new API is a folder under src/fronts and one entry here.
 import { docker } from './docker.ts';
 import type { FrontEntry } from './entry.ts';
+import { etcd } from './etcd.ts';
 
-export const FRONTS: readonly FrontEntry[] = [docker];
+export const FRONTS: readonly FrontEntry[] = [docker, etcd];
