@@ -1,9 +1,12 @@
 // What the two Swarm fronts have in common: the names of objects, and the meaning of an image and of a variable.
-import type { Json } from '../guard/json.ts';
+import { field, type Json } from '../guard/json.ts';
 import { list, oneValue, type Shape } from '../guard/shape.ts';
 import type { ObjectRef } from '../guard/write.ts';
 
 export type SwarmKind = 'service' | 'node' | 'cluster' | 'secret' | 'config' | 'volume' | 'resource';
+
+/** A stack's services fit in this. What follows in a longer list is taken for polling. */
+export const READ_BYTES_PER_REPLY = 256 * 1024;
 
 export function swarmObject(kind: SwarmKind, id: string): ObjectRef {
   return { cluster: 'swarm', kind, id };
@@ -18,6 +21,13 @@ export const IMAGE: Shape = oneValue({
 export const ENV: Shape = list(variableName, {
   label: (entry) => (typeof entry === 'string' && entry.includes('=') ? variableName(entry) : undefined),
 });
+
+export function keyedBy(...path: string[]): (element: Json) => string | undefined {
+  return (element) => {
+    const key = field(element, ...path);
+    return typeof key === 'string' ? key : undefined;
+  };
+}
 
 function variableName(entry: Json): string | undefined {
   return typeof entry === 'string' ? entry.split('=', 1)[0] : undefined;

@@ -2,5 +2,6 @@
 import { docker } from './docker.ts';
 import type { FrontEntry } from './entry.ts';
 import { etcd } from './etcd.ts';
+import { swarmkit } from './swarmkit.ts';
 
-export const FRONTS: readonly FrontEntry[] = [docker, etcd];
+export const FRONTS: readonly FrontEntry[] = [docker, swarmkit, etcd];

@@ -6,14 +6,13 @@ import { field, parseUnambiguous } from '../../guard/json.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import { JsonScanner } from '../../relay/json-scanner.ts';
 import type { Logger } from '../../telemetry/log.ts';
+import { keepFollowing } from '../following.ts';
 import { KINDS, type Kind } from './kinds.ts';
 import type { Memory } from './memory.ts';
 import { PLAIN } from './views.ts';
 
 const FOLLOWED: readonly Kind[] = [KINDS.service, KINDS.node];
 const EVENTS = `/events?filters=${encodeURIComponent(JSON.stringify({ type: FOLLOWED.map(({ name }) => name) }))}`;
-/** The pause before another try doubles from the first to the second. */
-const [MIN_RETRY_MS, MAX_RETRY_MS] = [250, 15_000];
 const INFO = { method: 'GET', target: '/info', headers: [] };
 /** The pause between rounds of reads, which caps what an object that changes all the time can cost. */
 const ROUND_MS = 20;
@@ -33,19 +32,11 @@ export class Follower {
     this.#log = log;
   }
 
-  /** Runs until `stop`. A daemon that is down, or is not a manager, is nothing to report: it tries again. */
-  async run(stop: AbortSignal): Promise<void> {
-    for (let retryMs = MIN_RETRY_MS; !stop.aborted; retryMs = Math.min(2 * retryMs, MAX_RETRY_MS)) {
-      const startedAt = performance.now();
-      await this.#follow(stop).catch((error: Error) =>
-        this.#log.debug({ front: 'docker', cause: error.message }, 'not following'),
-      );
-      if (performance.now() - startedAt > MAX_RETRY_MS) retryMs = MIN_RETRY_MS;
-      await sleep(retryMs, undefined, { ref: false });
-    }
+  run(stop: AbortSignal): Promise<void> {
+    return keepFollowing('docker', this.#log, stop, (onSeeded) => this.#follow(stop, onSeeded));
   }
 
-  async #follow(stop: AbortSignal): Promise<void> {
+  async #follow(stop: AbortSignal, onSeeded: () => void): Promise<void> {
     // A daemon logs an error for each Swarm call that it cannot serve. Where a gateway hides /info, they are tried anyway.
     const info = await this.#client.fetch(INFO, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
     if (field(parseUnambiguous(info.body), 'Swarm', 'ControlAvailable') === false) throw new Error('not a manager');
@@ -75,7 +66,7 @@ export class Follower {
         const round = [...pending];
         pending.clear();
         for (const [path, kind] of round) await this.#read(path, kind);
-        if (!seeded) this.#log.debug({ front: 'docker' }, 'following');
+        if (!seeded) onSeeded();
         await sleep(ROUND_MS);
         if (pending.size === 0 && !events.destroyed) await new Promise<void>((resolve) => (wake = resolve));
       }

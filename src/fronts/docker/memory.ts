@@ -3,14 +3,12 @@ import { LRUCache } from 'lru-cache';
 import { field, type JsonObject, parseJson } from '../../guard/json.ts';
 import type { Ledger, LedgerKey, Source } from '../../guard/ledger.ts';
 import { JsonScanner } from '../../relay/json-scanner.ts';
-import { swarmObject } from '../swarm.ts';
+import { READ_BYTES_PER_REPLY, swarmObject } from '../swarm.ts';
 import { type Entry, type Kind, versionedObjects } from './kinds.ts';
 import { VIEWS, type View } from './views.ts';
 
 /** Twice a service at Swarm's limit with its previous spec. */
 const MAX_OBJECT_BYTES = 8 * 1024 * 1024;
-/** A stack's services fit in this. What follows in a longer list is taken for polling. */
-const READ_BYTES_PER_REPLY = 256 * 1024;
 const MAX_NAME_BYTES = 2 * 1024 * 1024;
 /** How the daemon opens an object. One that is already in the ledger need not be decoded. */
 const OPENING = /^\{"ID":"(\w+)","Version":\{"Index":(\d+)\}/;

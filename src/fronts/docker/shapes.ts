@@ -1,17 +1,10 @@
 // The maps, list keys and single values in the Engine API's specs.
 import { field, isObject, type Json, stringifyJson } from '../../guard/json.ts';
 import { COUNTER, list, MAP, oneValue, SET, type Shape, struct } from '../../guard/shape.ts';
-import { ENV, IMAGE } from '../swarm.ts';
+import { ENV, IMAGE, keyedBy } from '../swarm.ts';
 
 const HOLLOW = { hollow: true };
 const DRIVER = struct({ Options: MAP });
-
-function keyedBy(...path: string[]): (element: Json) => string | undefined {
-  return (element) => {
-    const key = field(element, ...path);
-    return typeof key === 'string' ? key : undefined;
-  };
-}
 
 /** A port with the defaults that the daemon fills in. */
 function wholePort(port: Json): Json {

@@ -4,9 +4,16 @@
 /* eslint-disable */
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
 
-/** The small messages that SwarmKit's objects share. Only numbers and wire types have to match the upstream's. */
+/**
+ * The small messages that SwarmKit's objects share. Only numbers and wire types have to match the upstream's,
+ * so most enums are declared as the int32 that they are on the wire.
+ */
 
 /** These stand in for Google's well-known types, which generators turn into native values that lose detail. */
+export interface Empty {
+  _unknownFields?: { [key: number]: Uint8Array[] } | undefined;
+}
+
 export interface Duration {
   seconds?: bigint | undefined;
   nanos?: number | undefined;
@@ -69,6 +76,57 @@ export interface Driver_OptionsEntry {
   value: string;
   _unknownFields?: { [key: number]: Uint8Array[] } | undefined;
 }
+
+function createBaseEmpty(): Empty {
+  return { _unknownFields: {} };
+}
+
+export const Empty: MessageFns<Empty> = {
+  encode(message: Empty, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message._unknownFields !== undefined) {
+      for (const [key, values] of globalThis.Object.entries(message._unknownFields)) {
+        const tag = parseInt(key, 10);
+        for (const value of values) {
+          writer.uint32(tag).raw(value);
+        }
+      }
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Empty {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseEmpty();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        const buf = reader.skip(tag & 7);
+
+        const list = message._unknownFields![tag];
+
+        if (list === undefined) {
+          message._unknownFields![tag] = [buf];
+        } else {
+          list.push(buf);
+        }
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+};
 
 function createBaseDuration(): Duration {
   return { seconds: 0n, nanos: 0, _unknownFields: {} };

@@ -8,6 +8,8 @@ export const SESSION_OPTIONS = {
   maxSessionMemory: 4096,
   maxHeaderListPairs: 16_384,
   maxSendHeaderBlockLength: 2 * 1024 * 1024,
+  // Keeps a value that starts or ends with a space. Node 20 has no such option, and drops it.
+  strictFieldWhitespaceValidation: false,
   // The window is also the most that one stream with a slow reader makes us hold.
   settings: { enablePush: false, initialWindowSize: 256 * 1024, maxHeaderListSize: 1024 * 1024 },
 } as const;

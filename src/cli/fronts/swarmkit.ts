@@ -1,0 +1,20 @@
+// The SwarmKit front's settings.
+import { type FrontEntry, side } from './entry.ts';
+
+export const swarmkit: FrontEntry = {
+  name: 'swarmkit',
+  listen: side(
+    'swarmkit-listen',
+    ['unix', 'tcp'],
+    'unix:///run/specgate/control.sock',
+    'where SwarmKit clients connect',
+  ),
+  upstream: side(
+    'swarmkit-upstream',
+    ['unix', 'tcp'],
+    'unix:///var/run/docker/swarm/control.sock',
+    "a manager's gRPC API",
+  ),
+  settings: [],
+  configure: () => async (context) => (await import('../../fronts/swarmkit/front.ts')).createSwarmkitFront(context),
+};

@@ -1,0 +1,42 @@
+// Keeps the ledger up with the cluster's services and nodes, so that a version read elsewhere is usually known.
+import { WatchRequest } from '../../generated/swarmkit/watch.ts';
+import type { GrpcClient } from '../../relay/grpc/client.ts';
+import { NO_BYTES } from '../../relay/sockets.ts';
+import { CONTROL, KINDS, WATCH } from './kinds.ts';
+import { type Memory, PLAIN } from './memory.ts';
+
+const FOLLOWED = [KINDS.service, KINDS.node];
+const CREATE_OR_UPDATE = 3;
+// Never with resume_from: cancelling a resumed watch can leave a goroutine blocked in the daemon for good.
+const REQUEST = WatchRequest.encode({
+  entries: FOLLOWED.map(({ name }) => ({ kind: name, action: CREATE_OR_UPDATE })),
+}).finish();
+const LIST_TIMEOUT_MS = 60_000;
+
+/** One watch, from its start to its end. It always rejects, with the cause. */
+export async function follow(
+  client: GrpcClient,
+  memory: Memory,
+  stop: AbortSignal,
+  onSeeded: () => void,
+): Promise<void> {
+  const ended = new AbortController();
+  const end = (cause?: unknown): void => ended.abort(cause);
+  const seed = async (): Promise<void> => {
+    for (const kind of FOLLOWED) {
+      const signal = AbortSignal.timeout(LIST_TIMEOUT_MS);
+      memory.learn(kind, PLAIN, 'bulk', await client.read(`${CONTROL}/List${kind.title}s`, NO_BYTES, { signal }));
+    }
+    onSeeded();
+  };
+  let seeding: Promise<void> | undefined;
+  const onMessage = (message: Buffer): void => {
+    // The first message says that the watch is in place. A change between the lists and that would be missed.
+    seeding ??= seed().catch(end);
+    memory.learnEvents(message);
+  };
+  stop.addEventListener('abort', end);
+  const { details } = await client.stream(WATCH, REQUEST, onMessage, { signal: ended.signal });
+  stop.removeEventListener('abort', end);
+  throw ended.signal.reason instanceof Error ? ended.signal.reason : new Error(details);
+}

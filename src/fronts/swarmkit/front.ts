@@ -1,0 +1,86 @@
+// The SwarmKit front: guards versioned writes, learns from reads and watches, and lets all else through.
+import type { Socket } from 'node:net';
+import { checkServerIdentity } from 'node:tls';
+import { ListRequest } from '../../generated/swarmkit/control.ts';
+import { GrpcClient } from '../../relay/grpc/client.ts';
+import { STATUS_NAMES, Status } from '../../relay/grpc/message.ts';
+import { GrpcRelay } from '../../relay/grpc/relay.ts';
+import { HTTP2_PREFACE, opensWith } from '../../relay/sockets.ts';
+import { terminateTls } from '../../relay/tls.ts';
+import type { DialOptions, Upstream } from '../../relay/upstream.ts';
+import { RpcSpans } from '../../telemetry/rpc.ts';
+import { keepFollowing } from '../following.ts';
+import type { Front, FrontContext } from '../front.ts';
+import { selfSigned } from './certificate.ts';
+import { follow } from './follower.ts';
+import { CONTROL } from './kinds.ts';
+import { Memory } from './memory.ts';
+import { createRouter } from './routes.ts';
+
+const ALPN = ['h2'];
+/** A call that succeeds and finds nothing. The daemon logs an error for each one that fails. */
+const PROBE = ListRequest.encode({ filters: { id_prefixes: ['-'] } }).finish();
+
+export function createSwarmkitFront(front: FrontContext): Front {
+  const { upstream, telemetry, limits, budget } = front;
+  const { log } = telemetry;
+  const dial = dialOptions(upstream);
+  const spans = new RpcSpans(telemetry, 'swarmkit');
+  const client = new GrpcClient(upstream, spans, dial);
+  const memory = new Memory(front.ledger);
+  const route = createRouter({ front, client, memory });
+  const relay = new GrpcRelay({ route, upstream, dial, spans, log, limits, budget });
+  const stopping = new AbortController();
+  if (front.follow)
+    void keepFollowing('swarmkit', log, stopping.signal, (onSeeded) =>
+      follow(client, memory, stopping.signal, onSeeded),
+    );
+
+  const certificate = selfSigned();
+  const accept = (socket: Socket, admitted: boolean): void =>
+    opensWith(socket, HTTP2_PREFACE, limits.readTimeoutMs, (isHttp2) => {
+      if (isHttp2) relay.accept(socket, admitted);
+      else if ('encrypted' in socket) socket.destroy();
+      else (admitted ? secure : secureToRefuse)(socket);
+    });
+  // A listener that was given no certificate still offers TLS, since SwarmKit's clients will dial nothing else.
+  const offerTls = (admitted: boolean): ((socket: Socket) => void) =>
+    terminateTls(
+      () => certificate,
+      ALPN,
+      (socket) =>
+        accept(
+          socket.on('error', () => socket.destroy()),
+          admitted,
+        ),
+    );
+  const [secure, secureToRefuse] = [offerTls(true), offerTls(false)];
+
+  return {
+    alpn: ALPN,
+    accept,
+    async probe(signal) {
+      const { code, details } = await client.call(`${CONTROL}/ListNodes`, PROBE, { signal });
+      if (code === Status.OK) return;
+      const cause = signal.aborted ? 'no answer in time' : `${STATUS_NAMES[code]}: ${details}`;
+      throw new Error(`cannot use the upstream at ${upstream.endpoint.url} (${cause})`);
+    },
+    drain() {
+      stopping.abort();
+      return relay.drain();
+    },
+  };
+}
+
+/** SwarmKit always speaks TLS, and a manager's certificate names its role instead of its address. */
+function dialOptions({ endpoint, tls }: Upstream): DialOptions {
+  return {
+    forceTls: true,
+    tls: {
+      // On a socket, the file's permissions say who answers.
+      rejectUnauthorized: endpoint.transport !== 'unix' || tls?.().ca !== undefined,
+      checkServerIdentity: (host, peer) =>
+        checkServerIdentity('swarm-manager', peer) && checkServerIdentity(host, peer),
+    },
+  };
+}

@@ -1,0 +1,74 @@
+// The maps, list keys and single values in SwarmKit's specs. Names are those in proto/swarmkit.
+import { field, stringifyJson } from '../../guard/json.ts';
+import { COUNTER, list, MAP, oneValue, SET, type Shape, struct } from '../../guard/shape.ts';
+import { ENV, IMAGE, keyedBy } from '../swarm.ts';
+
+const HOLLOW = { hollow: true };
+/** One value that is compared exactly, since it may hold a map. */
+const WHOLE = oneValue({ inside: oneValue() });
+/** Seconds and nanoseconds only make sense together. */
+const DURATION = WHOLE;
+/** SwarmKit always sends this one, even when it is zero. */
+const DELAY = oneValue({ inside: struct({}, HOLLOW) });
+/** Options mean nothing under another driver. */
+const DRIVER = oneValue({ inside: struct({ options: MAP }) });
+const ONEOF = oneValue({ inside: struct({}) });
+const annotations = struct({ labels: MAP }, HOLLOW);
+
+const PORT_KEY = ['published_port', 'target_port', 'protocol', 'publish_mode'];
+const PORTS = list((port) => stringifyJson(PORT_KEY.map((name) => field(port, name) ?? 0)));
+const ROLLOUT = struct({ delay: DELAY, monitor: DURATION });
+
+// Hosts, DNS servers, commands, placement preferences and networks are ordered, so they are left as single values.
+const CONTAINER = struct({
+  image: IMAGE,
+  labels: MAP,
+  sysctls: MAP,
+  env: ENV,
+  mounts: list(keyedBy('target'), { element: WHOLE }),
+  secrets: list(keyedBy('target', 'file', 'name')),
+  configs: list(keyedBy('target', 'file', 'name')),
+  ulimits: list(keyedBy('name')),
+  groups: SET,
+  capability_add: SET,
+  capability_drop: SET,
+  stop_grace_period: DURATION,
+  pull_options: WHOLE,
+  dns_config: struct({}, HOLLOW),
+  healthcheck: struct({ interval: DURATION, timeout: DURATION, start_period: DURATION, start_interval: DURATION }),
+  privileges: struct({ credential_spec: WHOLE, seccomp: WHOLE }, HOLLOW),
+});
+
+export const SERVICE: Shape = struct({
+  annotations,
+  mode: ONEOF,
+  task: struct({
+    // This oneof holds nearly all of a spec, so it is opened. merging.ts refuses a change of the choice itself.
+    runtime: struct({ container: CONTAINER, attachment: WHOLE, generic: WHOLE }),
+    force_update: COUNTER,
+    resources: struct({ limits: struct({}, HOLLOW), reservations: struct({}, HOLLOW) }, HOLLOW),
+    restart: struct({ delay: DURATION, window: DURATION }),
+    placement: struct({ constraints: SET }, HOLLOW),
+    log_driver: DRIVER,
+  }),
+  update: ROLLOUT,
+  rollback: ROLLOUT,
+  endpoint: struct({ ports: PORTS }, HOLLOW),
+});
+
+export const LABELLED: Shape = struct({ annotations, driver: DRIVER, templating: DRIVER });
+
+export const CLUSTER: Shape = struct({
+  annotations,
+  orchestration: struct({}, HOLLOW),
+  raft: struct({}, HOLLOW),
+  dispatcher: struct({ heartbeat_period: DURATION }, HOLLOW),
+  // A signing certificate, its key and the rotation counter only make sense together.
+  ca_config: oneValue({ inside: struct({}) }),
+  task_defaults: struct({ log_driver: DRIVER }, HOLLOW),
+  encryption_config: struct({}, HOLLOW),
+});
+
+export const VOLUME: Shape = struct({ annotations, driver: DRIVER, access_mode: WHOLE });
+
+export const RESOURCE: Shape = struct({ annotations, payload: WHOLE });
