@@ -2,6 +2,7 @@
 import { docker } from './docker.ts';
 import type { FrontEntry } from './entry.ts';
 import { etcd } from './etcd.ts';
+import { nomad } from './nomad.ts';
 import { swarmkit } from './swarmkit.ts';
 
-export const FRONTS: readonly FrontEntry[] = [docker, swarmkit, etcd];
+export const FRONTS: readonly FrontEntry[] = [docker, swarmkit, nomad, etcd];

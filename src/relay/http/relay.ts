@@ -88,7 +88,7 @@ export class HttpRelay {
       response.shouldKeepAlive = false;
       fail(refusal);
     } else if (route.handle) {
-      this.#handle(incoming, response, route.handle, span).catch(fail);
+      this.#handle(incoming, response, route.handle, span, route.endless).catch(fail);
     } else {
       const client = route.client ?? this.#options.client;
       const headers = withoutHeaders(request.headers, HOP_BY_HOP);
@@ -104,6 +104,7 @@ export class HttpRelay {
     response: ServerResponse,
     handle: (exchange: Exchange) => Promise<HttpReply>,
     { context }: ServerSpan,
+    endless = false,
   ): Promise<void> {
     const { socket } = incoming;
     const hangUp = new AbortController();
@@ -113,7 +114,7 @@ export class HttpRelay {
     socket.once(event, onHangUp).once('error', onHangUp);
     const account = this.#options.budget.open();
     // A write outlives a caller that hangs up, and a shutdown waits for it all the same.
-    this.#inFlight.begin();
+    if (!endless) this.#inFlight.begin();
     try {
       const body = await readBody(incoming, response, this.#options.limits, account);
       respond(
@@ -122,7 +123,7 @@ export class HttpRelay {
         await handle({ request: { ...describe(incoming), body }, context, hangUp: hangUp.signal, account }),
       );
     } finally {
-      this.#inFlight.end();
+      if (!endless) this.#inFlight.end();
       account.close();
       socket.off(event, onHangUp).off('error', onHangUp);
     }

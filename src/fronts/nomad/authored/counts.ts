@@ -1,0 +1,59 @@
+// Keeps the live count of each autoscaled group, which a job file would otherwise set back.
+import { field, type JsonObject } from '../../../guard/json.ts';
+import { shortlist } from '../../../guard/paths.ts';
+import type { Account } from '../../../relay/budget.ts';
+import { submittedJob, withJob } from '../body.ts';
+import { countPath, type Job, named } from '../job.ts';
+import { withCount } from '../merge/stored.ts';
+import type { Reader } from '../reader.ts';
+import { mapField, withFields } from '../tree.ts';
+import { isAutoscaled } from './history.ts';
+
+export interface Kept {
+  readonly body: Buffer;
+  /** The paths of the counts. */
+  readonly groups: string[];
+  readonly warning: string;
+}
+
+/** Undefined if the body goes as it is: there is nothing to keep, or it or the live job cannot be read. */
+export async function keepCounts(
+  body: Buffer,
+  reader: Reader,
+  account: Account,
+  signal: AbortSignal,
+): Promise<Kept | undefined> {
+  const job = account.take(body.length) ? submittedJob(body) : undefined;
+  if (!job || ![...named(job, 'TaskGroups').values()].some(isAutoscaled)) return undefined;
+  const live = await reader
+    .current(signal)
+    .then(({ spec }) => named(spec, 'TaskGroups'))
+    .catch(() => undefined);
+  const paths: string[] = [];
+  const kept = mapField(job, 'TaskGroups', (sent) => {
+    const name = field(sent, 'Name');
+    const running = live?.get(name);
+    if (typeof name !== 'string' || !isAutoscaled(sent) || !isAutoscaled(running)) return sent;
+    const group = withCount(sent);
+    const [asked, min, max] = [field(group, 'Count'), field(group, 'Scaling', 'Min'), field(group, 'Scaling', 'Max')];
+    // Nomad is the one to refuse a count outside its own policy.
+    if (typeof asked !== 'number' || typeof min !== 'number' || typeof max !== 'number') return sent;
+    const Count = Math.min(Math.max(Number(running.Count), min), max);
+    if (Count === asked || asked < min || asked > max) return sent;
+    paths.push(countPath(name));
+    return withFields(group, { Count });
+  });
+  if (paths.length === 0) return undefined;
+  const groups = shortlist(paths);
+  const warning = `specgate: kept the live value of ${groups.join(', ')}, within the scaling policy's min and max`;
+  return { body: withJob(body, kept), groups, warning };
+}
+
+/** An older spec with the counts that autoscaled groups have now, so that they show as no change. */
+export function withCountsOf(live: Job, spec: JsonObject): JsonObject {
+  const groups = named(live.spec, 'TaskGroups');
+  return mapField(spec, 'TaskGroups', (group) => {
+    const running = groups.get(group.Name);
+    return isAutoscaled(group) && isAutoscaled(running) ? { ...group, Count: running.Count } : group;
+  });
+}

@@ -1,0 +1,45 @@
+// Tells a person's versions of a job from the cluster's: rollbacks, and new counts under a scaling policy.
+import { equal, field, type JsonObject } from '../../../guard/json.ts';
+import type { Job } from '../job.ts';
+import { mapField, withFields } from '../tree.ts';
+
+/** A policy is enabled unless it says otherwise. */
+export function isAutoscaled(group: JsonObject | undefined): group is JsonObject {
+  return Boolean(field(group, 'Scaling')) && field(group, 'Scaling', 'Enabled') !== false;
+}
+
+export function authoredSpec({ spec }: Job): JsonObject {
+  return mapField(spec, 'TaskGroups', (group) => (isAutoscaled(group) ? withFields(group, { Count: null }) : group));
+}
+
+/** The newest version up to `from` that is more than the cluster's doing, or undefined if history ends before it. */
+export function lastAuthored(from: Job, history: readonly Job[]): Job | undefined {
+  for (let job = from; ; ) {
+    if (job.version === 0) return job;
+    const before = history.find(({ version }) => version === job.version - 1);
+    if (!before) return undefined;
+    if (!isRollback(job, before, history) && !equal(authoredSpec(job), authoredSpec(before))) return job;
+    job = before;
+  }
+}
+
+/** Whether all who were shown this version's index saw its spec, and not that of a rollback which followed it. */
+export function standsAlone(base: Job, history: readonly Job[]): boolean {
+  for (let job = base; ; ) {
+    const after = history.find(({ version }) => version === job.version + 1);
+    if (!after) return false;
+    if (!equal(authoredSpec(after), authoredSpec(job))) return !isRollback(after, job, history);
+    job = after;
+  }
+}
+
+/**
+ * A rollback keeps the SubmitTime of the version that it restores, where a person's revert gets a new one. Once that
+ * version is gone, a leader with a slow clock could give the same sign, so it takes more.
+ */
+function isRollback(job: Job, before: Job, history: readonly Job[]): boolean {
+  if (job.submitTime >= before.submitTime) return false;
+  const older = history.filter(({ version }) => version < before.version);
+  if (older.some(({ submitTime }) => submitTime === job.submitTime)) return true;
+  return !before.stable && older.every(({ submitTime }) => submitTime > job.submitTime);
+}

@@ -1,0 +1,32 @@
+// The job inside a register or plan request, for the few cases in which the sidecar changes it.
+import { field, type Json, type JsonObject, parseUnambiguous, stringifyJson } from '../../guard/json.ts';
+import { members, struct } from '../../guard/shape.ts';
+import type { Rewrite } from '../../guard/write.ts';
+import { named } from './job.ts';
+import { digits, pick, replace, slices } from './slices.ts';
+
+const STRUCT = struct({});
+
+/** Undefined if Nomad might read it otherwise than we do. */
+export function submittedJob(body: Buffer): JsonObject | undefined {
+  const [only, another] = slices(body, ['job']);
+  if (!only || another) return undefined;
+  // Nomad ignores it, and it would put the parser on its slow path.
+  const { submittime } = pick(only.bytes, 'submittime');
+  const job = parseUnambiguous(replace(only.bytes, [submittime, digits(submittime) && 'null']));
+  const groups = [...named(job, 'TaskGroups').values()];
+  const blocks = groups.flatMap((group) => [group, field(group, 'Scaling'), ...named(group, 'Tasks').values()]);
+  return [job, ...blocks].every((block) => members(block, STRUCT)) ? job : undefined;
+}
+
+export function withJob(body: Buffer, job: Json): Buffer {
+  return replace(body, [pick(body, 'job').job, stringifyJson(job)]);
+}
+
+/** A scale has no Job, and so only gets the index. */
+export function rewritten(body: Buffer, { version, spec }: Rewrite): Buffer {
+  const { jobmodifyindex, job, submission } = pick(body, 'jobmodifyindex', 'job', 'submission');
+  if (spec === undefined) return replace(body, [jobmodifyindex, version]);
+  // The source file lacks the rival's change. If it were stored, the next edit in the web UI would undo that change.
+  return replace(body, [jobmodifyindex, version], [job, job && stringifyJson(spec)], [submission, 'null']);
+}

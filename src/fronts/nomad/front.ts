@@ -1,0 +1,69 @@
+// The Nomad front: gives each job write its turn, learns from reads, and lets all else through.
+import { type HttpRequest, header } from '../../relay/http/message.ts';
+import { HttpRelay } from '../../relay/http/relay.ts';
+import type { Route } from '../../relay/http/route.ts';
+import { HttpSpans } from '../../telemetry/http.ts';
+import type { Front, FrontContext } from '../front.ts';
+import { jobInPath } from './address.ts';
+import { Authorship } from './authored/authorship.ts';
+import { planJob, showJob } from './authored/reads.ts';
+import { Memory } from './memory.ts';
+import type { Nomad, NomadOptions } from './nomad.ts';
+import { createPools } from './pools.ts';
+import { Regions } from './regions.ts';
+import { errorReply } from './replies.ts';
+import { recognise } from './routes.ts';
+import { Locks } from './shared/locks.ts';
+import { Notes } from './shared/notes.ts';
+import { Variables } from './shared/variables.ts';
+import { writeJob } from './write.ts';
+
+export function createNomadFront(front: FrontContext, options: NomadOptions): Front {
+  const { upstream, telemetry, limits, budget } = front;
+  const spans = new HttpSpans(telemetry, 'nomad');
+  const pools = createPools(upstream, spans, options.maxConnections);
+  const variables = new Variables(pools.writes, options.token);
+  const shared = options.shared
+    ? { locks: new Locks(variables, limits.writeTimeoutMs), notes: new Notes(variables, telemetry.log) }
+    : undefined;
+  const nomad: Nomad = {
+    front,
+    pools,
+    shared,
+    memory: new Memory(front.ledger, limits.maxDepth),
+    regions: new Regions(limits.writeTimeoutMs),
+    authorship: options.index === 'authored' ? new Authorship(shared?.notes) : undefined,
+  };
+  const api = { route: (request: HttpRequest) => route(nomad, request), error: errorReply };
+  const relay = new HttpRelay({ api, client: pools.ordinary, spans, log: telemetry.log, limits, budget });
+
+  return {
+    alpn: ['http/1.1'],
+    accept: (socket, admitted) => relay.accept(socket, admitted),
+    async probe(signal) {
+      const { status } = await pools.writes.fetch(
+        { method: 'GET', target: '/v1/status/leader', headers: [] },
+        { signal },
+      );
+      // A gateway that wants credentials is still an answer.
+      if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
+    },
+    drain: () => relay.drain(),
+  };
+}
+
+function route(nomad: Nomad, request: HttpRequest): Route {
+  const call = recognise(request);
+  const { role, template, endless } = call;
+  const { authorship, pools } = nomad;
+  const passed: Route = { template, endless, client: endless ? pools.endless : pools.ordinary };
+  if (role === 'plain' || role === 'stream') return passed;
+  if (role === 'plan') {
+    return authorship ? { template, handle: (exchange) => planJob(nomad, authorship, call, exchange) } : passed;
+  }
+  if (role !== 'read') return { template, handle: (exchange) => writeJob(nomad, call, exchange) };
+  // From Nomad 2.0 a read may come as a websocket.
+  if (/websocket/i.test(header(request.headers, 'upgrade') ?? '')) return passed;
+  if (authorship) return { ...passed, handle: (exchange) => showJob(nomad, authorship, call, exchange) };
+  return { ...passed, watch: (reply) => nomad.memory.learner(jobInPath(call), reply) };
+}

@@ -1,0 +1,66 @@
+// One stored version of a job, and its spec: the job less what the server owns.
+import { field, isObject, type Json, type JsonObject, parseJson } from '../../guard/json.ts';
+import { childPath } from '../../guard/paths.ts';
+import { MAP } from '../../guard/shape.ts';
+import { nestingDepth } from '../../relay/json-scanner.ts';
+import { digits, pick, replace, text } from './slices.ts';
+import { mapField, without } from './tree.ts';
+
+const SERVER_OWNED = new Set(
+  `Status StatusDescription Stable Version CreateIndex ModifyIndex JobModifyIndex SubmitTime NomadTokenID VersionTag
+   ParentID Dispatched DispatchIdempotencyToken Payload`.split(/\s+/),
+);
+const SERVER_OWNED_IN_POLICY = new Set(['ID', 'Namespace', 'Target', 'CreateIndex', 'ModifyIndex']);
+
+export interface Job {
+  readonly id: string;
+  /** JobModifyIndex. */
+  readonly index: string;
+  /** Tells a job from an earlier one of the same name that was purged. */
+  readonly createIndex: string;
+  readonly version: number;
+  readonly submitTime: bigint;
+  readonly stable: boolean;
+  readonly json: Buffer;
+  /** Parsed on first use. Throws if the job is nested too deeply. */
+  readonly spec: JsonObject;
+}
+
+/** Undefined if it is not a job, which is what Nomad answers for one whose id ends as another route does. */
+export function readJob(json: Buffer, maxDepth: number): Job | undefined {
+  const found = pick(json, 'id', 'jobmodifyindex', 'createindex', 'version', 'submittime', 'stable');
+  const [index, createIndex, version] = [found.jobmodifyindex, found.createindex, found.version].map(digits);
+  if (index === undefined || createIndex === undefined || version === undefined) return undefined;
+  let spec: JsonObject | undefined;
+  return {
+    id: text(found.id),
+    index,
+    createIndex,
+    version: Number(version),
+    submitTime: BigInt(digits(found.submittime) ?? 0),
+    stable: found.stable?.bytes.toString() === 'true',
+    json,
+    get spec() {
+      if (!spec && nestingDepth(json) > maxDepth) throw new Error('the stored job is nested too deeply');
+      // SubmitTime is as a rule the only long integer, and a text without one parses several times as fast.
+      return (spec ??= specOf(parseJson(replace(json, [found.submittime, 'null']).toString())));
+    },
+  };
+}
+
+export function specOf(job: Json): JsonObject {
+  const policy = (value: JsonObject): JsonObject => without(value, SERVER_OWNED_IN_POLICY);
+  return mapField(without(isObject(job) ? job : {}, SERVER_OWNED), 'TaskGroups', (group) =>
+    mapField(mapField(group, 'Scaling', policy), 'Tasks', (task) => mapField(task, 'ScalingPolicies', policy)),
+  );
+}
+
+/** The task groups of a job, or the tasks of a group, by name. */
+export function named(parent: Json | undefined, list: 'TaskGroups' | 'Tasks'): Map<Json | undefined, JsonObject> {
+  const members = field(parent, list);
+  return new Map((Array.isArray(members) ? members : []).filter(isObject).map((each) => [field(each, 'Name'), each]));
+}
+
+export function countPath(group: string): string {
+  return `${childPath('TaskGroups', MAP, { name: group, value: null })}.Count`;
+}

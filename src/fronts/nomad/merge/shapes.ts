@@ -1,0 +1,57 @@
+// The maps, list keys and single values in a job.
+import { field, type Json } from '../../../guard/json.ts';
+import { list, MAP, oneValue, type Shape, struct } from '../../../guard/shape.ts';
+
+/** The first of these fields that holds a name. */
+function keyedBy(...names: string[]): (element: Json) => string | undefined {
+  return (element) =>
+    names.map((name) => field(element, name)).find((key): key is string => typeof key === 'string' && key !== '');
+}
+
+const byName = keyedBy('Name');
+/** The fields inside only make sense together. */
+const WHOLE = oneValue({ inside: struct({}) });
+
+// Two changes to the rule on one attribute must collide, so the attribute alone is the key.
+const PLACEMENT = {
+  Meta: MAP,
+  Constraints: list(keyedBy('LTarget', 'Operand')),
+  Affinities: list(keyedBy('LTarget')),
+  Spreads: list(keyedBy('Attribute')),
+};
+const SERVICES = list(byName, {
+  element: oneValue({ inside: struct({ Meta: MAP, CanaryMeta: MAP, TaggedAddresses: MAP }) }),
+});
+
+const TASK = struct({
+  ...PLACEMENT,
+  Config: MAP,
+  Env: MAP,
+  Services: SERVICES,
+  Templates: list(keyedBy('DestPath')),
+  Artifacts: list(keyedBy('RelativeDest')),
+  VolumeMounts: list(keyedBy('Destination')),
+  Identities: list(byName),
+  Actions: list(byName),
+  Secrets: list(byName),
+  Lifecycle: WHOLE,
+  Schedule: WHOLE,
+  CSIPluginConfig: WHOLE,
+});
+
+// Networks is left as one value, and so is Datacenters: two removals could leave it empty, which means everywhere.
+const GROUP = struct({
+  ...PLACEMENT,
+  Tasks: list(byName, { label: byName, element: TASK }),
+  Services: SERVICES,
+  Volumes: MAP,
+  Scaling: struct({ Policy: oneValue({ inside: MAP }) }),
+});
+
+export const JOB: Shape = struct({
+  ...PLACEMENT,
+  TaskGroups: list(byName, { label: byName, element: GROUP }),
+  Periodic: WHOLE,
+  ParameterizedJob: WHOLE,
+  Multiregion: WHOLE,
+});

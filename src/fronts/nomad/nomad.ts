@@ -1,0 +1,28 @@
+// What the parts of the Nomad front share.
+import type { FrontContext } from '../front.ts';
+import type { Authorship } from './authored/authorship.ts';
+import type { Memory } from './memory.ts';
+import type { Pools } from './pools.ts';
+import type { Regions } from './regions.ts';
+import type { Locks } from './shared/locks.ts';
+import type { Notes } from './shared/notes.ts';
+
+export interface NomadOptions {
+  readonly index: 'live' | 'authored';
+  readonly shared: boolean;
+  /** The sidecar's own token, for its variables alone. */
+  readonly token?: () => string;
+  /** How many connections Nomad allows one address, if the operator said. */
+  readonly maxConnections?: number;
+}
+
+export interface Nomad {
+  readonly front: FrontContext;
+  readonly pools: Pools;
+  readonly memory: Memory;
+  readonly regions: Regions;
+  /** Present with `--nomad-index authored`. */
+  readonly authorship?: Authorship;
+  /** Present with `--nomad-shared`. */
+  readonly shared?: { readonly locks: Locks; readonly notes: Notes };
+}

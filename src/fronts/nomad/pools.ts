@@ -1,0 +1,42 @@
+// All callers reach Nomad from one address, which it allows 100 connections. Three pools keep one kind of request
+// from taking another's share.
+import { isIPv4 } from 'node:net';
+import { HttpClient, type PoolOptions } from '../../relay/http/client.ts';
+import type { Upstream } from '../../relay/upstream.ts';
+import type { HttpSpans } from '../../telemetry/http.ts';
+
+/** Nomad's default for `limits.http_max_conns_per_client`. */
+const NOMAD_LIMIT = 100;
+/** The tenth that is left is for websockets, which leave their pool. */
+const SHARES = { writes: 0.16, ordinary: 0.24, endless: 0.5 };
+const LOOPBACK_SOURCES = 250;
+
+export interface Pools {
+  /** Job writes, their side reads and their locks. */
+  readonly writes: HttpClient;
+  readonly ordinary: HttpClient;
+  /** Blocking queries and streams. */
+  readonly endless: HttpClient;
+}
+
+export function createPools(upstream: Upstream, spans: HttpSpans, limit: number | undefined): Pools {
+  const { endpoint } = upstream;
+  const pool = (options: PoolOptions): HttpClient => new HttpClient(upstream, spans, options);
+  const share = (part: number): PoolOptions =>
+    limit === undefined && endpoint.transport === 'unix'
+      ? {}
+      : { maxConnections: Math.max(1, Math.floor(part * (limit ?? NOMAD_LIMIT))) };
+  // On Linux every 127.x.y.z is this machine, so beside its agent the sidecar need not make long requests queue.
+  const isBeside =
+    process.platform === 'linux' &&
+    endpoint.transport === 'tcp' &&
+    isIPv4(endpoint.host) &&
+    endpoint.host.startsWith('127.');
+  let dialled = 0;
+  const spread = { dialOptions: () => ({ localAddress: `127.0.46.${1 + (dialled++ % LOOPBACK_SOURCES)}` }) };
+  return {
+    writes: pool(share(SHARES.writes)),
+    ordinary: pool(share(SHARES.ordinary)),
+    endless: pool(limit === undefined && isBeside ? spread : share(SHARES.endless)),
+  };
+}

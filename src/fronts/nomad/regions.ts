@@ -1,0 +1,44 @@
+// Tells the agent's own region from others, so that a job has one turn whether or not a request names its region.
+import { LRUCache } from 'lru-cache';
+import type { ObjectRef } from '../../guard/write.ts';
+import type { JobRef } from './address.ts';
+import type { Reader } from './reader.ts';
+
+const MAX_REGIONS = 256;
+
+export class Regions {
+  readonly #isOwn = new LRUCache<string, boolean>({ max: MAX_REGIONS });
+  readonly #timeoutMs: number;
+
+  constructor(timeoutMs: number) {
+    this.#timeoutMs = timeoutMs;
+  }
+
+  async object(reader: Reader, kind = 'job'): Promise<ObjectRef> {
+    const { region } = reader.job;
+    const isOwn = region === '' || (this.#isOwn.get(region) ?? (await this.#ask(reader)));
+    return { cluster: isOwn ? 'nomad' : `nomad@${region}`, kind, id: jobName(reader.job) };
+  }
+
+  /** The agent shows its region's name only to some tokens, but the servers of any region to all. */
+  async #ask(reader: Reader): Promise<boolean> {
+    const deadline = AbortSignal.timeout(this.#timeoutMs);
+    try {
+      const [own, named] = await Promise.all([
+        reader.servers('', deadline),
+        reader.servers(reader.job.region, deadline),
+      ]);
+      const isOwn = own.some((server) => named.includes(server));
+      this.#isOwn.set(reader.job.region, isOwn);
+      return isOwn;
+    } catch {
+      // Sharing a turn with a namesake is harmless.
+      return true;
+    }
+  }
+}
+
+/** Go and Node put different numbers of replacement characters for bytes that are not UTF-8. */
+export function jobName({ namespace, id }: JobRef): string {
+  return `${namespace}/${id.replace(/\ufffd+/g, '\ufffd')}`;
+}

@@ -1,0 +1,62 @@
+// Reads Nomad's answers, and words everything that the sidecar adds to them.
+import { promisify } from 'node:util';
+import { gzip } from 'node:zlib';
+import { conflictNote, mergeNote } from '../../guard/paths.ts';
+import type { Result, Sent } from '../../guard/write.ts';
+import { type HttpError, type HttpReply, type HttpRequest, header, withoutHeaders } from '../../relay/http/message.ts';
+import { writeHeaders } from '../http-write.ts';
+import { digits, pick, replace, text } from './slices.ts';
+
+// Anchored at both ends: other errors can quote text that a user chose. Each hop between agents adds a prefix.
+const STALE =
+  /^(rpc error: )*(Enforcing job modify index \d+: job (exists with conflicting job modify index: \d+|already exists|does not exist)|Current job has version \d+; enforcing version \d+)$/;
+const ACCEPT_ENCODING: ReadonlySet<string> = new Set(['accept-encoding']);
+const compress = promisify(gzip);
+
+/** Only a failed index check proves that nothing was applied. */
+export function classify(reply: HttpReply): Sent<HttpReply> {
+  if (reply.status === 200) return { status: 'applied', reply, version: indexIn(reply) };
+  if (reply.status === 500 && STALE.test(reply.body.toString())) return { status: 'stale', reply };
+  return { status: reply.status === 400 ? 'invalid' : 'failed', reply };
+}
+
+export function explain({ outcome, status, paths, reply }: Result<HttpReply>): HttpReply {
+  if (outcome === 'conflict' && paths.length > 0) {
+    return { ...reply, body: Buffer.from(`${reply.body.toString()} ${conflictNote(paths)}`) };
+  }
+  return outcome === 'merged' && status === 'applied' ? withWarning(reply, mergeNote(paths)) : reply;
+}
+
+export function indexIn({ body }: HttpReply): string | undefined {
+  return digits(pick(body, 'jobmodifyindex').jobmodifyindex);
+}
+
+export function withIndex(reply: HttpReply, index: string | undefined): HttpReply {
+  return { ...reply, body: replace(reply.body, [pick(reply.body, 'jobmodifyindex').jobmodifyindex, index]) };
+}
+
+export function withWarning(reply: HttpReply, warning: string | undefined): HttpReply {
+  if (warning === undefined) return reply;
+  const { warnings } = pick(reply.body, 'warnings');
+  const lines = [text(warnings), warning].filter(Boolean).join('\n');
+  return { ...reply, body: replace(reply.body, [warnings, JSON.stringify(lines)]) };
+}
+
+/** The caller's request with another body. It asks for a plain reply, which the sidecar has to read. */
+export function forUpstream({ method, target, headers }: HttpRequest, body: Buffer): HttpRequest {
+  const sent = withoutHeaders(writeHeaders(headers), ACCEPT_ENCODING);
+  return { method, target, headers: sent, body: body.length > 0 ? body : undefined };
+}
+
+/** Compresses a reply where Nomad would have. */
+export async function forCaller(reply: HttpReply, { headers }: HttpRequest): Promise<HttpReply> {
+  const asked = /(^|,)\s*gzip\s*(,|$)/.test(header(headers, 'accept-encoding') ?? '');
+  if (!asked || header(reply.headers, 'content-encoding')) return reply;
+  return { ...reply, headers: [...reply.headers, 'Content-Encoding', 'gzip'], body: await compress(reply.body) };
+}
+
+export function errorReply({ status, message }: HttpError, { method }: HttpRequest): HttpReply {
+  // Terraform forgets a job when the error from reading it holds these three digits anywhere, even in a port.
+  const words = method === 'GET' ? message.replace(/\d*404\d*/g, '...') : message;
+  return { status, headers: ['Content-Type', 'text/plain; charset=utf-8'], body: Buffer.from(`specgate: ${words}`) };
+}

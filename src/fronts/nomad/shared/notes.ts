@@ -1,0 +1,87 @@
+// A note per job in Nomad Variables, which keeps its authored index when history no longer shows it. It is a cache.
+import { createHash } from 'node:crypto';
+import { field, isObject, type Json, parseUnambiguous, stringifyJson } from '../../../guard/json.ts';
+import type { HttpReply } from '../../../relay/http/message.ts';
+import type { Logger } from '../../../telemetry/log.ts';
+import { authoredSpec } from '../authored/history.ts';
+import type { Job } from '../job.ts';
+import type { Reader } from '../reader.ts';
+import { jobName } from '../regions.ts';
+import { digits, pick } from '../slices.ts';
+import { failure, type Variables } from './variables.ts';
+
+const FORMAT = '1';
+
+/** No method rejects: without its note a job shows its live index. */
+export class Notes {
+  readonly #variables: Variables;
+  readonly #log: Logger;
+
+  constructor(variables: Variables, log: Logger) {
+    this.#variables = variables;
+    this.#log = log;
+  }
+
+  /**
+   * The authored index of a version, given what history says of it. If neither knows, the version's own index is
+   * noted, so that the next scale does not move it again.
+   */
+  async settle(job: Job, fromHistory: string | undefined, reader: Reader, signal: AbortSignal): Promise<string> {
+    const variable = this.#variables.of('notes', reader.job, reader.context);
+    const index = fromHistory ?? job.index;
+    try {
+      const { body } = expect(await variable('GET', signal), 404);
+      const items = field(parseUnambiguous(body), 'Items');
+      const item = (name: string): Json | undefined => field(items, name);
+      // A newer sidecar's note is left to it.
+      if (Number(item('format')) > Number(FORMAT)) return index;
+      const noted = item('create_index') === job.createIndex ? item('index') : undefined;
+      const digest = digestOf(job);
+      if (typeof noted === 'string' && /^\d{1,20}$/.test(noted)) {
+        // The reply was overtaken, or came from a follower that lags.
+        if (BigInt(noted) > BigInt(job.index)) return index;
+        if (item('digest') === digest && (fromHistory ?? noted) === noted) return noted;
+      }
+      const Items = { format: FORMAT, job: jobName(reader.job), create_index: job.createIndex, index, digest };
+      const cas = digits(pick(body, 'modifyindex').modifyindex) ?? '0';
+      expect(await variable('PUT', signal, { cas }, { Items }), 409);
+    } catch (error) {
+      this.#warn(reader, error);
+    }
+    return index;
+  }
+
+  /** Reads first, since a delete is a Raft write even if there is nothing to delete. */
+  async remove(reader: Reader, signal: AbortSignal): Promise<void> {
+    const variable = this.#variables.of('notes', reader.job, reader.context);
+    try {
+      const cas = digits(pick(expect(await variable('GET', signal), 404).body, 'modifyindex').modifyindex);
+      if (cas) expect(await variable('DELETE', signal, { cas }), 409);
+    } catch (error) {
+      this.#warn(reader, error);
+    }
+  }
+
+  #warn({ job }: Reader, error: unknown): void {
+    this.#log.warn({ front: 'nomad', id: jobName(job), cause: (error as Error).message }, "cannot keep the job's note");
+  }
+}
+
+function expect(reply: HttpReply, alsoFine: number): HttpReply {
+  if (reply.status < 300 || reply.status === alsoFine) return reply;
+  throw new Error(failure(reply));
+}
+
+function digestOf(job: Job): string {
+  return createHash('sha256')
+    .update(stringifyJson(sorted(authoredSpec(job))))
+    .digest('hex');
+}
+
+/** Nomad writes the keys of a map in any order. */
+function sorted(value: Json): Json {
+  if (Array.isArray(value)) return value.map(sorted);
+  if (!isObject(value)) return value;
+  const names = Object.keys(value).filter((name) => (value[name] ?? null) !== null);
+  return Object.fromEntries(names.sort().map((name) => [name, sorted(value[name] ?? null)]));
+}

@@ -1,0 +1,48 @@
+// The sidecar's own Nomad Variables. Its token is sent from here and nowhere else.
+import { createHash } from 'node:crypto';
+import type { Context } from '@opentelemetry/api';
+import type { HttpClient } from '../../../relay/http/client.ts';
+import type { HttpReply } from '../../../relay/http/message.ts';
+import type { JobRef } from '../address.ts';
+import { jobName } from '../regions.ts';
+
+export type Variable = (
+  method: 'GET' | 'PUT' | 'DELETE',
+  signal: AbortSignal,
+  query?: Record<string, string>,
+  body?: object,
+) => Promise<HttpReply>;
+
+export class Variables {
+  readonly #client: HttpClient;
+  readonly #token: (() => string) | undefined;
+
+  constructor(client: HttpClient, token: (() => string) | undefined) {
+    this.#client = client;
+    this.#token = token;
+  }
+
+  /**
+   * The calls on one of a job's variables. It is in the job's region, where sidecars of all regions find it, and in the
+   * default namespace, so that one ACL rule covers it. Few ids are valid paths, hence the hash.
+   */
+  of(folder: 'locks' | 'notes', job: JobRef, context: Context): Variable {
+    const path = `specgate/${folder}/${createHash('sha256').update(jobName(job)).digest('hex')}`;
+    return async (method, signal, query, body) => {
+      const search = new URLSearchParams({ namespace: 'default', ...(job.region && { region: job.region }), ...query });
+      const request = {
+        method,
+        target: `/v1/var/${path}?${search.toString()}`,
+        headers: this.#token ? ['X-Nomad-Token', this.#token()] : [],
+        body: body && Buffer.from(JSON.stringify(body)),
+      };
+      return this.#client.fetch(request, { context, template: '/v1/var/{id}', signal });
+    };
+  }
+}
+
+/** Why a call on a variable failed, and what to do about it. */
+export function failure({ status, body }: HttpReply): string {
+  if (status === 403) return "the sidecar's token may not use the variables under specgate/ (--nomad-token-file)";
+  return `Nomad answered ${status} (${body.toString('utf8', 0, 200).replace(/\s+/g, ' ').trim()})`;
+}

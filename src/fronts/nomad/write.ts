@@ -1,0 +1,82 @@
+// One write of a job: finds out which job it means, and takes it through the guard.
+import type { Rewrite, Sent, Write } from '../../guard/write.ts';
+import type { HttpReply } from '../../relay/http/message.ts';
+import type { Exchange } from '../../relay/http/route.ts';
+import { isTrue, queryValue } from '../../relay/http/target.ts';
+import type { WriteRecord } from '../../telemetry/writes.ts';
+import { checkNesting, guardedReply, requestPolicy } from '../http-write.ts';
+import { type Address, addressOf } from './address.ts';
+import { keepCounts } from './authored/counts.ts';
+import { rewritten } from './body.ts';
+import { indexAfterRegister } from './no-op.ts';
+import type { Nomad } from './nomad.ts';
+import { precondition } from './precondition.ts';
+import { Reader } from './reader.ts';
+import { classify, explain, forCaller, forUpstream, withIndex, withWarning } from './replies.ts';
+import type { Call } from './routes.ts';
+
+export async function writeJob(nomad: Nomad, call: Call, exchange: Exchange): Promise<HttpReply> {
+  const { front, pools, memory, shared } = nomad;
+  const { request, hangUp } = exchange;
+  checkNesting(request.body, front.limits.maxDepth);
+  const policy = requestPolicy(request.headers, front.policy);
+  const { address, kind } = await resolve(nomad, call, exchange);
+  const object = await nomad.regions.object(new Reader(pools.writes, memory, address, exchange.context), kind);
+
+  const { job, index } = address;
+  const record = front.writes.begin({ front: 'nomad', object, policy, version: index }, exchange.context);
+  const reader = new Reader(pools.writes, memory, address, record.context);
+  const write: Write<HttpReply> = {
+    object,
+    // Under `strict` too an authored index is mapped, since clients see no other. The precondition allows no more.
+    policy: policy === 'strict' && nomad.authorship ? 'spec' : policy,
+    hangUp,
+    observer: record,
+    precondition: index === undefined ? undefined : precondition(nomad, { call, exchange, index, policy, reader }),
+    // A body that names no job is about to be refused.
+    lock: shared && job.id !== '' ? () => shared.locks.acquire(job, record.context, hangUp) : undefined,
+    send: (deadline, rewrite) => send(nomad, { call, exchange, index, reader, record }, deadline, rewrite),
+  };
+  return forCaller(await guardedReply(front.guard, write, explain), request);
+}
+
+/** A caller that may not read its deployment takes a turn on that, and not on the job. */
+async function resolve(nomad: Nomad, call: Call, exchange: Exchange): Promise<{ address: Address; kind: string }> {
+  const address = addressOf(call, exchange.request);
+  if (call.role !== 'deployment') return { address, kind: 'job' };
+  const reader = new Reader(nomad.pools.writes, nomad.memory, address, exchange.context);
+  const job = await reader.deployedJob(AbortSignal.timeout(nomad.front.limits.writeTimeoutMs)).catch(() => undefined);
+  return job ? { address: { ...address, job }, kind: 'job' } : { address, kind: 'deployment' };
+}
+
+interface Sending {
+  readonly call: Call;
+  readonly exchange: Exchange;
+  readonly index: string | undefined;
+  readonly reader: Reader;
+  readonly record: WriteRecord;
+}
+
+async function send(
+  { pools, authorship, shared }: Nomad,
+  { call, exchange, index, reader, record }: Sending,
+  signal: AbortSignal,
+  rewrite: Rewrite | undefined,
+): Promise<Sent<HttpReply>> {
+  const { role, template } = call;
+  const { request, account } = exchange;
+  const { context, resendCount } = record;
+  const authored = role === 'register' ? authorship : undefined;
+  const asked = rewrite ? rewritten(request.body, rewrite) : request.body;
+  const kept = authored && (await keepCounts(asked, reader, account, signal));
+  const message = forUpstream(request, kept?.body ?? asked);
+  const sent = classify(await pools.writes.fetch(message, { context, template, resendCount, signal }));
+  if (sent.status !== 'applied') return sent;
+
+  if (role === 'stop' && isTrue(queryValue(call.target, 'purge'))) await shared?.notes.remove(reader, signal);
+  if (role !== 'register' && role !== 'revert') return sent;
+  if (kept) record.note('kept_counts', kept.groups);
+  const version = await indexAfterRegister(sent.reply, rewrite?.version ?? index, reader, signal);
+  const shown = (await authored?.indexFor(version, reader, signal)) ?? version;
+  return { ...sent, version, reply: withWarning(withIndex(sent.reply, shown), kept?.warning) };
+}
