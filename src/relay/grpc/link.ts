@@ -1,4 +1,4 @@
-// The one HTTP/2 connection that carries callers' streams to an upstream. It is dialled again whenever it is gone.
+// The HTTP/2 connection that carries callers' streams to an upstream. Another is dialled when it is gone or full.
 import { type ClientHttp2Session, type ClientHttp2Stream, connect } from 'node:http2';
 import type { DialOptions, Upstream } from '../upstream.ts';
 import { GrpcError, type Metadata, Status } from './message.ts';
@@ -20,7 +20,11 @@ const MAX_STREAMS = 2 ** 29;
 
 interface Connection {
   readonly session: ClientHttp2Session;
+  /** Resolves to whether the upstream sent its settings. */
+  readonly greeted: Promise<boolean>;
+  /** How many were ever opened, and how many still are. */
   streams: number;
+  open: number;
   /** Until then, nothing has been sent. */
   connected: boolean;
   cause?: string;
@@ -35,26 +39,53 @@ export interface Outgoing {
 export class Link {
   readonly #upstream: Upstream;
   readonly #dial: DialOptions;
+  readonly #onLost: () => void;
   #current: Connection | undefined;
+  /** What the upstream last allowed on one connection. It means that for one client, and we carry them all. */
+  #maxOpen = Number.POSITIVE_INFINITY;
 
-  constructor(upstream: Upstream, dial: DialOptions = {}) {
+  /** `onLost` is called when the upstream ends the connection in use, or says that it is going to. */
+  constructor(upstream: Upstream, dial: DialOptions = {}, onLost = ignore) {
+    this.#onLost = onLost;
     this.#upstream = upstream;
     this.#dial = { ...dial, tls: { ...dial.tls, ALPNProtocols: ['h2'] } };
   }
 
   /** Throws a GrpcError for metadata that Node will not send, such as two of `authorization`. */
   open(metadata: Metadata, endStream: boolean): Outgoing {
-    if (this.#current?.streams === MAX_STREAMS) this.#current.session.close();
-    const usable = this.#current && !this.#current.session.closed && !this.#current.session.destroyed;
-    const connection = (usable && this.#current) || (this.#current = this.#connect());
+    const connection = this.#usable();
     connection.streams++;
     try {
       const stream = connection.session.request(metadata, { endStream }).on('error', ignore);
+      connection.open++;
+      stream.once('close', () => {
+        connection.open--;
+        this.#closeIfSpent(connection);
+      });
       return { stream, lost: () => (connection.session.destroyed ? this.#failure(connection) : undefined) };
     } catch (error) {
       const { code } = error as NodeJS.ErrnoException;
       throw new GrpcError(Status.INTERNAL, `the metadata cannot be relayed (${code}); the call was not sent`);
     }
+  }
+
+  /** Connects if need be. Resolves to why the upstream cannot be reached, or to undefined if it can. */
+  async check(): Promise<GrpcError | undefined> {
+    const connection = this.#usable();
+    return (await connection.greeted) ? undefined : this.#failure({ ...connection, connected: false });
+  }
+
+  #usable(): Connection {
+    const last = this.#current;
+    const hasRoom = last && last.streams < MAX_STREAMS && last.open < this.#maxOpen;
+    if (hasRoom && !last.session.closed && !last.session.destroyed) return last;
+    this.#current = this.#connect();
+    if (last) this.#closeIfSpent(last);
+    return this.#current;
+  }
+
+  #closeIfSpent(connection: Connection): void {
+    if (connection !== this.#current && connection.open === 0) connection.session.close();
   }
 
   #connect(): Connection {
@@ -63,13 +94,19 @@ export class Link {
     // HTTP/2 has no use for half of a connection.
     socket.on('error', note).once('end', () => socket.destroy());
     const session = connect('http://upstream', { ...SESSION_OPTIONS, createConnection: () => socket });
-    const connection: Connection = { session, streams: 0, connected: false };
+    const greeted = new Promise<boolean>((resolve) => {
+      session.once('remoteSettings', () => resolve(true)).once('close', () => resolve(false));
+    });
+    const connection: Connection = { session, greeted, streams: 0, open: 0, connected: false };
     const timer = setTimeout(() => session.destroy(new Error('no HTTP/2 greeting')), CONNECT_TIMEOUT_MS).unref();
     session.on('error', note).once('connect', () => {
       connection.connected = true;
       if (!session.destroyed) session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
     });
-    session.once('remoteSettings', () => clearTimeout(timer)).once('close', () => clearTimeout(timer));
+    void greeted.then(() => clearTimeout(timer));
+    session.on('remoteSettings', ({ maxConcurrentStreams }) => (this.#maxOpen = maxConcurrentStreams || this.#maxOpen));
+    const lost = (): void => void (connection === this.#current && this.#onLost());
+    session.once('goaway', lost).once('close', lost);
     return connection;
   }
 

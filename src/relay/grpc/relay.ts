@@ -23,6 +23,11 @@ export interface GrpcRelayOptions extends Omit<TakeOverOptions, 'link'> {
   readonly route: GrpcRouter;
   readonly log: Logger;
   readonly dial?: DialOptions;
+  /**
+   * Keeps callers connected only while the upstream is. For an API whose clients hold several endpoints and choose
+   * among those that are connected: a sidecar that answered with errors would keep its share of their calls.
+   */
+  readonly followsUpstream?: boolean;
 }
 
 interface Peer {
@@ -36,15 +41,28 @@ export class GrpcRelay {
   readonly #sessions = new Set<ServerHttp2Session>();
   readonly #inFlight = new InFlight();
   #draining = false;
+  #refusing = false;
 
   constructor(options: GrpcRelayOptions) {
-    this.#options = { ...options, link: new Link(options.upstream, options.dial) };
+    const onLost = options.followsUpstream ? () => this.#sendAway() : undefined;
+    this.#options = { ...options, link: new Link(options.upstream, options.dial, onLost) };
     const settings = { ...SESSION_OPTIONS.settings, maxConcurrentStreams: MAX_STREAMS_PER_CONNECTION };
     this.#server = createServer({ ...SESSION_OPTIONS, settings });
   }
 
   /** Takes a connection that speaks HTTP/2, after any TLS. It may have been through `opensWith`. */
   accept(socket: Socket, admitted: boolean): void {
+    const { followsUpstream, link, log } = this.#options;
+    if (!followsUpstream || !admitted) return this.#serve(socket, admitted);
+    void link.check().then((failure) => {
+      if (failure && !this.#refusing) log.warn({ error: failure.message }, 'refusing gRPC connections');
+      this.#refusing = failure !== undefined;
+      if (failure || socket.destroyed) socket.destroy();
+      else this.#serve(socket, admitted);
+    });
+  }
+
+  #serve(socket: Socket, admitted: boolean): void {
     const peer = { admitted, address: socket.remoteAddress };
     const onSession = (session: ServerHttp2Session): void => {
       this.#sessions.add(session);
@@ -66,9 +84,14 @@ export class GrpcRelay {
   /** Refuses new calls, and resolves when only streams are left. */
   async drain(): Promise<void> {
     this.#draining = true;
-    for (const session of this.#sessions) if (!session.destroyed) session.goaway();
+    this.#sendAway();
     await this.#inFlight.idle();
     await nextTurn();
+  }
+
+  /** Calls that have begun carry on. */
+  #sendAway(): void {
+    for (const session of this.#sessions) if (!session.destroyed) session.goaway();
   }
 
   #onCall(caller: ServerHttp2Stream, call: GrpcCall, peer: Peer): void {
