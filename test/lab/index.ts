@@ -1,6 +1,7 @@
 // The lab: real upstreams, the built sidecar, and what it takes to drive them. docs/testing.md has a tour.
 // Test files also import suite.ts, which is apart because it loads vitest and the demo and the bench do not.
 export * from './basics.ts';
+export * from './certificates.ts';
 export * from './cleanup.ts';
 export * from './clock.ts';
 export * from './cluster.ts';

@@ -1,4 +1,5 @@
 // The etcd front: guards membership changes and scoped Txns, and lets all else through, gRPC and HTTP/1 alike.
+import { notSent } from '../../relay/grpc/body.ts';
 import { GrpcClient } from '../../relay/grpc/client.ts';
 import { type GrpcCall, Status } from '../../relay/grpc/message.ts';
 import { GrpcRelay } from '../../relay/grpc/relay.ts';
@@ -27,7 +28,7 @@ export function createEtcdFront(front: FrontContext, options: EtcdOptions): Fron
   const spans = new RpcSpans(telemetry, 'etcd');
   const stopping = new AbortController();
   const etcd: Etcd = { ...options, front, spans, client: new GrpcClient(upstream, spans), stopping: stopping.signal };
-  const grpc = new GrpcRelay({ ...shared, upstream, spans, route: (call) => route(etcd, call) });
+  const grpc = new GrpcRelay({ ...shared, upstream, spans, followsUpstream: true, route: (call) => route(etcd, call) });
   const httpSpans = new HttpSpans(telemetry, 'etcd');
   const api = { route: httpRoute, error: httpErrorReply };
   const http = new HttpRelay({ ...shared, api, spans: httpSpans, client: new HttpClient(upstream, httpSpans) });
@@ -45,7 +46,8 @@ export function createEtcdFront(front: FrontContext, options: EtcdOptions): Fron
       throw new Error(`the upstream at ${upstream.endpoint.url} does not answer as etcd (${cause})`);
     },
     async drain() {
-      const timer = setTimeout(() => stopping.abort(), SHUTDOWN_PATIENCE_MS);
+      const reason = notSent(Status.UNAVAILABLE, 'the sidecar is shutting down');
+      const timer = setTimeout(() => stopping.abort(reason), SHUTDOWN_PATIENCE_MS);
       await Promise.all([grpc.drain(), http.drain()]);
       clearTimeout(timer);
       etcd.client.close();

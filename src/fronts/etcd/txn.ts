@@ -1,4 +1,5 @@
 // One Txn. If it is scoped, a compare that fails only on the revision is tried again with the current one.
+import { setMaxListeners } from 'node:events';
 import { type Compare, type PutRequest, TxnRequest } from '../../generated/etcd/etcd.ts';
 import type { Edit } from '../../guard/decide.ts';
 import { struct } from '../../guard/shape.ts';
@@ -36,6 +37,8 @@ export async function txn({ front, client, scopes }: Etcd, exchange: GrpcExchang
       edit: scoped.onlyPut && editOf(scoped.onlyPut, () => current.spec),
       async read(turn) {
         const signal = AbortSignal.any([turn, exchange.hangUp]);
+        // Every read listens to it, and past ten Node would print a warning among the logs.
+        setMaxListeners(0, signal);
         const reading = await readHistory(client, scoped, { metadata, context, signal });
         current = reading.current;
         return reading;

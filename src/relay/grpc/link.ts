@@ -105,7 +105,9 @@ export class Link {
     });
     void greeted.then(() => clearTimeout(timer));
     session.on('remoteSettings', ({ maxConcurrentStreams }) => (this.#maxOpen = maxConcurrentStreams || this.#maxOpen));
-    const lost = (): void => void (connection === this.#current && this.#onLost());
+    const lost = (): void => {
+      if (connection === this.#current) this.#onLost();
+    };
     session.once('goaway', lost).once('close', lost);
     return connection;
   }

@@ -101,6 +101,15 @@ suite('a scoped Txn', ['etcd', 'etcdctl', 'namespace'], () => {
     expect(sidecar.stderr + collector.requests.map(({ body }) => body.toString('latin1')).join()).not.toContain('hush');
   });
 
+  test('may write 16 other keys', async () => {
+    const key = unique('/config/key');
+    const others = Array.from({ length: 16 }, (_, i) => putOp(`${key}/${i}`, 'new'));
+    const txn = ifAt(key, await put(key, 'old'), ...others);
+    await put(key, 'old');
+    expect(await send(txn)).toEqual([true, 'rebased', undefined]);
+    expect(sidecar.stderr).not.toContain('Warning');
+  });
+
   test('that is not scoped gains no trailer', async () => {
     const txn = ifAt('/elsewhere', await put('/elsewhere', 'old'), putOp('/elsewhere', 'new'));
     await put('/elsewhere', 'old');
