@@ -1,0 +1,49 @@
+// npm run bench [-- PART... --node node-24 --rounds N --chart FILE]: specgate beside its upstreams and beside HAProxy.
+import { writeFileSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { parseArgs } from 'node:util';
+import { cleanUp, lacking } from '../lab/index.ts';
+import { chart } from './chart.ts';
+import { engineReads } from './reads.ts';
+import { Report, type Workload } from './report.ts';
+import { startSink } from './sink.ts';
+import { nomadWrites, swarmWrites } from './writes.ts';
+
+const WORKLOADS: [parts: string[], Workload][] = [
+  [['swarm'], swarmWrites],
+  [['nomad'], nomadWrites],
+  [['inspect', 'stream', 'lists'], engineReads],
+];
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { node: { type: 'string' }, rounds: { type: 'string', default: '5' }, chart: { type: 'string' } },
+});
+const known = WORKLOADS.flatMap(([parts]) => parts);
+const problems = [
+  ...positionals.filter((part) => !known.includes(part)).map((part) => `${part} is not one of ${known.join(', ')}`),
+  ...lacking(['swarm', 'haproxy', 'nomad']),
+];
+if (problems.length > 0) {
+  console.error(problems.join('\n'));
+  process.exit(2);
+}
+
+const wanted = (part: string) => positionals.length === 0 || positionals.includes(part);
+const pace = { rounds: Number(values.rounds), roundMs: 1500, warmUpMs: 3000 };
+const report = new Report();
+console.log(`${cpus().length} cores of ${cpus()[0].model}; specgate on ${values.node ?? `Node ${process.version}`}`);
+for (const [parts, workload] of WORKLOADS) {
+  if (!parts.some(wanted)) continue;
+  try {
+    const sink = await startSink();
+    await workload({ pace, report, wanted, sidecar: { node: values.node, env: sink.env } });
+    if (sink.spans === 0) throw new Error('no spans were exported');
+    console.log(`\n${sink.spans.toLocaleString('en')} spans were exported.`);
+  } finally {
+    await cleanUp();
+  }
+}
+report.finish();
+if (values.chart) writeFileSync(values.chart, chart(report.groups));
+process.exitCode = report.missed ? 1 : 0;

@@ -1,0 +1,106 @@
+// Writers that each raise a counter of their own in one shared object, and start over at once after a conflict.
+import {
+  createJob,
+  createService,
+  idleJob,
+  jobPath,
+  startDockerSidecar,
+  startNomad,
+  startNomadSidecar,
+  startSwarm,
+} from '../lab/index.ts';
+import { type Connection, openConnection } from './connection.ts';
+import { type Contender, interleave } from './measure.ts';
+import type { Workload } from './report.ts';
+
+interface Shared {
+  path: string;
+  counters(object: any): Record<string, string>;
+  write(connection: Connection, object: any): Promise<{ status: number; text: string }>;
+  conflict: RegExp;
+}
+
+async function writers(
+  name: string,
+  count: number,
+  { host, pid }: { host: string; pid?: number },
+  shared: Shared,
+): Promise<Contender> {
+  const connections = await Promise.all(Array.from({ length: count }, () => openConnection(host)));
+  const read = async (connection: Connection) => JSON.parse((await connection.text('GET', shared.path)).text);
+  let acknowledged = 0;
+  const increment = (connection: Connection, i: number) => async () => {
+    for (;;) {
+      const object = await read(connection);
+      const counters = shared.counters(object);
+      counters[`w${i}`] = String(Number(counters[`w${i}`] ?? 0) + 1);
+      const { status, text } = await shared.write(connection, object);
+      if (status === 200) return acknowledged++;
+      if (!shared.conflict.test(text)) throw new Error(`${name}: ${status} ${text}`);
+    }
+  };
+  const kept = async () =>
+    Object.values(shared.counters(await read(connections[0]))).reduce((sum, value) => sum + Number(value), 0);
+  return { name, pid, workers: connections.map(increment), lost: async () => acknowledged - (await kept()) };
+}
+
+export const swarmWrites: Workload = async ({ pace, sidecar, report }) => {
+  const swarm = await startSwarm();
+  const service = async (): Promise<Shared> => {
+    const path = `/v1.41/services/${(await createService(swarm.api)).ID}`;
+    return {
+      path,
+      counters: ({ Spec }) => Spec.Labels,
+      write: (connection, { Spec, Version }) =>
+        connection.text('POST', `${path}/update?version=${Version.Index}`, JSON.stringify(Spec)),
+      conflict: /out of sequence/,
+    };
+  };
+  // Each sidecar follows the cluster's events, as it does by default, so all of them are loaded by every round.
+  const through = (...flags: string[]) => startDockerSidecar(swarm.host, flags, sidecar);
+  const merging = await through('--policy', 'merge');
+  const figures = await interleave(
+    [
+      await writers('direct, 16 writers', 16, swarm, await service()),
+      await writers('merge, 16 writers', 16, merging, await service()),
+      await writers('coalesce, 16 writers', 16, await through('--coalesce'), await service()),
+      await writers('direct, 1 writer', 1, swarm, await service()),
+      await writers('specgate, 1 writer', 1, merging, await service()),
+    ],
+    pace,
+  );
+  const [direct, merge, coalesce, lone, guarded] = Object.values(figures);
+  report.table('Edits of one Swarm service', figures);
+  report.target('16 writers, merge', 'direct', merge.rate / direct.rate, { least: 2, aim: 3 });
+  report.target('16 writers, --coalesce', 'direct', coalesce.rate / direct.rate, { least: 8, aim: 15 });
+  report.target('16 writers, --coalesce', 'one direct writer', coalesce.rate / lone.rate, { least: 1 });
+  report.target('one writer', 'direct', guarded.rate / lone.rate, { least: 0.65, aim: 0.85 });
+  report.chart('Swarm', [direct, lone, merge, coalesce]);
+};
+
+export const nomadWrites: Workload = async ({ pace, sidecar, report }) => {
+  const nomad = await startNomad();
+  const job = async (): Promise<Shared> => ({
+    path: jobPath((await createJob(nomad.api, idleJob())).ID),
+    counters: (Job) => (Job.Meta ??= {}),
+    write: (connection, Job) =>
+      connection.text(
+        'PUT',
+        '/v1/jobs',
+        JSON.stringify({ Job, EnforceIndex: true, JobModifyIndex: Job.JobModifyIndex }),
+      ),
+    conflict: /^Enforcing job modify index/,
+  });
+  const { url, pid } = await startNomadSidecar(nomad.url, ['--policy', 'merge'], sidecar);
+  const figures = await interleave(
+    [
+      await writers('direct, 16 writers', 16, { host: nomad.url }, await job()),
+      await writers('merge, 16 writers', 16, { host: url, pid }, await job()),
+    ],
+    pace,
+  );
+  const [direct, merge] = Object.values(figures);
+  report.table('Kept edits of one Nomad job', figures);
+  report.target('Nomad, 16 writers, merge', 'direct', merge.rate / direct.rate, { least: 2, aim: 4 });
+  report.chart('Nomad', [direct, merge]);
+};
