@@ -110,11 +110,10 @@ export function grpcFrame(message: Uint8Array | string, flag = 0) {
 /** One HTTP/2 connection, for what a gRPC library would hide or refuse to send. */
 export async function rawGrpc(url: string, { tls = true } = {}) {
   const { socketPath: path, host, port } = endpoint(url);
-  const createConnection = () =>
-    tls
-      ? connectTls({ path, host, port, ALPNProtocols: ['h2'], rejectUnauthorized: false })
-      : connect({ path, host, port });
-  const session = connectHttp2('http://lab', { createConnection, maxSendHeaderBlockLength: 2 ** 21 });
+  const socket = tls
+    ? connectTls({ path, host, port, ALPNProtocols: ['h2'], rejectUnauthorized: false })
+    : connect({ path, host, port });
+  const session = connectHttp2('http://lab', { createConnection: () => socket, maxSendHeaderBlockLength: 2 ** 21 });
   defer(() => session.destroy());
   await once(session, 'connect');
   session.on('error', () => {});
@@ -145,5 +144,5 @@ export async function rawGrpc(url: string, { tls = true } = {}) {
     return result;
   }
 
-  return { session, open, send };
+  return { socket, session, open, send };
 }

@@ -92,7 +92,8 @@ export function statusDetails(trailers: Metadata): string {
 }
 
 export function statusTrailers({ code, details, trailers }: GrpcReply): Metadata {
-  const escaped = details.replace(/[^ -$&-~]+/g, (run) =>
+  // A space at either end is escaped too, since some clients drop a header that has one.
+  const escaped = details.replace(/[^ -$&-~]+|^ | $/g, (run) =>
     Buffer.from(run).toString('hex').toUpperCase().replace(/../g, '%$&'),
   );
   return { ...trailers, 'grpc-status': String(code), 'grpc-message': escaped };
