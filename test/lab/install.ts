@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
-import { BIN, find, LAB, PROGRAMS, type Program, type Source } from './programs.ts';
+import { BIN, find, LAB, onPath, PROGRAMS, type Program, type Source } from './programs.ts';
 
 const exec = (command: string, args: string[], cwd?: string) =>
   execFileSync(command, args, { cwd, encoding: 'utf8', stdio: 'pipe', env: { ...process.env, LC_ALL: 'C' } });
@@ -35,6 +35,8 @@ function fromConda(spec: string, folder: string) {
 function install(name: Program) {
   const { debian, conda, file }: Source = PROGRAMS[name];
   const folder = join(LAB, debian ? 'debian' : 'conda', (debian ?? conda).replace('=', '-'));
+  // The suites that need the program say what is missing.
+  if (!onPath(debian ? 'apt-get' : 'micromamba')) return;
   const complete = join(folder, '.complete');
   if (!existsSync(complete)) {
     console.error(`lab: fetching ${debian ?? conda} from ${debian ? 'Debian' : 'conda-forge'}`);

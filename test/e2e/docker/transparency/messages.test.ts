@@ -47,6 +47,15 @@ describe('a request', () => {
     expect(bodyOf(await client.all())).toBe('hello');
   });
 
+  test('may be pipelined and half-closed, and every reply still comes, in order', async () => {
+    const client = await dial(raw.sidecar.host);
+    client.end(['one', 'two'].map((name) => head(`GET /pipelined/${name} HTTP/1.1`, 'Host: docker')).join(''));
+    for (const name of ['one', 'two']) {
+      (await raw.upstream.receiving(`/pipelined/${name}`)).end(head('HTTP/1.1 200 OK', 'Content-Length: 3') + name);
+    }
+    expect(await client.all()).toMatch(/\r\n\r\noneHTTP[^]*\r\n\r\ntwo$/);
+  });
+
   test('may follow another on its connection', async () => {
     const { client, server } = await raw.open('GET /first');
     server.write(NO_CONTENT);

@@ -43,6 +43,13 @@ describe('a stream', () => {
     expect(bodyOf(await client.all())).toBe(chunk('late') + LAST_CHUNK);
   });
 
+  test('gets a refusal that comes while it is still uploading', async () => {
+    const { client, server } = await raw.open('POST /build', [CHUNKED], chunk('context'));
+    server.end(`${head('HTTP/1.1 400 Bad Request', 'Connection: close', 'Content-Length: 7')}refused`);
+    client.write(chunk('x'.repeat(2 ** 20)));
+    expect(await client.until('refused')).toMatch(/^HTTP\/1.1 400 /);
+  });
+
   test.each([
     ['before the reply', 'GET /events', [], ''],
     ['during the reply', 'GET /events', [], STREAM],

@@ -57,6 +57,18 @@ describe('an upgrade', () => {
     expect(bodyOf(await client.all())).toBe('early output, late output');
   });
 
+  test('works on a connection that has carried a request before', async () => {
+    const { client, server } = await raw.open('HEAD /_ping');
+    server.write(head('HTTP/1.1 200 OK', 'Content-Length: 0'));
+    await client.until('\r\n\r\n');
+    client.write(head('POST /exec/again/start HTTP/1.1', 'Host: docker', ...offer('tcp'), LENGTH) + BODY);
+    const next = await raw.upstream.receiving('/exec/again/');
+    await next.until(BODY);
+    next.write(switched('tcp'));
+    await client.until(switched('tcp'));
+    await expectRawStream({ client, server: next });
+  });
+
   test('still takes input after the upstream half-closes', async () => {
     const { client, server } = await raw.open('POST /containers/c/attach', offer('tcp'));
     server.end(switched('tcp'));
