@@ -1,7 +1,7 @@
 // Two ways to compare specs: exactly, to name what changed, and by meaning, to see past what clients alter in passing.
 import { equal, type Json } from './json.ts';
 import { childPath } from './paths.ts';
-import { emptyIsAbsent, inferShape, memberShape, members, type Shape } from './shape.ts';
+import { emptyIsAbsent, inferShape, type Member, memberShape, members, type Shape } from './shape.ts';
 
 /** The paths at which two specs differ. Empty only if they are exactly equal. */
 export function changedPaths(before: Json | undefined, after: Json | undefined, shape: Shape, path = ''): string[] {
@@ -10,11 +10,16 @@ export function changedPaths(before: Json | undefined, after: Json | undefined, 
   const old = members(before, shape);
   const now = members(after, shape);
   if (!old || !now) return [path];
-  const paths = [...new Map([...old, ...now])].flatMap(([id, member]) => {
-    const [was, is] = [old.get(id)?.value, now.get(id)?.value];
-    if (equal(was, is)) return [];
-    return changedPaths(was, is, memberShape(shape, id, is ?? was), childPath(path, shape, member));
-  });
+  const paths: string[] = [];
+  const visit = (id: string, member: Member): void => {
+    const was = old.get(id)?.value;
+    const is = now.get(id)?.value;
+    if (equal(was, is)) return;
+    for (const found of changedPaths(was, is, memberShape(shape, id, is ?? was), childPath(path, shape, member)))
+      paths.push(found);
+  };
+  for (const [id, member] of now) visit(id, member);
+  for (const [id, member] of old) if (!now.has(id)) visit(id, member);
   // What is left is a change of order, or an empty block that came or went.
   return paths.length > 0 ? paths : [path];
 }

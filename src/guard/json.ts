@@ -10,7 +10,7 @@ export interface JsonObject {
 // strings a character at a time: a body with one 16 MB string cost it 7 s and 600 MB.
 const MARK = randomUUID();
 const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, 'g');
-const MAY_HOLD_LONG_INTEGER = /(?:^|[:,[\s])-?\d{16}/;
+const MAY_HOLD_LONG_INTEGER = /\d{16}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 const STRING_AND_COLON = /"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?/g;
 
@@ -59,7 +59,8 @@ export function own(object: JsonObject, name: string): Json | undefined {
 
 /** A field name as Go's decoder matches it: in any case, with the long s and the Kelvin sign as s and k. */
 export function foldName(name: string): string {
-  return name.toLowerCase().replaceAll('ſ', 's');
+  const lower = name.toLowerCase();
+  return lower.includes('ſ') ? lower.replaceAll('ſ', 's') : lower;
 }
 
 /** The value at a path of field names, each in any letter case. */

@@ -21,6 +21,8 @@ export type Source = 'read' | 'bulk';
 export class Ledger {
   readonly #halves: Record<Source, LRUCache<string, string>>;
   #misses = 0;
+  /** Writes that queue together mostly share a base. */
+  #lastDecoded: { readonly text: string; readonly entry: Json } | undefined;
 
   constructor(maxBytes: number) {
     const half = (): LRUCache<string, string> =>
@@ -63,11 +65,16 @@ export class Ledger {
     const text = this.#halves.read.get(name) ?? this.#halves.bulk.get(name);
     if (text === undefined) return undefined;
     let entry: Json | undefined;
-    return () => (entry ??= parseJson(text));
+    return () => (entry ??= this.#decode(text));
   }
 
   countMiss(): void {
     this.#misses++;
+  }
+
+  #decode(text: string): Json {
+    if (this.#lastDecoded?.text !== text) this.#lastDecoded = { text, entry: parseJson(text) };
+    return this.#lastDecoded.entry;
   }
 }
 

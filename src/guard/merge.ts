@@ -26,7 +26,7 @@ function mergeValue(base: Value, current: Value, body: Value, shape: Shape, path
   }
   if (same(body, base, shape) || same(body, current, shape)) return current;
   if (same(base, current, shape)) return body;
-  conflicts.push(...changedPaths(base, current, shape, path));
+  for (const changed of changedPaths(base, current, shape, path)) conflicts.push(changed);
   return body;
 }
 

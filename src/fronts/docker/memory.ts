@@ -84,7 +84,8 @@ export class Memory {
 }
 
 function key(kind: Kind, id: string, version: string, view: View): LedgerKey {
-  return { ...swarmObject(kind.name, id), version, view: view.name };
+  // This runs for every object of every list, where a spread would cost several times as much.
+  return Object.assign(swarmObject(kind.name, id), { version, view: view.name });
 }
 
 function nameKey(kind: Kind, ref: string, version: string): string {

@@ -40,6 +40,8 @@ export function bringsCredentials({ headers }: HttpRequest): boolean {
 }
 
 export function vetoedPaths(call: Call, request: HttpRequest, base: Json, current: Json): string[] {
+  // All that can be vetoed lies under these two.
+  if (['TaskTemplate', 'Mode'].every((name) => equal(field(base, name), field(current, name)))) return [];
   const paths = SINCE.filter(([minor]) => olderThan(call, minor))
     .flatMap(([, gated]) => gated)
     .filter((path) => {

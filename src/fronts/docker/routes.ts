@@ -79,6 +79,7 @@ export function recognise({ method, target: text }: HttpRequest): Call {
 /** Whether a request is made under an API version before 1.`minor`. */
 export function olderThan({ apiVersion }: Call, minor: number): boolean {
   if (apiVersion === undefined) return false;
-  const [first = 0, second = 0] = apiVersion.split('.').map(Number);
+  const first = Number.parseInt(apiVersion, 10) || 0;
+  const second = Number(/\.(\d*)/.exec(apiVersion)?.[1] ?? 0);
   return first < 1 || (first === 1 && second < minor);
 }

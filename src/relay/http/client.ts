@@ -1,9 +1,10 @@
 // The relay's HTTP/1 client: a pool of connections to one upstream, with a span for each request.
-import { Agent, type ClientRequest, type IncomingMessage, request } from 'node:http';
+import { type ClientRequest, type IncomingMessage, request } from 'node:http';
 import type { Context } from '@opentelemetry/api';
 import type { HttpSpans } from '../../telemetry/http.ts';
 import type { DialOptions, Upstream } from '../upstream.ts';
 import { FRAMING, HttpError, type HttpReply, type HttpRequest, header, withoutHeaders } from './message.ts';
+import { Pool } from './pool.ts';
 
 /** Go's own limit. Node's default of 16 KB would refuse what the upstream accepts. */
 export const MAX_HEADER_BYTES = 1024 * 1024;
@@ -15,7 +16,6 @@ const BODYLESS_METHODS = new Set(['GET', 'HEAD', 'DELETE', 'OPTIONS', 'TRACE', '
 export interface PoolOptions {
   /** Further requests wait for a connection. */
   readonly maxConnections?: number;
-  readonly maxIdle?: number;
   readonly dialOptions?: () => DialOptions;
 }
 
@@ -31,20 +31,12 @@ export interface CallOptions {
 export class HttpClient {
   readonly upstream: Upstream;
   readonly #spans: HttpSpans;
-  readonly #agent: Agent;
+  readonly #pool: Pool;
 
   constructor(upstream: Upstream, spans: HttpSpans, pool: PoolOptions = {}) {
     this.upstream = upstream;
     this.#spans = spans;
-    this.#agent = new Agent({ keepAlive: true, maxSockets: pool.maxConnections, maxFreeSockets: pool.maxIdle ?? 64 });
-    this.#agent.createConnection = () => {
-      const socket = upstream.dial(pool.dialOptions?.());
-      // The pool would otherwise hand out a connection that the upstream has closed, say by restarting.
-      return socket.once('end', () => {
-        if (Object.values(this.#agent.freeSockets).some((idle) => idle?.some((other) => other === socket)))
-          socket.destroy();
-      });
-    };
+    this.#pool = new Pool(() => upstream.dial(pool.dialOptions?.()), pool.maxConnections);
   }
 
   /** Starts a request, whose body the caller writes. */
@@ -59,7 +51,7 @@ export class HttpClient {
       sent.push('Content-Length', '0');
     }
     const outgoing = request({
-      agent: this.#agent,
+      agent: this.#pool,
       method,
       path: target,
       headers: sent,
@@ -105,10 +97,6 @@ export class HttpClient {
     if (deadline?.aborted)
       return new HttpError(504, `the upstream at ${url} did not answer in time${doubt}`, { cause: error });
     return new HttpError(502, `lost the connection to the upstream at ${url} (${cause})${doubt}`, { cause: error });
-  }
-
-  close(): void {
-    this.#agent.destroy();
   }
 }
 

@@ -92,7 +92,8 @@ export class HttpRelay {
     } else {
       const client = route.client ?? this.#options.client;
       const headers = withoutHeaders(request.headers, HOP_BY_HOP);
-      const outgoing = client.open({ ...request, headers }, { context: span.context, template: route.template });
+      const { method, target } = request;
+      const outgoing = client.open({ method, target, headers }, { context: span.context, template: route.template });
       forward(incoming, response, outgoing, route, (error) => {
         if (!response.destroyed) fail(client.failure(error, request.method));
       });
