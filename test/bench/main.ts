@@ -4,6 +4,7 @@ import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { cleanUp, lacking } from '../lab/index.ts';
 import { chart } from './chart.ts';
+import { grpcReads } from './grpc.ts';
 import { engineReads } from './reads.ts';
 import { Report, type Workload } from './report.ts';
 import { startSink } from './sink.ts';
@@ -13,6 +14,7 @@ const WORKLOADS: [parts: string[], Workload][] = [
   [['swarm'], swarmWrites],
   [['nomad'], nomadWrites],
   [['inspect', 'stream', 'lists'], engineReads],
+  [['grpc'], grpcReads],
 ];
 
 const { values, positionals } = parseArgs({
@@ -22,7 +24,7 @@ const { values, positionals } = parseArgs({
 const known = WORKLOADS.flatMap(([parts]) => parts);
 const problems = [
   ...positionals.filter((part) => !known.includes(part)).map((part) => `${part} is not one of ${known.join(', ')}`),
-  ...lacking(['swarm', 'haproxy', 'nomad']),
+  ...lacking(['swarm', 'haproxy', 'nomad', 'openssl']),
 ];
 if (problems.length > 0) {
   console.error(problems.join('\n'));

@@ -59,7 +59,7 @@ export const DAEMON: Program[] = ['ip', 'dockerd', 'containerd', 'containerd-shi
 /** Commands that need less than everything, by the script they run. */
 export const SUBSETS: Record<string, Program[]> = {
   'test/demo/main.ts': [...DAEMON, 'docker', 'nomad'],
-  'test/bench/main.ts': [...DAEMON, 'docker', 'haproxy', 'nomad', 'etcd', 'etcdctl'],
+  'test/bench/main.ts': [...DAEMON, 'haproxy', 'nomad', 'openssl', 'node-24'],
   'test/robustness/soak.ts': [...DAEMON, 'openssl', 'nomad', 'etcd', 'etcdctl'],
 };
 
