@@ -10,7 +10,7 @@ export async function serve(values: Values): Promise<number> {
   const config = readConfig(values);
   const signalled = new Promise<string>((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
   const log = await createLogger(config.logLevel, config.logFormat);
-  const sidecar = await startSidecar(config, await startTelemetry(log, VERSION));
+  const sidecar = await startSidecar(config, await startTelemetry(log, VERSION, { scraped: Boolean(config.admin) }));
   const upstreams = Object.fromEntries(config.fronts.map(({ name, upstream }) => [name, upstream.endpoint.url]));
   log.info({ version: VERSION, policy: config.policy, listen: sidecar.urls, upstreams }, 'ready');
 

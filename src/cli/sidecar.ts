@@ -7,6 +7,7 @@ import type { Timer } from '../guard/turns.ts';
 import { Budget } from '../relay/budget.ts';
 import { type Listener, type ListenOptions, listen } from '../relay/listener.ts';
 import { createAdminServer } from '../telemetry/admin.ts';
+import { observeStores } from '../telemetry/gauges.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { WriteRecorder } from '../telemetry/writes.ts';
 import type { Config } from './config.ts';
@@ -38,6 +39,7 @@ export async function startSidecar(config: Config, telemetry: Telemetry): Promis
   const ledger = new Ledger(limits.ledgerBytes);
   const budget = new Budget(limits.maxBufferedBytes);
   const writes = new WriteRecorder(telemetry);
+  observeStores(telemetry.meter, guard, ledger, budget);
   const fronts = new Map<string, Front>();
   const listeners = new Map<string, Listener>();
 
@@ -67,7 +69,7 @@ export async function startSidecar(config: Config, telemetry: Telemetry): Promis
     await bind(name, { endpoint, tls, alpn: front.alpn, maxConnections: limits.maxConnections, accept });
   }
   if (config.admin) {
-    const admin = createAdminServer(() => problems(fronts, listeners));
+    const admin = createAdminServer(() => problems(fronts, listeners), telemetry.scrape);
     const accept: ListenOptions['accept'] = (socket) => void admin.emit('connection', socket);
     await bind('admin', { endpoint: config.admin, alpn: [], maxConnections: MAX_ADMIN_CONNECTIONS, accept });
   }

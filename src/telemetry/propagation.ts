@@ -1,11 +1,24 @@
-// W3C trace context, read from a caller and written to the upstream.
-import { type Context, createTraceState, ROOT_CONTEXT, type Span, trace } from '@opentelemetry/api';
+// W3C trace context, read from a caller or from the environment, and written to the upstream.
+import { type Context, createContextKey, createTraceState, ROOT_CONTEXT, type Span, trace } from '@opentelemetry/api';
 
 const TRACEPARENT = /^(?!ff)[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-([\da-f]{2})(?:-|$)/;
+/** Marks a trace that came from the environment, and so is in none of the caller's headers. */
+const INHERITED = createContextKey('specgate inherited trace');
 
-export function callerContext(traceparent: string | undefined, tracestate: string | undefined): Context {
-  const [, traceId, spanId, flags] = (traceparent && TRACEPARENT.exec(traceparent.trim())) || [];
-  if (!traceId || !spanId || !flags) return ROOT_CONTEXT;
+export interface TraceHeaders {
+  readonly traceparent: string;
+  /** Absent where the caller's own passes on. */
+  readonly tracestate?: string;
+}
+
+export function callerContext(
+  traceparent: string | undefined,
+  tracestate: string | undefined,
+  fallback: Context,
+): Context {
+  const match = traceparent === undefined ? null : TRACEPARENT.exec(traceparent.trim());
+  if (!match) return fallback;
+  const [, traceId = '', spanId = '', flags = ''] = match;
   const traceState = tracestate ? createTraceState(tracestate) : undefined;
   return trace.setSpanContext(ROOT_CONTEXT, {
     traceId,
@@ -16,9 +29,21 @@ export function callerContext(traceparent: string | undefined, tracestate: strin
   });
 }
 
-/** Undefined for a span that is not recorded: the caller's own header then passes untouched. */
-export function traceparentOf(span: Span): string | undefined {
-  if (!span.isRecording()) return undefined;
+export function inheritedContext({ TRACEPARENT, TRACESTATE }: NodeJS.ProcessEnv): Context {
+  const context = callerContext(TRACEPARENT?.toLowerCase(), TRACESTATE, ROOT_CONTEXT);
+  const span = trace.getSpan(context);
+  if (!span) return context;
+  const tracestate = span.spanContext().traceState?.serialize();
+  return context.setValue(INHERITED, { traceparent: traceparentOf(span), ...(tracestate && { tracestate }) });
+}
+
+/** What to set on a request made in `span`. One that is not recorded is left out: its parent passes on untouched. */
+export function traceHeaders(span: Span, parent: Context): TraceHeaders | undefined {
+  const inherited = parent.getValue(INHERITED) as TraceHeaders | undefined;
+  return span.isRecording() ? { ...inherited, traceparent: traceparentOf(span) } : inherited;
+}
+
+function traceparentOf(span: Span): string {
   const { traceId, spanId, traceFlags } = span.spanContext();
   return `00-${traceId}-${spanId}-${traceFlags.toString(16).padStart(2, '0')}`;
 }

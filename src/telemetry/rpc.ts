@@ -10,14 +10,11 @@ import {
 } from '@opentelemetry/api';
 import type { Endpoint } from '../relay/endpoint.ts';
 import { firstValue, type GrpcCall, type Metadata, STATUS_NAMES, Status } from '../relay/grpc/message.ts';
+import { durations, secondsSince } from './durations.ts';
 import { traceFields } from './log.ts';
-import { callerContext, traceparentOf } from './propagation.ts';
+import { callerContext, traceHeaders } from './propagation.ts';
 import type { Telemetry } from './telemetry.ts';
 
-const SECONDS = {
-  unit: 's',
-  advice: { explicitBucketBoundaries: [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10] },
-};
 /** Any other status is the caller's doing, and an error only on the client's side. */
 const SERVER_ERRORS: ReadonlySet<number> = new Set([
   Status.UNKNOWN,
@@ -44,25 +41,22 @@ export interface RpcClientSpan {
 export class RpcSpans {
   readonly #telemetry: Telemetry;
   readonly #front: string;
-  readonly #serverTime: Histogram;
-  readonly #clientTime: Histogram;
+  readonly #serverTime: Histogram | undefined;
+  readonly #clientTime: Histogram | undefined;
 
   constructor(telemetry: Telemetry, front: string) {
     this.#telemetry = telemetry;
     this.#front = front;
-    const { meter } = telemetry;
-    this.#serverTime = meter.createHistogram('rpc.server.call.duration', {
-      description: 'Duration of the gRPC calls that a front answered',
-      ...SECONDS,
-    });
-    this.#clientTime = meter.createHistogram('rpc.client.call.duration', {
-      description: 'Duration of the gRPC calls made to an upstream',
-      ...SECONDS,
-    });
+    this.#serverTime = durations(telemetry, 'rpc.server.call.duration', 'gRPC calls that a front answered');
+    this.#clientTime = durations(telemetry, 'rpc.client.call.duration', 'gRPC calls made to an upstream');
   }
 
   server({ method, metadata }: GrpcCall, known: boolean, clientAddress: string | undefined): RpcServerSpan {
-    const parent = callerContext(firstValue(metadata, 'traceparent'), firstValue(metadata, 'tracestate'));
+    const parent = callerContext(
+      firstValue(metadata, 'traceparent'),
+      firstValue(metadata, 'tracestate'),
+      this.#telemetry.parent,
+    );
     const attributes = named(method, known);
     attributes['specgate.front'] = this.#front;
     if (clientAddress !== undefined) attributes['client.address'] = clientAddress;
@@ -96,8 +90,8 @@ export class RpcSpans {
     const startedAt = performance.now();
     return {
       inject(metadata) {
-        const traceparent = traceparentOf(span);
-        return traceparent === undefined ? metadata : { ...metadata, traceparent };
+        const added = traceHeaders(span, parent);
+        return added ? { ...metadata, ...added } : metadata;
       },
       end: (code) => this.#end(span, this.#clientTime, startedAt, attributes, code, Boolean(code)),
     };
@@ -105,26 +99,23 @@ export class RpcSpans {
 
   #end(
     span: Span,
-    time: Histogram,
+    time: Histogram | undefined,
     startedAt: number,
     of: Attributes,
     code: number | undefined,
     failed: boolean,
   ): void {
     const status = STATUS_NAMES[code ?? Status.CANCELLED] ?? 'UNKNOWN';
-    const labels: Attributes = {
-      'specgate.front': this.#front,
-      'rpc.system.name': 'grpc',
+    span.setAttribute('rpc.status_code', status);
+    if (failed) span.setAttribute('error.type', status).setStatus({ code: SpanStatusCode.ERROR });
+    span.end();
+    time?.record(secondsSince(startedAt), {
       'rpc.method': of['rpc.method'],
       'rpc.status_code': status,
-    };
-    span.setAttribute('rpc.status_code', status);
-    if (failed) {
-      labels['error.type'] = status;
-      span.setAttribute('error.type', status).setStatus({ code: SpanStatusCode.ERROR });
-    }
-    span.end();
-    time.record((performance.now() - startedAt) / 1000, labels);
+      'rpc.system.name': 'grpc',
+      'specgate.front': this.#front,
+      ...(failed && { 'error.type': status }),
+    });
   }
 }
 
