@@ -1,0 +1,102 @@
+// The package as a user gets it: packed, installed away from the checkout, and put in front of a real Swarm.
+import { once } from 'node:events';
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
+import { beforeAll, expect, test, vi } from 'vitest';
+import { api, closeLater, must, ROOT, run, type Swarm, start, startSwarm, tempDir, touch } from '../../lab/index.ts';
+import { suite } from '../../lab/suite.ts';
+import { expectRescued, newService, readDraft } from '../docker/fixture.ts';
+import { npmRegistry } from './registry.ts';
+import { copyOfSource } from './source.ts';
+
+const { version } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+const TARBALL = `specgate-${version}.tgz`;
+
+// Packing a git URL installs the compiler and every other development dependency first.
+vi.setConfig({ testTimeout: 400_000 });
+
+suite('the installed package', ['swarm'], () => {
+  let swarm: Swarm;
+  let source: Awaited<ReturnType<typeof copyOfSource>>;
+  let env: NodeJS.ProcessEnv;
+
+  beforeAll(async () => {
+    const registry = await npmRegistry();
+    closeLater(registry);
+    await once(registry.listen(0, '127.0.0.1'), 'listening');
+    [swarm, source] = await Promise.all([startSwarm(), copyOfSource()]);
+    env = {
+      // What `npm test` passes down would point npm back at the checkout, and lend it the checkout's compiler.
+      ...Object.fromEntries(Object.keys(process.env).flatMap((name) => (/^npm_/i.test(name) ? [[name]] : []))),
+      PATH: process.env.PATH.replaceAll(/[^:]*node_modules\/\.bin:?/g, ''),
+      npm_config_userconfig: '/dev/null',
+      npm_config_cache: tempDir(),
+      npm_config_registry: `http://127.0.0.1:${(registry.address() as AddressInfo).port}`,
+      npm_config_audit: 'false',
+      npm_config_update_notifier: 'false',
+    };
+  });
+
+  /** Runs `npm pack`, and returns the tarball once it is known to hold the product and nothing else. */
+  async function pack(what: string) {
+    const cwd = tempDir();
+    // The manual hands this output to `npm install`, so a build must add nothing to it.
+    expect(await must('npm', ['pack', '--silent', what], { cwd, env })).toBe(TARBALL);
+    const packed = (await must('tar', ['-tf', TARBALL], { cwd })).split('\n');
+    const wanted = source.files.flatMap((file) => {
+      if (file.startsWith('src/')) return file.replace(/^src(.*)\.ts$/, 'dist$1.js');
+      // The image is built from the source, which is not in the package.
+      if (file === 'deploy/Dockerfile') return [];
+      return /^(deploy\/|docs\/|proto\/|package\.json$|README|LICENSE)/.test(file) ? file : [];
+    });
+    expect(packed.sort()).toEqual(wanted.map((file) => `package/${file}`).sort());
+    return join(cwd, TARBALL);
+  }
+
+  async function installAndGuard(tarball: string) {
+    const cwd = tempDir();
+    await must('npm', ['install', '--global', '--prefix', cwd, tarball], { cwd, env });
+    const specgate = join(cwd, 'bin/specgate');
+    expect(await must(specgate, ['--version'], { cwd, env })).toBe(version);
+
+    const host = `unix://${cwd}/docker.sock`;
+    const sidecar = start(specgate, ['serve', '--docker-listen', host, '--docker-upstream', swarm.host], { cwd, env });
+    const through = api(host);
+    await sidecar.until('specgate to answer', () => through.get('/_ping'));
+    const path = await newService(swarm.api);
+    const write = await readDraft(through, path);
+    await touch(swarm.api, path);
+    await expectRescued({ direct: swarm.api, through }, write.send);
+    expect((await swarm.api.read(path)).Spec.Labels).toEqual({ mine: 'yes' });
+    return join(cwd, 'lib/node_modules/specgate');
+  }
+
+  test('from `npm pack` in a used checkout guards a Swarm, and has every library that it imports', async () => {
+    symlinkSync(join(ROOT, 'node_modules'), join(source.dir, 'node_modules'));
+    mkdirSync(join(source.dir, 'dist'));
+    for (const stray of ['dist/removed.js', '.env']) writeFileSync(join(source.dir, stray), '');
+    const installed = await installAndGuard(await pack(source.dir));
+
+    // Fronts and exporters load on demand, so one write does not show that their libraries are there.
+    const imports = source.files
+      .filter((file) => file.startsWith('src/'))
+      .map((file) => readFileSync(join(installed, file.replace(/^src(.*)\.ts$/, 'dist$1.js')), 'utf8'))
+      .flatMap((code) => [...code.matchAll(/(?:^(?:import|export) .*from |import\()['"]([^.'"][^'"]*)/gm)])
+      .map((match) => match[1]);
+    expect(imports).toContain('pino');
+    const input = [...new Set(imports)].map((name) => `import '${name}';`).join('\n');
+    await must(process.execPath, ['--input-type=module'], { cwd: installed, env, input });
+  });
+
+  test('from a git URL guards a Swarm', async () => {
+    await installAndGuard(await pack(`git+file://${source.dir}`));
+  });
+
+  test('cannot be installed globally straight from a git URL, and says what works', async () => {
+    const cwd = tempDir();
+    const failed = await run('npm', ['install', '--global', '--prefix', cwd, `git+file://${source.dir}`], { cwd, env });
+    expect(failed.code).not.toBe(0);
+    expect(failed.stderr).toContain('npm install --global "$(npm pack --silent GIT_URL)"');
+  });
+});
