@@ -1,4 +1,6 @@
 // What the parts of the etcd front share.
+import { BinaryReader } from '@bufbuild/protobuf/wire';
+import { bounded } from '../../relay/grpc/bounded.ts';
 import type { GrpcClient } from '../../relay/grpc/client.ts';
 import type { RpcSpans } from '../../telemetry/rpc.ts';
 import type { FrontContext } from '../front.ts';
@@ -18,10 +20,10 @@ export interface Etcd extends EtcdOptions {
   readonly stopping: AbortSignal;
 }
 
-/** Undefined for bytes that are no such message. What to say of those is left to etcd. */
-export function tryDecode<T>(codec: { decode(bytes: Uint8Array): T }, bytes: Uint8Array | undefined): T | undefined {
+/** Undefined for bytes that are no such message, or a flood of fields. What to say of those is left to etcd. */
+export function tryDecode<T>(codec: { decode(reader: BinaryReader): T }, bytes: Uint8Array | undefined): T | undefined {
   try {
-    return bytes && codec.decode(bytes);
+    return bytes && codec.decode(bounded(new BinaryReader(bytes)));
   } catch {
     return undefined;
   }

@@ -1,4 +1,5 @@
 // The etcd front: guards membership changes and scoped Txns, and lets all else through, gRPC and HTTP/1 alike.
+import { setMaxListeners } from 'node:events';
 import { notSent } from '../../relay/grpc/body.ts';
 import { GrpcClient } from '../../relay/grpc/client.ts';
 import { type GrpcCall, Status } from '../../relay/grpc/message.ts';
@@ -27,6 +28,8 @@ export function createEtcdFront(front: FrontContext, options: EtcdOptions): Fron
   const shared = { log: telemetry.log, limits, budget };
   const spans = new RpcSpans(telemetry, 'etcd');
   const stopping = new AbortController();
+  // Each queued membership change listens to it.
+  setMaxListeners(0, stopping.signal);
   const etcd: Etcd = { ...options, front, spans, client: new GrpcClient(upstream, spans), stopping: stopping.signal };
   const grpc = new GrpcRelay({ ...shared, upstream, spans, followsUpstream: true, route: (call) => route(etcd, call) });
   const httpSpans = new HttpSpans(telemetry, 'etcd');

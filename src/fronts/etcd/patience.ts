@@ -11,14 +11,19 @@ export class Patience {
   readonly #timer: NodeJS.Timeout;
   readonly #startedAt = performance.now();
   readonly #limitMs: number;
+  readonly #stopping: AbortSignal;
+  readonly #stop = (): void => this.#over.abort(this.#stopping.reason);
   /** Fires when it is time to answer. */
-  readonly signal: AbortSignal;
+  readonly signal = this.#over.signal;
 
   constructor(timeoutMs: number, stopping: AbortSignal) {
     this.#limitMs = timeoutMs - Math.min(timeoutMs / 10, MAX_MARGIN_MS);
     const late = notSent(Status.DEADLINE_EXCEEDED, 'earlier membership changes held the turn until the deadline');
     this.#timer = setTimeout(() => this.#over.abort(late), this.#limitMs);
-    this.signal = AbortSignal.any([this.#over.signal, stopping]);
+    // With AbortSignal.any(), Node 20 would keep a note of every poll on this signal, which lasts as long as we do.
+    this.#stopping = stopping;
+    if (stopping.aborted) this.#stop();
+    else stopping.addEventListener('abort', this.#stop);
   }
 
   get spentMs(): number {
@@ -31,6 +36,7 @@ export class Patience {
 
   end(): void {
     clearTimeout(this.#timer);
+    this.#stopping.removeEventListener('abort', this.#stop);
   }
 }
 

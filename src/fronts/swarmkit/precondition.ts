@@ -80,7 +80,8 @@ export function precondition({ front, client, memory }: Control, update: Update)
     edit: { spec: body, veto: isService ? (was, is) => vetoedPaths(was, is, body()) : undefined },
     // Pull options are part of this API's spec, so a write that brings new ones is never the same.
     async acknowledge(merged, current, deadline) {
-      if (!same(merged, current.spec, kind.shape)) return undefined;
+      // An option that we do not know may ask for more than a spec.
+      if (request.options().length > 0 || !same(merged, current.spec, kind.shape)) return undefined;
       // The replies to a get and to an update are laid out alike, but an update's has no defaults.
       const stored = last?.view === PLAIN ? last : await get(PLAIN, deadline);
       return stored.version === current.version ? { code: Status.OK, details: '', message: stored.reply } : undefined;

@@ -3,6 +3,7 @@ import { Version } from '../../generated/swarmkit/common.ts';
 import type { JsonObject } from '../../guard/json.ts';
 import type { Rewrite } from '../../guard/write.ts';
 import { notSent } from '../../relay/grpc/body.ts';
+import { bounded } from '../../relay/grpc/bounded.ts';
 import { Status } from '../../relay/grpc/message.ts';
 import type { Kind } from './kinds.ts';
 import { decodeTree, encodeTree } from './tree.ts';
@@ -57,8 +58,9 @@ export class UpdateRequest {
     if (!this.#spec) return undefined;
     const { codec, shape } = this.kind;
     try {
-      const tree = decodeTree(codec, shape, this.#spec);
-      return survived(this.#spec, encodeTree(codec, tree)) ? tree : undefined;
+      // Not by way of the tree, whose objects would move a label named `1` to the front.
+      const again = Buffer.from(codec.encode(codec.decode(new StrictReader(this.#spec))).finish());
+      return survived(this.#spec, again) ? decodeTree(codec, shape, this.#spec) : undefined;
     } catch {
       return undefined;
     }
@@ -89,10 +91,10 @@ export class UpdateRequest {
   }
 }
 
-/** Only a limit is reason to refuse. On a spec that we cannot read, the upstream has the last word. */
+/** Only --max-depth is reason to refuse. On a spec that we cannot read, the upstream has the last word. */
 function isReadable({ codec }: Kind, spec: Buffer, maxDepth: number): boolean {
   try {
-    codec.decode(new StrictReader(spec, maxDepth));
+    codec.decode(bounded(new StrictReader(spec, maxDepth)));
     return true;
   } catch (error) {
     if (error instanceof PastLimit) throw error;

@@ -18,7 +18,7 @@ export const MAPS: ReadonlySet<string> = new Set([
   'segments',
   'driver_attachment_opts',
 ]);
-export const ONEOFS: ReadonlySet<string> = new Set(['mode', 'runtime', 'target', 'source', 'resource', 'access_type']);
+const ONEOFS: ReadonlySet<string> = new Set(['mode', 'runtime', 'target', 'source', 'resource', 'access_type']);
 const COUNTER = 'force_update';
 /** Opens a string that stands for bytes. No text that came as UTF-8 can hold half of a surrogate pair. */
 const BYTES = '\ud800';
@@ -35,6 +35,8 @@ export function encodeTree(codec: Codec, tree: Json): Buffer {
 
 function toTree(value: unknown, shape: Shape): Json {
   if (shape.type === 'counter' && (value as bigint) <= Number.MAX_SAFE_INTEGER) return Number(value);
+  // As a number it would not equal itself. The encoder takes the word.
+  if (Number.isNaN(value)) return 'NaN';
   if (typeof value !== 'object') return value as Json;
   if (value instanceof Uint8Array) return BYTES + Buffer.from(value).toString('base64');
   if (value instanceof Map) return Object.fromEntries(value as Map<string, string>);
@@ -60,7 +62,7 @@ function toTree(value: unknown, shape: Shape): Json {
 
 function isZero(value: unknown): boolean {
   if (value instanceof Map) return value.size === 0;
-  return value instanceof Uint8Array || Array.isArray(value) ? value.length === 0 : !value;
+  return value instanceof Uint8Array || Array.isArray(value) ? value.length === 0 : !value && !Number.isNaN(value);
 }
 
 function fromTree(tree: Json | undefined, name: string): unknown {

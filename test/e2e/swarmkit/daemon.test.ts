@@ -1,5 +1,5 @@
 // Reaching a real manager: its streams, TLS on both sides, grpcurl, following it, and its absence.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { credentials } from '@grpc/grpc-js';
 import { beforeAll, describe, expect, test } from 'vitest';
@@ -132,7 +132,7 @@ suite('a real manager', ['swarm', 'grpcurl', 'openssl'], () => {
         expect((await control(url, security, name).call('ListNodes')).code).toBe(14);
     });
 
-    test('on the socket is checked against a CA once one is given', async () => {
+    test('on the socket is checked against a CA once one is given, and against the new one once that is rotated', async () => {
       await expectGuarded((await startSwarmkitSidecar(direct.url, ['--swarmkit-upstream-ca', file(ca)])).control);
       const other = join(tempDir(), 'other.pem');
       await must(program('openssl'), [
@@ -142,6 +142,8 @@ suite('a real manager', ['swarm', 'grpcurl', 'openssl'], () => {
       const wary = await startSwarmkitSidecar(direct.url, ['--swarmkit-upstream-ca', other, '--log-level', 'debug']);
       expect((await wary.control.call('ListNodes')).code).toBe(14);
       expect((await wary.until('a try', () => wary.logs('not following')[0])).cause).toMatch(/certificate/);
+      copyFileSync(file(ca), other);
+      await expectGuarded(wary.control);
     });
   });
 

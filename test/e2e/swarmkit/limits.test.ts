@@ -67,6 +67,21 @@ test('nesting up to the limit passes', async () => {
   expect((await client.send(UPDATE, grpcFrame(updateRequest(store.version, field(2, groups(20)))))).code).toBe(0);
 });
 
+test.each([
+  ['cut short', 'truncated', grpcFrame('reply').subarray(0, -1), INTERNAL],
+  ['past 64 MiB', 'larger than', grpcFrame(Buffer.alloc(2 ** 26 + 1)), RESOURCE_EXHAUSTED],
+])("a write's reply that is %s is no empty success", async (_what, cause, reply, code) => {
+  store.intercept = (call) => {
+    call.open();
+    call.stream.write(reply);
+    call.finish(0);
+    return true;
+  };
+  const answer = await client.send(UPDATE, VALID);
+  store.intercept = undefined;
+  expect([answer.code, answer.details]).toEqual([code, expect.stringMatching(`${cause}.*may or may not`)]);
+});
+
 test('large writes are refused while others fill the memory, and small ones carry on', async () => {
   const large = () => grpcFrame(updateRequest(store.version, field(99, Buffer.alloc(1e6))));
   const holder = client.open(UPDATE);

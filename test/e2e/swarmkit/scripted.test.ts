@@ -73,6 +73,15 @@ describe('a field that we do not know', () => {
     expect([store.spec, message(store.updates[1]).text(50)]).toEqual([spec, 'option']);
   });
 
+  test('among the options is sent, although the spec is a duplicate', async () => {
+    const version = await read();
+    store.move(B);
+    expect((await update(updateRequest(version, B), MERGE)).outcome).toBe('merged');
+    expect(store.version).toBe(version + 1);
+    await update(Buffer.concat([updateRequest(version, B), field(50, 'option')]), MERGE);
+    expect([store.version, message(store.updates.at(-1)).text(50)]).toEqual([version + 2, 'option']);
+  });
+
   test('is kept from both sides in a merge', async () => {
     store.move(A, inContainer(field(1, 'image')));
     const version = await read();

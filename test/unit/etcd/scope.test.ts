@@ -62,6 +62,7 @@ test.each<[string, ...Field[]]>([
   ['the deletion of a range', compare(), [2, del(KEY, '/größe/z')]],
   ['a Txn on success', compare(), [2, nested]],
   ['too many other keys', compare(), ...others(MAX_OTHER_KEYS + 1)],
+  ['a flood of reads', compare(), WRITE, ...Array<Field>(7000).fill([3, get('x')])],
   ['a field from a later etcd', compare(), WRITE, [9, 1n]],
 ])('a Txn with %s is not', (_, ...fields) => {
   expect(scoped(...fields)).toBeUndefined();

@@ -67,6 +67,25 @@ test('the order of a map and an explicit zero are no change', () => {
   expect(changedPaths(one, other, KINDS.service.shape)).toEqual([]);
 });
 
+test('a label named by a number may come after others, as Go sends it', () => {
+  const spec = field(1, field(2, field(1, 'b'), field(2, 'x')), field(2, field(1, '1'), field(2, 'y')));
+  expect(treeOf(spec)).toMatchObject({ annotations: { labels: { b: 'x', 1: 'y' } } });
+});
+
+test('a ratio that is not a number equals itself, and is not zero', () => {
+  const spec = field(6, Buffer.from('2d0000c07f', 'hex'));
+  const request = new UpdateRequest(KINDS.service, updateRequest(1, spec), 100);
+  expect(request.rewrite({ version: '1', spec: request.spec() })).toEqual(updateRequest(1, spec));
+  expect(changedPaths(treeOf(spec), treeOf(spec), KINDS.service.shape)).toEqual([]);
+  expect(changedPaths(treeOf(spec), treeOf(field(6)), KINDS.service.shape)).toEqual(['update.max_failure_ratio']);
+});
+
+test('a spec is decoded up to 20,000 fields, and no further', () => {
+  const mounts = (count: number) => field(2, field(1, Buffer.alloc(2 * count, field(8))));
+  expect(treeOf(mounts(19_998))).toBeDefined();
+  expect(treeOf(mounts(19_999))).toBeUndefined();
+});
+
 test.each([
   ['a label with no value', labels({}), labels({ a: '' }), 'annotations.labels.a'],
   ['a label named __proto__', labels({}), labels({ ['__proto__']: 'x' }), 'annotations.labels.__proto__'],

@@ -62,6 +62,15 @@ suite('the etcd front', ['etcd', 'etcdctl', 'namespace'], () => {
     expect({ ...through, body: undefined }).toEqual({ ...direct, body: undefined });
   });
 
+  test.each(['KV/Txn', 'Cluster/MemberUpdate'])('leaves a %s of millions of fields to etcd', async (method) => {
+    const small = await startEtcdSidecar(etcd.url, ['--etcd-scope', '/config/'], {
+      env: { NODE_OPTIONS: '--max-old-space-size=64' },
+    });
+    const flood = grpcFrame(Buffer.alloc(16e6, Buffer.of(0x12, 0)));
+    const { code, details } = await (await rawGrpc(small.url, { tls: false })).send(`/etcdserverpb.${method}`, flood);
+    expect([code, details]).toEqual([8, expect.stringContaining('grpc: received message larger than max')]);
+  });
+
   test("gives etcd's own error for a membership change that it rejects", async () => {
     const error = async ({ ctl }) =>
       /^Error: .*/m.exec((await ctl.run(['member', 'remove', 'ffffffffffffffff'])).stderr)[0];
