@@ -3,8 +3,10 @@ import { POLICIES, type Policy, parsePolicy } from '../guard/decide.ts';
 import type { Guard } from '../guard/guard.ts';
 import { Refusal, type Result, type Write } from '../guard/write.ts';
 import { FRAMING, HttpError, type HttpReply, header, type RawHeaders, withoutHeaders } from '../relay/http/message.ts';
-import { nestingDepth } from '../relay/json-scanner.ts';
+import { countValues, nestingDepth } from '../relay/json-scanner.ts';
 
+/** A stored Nomad job with one task has under 200. Ten million empty objects fit in a body, and not in the heap. */
+const MAX_VALUES = 250_000;
 const POLICY_HEADER: ReadonlySet<string> = new Set(['specgate-policy']);
 /** A side read keeps all else, because a gateway may take its credentials from any header. */
 const NOT_FOR_READS: ReadonlySet<string> = new Set([
@@ -22,7 +24,11 @@ export function requestPolicy(headers: RawHeaders, fallback: Policy): Policy {
   throw new HttpError(400, `Specgate-Policy must be one of ${POLICIES.join(', ')}; the write was not sent`);
 }
 
+/** Refuses a body that would take too much stack or memory to decode. */
 export function checkNesting(json: Buffer, maxDepth: number): void {
+  if (json.length > MAX_VALUES && countValues(json) > MAX_VALUES) {
+    throw new HttpError(413, `the body holds more than ${MAX_VALUES} values; the write was not sent`);
+  }
   if (nestingDepth(json) <= maxDepth) return;
   throw new HttpError(
     400,

@@ -72,13 +72,16 @@ export class Turns<Ticket> {
   #wait(queue: Queue<Ticket>, ticket: Ticket, hangUp: AbortSignal): Promise<Turn<Ticket> | undefined> {
     const { maxQueue, maxWaitMs } = this.#limits;
     if (queue.waiters.size >= maxQueue) {
-      throw new Refusal('queue-full', `${maxQueue} writes are already waiting for this object`);
+      throw new Refusal('queue-full', `${maxQueue} writes are already waiting for this object (--max-queue)`);
     }
     return new Promise((resolve, reject) => {
       const onHangUp = (): void =>
         leave(waiter, new Refusal('hung-up', 'the caller hung up while waiting for its turn'));
       const cancelTimer = this.#timer(maxWaitMs, () =>
-        leave(waiter, new Refusal('wait-timeout', `earlier writes held this object for ${maxWaitMs / 1000} s`)),
+        leave(
+          waiter,
+          new Refusal('wait-timeout', `earlier writes held this object for ${maxWaitMs / 1000} s (--max-wait)`),
+        ),
       );
       const waiter: Waiter<Ticket> = {
         ticket,

@@ -1,5 +1,6 @@
 // Finds the structure of JSON in a stream of bytes, without building any of it.
 
+const COMMA = 0x2c;
 const [QUOTE, BACKSLASH, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] = [0x22, 0x5c, 0x7b, 0x7d, 0x5b, 0x5d];
 
 /**
@@ -71,6 +72,18 @@ export class JsonScanner {
     if (this.#partBytes > 0) [this.#parts, this.#partBytes] = [[], 0];
     if (fits) this.#onObject(parts.length === 0 ? last : Buffer.concat([...parts, last]));
   }
+}
+
+/** An upper bound on the values in a document, wherever they stand. Decoded, each costs far more than its bytes. */
+export function countValues(json: Buffer): number {
+  let values = 1;
+  for (let at = 0, inString = false; at < json.length; at++) {
+    const byte = json[at];
+    if (byte === QUOTE) inString = !inString;
+    else if (inString) at += byte === BACKSLASH ? 1 : 0;
+    else if (byte === COMMA || byte === OPEN_OBJECT || byte === OPEN_ARRAY) values++;
+  }
+  return values;
 }
 
 export function nestingDepth(json: Buffer): number {

@@ -14,6 +14,8 @@ export interface ServerHandlers {
 }
 
 const STATUS_BY_ERROR: Record<string, number> = { HPE_HEADER_OVERFLOW: 431, ERR_HTTP_REQUEST_TIMEOUT: 408 };
+/** Node goes on reading requests that wait behind another, so only closing the connection bounds them. */
+const MAX_PIPELINED = 256;
 const ASKED = Symbol('asked for an upgrade');
 
 /** The server binds nothing. It takes its connections as `connection` events. */
@@ -48,6 +50,7 @@ export function createRelayServer(
   // Without this, a client that half-closes after its request loses the reply.
   Object.assign(server, { httpAllowHalfOpen: true });
   const latest = new WeakMap<Socket, ServerResponse>();
+  const waiting = new WeakMap<Socket, number>();
   const relay = (incoming: IncomingMessage, response: ServerResponse): void => {
     const { socket } = incoming;
     latest.set(socket, response);
@@ -57,7 +60,14 @@ export function createRelayServer(
     });
     response.sendDate = false;
     if (response.shouldKeepAlive && incoming.httpVersion === '1.1') response.removeHeader('Connection');
-    onRequest(incoming, response);
+    if (response.socket) return onRequest(incoming, response);
+    // Go serves a connection's requests one after another. Node would start them all at once, and in no order.
+    const count = (by: number): number => waiting.set(socket, (waiting.get(socket) ?? 0) + by).get(socket) ?? 0;
+    if (count(1) > MAX_PIPELINED) socket.destroy();
+    response.once('socket', () => {
+      count(-1);
+      onRequest(incoming, response);
+    });
   };
   // Whether to go on with the body is for the upstream to say.
   server.on('request', relay).on('checkContinue', relay).on('checkExpectation', relay);
