@@ -17,7 +17,7 @@ const CASES: Record<string, [Breakage, kind: string][]> = {
     ['sends again when no reply comes', 'second-send'],
     ['says that an unanswered write was not sent', 'refused-but-applied'],
   ],
-  // nomad: [['has no queue', 'lost-edit']],
+  nomad: [['has no queue', 'lost-edit']],
 };
 
 for (const [name, cases] of Object.entries(CASES)) {

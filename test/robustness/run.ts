@@ -11,20 +11,24 @@ import { addCounts, type Report, shortfalls } from './validate/check.ts';
 
 /** A Swarm can be without a leader for half a minute of each round. */
 const ROUND_MS = 100_000;
+/** A loaded machine gets this much longer for enough to race. */
+const OVERTIME_MS = 300_000;
 
-/** There is always one round. `onRound` sees the totals so far. */
+/** There is always one round with every fault. `onRound` sees the totals so far. */
 export async function run(stand: Stand, seed: string | number, durationMs: number, onRound?: (totals) => void) {
   const started = performance.now();
+  const left = () => started + durationMs - performance.now();
   const totals = { counts: {} as Report['counts'], faults: {} as Record<string, number>, problems: [] as string[] };
   for (let round = 1; ; round++) {
     const random = seeded(`${seed} ${stand.name} ${round}`);
+    const lane = (name: string, faults) => runLane(faults, stand, random.fork(name), totals.faults);
+    const overtime = round > 1 && left() <= 0;
     const { counts, failures, errors } = await runRound(stand, random, async () => {
-      const lane = (name: string, faults) => runLane(faults, stand, random.fork(name), totals.faults);
-      const until = performance.now() + Math.min(ROUND_MS, started + durationMs - performance.now());
-      let slowDone = false;
-      const slow = lane('shared', SHARED).finally(() => (slowDone = true));
+      const until = performance.now() + Math.min(ROUND_MS, left());
+      let slowDone = overtime;
+      const slow = overtime ? undefined : lane('shared', SHARED).finally(() => (slowDone = true));
       const quick = async () => {
-        await lane('own', stand.faults ?? {});
+        if (!overtime) await lane('own', stand.faults ?? {});
         for (let pass = 0; pass === 0 || !slowDone || performance.now() < until; pass++)
           await lane(`local ${pass}`, LOCAL);
       };
@@ -37,7 +41,8 @@ export async function run(stand: Stand, seed: string | number, durationMs: numbe
       totals.problems.push(...failure.violations.slice(0, 3).map(({ kind, detail }) => `${kind}: ${detail} (${file})`));
     }
     onRound?.(totals);
-    if (totals.problems.length > 0 || performance.now() - started >= durationMs) break;
+    const enough = shortfalls(totals.counts, stand.wanted).length === 0;
+    if (totals.problems.length > 0 || left() <= (enough ? 0 : -OVERTIME_MS)) break;
   }
   totals.problems.push(...shortfalls(totals.counts, stand.wanted));
   return totals;

@@ -5,7 +5,7 @@ import * as http2 from 'node:http2';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { endpoint, must, program, tempDir } from '../../lab/index.ts';
-import { type Answer, type Call, type Protocol, whole } from '../traffic/transport.ts';
+import { type Answer, type Call, grpcSession, type Protocol, whole } from '../traffic/transport.ts';
 
 export interface Exchange {
   call: Call;
@@ -21,6 +21,7 @@ export async function tapServer(protocol: Protocol, upstream: string, handle: (e
   const server = protocol === 'grpc' ? http2.createServer() : http2.createSecureServer(await certificate());
   return server.on('stream', (stream: http2.ServerHttp2Stream, all: http2.IncomingHttpHeaders) => {
     const { ':method': method, ':path': path, ':scheme': _, ...headers } = all;
+    if (path.endsWith('/Watch')) return relayWatch(stream, all, grpcSession(upstream, protocol === 'grpcs'));
     const abandoned = () => stream.closed || stream.destroyed;
     const reply = ({ headers, body, trailers }: Answer) => {
       stream.respond(headers, { endStream: !trailers, waitForTrailers: Boolean(trailers) });
@@ -32,6 +33,21 @@ export async function tapServer(protocol: Protocol, upstream: string, handle: (e
       (body) => handle({ call: { method, path, headers, body }, abandoned, reply, cut }),
       () => {},
     );
+  });
+}
+
+/** The follower's stream never ends, so it cannot be held whole like other answers. */
+function relayWatch(stream: http2.ServerHttp2Stream, headers: object, session: http2.ClientHttp2Session) {
+  const watch = session.request({ ...headers });
+  const end = () => {
+    stream.close(http2.constants.NGHTTP2_INTERNAL_ERROR);
+    session.destroy();
+  };
+  for (const side of [stream, watch]) side.on('error', end).on('close', end);
+  stream.pipe(watch).on('response', (head) => {
+    if (stream.closed || stream.destroyed) return;
+    stream.respond(head);
+    watch.on('end', end).pipe(stream, { end: false });
   });
 }
 

@@ -30,7 +30,7 @@ export async function etcdStand(count = 3): Promise<Stand> {
     wanted: { etcd: RACES, bypass: { applied: 5 } },
     async create() {
       const key = unique('/app/key');
-      return grpcStatus(await members[0].transport(etcd, true)(put(key, '{}'), 5000)).code === 0 && key;
+      return grpcStatus(await members[0].transport(etcd, true)(put(key, ''), 5000)).code === 0 && key;
     },
     remove: async () => {},
     leader: async () => (await waitFor('a leader', leader, 60_000)).i,

@@ -13,7 +13,7 @@ export async function swarmStand(count = 3): Promise<Stand> {
     managers.map((manager, i) => {
       const apis: [Dialect, string][] = [
         [docker, manager.host],
-        // [swarmkit, `unix://${manager.controlSocket}`],
+        [swarmkit, `unix://${manager.controlSocket}`],
       ];
       return startMember(i, manager, apis, i < 2 ? ['--coalesce'] : [], sink.env);
     }),
@@ -21,11 +21,11 @@ export async function swarmStand(count = 3): Promise<Stand> {
   const { api } = managers[0];
   return {
     name: 'swarm',
-    dialects: [docker, swarmkit].slice(0, 1),
+    dialects: [docker, swarmkit],
     terms: { atomic: true, remembers: 'ledger', maxAttempts: MAX_ATTEMPTS },
     members,
     sink,
-    wanted: { docker: { ...RACES, coalesced: 1 }, bypass: { applied: 5 } },
+    wanted: { docker: { ...RACES, coalesced: 1 }, swarmkit: RACES, bypass: { applied: 5 } },
     create: async () => (await createService(api)).ID,
     remove: (id) => api.send('DELETE', `/services/${id}`),
     leader,

@@ -7,6 +7,7 @@ import type { Dialect } from './dialect.ts';
 import type { Random } from './random.ts';
 import type { Call } from './transport.ts';
 
+const POLICIES = ['strict', 'spec', 'merge'] as const;
 const FIELDS = ['a', 'b', 'c', 'd'];
 /** Long enough to hear of the sidecar's deadline. Some clients give up far sooner, in the queue or in mid-write. */
 const PATIENT_MS = WRITE_TIMEOUT_MS + 1000;
@@ -60,7 +61,8 @@ export async function readModifyWrite({ stand, history, workload, index, home, r
   const writer = stand.oneSidecar ? home : somewhere(reader);
   const bypass = random.chance(workload.bypass) && stand.terms.atomic;
   const field = workload.ownField ? FIELDS[index] : random.pick(FIELDS);
-  const policy = bypass ? 'strict' : workload.ownField ? dialect.policies.at(-1) : random.pick(dialect.policies);
+  const asked = workload.ownField ? 'merge' : random.pick(POLICIES);
+  const policy = bypass ? 'strict' : asked === 'merge' && dialect.oneValue ? 'spec' : asked;
   const [touches, timeoutMs] = [
     random.chance(workload.touch),
     random.chance(0.02) ? random.between(1, 20) : PATIENT_MS,
@@ -81,7 +83,7 @@ export async function readModifyWrite({ stand, history, workload, index, home, r
 
   const id = `w${++count}w`;
   const start = performance.now();
-  const headers = { ...named(id), 'specgate-policy': policy };
+  const headers = { ...named(id), 'specgate-policy': asked };
   const verdict = await submit(writer, dialect, bypass, seen.write({ ...base.spec, [field]: id }), headers, timeoutMs);
   const via = bypass ? undefined : writer.via(dialect);
   history.writes.push({ id, field, policy, base, touched, verdict, via, start, end: performance.now() });

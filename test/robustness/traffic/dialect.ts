@@ -1,5 +1,5 @@
 // What the traffic needs to know of one API.
-import type { Policy, Spec, Verdict } from '../model/history.ts';
+import type { Spec, Verdict } from '../model/history.ts';
 import type { Answer, Call, Protocol } from './transport.ts';
 
 /** An object as one read showed it. */
@@ -14,7 +14,8 @@ export interface Seen {
 export interface Dialect {
   front: string;
   protocol: Protocol;
-  policies: Policy[];
+  /** The fields are all in one value, so `merge` can do no more than `spec`. */
+  oneValue?: boolean;
   read(object: string): Call;
   /** Throws unless the answer shows the object. */
   decode(answer: Answer): Seen;

@@ -4,7 +4,6 @@ import { type Dialect, httpVerdict, jsonCall } from './dialect.ts';
 export const docker: Dialect = {
   front: 'docker',
   protocol: 'http',
-  policies: ['strict', 'spec', 'merge'],
   read: (id) => ({ method: 'GET', path: `/v1.41/services/${id}` }),
   decode({ body }) {
     const { ID, Version, Spec } = JSON.parse(body.toString());

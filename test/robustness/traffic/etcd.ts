@@ -1,4 +1,6 @@
-// etcd: the fields are JSON in one key's value. A value is never merged.
+// etcd: the fields are a query string in one key's value.
+import { parse } from 'node:querystring';
+import type { Spec } from '../model/history.ts';
 import { type Dialect, failure } from './dialect.ts';
 import { encode, grpcCall, within } from './protobuf.ts';
 import { grpcStatus } from './transport.ts';
@@ -11,17 +13,28 @@ export const put = (key: string, value: string) => grpcCall(`${KV}/Put`, encode(
 export const etcd: Dialect = {
   front: 'etcd',
   protocol: 'grpc',
-  policies: ['strict', 'spec'],
+  oneValue: true,
   read: (key) => grpcCall(`${KV}/Range`, encode([1, key])),
   decode(answer) {
     const pair = within(answer, 2);
     const [key, version] = [pair.text(1), pair.int(3)];
     return {
       version,
-      spec: JSON.parse(pair.text(5)),
+      spec: { ...parse(pair.text(5)) } as Spec,
       write(spec) {
         const compare = encode([2, MOD_REVISION], [3, key], [6, version]);
-        const success = encode([2, encode([1, key], [2, JSON.stringify(spec)])]);
+        const success = encode([
+          2,
+          encode(
+            [1, key],
+            [
+              2,
+              Object.entries(spec)
+                .map((field) => field.join('='))
+                .join('&'),
+            ],
+          ),
+        ]);
         return grpcCall(`${KV}/Txn`, encode([1, compare], [2, success]));
       },
     };

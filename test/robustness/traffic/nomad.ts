@@ -4,7 +4,6 @@ import { type Dialect, httpVerdict, jsonCall } from './dialect.ts';
 export const nomad: Dialect = {
   front: 'nomad',
   protocol: 'http',
-  policies: ['strict', 'spec', 'merge'],
   read: (id) => ({ method: 'GET', path: `/v1/job/${id}` }),
   decode({ body }) {
     const job = JSON.parse(body.toString());

@@ -1,6 +1,6 @@
 // Protobuf by field number, so that the traffic shares no codec with the product.
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
-import { message } from '../../lab/index.ts';
+import { grpcFrame, message } from '../../lab/index.ts';
 import type { Answer, Call } from './transport.ts';
 
 export function encode(...fields: [number: number, value: number | string | Uint8Array][]) {
@@ -12,13 +12,11 @@ export function encode(...fields: [number: number, value: number | string | Uint
   return Buffer.from(writer.finish());
 }
 
-export function frame(payload: Uint8Array, { flag = 0, length = payload.length } = {}) {
-  const prefix = Buffer.of(flag, 0, 0, 0, 0);
-  prefix.writeUInt32BE(length, 1);
-  return Buffer.concat([prefix, payload]);
-}
-
-export const grpcCall = (path: string, payload: Uint8Array): Call => ({ method: 'POST', path, body: frame(payload) });
+export const grpcCall = (path: string, payload: Uint8Array): Call => ({
+  method: 'POST',
+  path,
+  body: grpcFrame(payload),
+});
 
 /** The message at a path of field numbers in an answer. */
 export function within({ body }: Answer, ...path: number[]) {

@@ -10,7 +10,6 @@ const CONTROL = '/docker.swarmkit.v1.Control';
 export const swarmkit: Dialect = {
   front: 'swarmkit',
   protocol: 'grpcs',
-  policies: ['strict', 'spec', 'merge'],
   read: (id) => grpcCall(`${CONTROL}/GetService`, encode([1, id])),
   decode(answer) {
     const service = within(answer, 1);

@@ -61,7 +61,10 @@ export function grpcSession(url: string, tls: boolean) {
   const address = { path, host, port, noDelay: true };
   const createConnection = () =>
     tls ? connectTls({ ...address, rejectUnauthorized: false, ALPNProtocols: ['h2'] }) : connect(address);
-  return connectHttp2(`${tls ? 'https' : 'http'}://localhost`, { createConnection }).on('error', () => {});
+  return connectHttp2(`${tls ? 'https' : 'http'}://localhost`, { createConnection, maxSessionMemory: 4096 }).on(
+    'error',
+    () => {},
+  );
 }
 
 function overGrpc(url: string, tls: boolean): Transport {
