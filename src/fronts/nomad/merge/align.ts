@@ -67,9 +67,11 @@ function alignFields({ sent, predicted, base, current }: Sides<Value>, shape: St
 
 function alignElements({ sent, predicted, base, current }: Sides<Value>, name: string, shape: ListShape): Value {
   const [full, was, is] = [predicted, base, current].map((side) => members(side, shape));
-  if (!full || !was || !is || !Array.isArray(sent)) return undefined;
+  // A file with no constraints has not deleted the list: Nomad fills it with those that services and signals imply.
+  const elements = name === 'constraints' ? (sent ?? []) : sent;
+  if (!full || !was || !is || !Array.isArray(elements)) return undefined;
   return [...full].map(([key, { value }], position) => {
-    const own = sent[position] ?? null;
+    const own = elements[position] ?? null;
     // An element whose key is a default has to show it.
     const inner = { sent: shape.key(own) === key ? own : value, predicted: value };
     const sides = { ...inner, base: was.get(key)?.value, current: is.get(key)?.value };
