@@ -25,6 +25,7 @@ export async function writeJob(nomad: Nomad, call: Call, exchange: Exchange): Pr
 
   const { job, index } = address;
   const record = front.writes.begin({ front: 'nomad', object, policy, version: index }, exchange.context);
+  if (object.cluster !== 'nomad') record.note('region', job.region);
   const reader = new Reader(pools.writes, memory, address, record.context);
   const write: Write<HttpReply> = {
     object,
@@ -34,7 +35,8 @@ export async function writeJob(nomad: Nomad, call: Call, exchange: Exchange): Pr
     observer: record,
     precondition: index === undefined ? undefined : precondition(nomad, { call, exchange, index, policy, reader }),
     // A body that names no job is about to be refused.
-    lock: shared && job.id !== '' ? () => shared.locks.acquire(job, record.context, hangUp) : undefined,
+    lock:
+      shared && job.id !== '' ? (deadline) => shared.locks.acquire(job, record.context, hangUp, deadline) : undefined,
     send: (deadline, rewrite) => send(nomad, { call, exchange, index, reader, record }, deadline, rewrite),
   };
   return forCaller(await guardedReply(front.guard, write, explain), request);

@@ -13,6 +13,8 @@ const RENEW_MS = 3_000;
 /** Nomad keeps no queue for a lock, and each try is a Raft write. */
 const RETRY_MS = { first: 4, most: 250, growth: 1.1 };
 
+type Unlock = () => Promise<void>;
+
 export class Locks {
   readonly #variables: Variables;
   readonly #waitMs: number;
@@ -24,23 +26,27 @@ export class Locks {
   }
 
   /** Resolves to the function that releases the lock. Throws a Refusal if it cannot be had. */
-  async acquire(job: JobRef, context: Context, hangUp: AbortSignal): Promise<() => Promise<void>> {
+  async acquire(job: JobRef, context: Context, hangUp: AbortSignal, deadline: AbortSignal): Promise<Unlock> {
     const variable = this.#variables.of('locks', job, context);
     // With an id of our own, a lock whose grant was lost on the way can still be released.
     const Lock = { ID: randomUUID() };
-    const deadline = AbortSignal.timeout(this.#waitMs);
+    const giveUp = (cause: string): Refusal => {
+      release(variable, Lock).catch(() => undefined);
+      return refusal(cause);
+    };
+    // It ends the wait only between tries. One that was cut short could be granted after its release.
+    const patience = AbortSignal.timeout(this.#waitMs);
     for (let pauseMs = RETRY_MS.first; ; pauseMs = Math.min(pauseMs * RETRY_MS.growth, RETRY_MS.most)) {
       const reply = await variable('PUT', deadline, { 'lock-acquire': '' }, { Lock: { ...Lock, ...LEASE } }).catch(
         (error: Error) => {
-          release(variable, Lock).catch(() => undefined);
-          throw refusal(error.message.replace(/; the request may.*/, ''));
+          throw giveUp(error.message.replace(/; the request may.*/, ''));
         },
       );
       if (reply.status === 200) break;
-      if (reply.status !== 409) throw refusal(failure(reply));
+      if (reply.status !== 409) throw (reply.status < 500 ? refusal : giveUp)(failure(reply));
       await sleep(pauseMs * (0.5 + Math.random()));
       if (hangUp.aborted) throw new Refusal('hung-up', "the caller hung up while waiting for the job's lock");
-      if (deadline.aborted) throw refusal(`another sidecar held it for ${this.#waitMs / 1000} s`);
+      if (patience.aborted) throw refusal(`another sidecar held it for ${this.#waitMs / 1000} s`);
     }
     const renewal = setInterval(() => {
       variable('PUT', AbortSignal.timeout(RENEW_MS), { 'lock-renew': '' }, { Lock }).catch(() => undefined);
