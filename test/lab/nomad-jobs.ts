@@ -17,7 +17,10 @@ export function idleJob(ID = unique('job'), { group = {}, ...extra }: Record<str
   };
 }
 
-/** A service that deploys within a second on a client, and rolls back at once if `command` is /bin/false. */
+/**
+ * A service that deploys within a second on a client, and rolls back at once if `command` does not exist. One that
+ * merely exits can pass for healthy on a busy machine.
+ */
 export function serviceJob(ID = unique('service'), { command = '/bin/sleep', group = {}, ...extra }: any = {}): any {
   const task = { Name: 'main', Driver: 'raw_exec', Config: { command, args: ['86400'] } };
   const quick = {

@@ -1,12 +1,18 @@
-// Job files for the CLI, and a sparse job that uses most kinds of block.
-import { writeFileSync } from 'node:fs';
+// Files for the CLI and the sidecar, and a sparse job that uses most kinds of block.
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { idleJob, tempDir } from '../../lab/index.ts';
+import { idleJob, type Nomad, ROOT, tempDir } from '../../lab/index.ts';
 
 export function jobFile(text: string, name = 'job.nomad.hcl') {
   const path = join(tempDir(), name);
   writeFileSync(path, text);
   return path;
+}
+
+/** A file that holds a token with the policy from docs/nomad.md. */
+export async function sidecarToken(nomad: Nomad) {
+  const [, policy] = /```hcl\n(namespace[^`]*)```/.exec(readFileSync(join(ROOT, 'docs/nomad.md'), 'utf8'));
+  return jobFile(`${await nomad.tokenFor(policy)}\n`, 'token');
 }
 
 export function richJob(id?: string) {

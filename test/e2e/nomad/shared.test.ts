@@ -1,0 +1,100 @@
+// `--nomad-shared`: several sidecars take one turn, through a lock in Nomad Variables.
+import { createHash } from 'node:crypto';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { beforeAll, expect, test } from 'vitest';
+import {
+  api,
+  createJob,
+  idleJob,
+  jobPath,
+  type Nomad,
+  type NomadSidecar,
+  specgate,
+  startNomad,
+  startNomadSidecar,
+  startScriptedUpstream,
+  waitFor,
+} from '../../lab/index.ts';
+import { suite } from '../../lab/suite.ts';
+import { jobFile, sidecarToken } from './jobs.ts';
+import { lostIncrements } from './traffic.ts';
+
+const lockPath = (id: string) => `/v1/var/specgate/locks/${createHash('sha256').update(`default/${id}`).digest('hex')}`;
+
+suite('sidecars that share a cluster', ['namespace', 'nomad'], () => {
+  let nomad: Nomad;
+  let tokenFile: string;
+  let one: NomadSidecar;
+  const start = (file = tokenFile, ...args: string[]) =>
+    startNomadSidecar(nomad, ['--nomad-shared', '--nomad-token-file', file, ...args]);
+  beforeAll(async () => {
+    nomad = await startNomad({ acl: true });
+    tokenFile = await sidecarToken(nomad);
+    one = await start();
+  });
+
+  test('16 writers lose updates through two that do not share, and none through two that do', async () => {
+    const [a, b, two] = await Promise.all([startNomadSidecar(nomad), startNomadSidecar(nomad), start()]);
+    await waitFor('a lost update', async () => (await lostIncrements([a.api, b.api], 1)) > 0);
+    expect(await lostIncrements([one.api, two.api])).toBe(0);
+    expect(await nomad.api.read('/v1/vars?prefix=specgate/')).toEqual([]);
+  });
+
+  test('a write waits for a lock that another holds, and gets a 503 if that takes too long', async () => {
+    const Job = idleJob();
+    const { Lock } = await nomad.api.ok('PUT', `${lockPath(Job.ID)}?lock-acquire`, { Lock: { TTL: '5m' } });
+    const waiting = one.api.post('/v1/jobs', { Job });
+    const impatient = await start(tokenFile, '--write-timeout', '2s');
+    expect(await impatient.api.post('/v1/jobs', { Job })).toMatchObject({
+      status: 503,
+      text: "specgate: cannot take the job's lock: another sidecar held it for 1 s; the write was not sent",
+    });
+    expect((await one.api.get(jobPath(Job.ID))).status).toBe(404);
+    await nomad.api.ok('PUT', `${lockPath(Job.ID)}?lock-release`, { Lock });
+    expect((await waiting).status).toBe(200);
+  });
+
+  test("without a usable token writes get a 503 that says so, until the token's file is mended", async () => {
+    const file = jobFile(await nomad.tokenFor('node { policy = "read" }'), 'token');
+    const sidecar = await start(file);
+    const reply = await sidecar.api.post('/v1/jobs', { Job: idleJob() });
+    expect([reply.status, reply.text]).toEqual([
+      503,
+      expect.stringMatching(/--nomad-token-file\); the write was not sent$/),
+    ]);
+    writeFileSync(file, readFileSync(tokenFile));
+    expect((await sidecar.api.post('/v1/jobs', { Job: idleJob() })).status).toBe(200);
+  });
+
+  test("a caller without a token gets Nomad's refusal, borrows nothing and leaves nothing", async () => {
+    const { ID } = await createJob(nomad.api);
+    const powerful = await start(jobFile(nomad.token, 'token'), '--nomad-index', 'authored');
+    const stranger = api(powerful.url);
+    const replies = [stranger.get(jobPath(ID)), stranger.send('DELETE', jobPath(ID)), stranger.get(lockPath(ID))];
+    expect((await Promise.all(replies)).map(({ status }) => status)).toEqual([403, 403, 403]);
+    expect(await nomad.api.read('/v1/vars?prefix=specgate/')).toEqual([]);
+    expect(powerful.stderr).not.toContain(nomad.token);
+  });
+});
+
+test('a lock is renewed while a slow write holds it', async () => {
+  const upstream = await startScriptedUpstream(async ({ url }, response) => {
+    if (url === '/v1/jobs')
+      await waitFor('a renewal', () => upstream.requests.some((each) => each.url.includes('lock-renew')));
+    response.end('{"ModifyIndex":7}');
+  });
+  const sidecar = await startNomadSidecar({ url: upstream.host }, ['--nomad-shared']);
+  await sidecar.api.ok('PUT', '/v1/jobs', { Job: idleJob() });
+  const locking = upstream.requests.filter(({ url }) => url.includes('lock-'));
+  expect(locking.map(({ url }) => /lock-\w+/.exec(url)[0])).toEqual(['lock-acquire', 'lock-renew', 'lock-release']);
+  expect(new Set(locking.map(({ body }) => JSON.parse(body).Lock.ID)).size).toBe(1);
+});
+
+test.each([
+  ['is missing', () => '/nonexistent/token', 'ENOENT'],
+  ['holds more than the token', () => jobFile('Secret ID = hunter2\n', 'token'), 'Secret ID and nothing else'],
+])('a token file that %s stops the start', async (_name, file, cause) => {
+  const addresses = ['--nomad-listen', 'http://127.0.0.1:0', '--nomad-upstream', 'unix:///nonexistent/nomad.sock'];
+  const { code, stderr } = await specgate(['serve', ...addresses, '--nomad-shared', '--nomad-token-file', file()]);
+  expect([code, stderr.includes(cause), stderr.includes('hunter2')]).toEqual([2, true, false]);
+});
