@@ -1,10 +1,11 @@
 // npm run demo: shows the false conflict against throwaway clusters, then the same commands through specgate.
 import { parseArgs } from 'node:util';
 import { cleanUp, lacking } from '../lab/index.ts';
+import { nomad } from './nomad.ts';
 import type { Part } from './part.ts';
 import { swarm } from './swarm.ts';
 
-const PARTS: Part[] = [swarm];
+const PARTS: Part[] = [swarm, nomad];
 
 async function play(keep: boolean) {
   const invitations: string[] = [];
