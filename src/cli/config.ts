@@ -1,25 +1,13 @@
-// Turns the settings into a validated Config, before anything is started.
-import type { Front, FrontContext } from '../fronts/front.ts';
+// Turns the settings that belong to no one front into a validated Config, before anything is started.
 import type { Policy } from '../guard/decide.ts';
 import type { Endpoint } from '../relay/endpoint.ts';
-import { type TlsMaterial, watchTlsFiles } from '../relay/tls.ts';
-import { createUpstream, type Upstream } from '../relay/upstream.ts';
 import type { LOG_FORMATS, LOG_LEVELS } from '../telemetry/log.ts';
-import { type FrontEntry, type Side, settingsOf } from './fronts/entry.ts';
+import { settingsOf } from './fronts/entry.ts';
 import { FRONTS } from './fronts/index.ts';
-import { type Setting, UsageError, type Values } from './setting.ts';
-import { GENERAL, LIMITS, type Limits } from './settings.ts';
-
-export interface FrontConfig {
-  readonly name: string;
-  readonly listen: Endpoint;
-  readonly listenTls?: () => TlsMaterial;
-  readonly upstream: Upstream;
-  readonly create: (context: FrontContext) => Promise<Front>;
-}
+import type { Setting, Values } from './setting.ts';
+import { ACCESS, GENERAL, LIMITS, type Limits } from './settings.ts';
 
 export interface Config {
-  readonly fronts: readonly FrontConfig[];
   readonly admin?: Endpoint;
   readonly policy: Policy;
   readonly coalesce: boolean;
@@ -29,15 +17,19 @@ export interface Config {
   readonly logFormat: (typeof LOG_FORMATS)[number];
 }
 
-export const SETTINGS: readonly Setting<unknown>[] = [
-  ...FRONTS.flatMap(settingsOf),
-  ...Object.values(GENERAL),
-  ...Object.values(LIMITS),
-];
+/** By their heading in --help. */
+export const SETTINGS: Readonly<Record<string, readonly Setting<unknown>[]>> = {
+  General: Object.values(GENERAL),
+  ...Object.fromEntries(FRONTS.map((entry) => [`The ${entry.name} front`, settingsOf(entry)])),
+  'Who may connect': Object.values(ACCESS),
+  Limits: Object.values(LIMITS),
+};
 
 export function readConfig(values: Values): Config {
+  // A wrong value is named even if nothing comes to use it.
+  for (const setting of Object.values(SETTINGS).flat()) values.all(setting);
   const coalesce = values.get(GENERAL.coalesce) ?? false;
-  const general = {
+  return {
     admin: values.get(GENERAL.adminListen),
     policy: coalesce && !values.has(GENERAL.policy) ? 'merge' : values.get(GENERAL.policy),
     coalesce,
@@ -46,37 +38,4 @@ export function readConfig(values: Values): Config {
     logLevel: values.get(GENERAL.logLevel),
     logFormat: values.get(GENERAL.logFormat),
   };
-  const named = FRONTS.filter((entry) => settingsOf(entry).some((setting) => values.has(setting)));
-  if (named.length === 0) throw new UsageError('name a front, as in --docker-listen URL --docker-upstream URL');
-  return { ...general, fronts: named.map((entry) => readFront(entry, values)) };
-}
-
-function readFront(entry: FrontEntry, values: Values): FrontConfig {
-  const [listen, upstream] = [readAddress(entry.listen, values), readAddress(entry.upstream, values)];
-  if (listen.url === upstream.url)
-    throw new UsageError(`--${entry.name}-listen and --${entry.name}-upstream must differ`);
-  return {
-    name: entry.name,
-    listen,
-    listenTls: readTls(entry.listen, values),
-    upstream: createUpstream(upstream, readTls(entry.upstream, values)),
-    create: entry.configure(values),
-  };
-}
-
-function readAddress({ address, example }: Side, values: Values): Endpoint {
-  const endpoint = values.get(address);
-  if (!endpoint) throw new UsageError(`add --${address.flag} URL, as in --${address.flag} ${example}`);
-  return endpoint;
-}
-
-function readTls(side: Side, values: Values): (() => TlsMaterial) | undefined {
-  const files = { cert: values.get(side.cert), key: values.get(side.key), ca: values.get(side.ca) };
-  if (Object.values(files).every((file) => file === undefined)) return undefined;
-  if (!files.cert !== !files.key) throw new UsageError(`give --${side.cert.flag} and --${side.key.flag} together`);
-  try {
-    return watchTlsFiles(files);
-  } catch (error) {
-    throw new UsageError(`the certificates for --${side.address.flag} cannot be used: ${(error as Error).message}`);
-  }
 }

@@ -1,21 +1,62 @@
 #!/usr/bin/env node
-// The entry point: picks a command, and turns its result into the exit code.
+// The entry point: picks a command, and turns its result into the exit code. Each command loads only its own code.
 import { Command, CommanderError } from 'commander';
 import { SETTINGS } from './config.ts';
-import { serve } from './serve.ts';
 import { addSettings, UsageError, Values } from './setting.ts';
+import { GENERAL } from './settings.ts';
 import { VERSION } from './version.ts';
+
+const EXAMPLES = {
+  serve: [
+    'specgate serve --docker-listen unix:///run/specgate/docker.sock --docker-upstream unix:///var/run/docker.sock',
+    'specgate serve --nomad-listen http://127.0.0.1:4747 --nomad-upstream http://127.0.0.1:4646',
+  ],
+  run: [
+    'specgate run -- docker stack deploy -c stack.yml app',
+    'specgate run --policy merge -- docker service update --image app:2 web',
+    'specgate run --nomad-index authored -- terraform apply',
+  ],
+  doctor: ['specgate doctor', 'specgate doctor --nomad-shared --nomad-token-file token.txt'],
+  health: ['specgate health --admin-listen http://127.0.0.1:9470'],
+};
+
+function epilogue(examples: readonly string[]): string {
+  const lines = examples.map((line) => `  ${line}`).join('\n');
+  return `\nExamples:\n${lines}\n\nEach flag is also a variable: --max-body is SPECGATE_MAX_BODY. The flag wins.`;
+}
 
 const program = new Command('specgate')
   .description('A sidecar proxy that narrows the version checks of cluster APIs to the spec.')
   .version(VERSION)
+  .enablePositionalOptions()
   .showHelpAfterError('(add --help to see every flag)')
+  .addHelpText('after', epilogue(Object.values(EXAMPLES).flatMap((lines) => lines.slice(0, 1))))
   .exitOverride();
 
-addSettings(program.command('serve').description('run the sidecar'), SETTINGS).action(
-  async (_options, command: Command) => {
-    process.exit(await serve(new Values(command, process.env)));
-  },
+function define(
+  name: keyof typeof EXAMPLES,
+  description: string,
+  settings: typeof SETTINGS,
+  action: (values: Values, args: string[]) => Promise<number>,
+): Command {
+  const command = program.command(name).description(description).addHelpText('after', epilogue(EXAMPLES[name]));
+  return addSettings(command, settings).action(async () => {
+    process.exit(await action(new Values(command, process.env), command.args));
+  });
+}
+
+define('serve', 'run the sidecar', SETTINGS, async (values) => (await import('./serve.ts')).serve(values));
+define('run', 'run one command through a private sidecar', SETTINGS, async (values, [file = '', ...args]) =>
+  (await import('./run.ts')).run(values, file, args),
+)
+  .usage('[options] -- <command...>')
+  .argument('<command...>', 'the command and its arguments')
+  .passThroughOptions();
+define('doctor', 'check the set-up and say what to fix', SETTINGS, async (values) =>
+  (await import('./doctor.ts')).doctor(values),
+);
+define('health', 'exit 0 if a running sidecar is ready', { Options: [GENERAL.adminListen] }, async (values) =>
+  (await import('./health.ts')).health(values),
 );
 
 try {

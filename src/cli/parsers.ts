@@ -1,4 +1,5 @@
 // Reads the values of settings as people type them. Each error says what to type instead.
+import { readFileSync } from 'node:fs';
 import { type Endpoint, parseEndpoint } from '../relay/endpoint.ts';
 
 const KIB = 1024;
@@ -49,6 +50,20 @@ export function duration(text: string): number {
 export function path(text: string): string {
   if (text === '') throw new Error("type a file's path");
   return text;
+}
+
+export function fileMode(text: string): number {
+  const digits = /^(?:0o?)?([0-7]{3})$/i.exec(text)?.[1];
+  if (digits === undefined) throw new Error('type three octal digits, such as 660');
+  return Number.parseInt(digits, 8);
+}
+
+export function group(text: string): number {
+  if (/^\d{1,9}$/.test(text)) return Number(text);
+  const lines = readFileSync('/etc/group', 'utf8').split('\n');
+  const gid = lines.map((line) => line.split(':')).find(([name]) => name === text)?.[2];
+  if (gid === undefined) throw new Error("/etc/group has no such group; type another name, or the group's number");
+  return Number(gid);
 }
 
 export function endpoint(schemes: readonly string[], example: string): (text: string) => Endpoint {

@@ -1,6 +1,7 @@
 // `specgate serve`: the sidecar, until a signal stops it.
 import { createLogger } from '../telemetry/log.ts';
 import { startTelemetry } from '../telemetry/telemetry.ts';
+import { standingFronts } from './choose.ts';
 import { readConfig } from './config.ts';
 import type { Values } from './setting.ts';
 import { startSidecar } from './sidecar.ts';
@@ -8,10 +9,15 @@ import { VERSION } from './version.ts';
 
 export async function serve(values: Values): Promise<number> {
   const config = readConfig(values);
+  const fronts = await standingFronts(values);
   const signalled = new Promise<string>((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
   const log = await createLogger(config.logLevel, config.logFormat);
-  const sidecar = await startSidecar(config, await startTelemetry(log, VERSION, { scraped: Boolean(config.admin) }));
-  const upstreams = Object.fromEntries(config.fronts.map(({ name, upstream }) => [name, upstream.endpoint.url]));
+  const sidecar = await startSidecar(
+    config,
+    fronts,
+    await startTelemetry(log, VERSION, { scraped: Boolean(config.admin) }),
+  );
+  const upstreams = Object.fromEntries(fronts.map(({ entry, upstream }) => [entry.name, upstream.endpoint.url]));
   log.info({ version: VERSION, policy: config.policy, listen: sidecar.urls, upstreams }, 'ready');
 
   log.info({ signal: await signalled }, 'stopping');

@@ -22,28 +22,34 @@ export function variableName({ flag }: Setting<unknown>): string {
   return `SPECGATE_${flag.toUpperCase().replaceAll('-', '_')}`;
 }
 
-export function addSettings(command: Command, settings: readonly Setting<unknown>[]): Command {
-  for (const { flag, placeholder, help, fallback } of settings) {
-    const option = new Option(
-      placeholder ? `--${flag} <${placeholder}>` : `--${flag}`,
-      fallback ? `${help} (default: ${fallback})` : help,
-    );
-    command.addOption(
-      placeholder ? option.argParser((text, earlier?: string[]) => [...(earlier ?? []), text]) : option,
-    );
+/** A value as an error shows it. An address can hold a password. */
+export function withoutPassword(text: string): string {
+  return JSON.stringify(text.replace(/^(\s*(?:\w+:\/\/)?[^/:]*:)(?!\/\/).*@/s, '$1***@'));
+}
+
+export function addSettings(command: Command, groups: Readonly<Record<string, readonly Setting<unknown>[]>>): Command {
+  for (const [heading, settings] of Object.entries(groups)) {
+    for (const setting of settings) command.addOption(toOption(setting).helpGroup(`${heading}:`));
   }
   return command;
 }
 
+function toOption({ flag, placeholder, help, fallback }: Setting<unknown>): Option {
+  if (!placeholder) return new Option(`--${flag}`, help);
+  return new Option(`--${flag} <${placeholder}>`, fallback ? `${help} (default: ${fallback})` : help).argParser(
+    (text, earlier?: string[]) => [...(earlier ?? []), text],
+  );
+}
+
 export class Values {
+  readonly env: NodeJS.ProcessEnv;
   readonly #flags: Record<string, string[] | true | undefined>;
-  readonly #env: NodeJS.ProcessEnv;
 
   constructor(command: Command, env: NodeJS.ProcessEnv) {
     this.#flags = Object.fromEntries(
       command.options.map((option) => [option.name(), command.getOptionValue(option.attributeName())]),
     );
-    this.#env = env;
+    this.env = env;
   }
 
   /** Whether the user set it. An empty variable is an unset one. */
@@ -63,9 +69,7 @@ export class Values {
       try {
         return setting.parse(text.trim());
       } catch (error) {
-        // An address can hold a password.
-        const shown = JSON.stringify(text.replace(/(\/\/[^/:]*:)[^/]*@/, '$1***@'));
-        throw new UsageError(`${source} cannot be ${shown}: ${(error as Error).message}`);
+        throw new UsageError(`${source} cannot be ${withoutPassword(text)}: ${(error as Error).message}`);
       }
     });
   }
@@ -74,7 +78,7 @@ export class Values {
     const flag = this.#flags[setting.flag];
     if (flag) return { source: `--${setting.flag}`, texts: flag === true ? ['on'] : flag };
     const source = variableName(setting);
-    const text = this.#env[source] ?? '';
+    const text = this.env[source] ?? '';
     return { source, texts: (setting.repeatable ? text.split(',') : [text]).filter((part) => part.trim() !== '') };
   }
 }

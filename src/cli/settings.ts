@@ -1,7 +1,7 @@
 // The settings that belong to no one front. Each limit is far above real use, and has its reason in its help.
 import { POLICIES } from '../guard/decide.ts';
 import { LOG_FORMATS, LOG_LEVELS } from '../telemetry/log.ts';
-import { bytes, count, duration, endpoint, oneOf, onOff } from './parsers.ts';
+import { bytes, count, duration, endpoint, fileMode, group, oneOf, onOff } from './parsers.ts';
 import type { Setting } from './setting.ts';
 
 export const GENERAL = {
@@ -43,6 +43,26 @@ export const GENERAL = {
     fallback: 'auto',
     parse: oneOf(LOG_FORMATS),
     help: 'json, text, or auto: text on a terminal',
+  },
+} as const satisfies Record<string, Setting<unknown>>;
+
+export const ACCESS = {
+  socketMode: {
+    flag: 'socket-mode',
+    placeholder: 'MODE',
+    parse: fileMode,
+    help: "of unix listeners, such as 660; by default as open as the upstream's socket, and never more",
+  },
+  socketGroup: {
+    flag: 'socket-group',
+    placeholder: 'GROUP',
+    parse: group,
+    help: 'of unix listeners, by name or number',
+  },
+  insecureListen: {
+    flag: 'insecure-listen',
+    parse: onOff,
+    help: 'allow a listener beyond loopback that asks for no client certificate',
   },
 } as const satisfies Record<string, Setting<unknown>>;
 

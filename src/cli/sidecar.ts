@@ -1,6 +1,6 @@
 // Wires a Config into a running sidecar: one guard, one ledger, and a listener for each front.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Front } from '../fronts/front.ts';
+import type { Front, FrontContext } from '../fronts/front.ts';
 import { Guard } from '../guard/guard.ts';
 import { Ledger } from '../guard/ledger.ts';
 import type { Timer } from '../guard/turns.ts';
@@ -11,6 +11,7 @@ import { observeStores } from '../telemetry/gauges.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { WriteRecorder } from '../telemetry/writes.ts';
 import type { Config } from './config.ts';
+import type { FrontConfig } from './front-config.ts';
 
 // Together these stay under the 10 s after which Docker kills a container.
 /** Until then, writes that were already queued still get their turns. */
@@ -33,13 +34,22 @@ const timer: Timer = (delayMs, callback) => {
   return () => clearTimeout(handle);
 };
 
-export async function startSidecar(config: Config, telemetry: Telemetry): Promise<Sidecar> {
+/** What all fronts share. */
+export function createCore(config: Config, telemetry: Telemetry): Omit<FrontContext, 'upstream'> {
   const { limits, policy, coalesce, follow } = config;
   const guard = new Guard(limits, timer);
   const ledger = new Ledger(limits.ledgerBytes);
   const budget = new Budget(limits.maxBufferedBytes);
-  const writes = new WriteRecorder(telemetry);
   observeStores(telemetry.meter, guard, ledger, budget);
+  return { guard, ledger, budget, limits, telemetry, writes: new WriteRecorder(telemetry), policy, coalesce, follow };
+}
+
+export async function startSidecar(
+  config: Config,
+  chosen: readonly FrontConfig[],
+  telemetry: Telemetry,
+): Promise<Sidecar> {
+  const core = createCore(config, telemetry);
   const fronts = new Map<string, Front>();
   const listeners = new Map<string, Listener>();
 
@@ -51,22 +61,12 @@ export async function startSidecar(config: Config, telemetry: Telemetry): Promis
       throw new Error(`cannot listen on ${options.endpoint.url}: ${(error as Error).message}`, { cause: error });
     }
   };
-  for (const { name, listen: endpoint, listenTls: tls, upstream, create } of config.fronts) {
-    const front = await create({
-      upstream,
-      guard,
-      ledger,
-      budget,
-      limits,
-      telemetry,
-      writes,
-      policy,
-      coalesce,
-      follow,
-    });
-    fronts.set(name, front);
+  for (const { entry, listen: endpoint, listenTls: tls, permissions, upstream, create } of chosen) {
+    const front = await create({ ...core, upstream });
+    fronts.set(entry.name, front);
     const accept: ListenOptions['accept'] = (socket, admitted) => front.accept(socket, admitted);
-    await bind(name, { endpoint, tls, alpn: front.alpn, maxConnections: limits.maxConnections, accept });
+    const { maxConnections } = config.limits;
+    await bind(entry.name, { endpoint, tls, permissions, alpn: front.alpn, maxConnections, accept });
   }
   if (config.admin) {
     const admin = createAdminServer(() => problems(fronts, listeners), telemetry.scrape);
@@ -76,11 +76,11 @@ export async function startSidecar(config: Config, telemetry: Telemetry): Promis
 
   return {
     urls: Object.fromEntries([...listeners].map(([name, { url }]) => [name, url])),
-    writes,
+    writes: core.writes,
     async stop() {
       // The admin listener stays to the end, so that /readyz can say why.
       for (const name of fronts.keys()) listeners.get(name)?.close();
-      const cancel = timer(QUEUE_DRAIN_MS, () => guard.close());
+      const cancel = timer(QUEUE_DRAIN_MS, () => core.guard.close());
       await within(DRAIN_MS, Promise.all([...fronts.values()].map((front) => front.drain())));
       cancel();
       listeners.get('admin')?.close();

@@ -30,6 +30,11 @@ export interface FrontContext {
   readonly follow: boolean;
 }
 
+/** One line of `doctor`'s report. */
+export type Finding =
+  | { readonly level: 'ok'; readonly text: string }
+  | { readonly level: 'warn' | 'fail'; readonly text: string; readonly fix: string };
+
 export interface Front {
   /** What a TLS listener offers. */
   readonly alpn: readonly string[];
@@ -37,6 +42,8 @@ export interface Front {
   accept(socket: Socket, admitted: boolean): void;
   /** Resolves if the upstream answers. Otherwise it rejects with the cause. */
   probe(deadline: AbortSignal): Promise<void>;
+  /** What `doctor` says about an upstream that answers. It may reject, as `probe` does. */
+  examine(deadline: AbortSignal): Promise<Finding[]>;
   /** Takes no new requests, and resolves when only streams are left. */
   drain(): Promise<void>;
 }

@@ -9,7 +9,19 @@ export type Endpoint =
       readonly host: string;
       readonly port: number;
       readonly tls: boolean;
-    };
+    }
+  | SshEndpoint;
+
+export interface SshEndpoint {
+  readonly transport: 'ssh';
+  readonly url: string;
+  readonly user?: string;
+  readonly host: string;
+  /** Without one, ssh's own configuration decides. */
+  readonly port?: number;
+  /** A socket on that machine, if not the usual one. */
+  readonly socket?: string;
+}
 
 /** sockaddr_un holds 108 bytes on Linux. Node cuts a longer path short, and would bind or dial some other file. */
 const MAX_SOCKET_PATH_BYTES = 107;
@@ -29,10 +41,25 @@ export function parseEndpoint(text: string, schemes: readonly string[]): Endpoin
     }
     return { transport: 'unix', url: `unix://${path}`, path };
   }
+  if (scheme === 'ssh') return parseSsh(rest);
   const [, name, port = DEFAULT_PORTS[scheme]] = /^(\[[\da-f:.]+\]|[\w.-]+)(?::(\d+))?\/*$/i.exec(rest) ?? [];
   if (name === undefined || port === undefined) throw new Error(`it must be ${scheme}://HOST:PORT, with no path`);
   if (Number(port) > 65535) throw new Error('its port must be at most 65535');
   const host = name.toLowerCase();
   const url = `${scheme}://${host}:${Number(port)}`;
   return { transport: 'tcp', url, host: host.replace(/^\[|\]$/g, ''), port: Number(port), tls: scheme === 'https' };
+}
+
+function parseSsh(rest: string): SshEndpoint {
+  const [, user, host, port, path = ''] =
+    /^(?:([^\s:/-][^\s:/]*)@)?(\[[\da-f:.]+\]|\w[\w.-]*)(?::(\d{1,5}))?(\/[^?#]*)?$/i.exec(rest) ?? [];
+  if (host === undefined) throw new Error('it must be ssh://[USER@]HOST[:PORT][/SOCKET], with no password');
+  return {
+    transport: 'ssh',
+    url: `ssh://${rest.replace(/\/+$/, '')}`,
+    user: user && decodeURIComponent(user),
+    host: host.replace(/^\[|\]$/g, ''),
+    port: port === undefined ? undefined : Number(port),
+    socket: decodeURIComponent(path.replace(/\/+$/, '')) || undefined,
+  };
 }

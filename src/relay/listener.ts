@@ -3,17 +3,23 @@ import { once } from 'node:events';
 import { chmodSync, chownSync, lstatSync, mkdirSync, unlinkSync } from 'node:fs';
 import { type AddressInfo, connect, createServer, type Server, type Socket } from 'node:net';
 import { dirname } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import type { Endpoint } from './endpoint.ts';
 import { KEEP_ALIVE_MS } from './sockets.ts';
 import { type TlsMaterial, terminateTls } from './tls.ts';
+
+export interface Permissions {
+  readonly mode: number;
+  readonly gid?: number;
+}
 
 export interface ListenOptions {
   readonly endpoint: Endpoint;
   readonly tls?: () => TlsMaterial;
   readonly alpn: readonly string[];
   readonly maxConnections: number;
-  /** Who may open a unix socket. Without it, only this user. */
-  readonly permissions?: { readonly mode: number; readonly gid?: number };
+  /** Who may open a unix socket, which is asked again from time to time. Without it, only this user. */
+  readonly permissions?: () => Permissions;
   /** A connection past the limit is not `admitted`: it gets a refusal in the API's own shape. */
   readonly accept: (socket: Socket, admitted: boolean) => void;
 }
@@ -29,6 +35,7 @@ export interface Listener {
 
 /** Room to refuse politely. Past it, connections are closed without a word. */
 const REFUSAL_HEADROOM = 256;
+const PERMISSIONS_INTERVAL_MS = 1_000;
 
 export async function listen(options: ListenOptions): Promise<Listener> {
   const { endpoint, maxConnections } = options;
@@ -76,13 +83,34 @@ async function bindSocketFile(server: Server, path: string, permissions: ListenO
   server.listen(path);
   process.umask(umask);
   await once(server, 'listening');
+  if (!permissions) return;
+  const { ino } = lstatSync(path);
+  let applied: Permissions | undefined;
+  const apply = (): void => {
+    const wanted = permissions();
+    // Whatever has taken the socket's place, such as a link, is not ours to open up.
+    const stats = lstatSync(path);
+    if (isDeepStrictEqual(wanted, applied) || !stats.isSocket() || stats.ino !== ino) return;
+    // Closed in between, so that neither group ever has the other's rights.
+    chmodSync(path, 0o600);
+    if (wanted.gid !== undefined) chownSync(path, -1, wanted.gid);
+    chmodSync(path, wanted.mode);
+    applied = wanted;
+  };
   try {
-    if (permissions?.gid !== undefined) chownSync(path, -1, permissions.gid);
-    if (permissions) chmodSync(path, permissions.mode);
+    apply();
   } catch (error) {
     server.close();
     throw error;
   }
+  const timer = setInterval(() => {
+    try {
+      if (server.listening) apply();
+      else clearInterval(timer);
+    } catch {
+      // The file is gone, or it stays closed.
+    }
+  }, PERMISSIONS_INTERVAL_MS).unref();
 }
 
 async function removeIfStale(path: string): Promise<void> {

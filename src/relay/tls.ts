@@ -1,11 +1,12 @@
 // Certificates from files, which are read again when they are rotated, and the server's side of a TLS handshake.
-import { readFileSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import type { Socket } from 'node:net';
+import { join } from 'node:path';
 import { createSecureContext, createServer, type SecureContext } from 'node:tls';
 
 const HANDSHAKE_TIMEOUT_MS = 30_000;
 
-/** Paths in `TlsFiles`, PEM text in `TlsMaterial`. */
+/** Paths in `TlsFiles`, PEM text in `TlsMaterial`. A CA may be a folder of files. */
 export interface TlsFiles {
   readonly cert?: string;
   readonly key?: string;
@@ -60,9 +61,25 @@ export function terminateTls(
 }
 
 function load(files: TlsFiles): TlsMaterial {
-  // Swarm keeps notes in header lines inside its key's PEM block, which OpenSSL refuses.
-  const read = (path?: string): string | undefined =>
-    path === undefined ? undefined : readFileSync(path, 'utf8').replace(/^[\w-]+:.*\r?\n(\r?\n)?/gm, '');
-  const pem = { cert: read(files.cert), key: read(files.key), ca: read(files.ca) };
+  const read = (path: string | undefined, block: string): string | undefined => {
+    const text = path === undefined ? undefined : readPem(path);
+    // Node takes an empty file for none. A listener would then trust the public CAs, and an upstream get no certificate.
+    if (text !== undefined && !text.includes(`${block}-----`)) throw new Error(`${path} holds no ${block} in PEM form`);
+    return text;
+  };
+  const pem = {
+    cert: read(files.cert, 'CERTIFICATE'),
+    key: read(files.key, 'PRIVATE KEY'),
+    ca: read(files.ca, 'CERTIFICATE'),
+  };
   return { ...pem, context: createSecureContext(pem) };
+}
+
+function readPem(path: string): string {
+  if (statSync(path).isDirectory())
+    return readdirSync(path)
+      .map((name) => readPem(join(path, name)))
+      .join('\n');
+  // Swarm keeps notes in header lines inside its key's PEM block, which OpenSSL refuses.
+  return readFileSync(path, 'utf8').replace(/^[\w-]+:.*\r?\n(\r?\n)?/gm, '');
 }

@@ -1,9 +1,10 @@
 // How to open a connection to the real API.
 import { connect, isIP, type NetConnectOpts } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { type ConnectionOptions, connect as connectTls } from 'node:tls';
-import type { Endpoint } from './endpoint.ts';
+import { type ConnectionOptions, checkServerIdentity, connect as connectTls } from 'node:tls';
+import type { Endpoint, SshEndpoint } from './endpoint.ts';
 import { KEEP_ALIVE_MS } from './sockets.ts';
+import { dialSsh } from './ssh.ts';
 import type { TlsMaterial } from './tls.ts';
 
 export interface Upstream {
@@ -12,6 +13,8 @@ export interface Upstream {
   readonly tls?: () => TlsMaterial;
   /** True if connections use TLS. */
   readonly secure: boolean;
+  /** Requests name the upstream in their Host header, whatever their caller named. */
+  readonly ownHost?: boolean;
   /** A new connection, which may be half-closed from either side. */
   dial(options?: DialOptions): Duplex;
 }
@@ -24,7 +27,26 @@ export interface DialOptions {
   readonly localAddress?: string;
 }
 
-export function createUpstream(endpoint: Endpoint, tls?: () => TlsMaterial): Upstream {
+export interface Verification {
+  /** The name that the upstream's certificate must hold, if not its address. */
+  readonly serverName?: string;
+  readonly skipVerify?: boolean;
+}
+
+export interface UpstreamOptions extends Verification {
+  /** The command that reaches the upstream from the other machine. */
+  readonly overSsh?: (endpoint: SshEndpoint) => readonly string[];
+}
+
+export function createUpstream(
+  endpoint: Endpoint,
+  tls?: () => TlsMaterial,
+  { serverName, skipVerify, overSsh }: UpstreamOptions = {},
+): Upstream {
+  if (endpoint.transport === 'ssh') {
+    if (!overSsh) throw new Error('this API cannot be reached over ssh');
+    return { endpoint, secure: false, dial: () => dialSsh(endpoint, overSsh(endpoint)) };
+  }
   const secure = tls !== undefined || (endpoint.transport === 'tcp' && endpoint.tls);
   const address: NetConnectOpts =
     endpoint.transport === 'unix'
@@ -36,7 +58,13 @@ export function createUpstream(endpoint: Endpoint, tls?: () => TlsMaterial): Ups
           keepAlive: true,
           keepAliveInitialDelay: KEEP_ALIVE_MS,
         };
-  const servername = endpoint.transport === 'tcp' && !isIP(endpoint.host) ? endpoint.host : undefined;
+  const name = serverName ?? (endpoint.transport === 'tcp' ? endpoint.host : 'localhost');
+  const verification: ConnectionOptions = {
+    // TLS cannot ask for an address, though a certificate can hold one.
+    servername: isIP(name) ? undefined : name,
+    checkServerIdentity: (_host, peer) => checkServerIdentity(name, peer),
+    rejectUnauthorized: !skipVerify,
+  };
   return {
     endpoint,
     tls,
@@ -44,7 +72,7 @@ export function createUpstream(endpoint: Endpoint, tls?: () => TlsMaterial): Ups
     dial(options = {}) {
       const plain = { ...address, localAddress: options.localAddress, allowHalfOpen: true };
       if (!secure && !options.forceTls) return connect(plain);
-      const socket = connectTls({ ...plain, servername, secureContext: tls?.().context, ...options.tls });
+      const socket = connectTls({ ...plain, ...verification, secureContext: tls?.().context, ...options.tls });
       // tls.connect ignores these two among its options.
       return socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
     },

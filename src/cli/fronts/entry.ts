@@ -1,6 +1,8 @@
 // What the command line knows about a front.
 import type { Front, FrontContext } from '../../fronts/front.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
+import type { UpstreamOptions } from '../../relay/upstream.ts';
+import type { Clients } from '../clients/clients.ts';
 import { endpoint, path } from '../parsers.ts';
 import type { Setting, Values } from '../setting.ts';
 
@@ -9,6 +11,8 @@ export interface FrontEntry {
   readonly name: string;
   readonly listen: Side;
   readonly upstream: Side;
+  readonly clients: Clients;
+  readonly overSsh?: UpstreamOptions['overSsh'];
   /** Its own settings, beyond addresses and certificates. */
   readonly settings: readonly Setting<unknown>[];
   /** Validates those settings. The function it returns imports the front, so that one not in use costs no memory. */
@@ -18,6 +22,7 @@ export interface FrontEntry {
 /** The settings of a listener or of an upstream. */
 export interface Side {
   readonly address: Setting<Endpoint>;
+  /** For a listener, also where `serve` puts it when no flag does. */
   readonly example: string;
   readonly cert: Setting<string>;
   readonly key: Setting<string>;

@@ -1,4 +1,5 @@
 // The etcd front's settings.
+import { etcdClients } from '../clients/etcd.ts';
 import { onOff } from '../parsers.ts';
 import type { Setting } from '../setting.ts';
 import { type FrontEntry, side } from './entry.ts';
@@ -21,8 +22,9 @@ const MOVE_LEADER = {
 
 export const etcd: FrontEntry = {
   name: 'etcd',
-  listen: side('etcd-listen', ['http', 'https'], 'http://127.0.0.1:23790', 'where etcd clients connect'),
+  listen: side('etcd-listen', ['http', 'https', 'unix'], 'http://127.0.0.1:23790', 'where etcd clients connect'),
   upstream: side('etcd-upstream', ['http', 'https'], 'http://127.0.0.1:2379', "one member's client URL"),
+  clients: etcdClients,
   settings: [SCOPE, MOVE_LEADER],
   configure(values) {
     const options = { scopes: values.all(SCOPE), moveLeader: values.get(MOVE_LEADER) };

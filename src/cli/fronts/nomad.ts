@@ -1,12 +1,14 @@
 // The Nomad front's settings.
 import { readFileSync } from 'node:fs';
+import { variable } from '../clients/clients.ts';
+import { nomadClients } from '../clients/nomad.ts';
 import { count, oneOf, onOff, path } from '../parsers.ts';
 import { type Setting, UsageError } from '../setting.ts';
 import { type FrontEntry, side } from './entry.ts';
 
 const SCHEMES = ['http', 'https', 'unix'];
 
-export const NOMAD = {
+const NOMAD = {
   index: {
     flag: 'nomad-index',
     placeholder: 'live|authored',
@@ -37,6 +39,7 @@ export const nomad: FrontEntry = {
   name: 'nomad',
   listen: side('nomad-listen', SCHEMES, 'http://127.0.0.1:4747', 'where Nomad clients connect'),
   upstream: side('nomad-upstream', SCHEMES, 'http://127.0.0.1:4646', 'the Nomad agent'),
+  clients: nomadClients,
   settings: Object.values(NOMAD),
   configure(values) {
     const tokenFile = values.get(NOMAD.tokenFile);
@@ -45,13 +48,14 @@ export const nomad: FrontEntry = {
       shared: values.get(NOMAD.shared) ?? false,
       token: tokenFile === undefined ? undefined : watchToken(tokenFile),
       maxConnections: values.get(NOMAD.maxConnections),
+      user: { token: variable(values.env, 'NOMAD_TOKEN'), namespace: variable(values.env, 'NOMAD_NAMESPACE') },
     };
     return async (context) => (await import('../../fronts/nomad/front.ts')).createNomadFront(context, options);
   },
 };
 
 /** Reads the file at each use, since tokens are rotated. In the middle of a rotation the last good one stays. */
-export function watchToken(file: string): () => string {
+function watchToken(file: string): () => string {
   const read = (): string => {
     const token = readFileSync(file, 'utf8').trim();
     if (!/^[!-~]+$/.test(token)) throw new Error("it must hold a token's Secret ID and nothing else");

@@ -1,4 +1,5 @@
 // The SwarmKit front's settings.
+import { swarmkitClients } from '../clients/swarmkit.ts';
 import { type FrontEntry, side } from './entry.ts';
 
 export const swarmkit: FrontEntry = {
@@ -15,6 +16,7 @@ export const swarmkit: FrontEntry = {
     'unix:///var/run/docker/swarm/control.sock',
     "a manager's gRPC API",
   ),
+  clients: swarmkitClients,
   settings: [],
   configure: () => async (context) => (await import('../../fronts/swarmkit/front.ts')).createSwarmkitFront(context),
 };

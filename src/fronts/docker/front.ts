@@ -6,6 +6,7 @@ import type { Route } from '../../relay/http/route.ts';
 import { closeWhenPeerIsGone, HTTP2_PREFACE, opensWith, splice } from '../../relay/sockets.ts';
 import { HttpSpans } from '../../telemetry/http.ts';
 import type { Front, FrontContext } from '../front.ts';
+import { examine } from './examine.ts';
 import { Follower } from './follower.ts';
 import { Memory } from './memory.ts';
 import { errorReply } from './replies.ts';
@@ -38,6 +39,7 @@ export function createDockerFront(front: FrontContext): Front {
       // A gateway that wants credentials is still an answer.
       if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
     },
+    examine: (signal) => examine(client, signal),
     drain() {
       stopping.abort();
       return relay.drain();

@@ -7,6 +7,7 @@ import type { Front, FrontContext } from '../front.ts';
 import { jobInPath } from './address.ts';
 import { Authorship } from './authored/authorship.ts';
 import { planJob, showJob } from './authored/reads.ts';
+import { examine } from './examine.ts';
 import { Memory } from './memory.ts';
 import type { Nomad, NomadOptions } from './nomad.ts';
 import { createPools } from './pools.ts';
@@ -48,6 +49,7 @@ export function createNomadFront(front: FrontContext, options: NomadOptions): Fr
       // A gateway that wants credentials is still an answer.
       if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
     },
+    examine: (signal) => examine(nomad, variables, options, signal),
     drain: () => relay.drain(),
   };
 }

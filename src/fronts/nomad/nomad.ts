@@ -14,6 +14,8 @@ export interface NomadOptions {
   readonly token?: () => string;
   /** How many connections Nomad allows one address, if the operator said. */
   readonly maxConnections?: number;
+  /** What the nomad CLI of whoever runs `doctor` would send. Nothing else uses it. */
+  readonly user: { readonly token?: string; readonly namespace?: string };
 }
 
 export interface Nomad {

@@ -12,6 +12,7 @@ export const MAX_HEADER_BYTES = 1024 * 1024;
 const MAX_REPLY_BYTES = 256 * 1024 * 1024;
 /** Node would frame any other request that has no length as chunked. */
 const BODYLESS_METHODS = new Set(['GET', 'HEAD', 'DELETE', 'OPTIONS', 'TRACE', 'CONNECT']);
+const HOST = new Set(['host']);
 
 export interface PoolOptions {
   /** Further requests wait for a connection. */
@@ -42,7 +43,8 @@ export class HttpClient {
   /** Starts a request, whose body the caller writes. */
   open({ method, target, headers }: HttpRequest, options: CallOptions): ClientRequest {
     const span = options.context && this.#spans.client(method, target, this.upstream, options.context, options);
-    const sent = span?.inject(headers) ?? [...headers];
+    const given = this.upstream.ownHost ? withoutHeaders(headers, HOST) : headers;
+    const sent = span?.inject(given) ?? [...given];
     if (header(sent, 'host') === undefined) sent.push('Host', authority(this.upstream));
     if (
       !BODYLESS_METHODS.has(method) &&

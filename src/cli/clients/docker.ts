@@ -1,0 +1,85 @@
+// The docker CLI takes DOCKER_HOST, then DOCKER_CONTEXT, then the context in its config file, then its default.
+import { createHash } from 'node:crypto';
+import { existsSync, readFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { field, type Json, parseJson } from '../../guard/json.ts';
+import type { TlsFiles } from '../../relay/tls.ts';
+import { type Clients, type Found, unset, variable } from './clients.ts';
+
+const DEFAULT_SOCKET = 'unix:///var/run/docker.sock';
+/** Of the flags before the subcommand, these take the next word. */
+const TAKES_VALUE = /^(-l|--log-level|--config|--tls(cacert|cert|key))$/;
+
+export const dockerClients: Clients = {
+  usual: true,
+  find(env) {
+    const home = variable(env, 'DOCKER_CONFIG') ?? join(homedir(), '.docker');
+    const context = variable(env, 'DOCKER_HOST')
+      ? undefined
+      : (variable(env, 'DOCKER_CONTEXT') ?? field(readJson(join(home, 'config.json')), 'currentContext'));
+    return typeof context === 'string' && context !== '' && context !== 'default'
+      ? fromContext(context, home)
+      : fromVariables(env, home);
+  },
+  point: (listener) => ({
+    ...unset(['DOCKER_CONTEXT', 'DOCKER_TLS', 'DOCKER_TLS_VERIFY', 'DOCKER_CERT_PATH']),
+    DOCKER_HOST: listener.url,
+  }),
+  bypass(program, args) {
+    if (program !== 'docker') return undefined;
+    const subcommand = args.findIndex((arg, at) => !arg.startsWith('-') && !TAKES_VALUE.test(args[at - 1] ?? ''));
+    const global = subcommand < 0 ? args : args.slice(0, subcommand);
+    return global.map((arg) => /^(-H|-c|--host|--context)/.exec(arg)?.[0]).find(Boolean);
+  },
+};
+
+function fromVariables(env: NodeJS.ProcessEnv, home: string): Found {
+  // Any value turns these on, also 0.
+  const verifies = Boolean(env.DOCKER_TLS_VERIFY);
+  const secure = verifies || Boolean(env.DOCKER_TLS);
+  const host = variable(env, 'DOCKER_HOST');
+  const address = host ? complete(host) : secure ? 'tcp://localhost:2376' : DEFAULT_SOCKET;
+  const source = host && 'DOCKER_HOST';
+  if (!secure || !address.startsWith('tcp:')) return { address, source };
+  const folder = variable(env, 'DOCKER_CERT_PATH') ?? home;
+  return { address, source, tls: { ...filesIn(folder), ca: join(folder, 'ca.pem'), skipVerify: !verifies } };
+}
+
+function fromContext(name: string, home: string): Found {
+  const id = createHash('sha256').update(name).digest('hex');
+  const source = `the Docker context ${JSON.stringify(name)}`;
+  const endpoint = field(readJson(join(home, 'contexts/meta', id, 'meta.json')), 'Endpoints', 'docker');
+  const host = field(endpoint, 'Host');
+  if (typeof host !== 'string') throw new Error(`${source} does not exist; see docker context ls`);
+  const address = complete(host);
+  const files = filesIn(join(home, 'contexts/tls', id, 'docker'));
+  const skipVerify = field(endpoint, 'SkipTLSVerify') === true;
+  const secure = address.startsWith('tcp:') && (skipVerify || Object.values(files).some(Boolean));
+  return { address, source, tls: secure ? { ...files, skipVerify } : undefined };
+}
+
+/** The CLI lets a user leave out the scheme, the host, the port and the socket's path. */
+function complete(text: string): string {
+  const [, scheme = 'tcp', rest = ''] = /^(?:(\w+):\/\/)?(.*)$/s.exec(text) ?? [];
+  if (scheme.toLowerCase() === 'unix' && rest === '') return DEFAULT_SOCKET;
+  const [whole, host, port] = /^(\[.*\]|[^:/]*)(?::(\d*))?\/*$/.exec(rest) ?? [];
+  return scheme.toLowerCase() === 'tcp' && whole !== undefined ? `tcp://${host || 'localhost'}:${port || 2375}` : text;
+}
+
+function filesIn(folder: string): TlsFiles {
+  const [ca, cert, key] = ['ca', 'cert', 'key']
+    .map((name) => join(folder, `${name}.pem`))
+    .map((path) => (existsSync(path) ? path : undefined));
+  return cert && key ? { ca, cert, key } : { ca };
+}
+
+function readJson(path: string): Json | undefined {
+  const text = existsSync(path) ? readFileSync(path, 'utf8').trim() : '';
+  try {
+    return text === '' ? undefined : parseJson(text);
+  } catch {
+    // The parser's own message could quote a registry password.
+    throw new Error(`${path} is not valid JSON`);
+  }
+}

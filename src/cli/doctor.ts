@@ -1,0 +1,64 @@
+// `specgate doctor`: tries the set-up that `serve` would use, binds nothing, and says what to fix.
+import type { Finding, Front } from '../fronts/front.ts';
+import { createLogger } from '../telemetry/log.ts';
+import { startTelemetry } from '../telemetry/telemetry.ts';
+import { standingFronts } from './choose.ts';
+import { readConfig } from './config.ts';
+import type { FrontConfig } from './front-config.ts';
+import type { Values } from './setting.ts';
+import { createCore } from './sidecar.ts';
+import { VERSION } from './version.ts';
+
+const TIMEOUT_MS = 10_000;
+
+export async function doctor(values: Values): Promise<number> {
+  const config = { ...readConfig(values), follow: false };
+  const fronts = await standingFronts(values);
+  const core = createCore(config, await startTelemetry(await createLogger('silent', 'json'), VERSION));
+  const sections = await Promise.all(
+    fronts.map(async (front) => {
+      const { entry, upstream, source } = front;
+      const title = `${entry.name}: ${upstream.endpoint.url}${source ? `, from ${source}` : ''}`;
+      return {
+        title,
+        findings: [...(await examine(front, await front.create({ ...core, upstream }))), ...lent(front)],
+      };
+    }),
+  );
+  for (const { title, findings } of sections) process.stdout.write(`${title}\n${findings.map(show).join('')}`);
+  return sections.some(({ findings }) => findings.some(({ level }) => level === 'fail')) ? 1 : 0;
+}
+
+async function examine(config: FrontConfig, front: Front): Promise<Finding[]> {
+  const deadline = AbortSignal.timeout(TIMEOUT_MS);
+  try {
+    await front.probe(deadline);
+    return await front.examine(deadline);
+  } catch (error) {
+    const { message } = error as Error;
+    return [{ level: 'fail', text: message, fix: remedy(message, config) }];
+  }
+}
+
+function remedy(message: string, { entry, upstream, source }: FrontConfig): string {
+  const flag = `--${entry.upstream.address.flag}`;
+  if (message.includes('EACCES')) return "run as a user in the socket's group, or as root";
+  if (/CERT|SSL|TLS|VERIFY|EPROTO|certificate/.test(message))
+    return `check the scheme, and the CA, certificate and key (${flag}-ca, -cert, -key)`;
+  if (upstream.endpoint.transport === 'ssh') return 'check that ssh logs in there, and that its user can run docker';
+  return `check that it is running and healthy, or correct ${source ?? flag}`;
+}
+
+/** Promise 6 allows these, but an operator should know. */
+function lent({ entry, listen, listenTls, upstream }: FrontConfig): Finding[] {
+  const lends = upstream.endpoint.transport !== 'tcp' || upstream.tls?.().cert !== undefined;
+  if (!lends || listen.transport === 'unix' || listenTls?.().ca) return [];
+  const text = `whoever can reach ${listen.url} acts with the sidecar's rights`;
+  return [{ level: 'warn', text, fix: `listen on a unix socket, or add --${entry.listen.ca.flag}` }];
+}
+
+function show(finding: Finding): string {
+  // Part of the text is the upstream's, and must not steer the terminal.
+  const line = `  ${finding.level.padEnd(4)}  ${finding.text.replace(/\p{Cc}+/gu, ' ')}\n`;
+  return finding.level === 'ok' ? line : `${line}        fix: ${finding.fix}\n`;
+}

@@ -1,0 +1,30 @@
+// What `doctor` asks an etcd member.
+import type { Finding } from '../front.ts';
+import type { Etcd } from './etcd.ts';
+import { hasStarted, label, Peers } from './peers.ts';
+
+export async function examine({ client, spans }: Etcd, signal: AbortSignal): Promise<Finding[]> {
+  const peers = new Peers(client, spans, {});
+  try {
+    const { version, leader, isLearner, header } = await peers.status(client, { signal });
+    const member: Finding = { level: 'ok', text: `etcd ${version}` };
+    if (isLearner) return [member, { level: 'fail', text: 'it is a learner', fix: 'point at a voting member' }];
+    if (!leader)
+      return [member, { level: 'fail', text: 'it has no leader', fix: 'bring more than half of the members back' }];
+    const started = (await peers.list(client, { signal })).filter(hasStarted);
+    const reached = await Promise.all(started.map((other) => peers.reach(other, header?.member_id, signal)));
+    const missing = started.filter((_other, at) => !reached[at]).map(label);
+    if (missing.length === 0)
+      return [member, { level: 'ok', text: `a leader, and all ${started.length} members answer` }];
+    const text = `a membership change cannot wait for ${missing.join(', ')}`;
+    return [
+      member,
+      { level: 'warn', text, fix: 'start them, and make their advertised client URLs reachable from here' },
+    ];
+  } catch (error) {
+    if (!/user name is empty|permission denied/.test((error as Error).message)) throw error;
+    return [{ level: 'ok', text: 'it answers, and shows its version and members only to a user' }];
+  } finally {
+    peers.close();
+  }
+}
