@@ -13,11 +13,10 @@ import { WriteRecorder } from '../telemetry/writes.ts';
 import type { Config } from './config.ts';
 import type { FrontConfig } from './front-config.ts';
 
-// Together these stay under the 10 s after which Docker kills a container.
+// With the 2 s of the last export, these stay under the 10 s after which Docker kills a container.
 /** Until then, writes that were already queued still get their turns. */
 const QUEUE_DRAIN_MS = 5_000;
 const DRAIN_MS = 7_000;
-const FLUSH_MS = 1_500;
 const PROBE_TIMEOUT_MS = 2_000;
 const MAX_ADMIN_CONNECTIONS = 64;
 
@@ -87,7 +86,7 @@ export async function startSidecar(
       for (const listener of listeners.values()) listener.destroyConnections();
       // The spans of the streams end as their sockets close.
       await sleep(10);
-      await within(FLUSH_MS, telemetry.flush());
+      await telemetry.flush();
     },
   };
 }

@@ -10,7 +10,9 @@ import {
   trace,
 } from '@opentelemetry/api';
 import { type RawHeaders, withoutHeaders } from '../relay/http/message.ts';
+import { parseTarget } from '../relay/http/target.ts';
 import type { Upstream } from '../relay/upstream.ts';
+import { clip } from './clip.ts';
 import { durations, secondsSince } from './durations.ts';
 import { traceFields } from './log.ts';
 import { callerContext, traceHeaders } from './propagation.ts';
@@ -60,7 +62,7 @@ export class HttpSpans {
       span.setAttributes({
         'url.path': shownPath(url, template),
         'client.address': socket.remoteAddress,
-        'user_agent.original': headers['user-agent'],
+        'user_agent.original': headers['user-agent'] && clip(headers['user-agent']),
       });
     }
     const startedAt = performance.now();
@@ -108,9 +110,13 @@ export class HttpSpans {
             end(span, this.#clientTime, startedAt, this.#labels(method, 'url.template', template), status, error);
           ended = true;
         };
-        const onHead = (reply: IncomingMessage): void => finish(reply.statusCode);
-        outgoing.on('response', onHead).on('close', finish);
-        outgoing.on('error', (error: NodeJS.ErrnoException) => finish(undefined, error.code ?? error.name));
+        // A listener for `upgrade` would take charge of the socket. Node closes the request then, with the reply on it.
+        const onHead = (): void => finish((outgoing as { res?: IncomingMessage }).res?.statusCode);
+        outgoing.on('response', onHead).on('close', onHead);
+        outgoing.on('error', ({ code, name }: NodeJS.ErrnoException) => {
+          const cancelled = code === 'ECONNRESET' && outgoing.destroyed;
+          finish(undefined, cancelled ? undefined : (code ?? name));
+        });
       },
     };
   }
@@ -133,12 +139,11 @@ function spanName(method: string, template: string | undefined): string {
 
 /** A key in a store is its users' own text, and may be a secret. A route with `{key}` shows only its template. */
 function shownPath(target: string, template: string | undefined): string {
-  return template?.includes('{key}') ? template : withoutQuery(target);
-}
-
-function withoutQuery(target: string): string {
+  if (template?.includes('{key}')) return template;
+  // A target may be a whole URL, with a password in it.
+  if (!target.startsWith('/')) return clip(parseTarget(target).rawPath);
   const mark = target.indexOf('?');
-  return mark < 0 ? target : target.slice(0, mark);
+  return clip(mark < 0 ? target : target.slice(0, mark));
 }
 
 function errorType(status: number | undefined, errorsFrom: number): string | undefined {

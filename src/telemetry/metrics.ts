@@ -1,16 +1,25 @@
 // The metrics SDK, loaded only when something will read it: the admin listener, a collector, or both.
 import type { RequestListener } from 'node:http';
-import type { Resource } from '@opentelemetry/resources';
+import type { Meter } from '@opentelemetry/api';
 import { MeterProvider, type MetricReader, PeriodicExportingMetricReader } from '@opentelemetry/sdk-metrics';
+import { Delivery } from './delivery.ts';
+import type { Origin } from './sdk.ts';
+import type { MetricSettings } from './settings.ts';
 
 export interface Metrics {
-  readonly provider: MeterProvider;
+  readonly meter: Meter;
   readonly scrape?: RequestListener;
+  flush(): Promise<void>;
 }
 
-export async function startMetrics(resource: Resource, scraped: boolean, pushed: boolean): Promise<Metrics> {
+export async function startMetrics(
+  { resource, version, log }: Origin,
+  scraped: boolean,
+  pushed: MetricSettings | undefined,
+): Promise<Metrics> {
   const readers: MetricReader[] = [];
   let scrape: RequestListener | undefined;
+  let delivery: Delivery | undefined;
   if (scraped) {
     const { PrometheusExporter } = await import('@opentelemetry/exporter-prometheus');
     const prometheus = new PrometheusExporter({ preventServerStart: true, withoutScopeInfo: true });
@@ -18,8 +27,19 @@ export async function startMetrics(resource: Resource, scraped: boolean, pushed:
     readers.push(prometheus);
   }
   if (pushed) {
-    const { OTLPMetricExporter } = await import('@opentelemetry/exporter-metrics-otlp-proto');
-    readers.push(new PeriodicExportingMetricReader({ exporter: new OTLPMetricExporter() }));
+    const { target, intervalMs: exportIntervalMillis, timeoutMs: exportTimeoutMillis } = pushed;
+    const { OTLPMetricExporter } = await (target.protocol === 'grpc'
+      ? import('@opentelemetry/exporter-metrics-otlp-grpc')
+      : import('@opentelemetry/exporter-metrics-otlp-proto'));
+    delivery = new Delivery(target, log);
+    const exporter = new OTLPMetricExporter(delivery.options);
+    delivery.watch(exporter);
+    readers.push(new PeriodicExportingMetricReader({ exporter, exportIntervalMillis, exportTimeoutMillis }));
   }
-  return { provider: new MeterProvider({ resource, readers }), scrape };
+  const provider = new MeterProvider({ resource, readers });
+  return {
+    meter: provider.getMeter('specgate', version),
+    scrape,
+    flush: async () => delivery?.finish(provider.shutdown()),
+  };
 }

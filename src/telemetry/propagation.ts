@@ -1,7 +1,9 @@
 // W3C trace context, read from a caller or from the environment, and written to the upstream.
 import { type Context, createContextKey, createTraceState, ROOT_CONTEXT, type Span, trace } from '@opentelemetry/api';
+import { clip } from './clip.ts';
+import type { Logger } from './log.ts';
 
-const TRACEPARENT = /^(?!ff)[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-([\da-f]{2})(?:-|$)/;
+const FORMAT = /^(?!ff)[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-([\da-f]{2})(?:-|$)/;
 /** Marks a trace that came from the environment, and so is in none of the caller's headers. */
 const INHERITED = createContextKey('specgate inherited trace');
 
@@ -16,7 +18,7 @@ export function callerContext(
   tracestate: string | undefined,
   fallback: Context,
 ): Context {
-  const match = traceparent === undefined ? null : TRACEPARENT.exec(traceparent.trim());
+  const match = traceparent === undefined ? null : FORMAT.exec(clip(traceparent.trim()));
   if (!match) return fallback;
   const [, traceId = '', spanId = '', flags = ''] = match;
   const traceState = tracestate ? createTraceState(tracestate) : undefined;
@@ -29,9 +31,10 @@ export function callerContext(
   });
 }
 
-export function inheritedContext({ TRACEPARENT, TRACESTATE }: NodeJS.ProcessEnv): Context {
+export function inheritedContext({ TRACEPARENT, TRACESTATE }: NodeJS.ProcessEnv, log: Logger): Context {
   const context = callerContext(TRACEPARENT?.toLowerCase(), TRACESTATE, ROOT_CONTEXT);
   const span = trace.getSpan(context);
+  if (!span && TRACEPARENT?.trim()) log.warn('TRACEPARENT: type 00-TRACEID-SPANID-01, in hex; it is ignored');
   if (!span) return context;
   const tracestate = span.spanContext().traceState?.serialize();
   return context.setValue(INHERITED, { traceparent: traceparentOf(span), ...(tracestate && { tracestate }) });

@@ -10,6 +10,7 @@ import {
 } from '@opentelemetry/api';
 import type { Endpoint } from '../relay/endpoint.ts';
 import { firstValue, type GrpcCall, type Metadata, STATUS_NAMES, Status } from '../relay/grpc/message.ts';
+import { clip } from './clip.ts';
 import { durations, secondsSince } from './durations.ts';
 import { traceFields } from './log.ts';
 import { callerContext, traceHeaders } from './propagation.ts';
@@ -24,7 +25,6 @@ const SERVER_ERRORS: ReadonlySet<number> = new Set([
   Status.UNAVAILABLE,
   Status.DATA_LOSS,
 ]);
-const MAX_METHOD_LENGTH = 200;
 
 export interface RpcServerSpan {
   readonly context: Context;
@@ -61,7 +61,7 @@ export class RpcSpans {
     attributes['specgate.front'] = this.#front;
     if (clientAddress !== undefined) attributes['client.address'] = clientAddress;
     const span = this.#telemetry.tracer.startSpan(
-      known ? method : 'grpc',
+      known ? (attributes['rpc.method'] as string) : 'grpc',
       { kind: SpanKind.SERVER, attributes },
       parent,
     );
@@ -83,7 +83,7 @@ export class RpcSpans {
     attributes['server.address'] = endpoint.transport === 'unix' ? endpoint.path : endpoint.host;
     if (endpoint.transport === 'tcp') attributes['server.port'] = endpoint.port;
     const span = this.#telemetry.tracer.startSpan(
-      known ? method : 'grpc',
+      known ? (attributes['rpc.method'] as string) : 'grpc',
       { kind: SpanKind.CLIENT, attributes },
       parent,
     );
@@ -120,10 +120,10 @@ export class RpcSpans {
 }
 
 function named(method: string, known: boolean): Attributes {
-  if (known) return { 'rpc.system.name': 'grpc', 'rpc.method': method };
+  if (known) return { 'rpc.system.name': 'grpc', 'rpc.method': clip(method) };
   return {
     'rpc.system.name': 'grpc',
     'rpc.method': '_OTHER',
-    'rpc.method_original': method.slice(0, MAX_METHOD_LENGTH),
+    'rpc.method_original': clip(method),
   };
 }

@@ -3,6 +3,7 @@ import type { RequestListener } from 'node:http';
 import { type Context, createNoopMeter, type Meter, ROOT_CONTEXT, type Tracer, trace } from '@opentelemetry/api';
 import type { Logger } from './log.ts';
 import { inheritedContext } from './propagation.ts';
+import { readTelemetrySettings } from './settings.ts';
 
 export interface Telemetry {
   readonly tracer: Tracer;
@@ -14,7 +15,7 @@ export interface Telemetry {
   readonly parent: Context;
   /** Answers /metrics. */
   readonly scrape?: RequestListener;
-  /** Exports what is left. */
+  /** Exports what is left. It never rejects, and gives up on a collector after 2 s. */
   flush(): Promise<void>;
 }
 
@@ -26,33 +27,20 @@ export interface TelemetryOptions {
 }
 
 export async function startTelemetry(log: Logger, version: string, options: TelemetryOptions = {}): Promise<Telemetry> {
-  const { env } = process;
   const { scraped = false, inherit = false } = options;
-  const parent = inherit ? inheritedContext(env) : ROOT_CONTEXT;
-  const traced = Boolean(env.OTEL_EXPORTER_OTLP_ENDPOINT || env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT);
-  const pushed = Boolean(env.OTEL_EXPORTER_OTLP_ENDPOINT || env.OTEL_EXPORTER_OTLP_METRICS_ENDPOINT);
-  const off = { tracer: trace.getTracer('specgate'), meter: createNoopMeter(), metered: false, log, parent };
-  if (!traced && !pushed && !scraped) return { ...off, flush: async () => undefined };
-
-  const { resourceFromAttributes } = await import('@opentelemetry/resources');
-  const resource = resourceFromAttributes({ 'service.name': 'specgate', 'service.version': version });
-  const metrics =
-    scraped || pushed ? await (await import('./metrics.ts')).startMetrics(resource, scraped, pushed) : undefined;
-  let traces: import('@opentelemetry/sdk-trace').TracerProvider | undefined;
-  if (traced) {
-    const { BatchSpanProcessor, TracerProvider } = await import('@opentelemetry/sdk-trace');
-    const { OTLPTraceExporter } = await import('@opentelemetry/exporter-trace-otlp-proto');
-    traces = new TracerProvider({
-      resource,
-      spanProcessors: [new BatchSpanProcessor({ exporter: new OTLPTraceExporter() })],
-    });
-  }
+  const settings = readTelemetrySettings(process.env);
+  for (const problem of settings.problems) log.warn(problem);
+  const read = !settings.disabled && (scraped || settings.traces || settings.metrics);
+  const { traces, metrics } = read ? await (await import('./sdk.ts')).startSdk(settings, scraped, log, version) : {};
   return {
-    ...off,
-    tracer: traces?.getTracer('specgate', version) ?? off.tracer,
-    meter: metrics?.provider.getMeter('specgate', version) ?? off.meter,
+    tracer: traces?.tracer ?? trace.getTracer('specgate'),
+    meter: metrics?.meter ?? createNoopMeter(),
     metered: metrics !== undefined,
+    log,
+    parent: inherit ? inheritedContext(process.env, log) : ROOT_CONTEXT,
     scrape: metrics?.scrape,
-    flush: () => Promise.allSettled([traces?.shutdown(), metrics?.provider.shutdown()]).then(() => undefined),
+    async flush() {
+      await Promise.all([traces?.flush(), metrics?.flush()]);
+    },
   };
 }

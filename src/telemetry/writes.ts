@@ -2,6 +2,7 @@
 import { type Context, type Counter, type Histogram, type Span, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Policy } from '../guard/decide.ts';
 import { type ObjectRef, objectKey, Refusal, type Result, type WriteObserver } from '../guard/write.ts';
+import { clip } from './clip.ts';
 import { traceFields } from './log.ts';
 import { Rivals } from './rivals.ts';
 import type { Telemetry } from './telemetry.ts';
@@ -47,7 +48,8 @@ export class WriteRecorder {
 
   /** The record must then be given to the guard, which ends it. */
   begin(facts: WriteFacts, parent: Context): WriteRecord {
-    return new WriteRecord(this, facts, parent);
+    const object = { ...facts.object, id: clip(facts.object.id) };
+    return new WriteRecord(this, { ...facts, object, version: facts.version && clip(facts.version) }, parent);
   }
 }
 
@@ -57,7 +59,7 @@ export class WriteRecord implements WriteObserver {
   readonly #recorder: WriteRecorder;
   readonly #facts: WriteFacts;
   readonly #span: Span;
-  readonly #wait: Span;
+  #wait: Span;
   readonly #arrivedAt = performance.now();
   #startedAt: number | undefined;
   #attempts = 0;
@@ -89,17 +91,19 @@ export class WriteRecord implements WriteObserver {
   /** Adds a front's own finding to the log line, and to the span as `specgate.NAME`. Never a spec value. */
   note(name: string, value: string | string[] | number): void {
     this.#notes[name] = value;
-    this.#span.setAttribute(`specgate.${name}`, value);
+    if (this.#span.isRecording()) this.#span.setAttribute(`specgate.${name}`, value);
   }
 
   queued(holder: WriteObserver): void {
+    // A write that outlasts a refusal queues again.
+    if (this.#startedAt !== undefined)
+      this.#wait = this.#recorder.telemetry.tracer.startSpan('specgate.wait', {}, this.context);
     this.#link(this.#wait, holder, 'holder');
   }
 
   started(): void {
-    if (this.#startedAt !== undefined) return;
-    this.#startedAt = performance.now();
-    this.#wait.end();
+    this.#startedAt ??= performance.now();
+    if (this.#wait.isRecording()) this.#wait.end();
   }
 
   sending(version: string | undefined): void {
@@ -108,7 +112,7 @@ export class WriteRecord implements WriteObserver {
   }
 
   compared(currentVersion: string): void {
-    this.#currentVersion = currentVersion;
+    this.#currentVersion = clip(currentVersion);
   }
 
   joined(leader: WriteObserver): void {
@@ -119,7 +123,7 @@ export class WriteRecord implements WriteObserver {
   finished({ outcome, paths, status, version }: Result<unknown>): void {
     const { rivals, saved } = this.#recorder;
     if (this.#span.isRecording()) {
-      const key = objectKey(this.#facts.object);
+      const key = clip(objectKey(this.#facts.object));
       const collided = outcome === 'conflict' || outcome === 'merged' || outcome === 'unknown-base';
       for (const context of collided ? rivals.since(key, this.#facts.version) : []) {
         this.#span.addLink({ context, attributes: { 'specgate.link': 'rival' } });
@@ -155,7 +159,7 @@ export class WriteRecord implements WriteObserver {
       'specgate.status': status,
       'specgate.attempts': attempts,
       'specgate.version.current': this.#currentVersion,
-      'specgate.paths': paths.length > 0 ? [...paths] : undefined,
+      'specgate.paths': paths.length > 0 ? paths.map(clip) : undefined,
     });
     this.#span.end();
     const labels = { front, kind: object.kind };

@@ -1,6 +1,7 @@
-// An OTLP/HTTP receiver in this process. It decodes spans from protobuf by field number, independently of the exporter.
+// An OTLP receiver in this process, over HTTP or gRPC. It decodes protobuf by field number, unlike the exporter.
 import { once } from 'node:events';
 import { createServer, type IncomingHttpHeaders } from 'node:http';
+import { createServer as createHttp2Server, createSecureServer } from 'node:http2';
 import type { AddressInfo } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { gunzipSync } from 'node:zlib';
@@ -81,26 +82,56 @@ function decodeSpans(request: Uint8Array) {
     );
 }
 
-export async function startCollector() {
+/** Each metric's name, with the resource that it came from. */
+function decodeMetrics(request: Uint8Array) {
+  return message(request)
+    .all(1)
+    .map(message)
+    .flatMap((batch) =>
+      batch
+        .all(2)
+        .flatMap((scope) => message(scope).all(2))
+        .map((metric) => ({ name: message(metric).text(1), resource: attributes(message(batch.first(1)).all(1)) })),
+    );
+}
+
+export type Collector = Awaited<ReturnType<typeof startCollector>>;
+
+/** `tls` holds the options of a TLS server. */
+export async function startCollector({ grpc = false, tls = undefined as object, port = 0 } = {}) {
   const spans: Span[] = [];
+  const metrics: ReturnType<typeof decodeMetrics> = [];
   const requests: { path: string; headers: IncomingHttpHeaders; body: Buffer }[] = [];
-  const server = createServer((request, response) => {
+  const receive = (request, response) => {
     const accept = (sent: Buffer) => {
-      const body = request.headers['content-encoding'] === 'gzip' ? gunzipSync(sent) : sent;
-      requests.push({ path: request.url, headers: request.headers, body });
-      if (request.url.endsWith('/v1/traces')) spans.push(...decodeSpans(body));
-      response.writeHead(200, { 'Content-Type': 'application/x-protobuf' }).end();
+      const { url: path, headers } = request;
+      const zipped = grpc ? sent[0] === 1 : headers['content-encoding'] === 'gzip';
+      const payload = sent.subarray(grpc ? 5 : 0);
+      const body = zipped ? gunzipSync(payload) : payload;
+      requests.push({ path, headers, body });
+      if (/traces$|TraceService/.test(path)) spans.push(...decodeSpans(body));
+      if (/metrics$|MetricsService/.test(path)) metrics.push(...decodeMetrics(body));
+      response.writeHead(200, { 'Content-Type': grpc ? 'application/grpc' : 'application/x-protobuf' });
+      if (grpc) response.addTrailers({ 'grpc-status': '0' });
+      response.end(Buffer.alloc(grpc ? 5 : 0));
     };
     buffer(request).then(accept, () => response.destroy());
-  });
+  };
+  const secure = () => createSecureServer({ ...tls, allowHTTP1: !grpc }, receive);
+  const server = tls ? secure() : grpc ? createHttp2Server(receive) : createServer(receive);
   const close = closeLater(server);
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+  const url = `${tls ? 'https' : 'http'}://127.0.0.1:${(server.address() as AddressInfo).port}`;
   return {
     url,
     /** Makes a sidecar export here, promptly. */
-    env: { OTEL_EXPORTER_OTLP_ENDPOINT: url, OTEL_BSP_SCHEDULE_DELAY: '50' },
+    env: {
+      OTEL_EXPORTER_OTLP_ENDPOINT: url,
+      OTEL_BSP_SCHEDULE_DELAY: '50',
+      ...(grpc && { OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc' }),
+    },
     spans,
+    metrics,
     requests,
     children: (parent: Span) => spans.filter((span) => span.parentSpanId === parent.spanId),
     close,

@@ -1,5 +1,13 @@
 // What the telemetry tests share.
-import { api, freePort } from '../../lab/index.ts';
+import {
+  api,
+  type Collector,
+  freePort,
+  type Sidecar,
+  startDockerSidecar,
+  startScriptedUpstream,
+  waitFor,
+} from '../../lab/index.ts';
 
 /** The flags for an admin listener, and its /metrics as text or as a map from each series to its value. */
 export async function adminListener() {
@@ -10,4 +18,28 @@ export async function adminListener() {
     return Object.fromEntries([...samples].map(([, name, value]) => [name, Number(value)]));
   };
   return { args: ['--admin-listen', url], scrape, series };
+}
+
+/** A sidecar for tests that are about what it exports and not about a cluster. Its upstream answers all with 200. */
+export async function startPlainSidecar(env: NodeJS.ProcessEnv, args: string[] = []) {
+  const upstream = await startScriptedUpstream((_request, response) => response.end('OK'));
+  const sidecar = await startDockerSidecar(upstream.host, ['--follow', 'off', ...args], { env });
+  return Object.assign(sidecar, { upstream });
+}
+
+export const warnings = (sidecar: Sidecar) => sidecar.logs().filter(({ level }) => level === 'warn');
+
+let traces = 0;
+
+/** A caller's span in a new trace. */
+export function newTrace(flags = '01') {
+  const [traceId, spanId] = [String(++traces).padStart(32, 'a'), 'b7ad6b7169203331'];
+  return { traceId, spanId, headers: { traceparent: `00-${traceId}-${spanId}-${flags}` } };
+}
+
+/** Waits for the first span of a trace that has this name or kind. */
+export function spanOf(collector: Collector, { traceId }: { traceId: string }, what: string) {
+  return waitFor(`the ${what} span`, () =>
+    collector.spans.find((span) => span.traceId === traceId && [span.name, span.kind].includes(what)),
+  );
 }

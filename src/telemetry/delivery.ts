@@ -1,0 +1,83 @@
+// Watches the exports of one signal, and tells the log when they fail: at once, and then seldom.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ExportResult } from '@opentelemetry/core';
+import type { Logger } from './log.ts';
+import type { Target } from './target.ts';
+
+const REPEAT_MS = 5 * 60_000;
+/** After the 7 s of a drain, this still ends before the 10 s at which Docker kills a container. */
+const FLUSH_MS = 2_000;
+/** A collector that is known to be down gets only a moment to show that it is back. */
+const FAILING_FLUSH_MS = 250;
+
+interface Exporter<Items> {
+  export(items: Items, done: (result: ExportResult) => void): void;
+}
+
+/** Returns a function that is true at its first call, and then at most once in REPEAT_MS. */
+export function seldom(): () => boolean {
+  let nextAt = 0;
+  return () => {
+    if (performance.now() < nextAt) return false;
+    nextAt = performance.now() + REPEAT_MS;
+    return true;
+  };
+}
+
+export class Delivery {
+  readonly #target: Target;
+  readonly #log: Logger;
+  readonly #due = seldom();
+  #state: 'working' | 'failing' | 'reported' = 'working';
+  #failedExports = 0;
+
+  constructor(target: Target, log: Logger) {
+    this.#target = target;
+    this.#log = log.child({ collector: target.url.origin, protocol: target.protocol });
+  }
+
+  /** What every exporter takes. The gRPC ones ignore the agent, and read the same files themselves. */
+  get options(): object {
+    const { url, protocol, timeoutMs, compression, tls } = this.#target;
+    const address = protocol === 'grpc' ? url.origin : url.href;
+    return { url: address, timeoutMillis: timeoutMs, compression, httpAgentOptions: { keepAlive: true, ...tls } };
+  }
+
+  watch<Items>(exporter: Exporter<Items>): void {
+    const send = exporter.export.bind(exporter);
+    exporter.export = (items, done) =>
+      send(items, (result) => {
+        if (result.error) this.#failed(describe(result.error));
+        else this.#succeeded();
+        done(result);
+      });
+  }
+
+  /** Waits for the last exports, but not for long. */
+  async finish(shutdown: Promise<void>): Promise<void> {
+    const limitMs = this.#state === 'working' ? FLUSH_MS : FAILING_FLUSH_MS;
+    const late = sleep(limitMs, true, { ref: false });
+    if (await Promise.race([shutdown.catch(() => undefined), late]))
+      this.#failed(`not taken within ${limitMs} ms of exit`);
+  }
+
+  #failed(cause: string): void {
+    this.#failedExports++;
+    if (this.#state === 'working') this.#state = 'failing';
+    if (!this.#due()) return;
+    this.#state = 'reported';
+    this.#log.warn({ cause, failedExports: this.#failedExports }, `cannot export ${this.#target.signal}`);
+  }
+
+  #succeeded(): void {
+    if (this.#state === 'reported')
+      this.#log.info({ failedExports: this.#failedExports }, `exporting ${this.#target.signal} again`);
+    this.#state = 'working';
+  }
+}
+
+/** Never the body of the collector's reply, which may quote the request's credentials. */
+function describe({ code, message, name }: Error & { code?: string | number }): string {
+  if (typeof code === 'string') return code;
+  return name === 'OTLPExporterError' && code ? `HTTP ${code}` : message.slice(0, 200);
+}

@@ -1,0 +1,36 @@
+// The trace SDK, loaded only when there is a collector to export to.
+import type { Tracer } from '@opentelemetry/api';
+import {
+  AlwaysOnSampler,
+  BatchSpanProcessor,
+  ParentBasedSampler,
+  TraceIdRatioBasedSampler,
+  TracerProvider,
+} from '@opentelemetry/sdk-trace';
+import { Delivery } from './delivery.ts';
+import type { Origin } from './sdk.ts';
+import type { TraceSettings } from './settings.ts';
+
+export interface Traces {
+  readonly tracer: Tracer;
+  flush(): Promise<void>;
+}
+
+export async function startTraces({ resource, version, log }: Origin, settings: TraceSettings): Promise<Traces> {
+  const { target, sampler, batch } = settings;
+  const { OTLPTraceExporter } = await (target.protocol === 'grpc'
+    ? import('@opentelemetry/exporter-trace-otlp-grpc')
+    : import('@opentelemetry/exporter-trace-otlp-proto'));
+  const delivery = new Delivery(target, log);
+  // Enough to send the whole queue at exit, and all that a collector which never finishes a reply can make us hold.
+  const concurrencyLimit = Math.ceil(batch.maxQueueSize / batch.maxExportBatchSize) + 1;
+  const exporter = new OTLPTraceExporter({ ...delivery.options, concurrencyLimit });
+  delivery.watch(exporter);
+  const root = sampler.ratio === 1 ? new AlwaysOnSampler() : new TraceIdRatioBasedSampler(sampler.ratio);
+  const provider = new TracerProvider({
+    resource,
+    sampler: sampler.parentBased ? new ParentBasedSampler({ root }) : root,
+    spanProcessors: [new BatchSpanProcessor({ ...batch, exporter })],
+  });
+  return { tracer: provider.getTracer('specgate', version), flush: () => delivery.finish(provider.shutdown()) };
+}
