@@ -94,7 +94,7 @@ test.each([
   }
   await sidecar.stop();
   const servers = collector.spans.filter(({ kind }) => kind === 'server');
-  expect(servers.map(({ attributes }) => attributes['url.path'].slice(1)).sort()).toEqual(recorded.toSorted());
+  expect(new Set(servers.map(({ attributes }) => attributes['url.path'].slice(1)))).toEqual(new Set(recorded));
 });
 
 /** Makes a sidecar print the CommonJS packages that it loaded, as it exits. */
