@@ -40,6 +40,11 @@ export class HttpClient {
     this.#pool = new Pool(() => upstream.dial(pool.dialOptions?.()), pool.maxConnections);
   }
 
+  /** How many requests wait for a connection, counting those that were given up meanwhile. */
+  get waiting(): number {
+    return this.#pool.waiting;
+  }
+
   /** Starts a request, whose body the caller writes. */
   open({ method, target, headers }: HttpRequest, options: CallOptions): ClientRequest {
     const span = options.context && this.#spans.client(method, target, this.upstream, options.context, options);

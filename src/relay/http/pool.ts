@@ -20,6 +20,10 @@ export class Pool extends Agent {
     this.#maxConnections = maxConnections;
   }
 
+  get waiting(): number {
+    return this.#waiting.length;
+  }
+
   /** Node calls this for each request that names this agent. */
   addRequest(request: ClientRequest): void {
     let socket = this.#idle.pop();
