@@ -1,5 +1,5 @@
 // The Nomad front: gives each job write its turn, learns from reads, and lets all else through.
-import { type HttpRequest, header } from '../../relay/http/message.ts';
+import { HttpError, type HttpRequest, header } from '../../relay/http/message.ts';
 import { HttpRelay } from '../../relay/http/relay.ts';
 import type { Route } from '../../relay/http/route.ts';
 import { HttpSpans } from '../../telemetry/http.ts';
@@ -10,7 +10,7 @@ import { planJob, showJob } from './authored/reads.ts';
 import { examine } from './examine.ts';
 import { Memory } from './memory.ts';
 import type { Nomad, NomadOptions } from './nomad.ts';
-import { createPools } from './pools.ts';
+import { createPools, MAX_WAITING } from './pools.ts';
 import { Regions } from './regions.ts';
 import { errorReply } from './replies.ts';
 import { recognise } from './routes.ts';
@@ -23,7 +23,7 @@ export function createNomadFront(front: FrontContext, options: NomadOptions): Fr
   const { upstream, telemetry, limits, budget } = front;
   const spans = new HttpSpans(telemetry, 'nomad');
   const pools = createPools(upstream, spans, options.maxConnections);
-  const variables = new Variables(pools.writes, options.token);
+  const variables = new Variables(pools.variables, options.token);
   const shared = options.shared
     ? { locks: new Locks(variables, limits.writeTimeoutMs), notes: new Notes(variables, telemetry.log) }
     : undefined;
@@ -58,14 +58,23 @@ function route(nomad: Nomad, request: HttpRequest): Route {
   const call = recognise(request);
   const { role, template, endless } = call;
   const { authorship, pools } = nomad;
-  const passed: Route = { template, endless, client: endless ? pools.endless : pools.ordinary };
-  if (role === 'plain' || role === 'stream') return passed;
-  if (role === 'plan') {
-    return authorship ? { template, handle: (exchange) => planJob(nomad, authorship, call, exchange) } : passed;
+  if (role !== 'plain' && role !== 'stream' && role !== 'read' && role !== 'plan') {
+    return { template, handle: (exchange) => writeJob(nomad, call, exchange) };
   }
-  if (role !== 'read') return { template, handle: (exchange) => writeJob(nomad, call, exchange) };
+  // Never refused for a full queue, which would turn Terraform's check off. Its body counts against --max-buffered.
+  if (role === 'plan' && authorship)
+    return { template, handle: (exchange) => planJob(nomad, authorship, call, exchange) };
+  const client = endless ? pools.endless : pools.ordinary;
+  if (client.waiting >= MAX_WAITING) return { template, handle: refuseToQueue };
+  const passed: Route = { template, endless, client };
+  if (role !== 'read') return passed;
   // From Nomad 2.0 a read may come as a websocket.
   if (/websocket/i.test(header(request.headers, 'upgrade') ?? '')) return passed;
   if (authorship) return { ...passed, handle: (exchange) => showJob(nomad, authorship, call, exchange) };
   return { ...passed, watch: (reply) => nomad.memory.learner(jobInPath(call), reply) };
+}
+
+function refuseToQueue(): never {
+  const cause = `${MAX_WAITING} requests are already waiting for a connection to Nomad (--nomad-max-connections)`;
+  throw new HttpError(503, `${cause}; the request was not sent`);
 }

@@ -2,7 +2,7 @@
 import { field, isObject, type Json, type JsonObject, parseJson } from '../../guard/json.ts';
 import { childPath } from '../../guard/paths.ts';
 import { MAP } from '../../guard/shape.ts';
-import { nestingDepth } from '../../relay/json-scanner.ts';
+import { checkNesting } from '../http-write.ts';
 import { digits, pick, replace, text } from './slices.ts';
 import { mapField, without } from './tree.ts';
 
@@ -14,6 +14,9 @@ const SERVER_OWNED_IN_POLICY = new Set(['ID', 'Namespace', 'Target', 'CreateInde
 
 export interface Job {
   readonly id: string;
+  readonly region: string;
+  /** Made by a dispatch or a periodic launch. */
+  readonly isChild: boolean;
   /** JobModifyIndex. */
   readonly index: string;
   /** Tells a job from an earlier one of the same name that was purged. */
@@ -22,18 +25,30 @@ export interface Job {
   readonly submitTime: bigint;
   readonly stable: boolean;
   readonly json: Buffer;
-  /** Parsed on first use. Throws if the job is nested too deeply. */
+  /** Parsed on first use. Throws if the job is past the limits of a write. */
   readonly spec: JsonObject;
 }
 
 /** Undefined if it is not a job, which is what Nomad answers for one whose id ends as another route does. */
 export function readJob(json: Buffer, maxDepth: number): Job | undefined {
-  const found = pick(json, 'id', 'jobmodifyindex', 'createindex', 'version', 'submittime', 'stable');
+  const found = pick(
+    json,
+    'id',
+    'region',
+    'parentid',
+    'jobmodifyindex',
+    'createindex',
+    'version',
+    'submittime',
+    'stable',
+  );
   const [index, createIndex, version] = [found.jobmodifyindex, found.createindex, found.version].map(digits);
   if (index === undefined || createIndex === undefined || version === undefined) return undefined;
   let spec: JsonObject | undefined;
   return {
     id: text(found.id),
+    region: text(found.region),
+    isChild: text(found.parentid) !== '',
     index,
     createIndex,
     version: Number(version),
@@ -41,11 +56,20 @@ export function readJob(json: Buffer, maxDepth: number): Job | undefined {
     stable: found.stable?.bytes.toString() === 'true',
     json,
     get spec() {
-      if (!spec && nestingDepth(json) > maxDepth) throw new Error('the stored job is nested too deeply');
+      if (!spec && !isDecodable(json, maxDepth)) throw new Error('the stored job is too large or too deep to decode');
       // SubmitTime is as a rule the only long integer, and a text without one parses several times as fast.
       return (spec ??= specOf(parseJson(replace(json, [found.submittime, 'null']).toString())));
     },
   };
+}
+
+export function isDecodable(json: Buffer, maxDepth: number): boolean {
+  try {
+    checkNesting(json, maxDepth);
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 export function specOf(job: Json): JsonObject {

@@ -10,16 +10,16 @@ const MAX_JOB_BYTES = 1024 * 1024;
 
 export class Memory {
   readonly #ledger: Ledger;
-  readonly maxDepth: number;
+  readonly #maxDepth: number;
 
   constructor(ledger: Ledger, maxDepth: number) {
     this.#ledger = ledger;
-    this.maxDepth = maxDepth;
+    this.#maxDepth = maxDepth;
   }
 
   /** Reads a job, and keeps its text unparsed. It overwrites, since a restored cluster uses its indexes again. */
   learn(ref: JobRef, json: Buffer): Job | undefined {
-    const job = readJob(json, this.maxDepth);
+    const job = readJob(json, this.#maxDepth);
     if (job?.id !== ref.id) return undefined;
     if (json.length <= MAX_JOB_BYTES) this.#ledger.remember(key(ref, job.index), json.toString(), 'read');
     return job;
@@ -45,13 +45,14 @@ export class Memory {
     };
   }
 
-  /** Holds on to a version while its write waits. */
+  /** Holds on to a version while its write waits. It may be a namesake's in another region. */
   hold(ref: JobRef, index: string): (() => Job | undefined) | undefined {
     const held = this.#ledger.hold(key(ref, index));
-    return held && (() => readJob(Buffer.from(held() as string), this.maxDepth));
+    return held && (() => readJob(Buffer.from(held() as string), this.#maxDepth));
   }
 }
 
-function key({ region, namespace, id }: JobRef, version: string): LedgerKey {
-  return { cluster: 'nomad', kind: 'job', id: `${namespace}/${id}`, version, view: region };
+/** Without the region, which a read seldom names and a posted-back job always does. The job itself has it. */
+function key({ namespace, id }: JobRef, version: string): LedgerKey {
+  return { cluster: 'nomad', kind: 'job', id: `${namespace}/${id}`, version, view: '' };
 }

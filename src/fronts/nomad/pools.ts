@@ -1,4 +1,4 @@
-// All callers reach Nomad from one address, which it allows 100 connections. Three pools keep one kind of request
+// All callers reach Nomad from one address, which it allows 100 connections. Four pools keep one kind of request
 // from taking another's share.
 import { isIPv4 } from 'node:net';
 import { HttpClient, type PoolOptions } from '../../relay/http/client.ts';
@@ -8,12 +8,16 @@ import type { HttpSpans } from '../../telemetry/http.ts';
 /** Nomad's default for `limits.http_max_conns_per_client`. */
 const NOMAD_LIMIT = 100;
 /** The tenth that is left is for websockets, which leave their pool. */
-const SHARES = { writes: 0.16, ordinary: 0.24, endless: 0.5 };
+const SHARES = { writes: 0.16, variables: 0.04, ordinary: 0.2, endless: 0.5 };
 const LOOPBACK_SOURCES = 250;
+/** A request stays in its pool's queue after its caller has left, so callers that retry would fill memory. */
+export const MAX_WAITING = 1024;
 
 export interface Pools {
-  /** Job writes, their side reads and their locks. */
+  /** Job writes and their side reads. */
   readonly writes: HttpClient;
+  /** Locks and notes. A renewal that waited behind slow writes would let their locks expire. */
+  readonly variables: HttpClient;
   readonly ordinary: HttpClient;
   /** Blocking queries and streams. */
   readonly endless: HttpClient;
@@ -36,6 +40,7 @@ export function createPools(upstream: Upstream, spans: HttpSpans, limit: number 
   const spread = { dialOptions: () => ({ localAddress: `127.0.46.${1 + (dialled++ % LOOPBACK_SOURCES)}` }) };
   return {
     writes: pool(share(SHARES.writes)),
+    variables: pool(share(SHARES.variables)),
     ordinary: pool(share(SHARES.ordinary)),
     endless: pool(limit === undefined && isBeside ? spread : share(SHARES.endless)),
   };

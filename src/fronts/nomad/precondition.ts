@@ -33,11 +33,8 @@ export function precondition(
   async function findBase(live: Job, deadline: AbortSignal): Promise<Job | undefined> {
     if (live.index === index) return live;
     if (authorship) return authorship.baseFor(index, live, reader, deadline);
-    return (
-      base ??
-      (held ?? memory.hold(reader.job, index))?.() ??
-      (await reader.history(deadline)).find((job) => job.index === index)
-    );
+    const known = base ?? (held ?? memory.hold(reader.job, index))?.();
+    return known?.region === live.region ? known : (await reader.history(deadline)).find((job) => job.index === index);
   }
 
   const specs = () => base && current && { base: base.spec, current: current.spec };

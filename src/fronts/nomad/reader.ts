@@ -2,7 +2,7 @@
 import type { Context } from '@opentelemetry/api';
 import { isObject, type JsonObject, parseJson } from '../../guard/json.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
-import type { RawHeaders } from '../../relay/http/message.ts';
+import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
 import { JsonScanner } from '../../relay/json-scanner.ts';
 import type { Address, JobRef } from './address.ts';
 import type { Job } from './job.ts';
@@ -48,24 +48,37 @@ export class Reader {
     return Array.isArray(list) ? list.filter(isObject) : [];
   }
 
-  /** For a reader whose id is a deployment's. */
+  /** For a reader whose id is a deployment's. A write finds that in any namespace, so this must too. */
   async deployedJob(signal: AbortSignal): Promise<JobRef> {
-    const { namespace, jobid } = pick(await this.#get('/v1/deployment/{id}', signal), 'namespace', 'jobid');
+    const deployment = await this.#get('/v1/deployment/{id}', signal, { namespace: '*' });
+    const { namespace, jobid } = pick(deployment, 'namespace', 'jobid');
     if (!jobid) throw new Error('the reply is not a deployment');
     return { region: this.job.region, namespace: text(namespace), id: text(jobid) };
   }
 
   async servers(region: string, signal: AbortSignal): Promise<string[]> {
-    return JSON.parse((await this.#get('/v1/status/peers', signal, region)).toString()) as string[];
+    return JSON.parse((await this.#get('/v1/status/peers', signal, { region })).toString()) as string[];
   }
 
-  async #get(template: string, signal: AbortSignal, region = this.job.region): Promise<Buffer> {
-    const query = new URLSearchParams({ namespace: this.job.namespace, ...(region && { region }) });
-    const target = `${template.replace('{id}', () => encodeURIComponent(this.job.id))}?${query.toString()}`;
-    const request = { method: 'GET', target, headers: this.#headers };
-    const { status, headers, body } = await this.#client.fetch(request, { context: this.context, template, signal });
+  /** Whether Nomad says that it has no job with this id in the same namespace. */
+  async isGone(id: string, signal: AbortSignal): Promise<boolean> {
+    // Unlike the job's own path, this one is right whatever the id ends in.
+    const { status, body } = await this.#fetch('/v1/job/{id}/versions', signal, { id });
+    return status === 404 && body.toString() === 'job versions not found';
+  }
+
+  async #get(template: string, signal: AbortSignal, elsewhere?: Partial<JobRef>): Promise<Buffer> {
+    const { status, headers, body } = await this.#fetch(template, signal, elsewhere);
     if (status !== 200) throw new Error(`${template} gave status ${status}`);
     this.replyHeaders = headers;
     return body;
+  }
+
+  #fetch(template: string, signal: AbortSignal, elsewhere?: Partial<JobRef>): Promise<HttpReply> {
+    const { region, namespace, id } = { ...this.job, ...elsewhere };
+    const query = new URLSearchParams({ namespace, ...(region && { region }) });
+    const target = `${template.replace('{id}', () => encodeURIComponent(id))}?${query.toString()}`;
+    const request = { method: 'GET', target, headers: this.#headers };
+    return this.#client.fetch(request, { context: this.context, template, signal });
   }
 }

@@ -2,8 +2,8 @@
 import type { HttpRequest } from '../../relay/http/message.ts';
 import { parseTarget, queryValue, type Target } from '../../relay/http/target.ts';
 
-export type WriteRole = 'register' | 'scale' | 'revert' | 'stable' | 'tag' | 'stop' | 'deployment';
-export type Role = WriteRole | 'read' | 'plan' | 'stream' | 'plain';
+type WriteRole = 'register' | 'scale' | 'revert' | 'stable' | 'tag' | 'stop' | 'deployment';
+type Role = WriteRole | 'read' | 'plan' | 'stream' | 'plain';
 
 export interface Call {
   readonly role: Role;

@@ -78,8 +78,20 @@ suite('the authored index', ['namespace', 'nomad'], () => {
     await scale(30);
     await first.stop();
     await expect(terraform.plan(alone.api, file(1))).rejects.toThrow(CHANGED);
-    await terraform.apply(shared.api, file(1));
-    expect(await live()).toMatchObject({ Meta: { release: '1' }, TaskGroups: [{ Count: 31 }] });
+    const restarted = await startNomadSidecar(nomad, sharedArgs);
+    for (const n of [1, 2]) {
+      await terraform.apply(restarted.api, file(n));
+      expect(await live()).toMatchObject({ Meta: { release: String(n) }, TaskGroups: [{ Count: 31 }] });
+    }
+  });
+
+  test('without a note the index outlasts five scales, and not six', async () => {
+    const { file, terraform, scale } = await applied(alone);
+    await terraform.apply(alone.api, file(1));
+    await scale(5);
+    expect((await terraform.plan(alone.api, file(2))).JobModifyIndex).toBe(terraform.index);
+    await scale(1);
+    await expect(terraform.plan(alone.api, file(2))).rejects.toThrow(CHANGED);
   });
 
   test('a job that was scaled long before the sidecar came needs one refresh', async () => {
@@ -164,6 +176,13 @@ suite('the authored index', ['namespace', 'nomad'], () => {
     );
   });
 
+  test('a plan with too many values to decode is answered by Nomad, with the live index', async () => {
+    const { id, file, scale, live } = await applied(alone);
+    await scale(1);
+    const plan = await alone.api.ok('PUT', jobPath(id, '/plan'), { Job: { ...file(1), Junk: Array(250_001).fill(0) } });
+    expect([plan.Warnings, plan.JobModifyIndex]).toEqual(['', (await live()).JobModifyIndex]);
+  });
+
   test('a note holds no spec, and goes when its job is purged through the sidecar or found to be gone', async () => {
     const [one, two] = [await applied(shared), await applied(shared)];
     expect((await note(one.id)).Items).toEqual({
@@ -178,6 +197,13 @@ suite('the authored index', ['namespace', 'nomad'], () => {
     expect([await note(one.id), await note(two.id)]).toEqual([undefined, expect.anything()]);
     await two.terraform.refresh(shared.api);
     expect([two.terraform.index, await note(two.id)]).toEqual([undefined, undefined]);
+  });
+
+  test('a dispatched job gets no note', async () => {
+    const { ID } = await createJob(shared.api, idleJob(undefined, { ParameterizedJob: {} }));
+    const { DispatchedJobID } = await shared.api.ok('PUT', jobPath(ID, '/dispatch'), {});
+    await shared.api.read(jobPath(DispatchedJobID));
+    expect([await note(ID), await note(DispatchedJobID)]).toEqual([expect.anything(), undefined]);
   });
 
   test('a note is not trusted for a later job of the same name and spec', async () => {

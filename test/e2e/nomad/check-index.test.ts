@@ -11,6 +11,7 @@ import {
   type Nomad,
   type NomadSidecar,
   scaleJob,
+  serviceJob,
   startNomad,
   startNomadSidecar,
   tokenHeader,
@@ -138,6 +139,15 @@ suite('check-index', ['namespace', 'nomad'], () => {
     };
     const headers = way === 'bearer' ? { Authorization: `Bearer ${writer}` } : {};
     expect(outcome(await api(sidecar.url).post('/v1/jobs', body, headers))).toEqual([200, 'rebased']);
+  });
+
+  test("a deployment's route finds its job for a token that is limited to another namespace", async () => {
+    await nomad.api.ok('PUT', '/v1/namespace', { Name: 'team' });
+    const { ID } = await createJob(nomad.api, serviceJob(undefined, { Namespace: 'team' }));
+    const deployment = await waitFor('a deployment', () => nomad.api.read(jobPath(ID, '/deployment?namespace=team')));
+    const token = tokenHeader(await nomad.tokenFor('namespace "team" { policy = "write" }'));
+    await sidecar.api.ok('PUT', `/v1/deployment/fail/${deployment.ID}`, undefined, token);
+    await waitFor("the job's turn", () => sidecar.logs('write').some(({ id }) => id === `team/${ID}`));
   });
 
   test('a scale with an index is checked in the same way', async () => {

@@ -111,6 +111,29 @@ suite('which job a write means', ['namespace', 'nomad'], () => {
     expect((await checkedRegister(sidecar.api, job)).headers['specgate-outcome']).toBe('rebased');
   });
 
+  test('a read that names no region is the base of a write that does, after history has lost it', async () => {
+    const job = await createJob(sidecar.api);
+    expect(job.Region).toBe('us');
+    for (let i = 0; i < 7; i++) await scaleJob(nomad.api, job.ID, 1);
+    expect((await checkedRegister(sidecar.api, job)).headers['specgate-outcome']).toBe('rebased');
+  });
+
+  test('a remembered job is not the base of its namesake in another region', async () => {
+    const job = await createJob(sidecar.api);
+    // The two regions' indexes may happen to agree.
+    while ((await createJob(regions.eu.api, idleJob(job.ID))).JobModifyIndex === job.JobModifyIndex) {
+      await regions.eu.api.ok('DELETE', jobPath(job.ID, '?purge=true'));
+    }
+    const reply = await checkedRegister(sidecar.api, { ...job, Region: 'eu' });
+    expect(reply.headers['specgate-outcome']).toBe('unknown-base');
+  });
+
+  test('an id of any length is logged at a bounded one', async () => {
+    const seen = sidecar.logs('write').length;
+    await sidecar.api.post('/v1/jobs', { Job: { ID: 'x'.repeat(100_000) } });
+    expect((await waitFor('the log line', () => sidecar.logs('write')[seen])).id).toHaveLength(512);
+  });
+
   test('a job whose id ends as another route does is not mistaken for what that route shows', async () => {
     const { ID } = await createJob(nomad.api);
     const Job = idleJob(`${ID}/scale`);

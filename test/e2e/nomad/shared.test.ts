@@ -75,19 +75,40 @@ suite('sidecars that share a cluster', ['namespace', 'nomad'], () => {
     expect(await nomad.api.read('/v1/vars?prefix=specgate/')).toEqual([]);
     expect(powerful.stderr).not.toContain(nomad.token);
   });
+
+  test('a new note sweeps up one whose job went unseen, and no other', async () => {
+    const { api: through } = await start(tokenFile, '--nomad-index', 'authored');
+    const register = (id: string) => through.ok('PUT', '/v1/jobs', { Job: idleJob(id) });
+    // The first one's own path shows that another job is missing.
+    for (const id of ['lives/summary', 'gone']) await register(id);
+    await nomad.api.ok('DELETE', jobPath('gone', '?purge=true'));
+    await register('new');
+    const notes = await nomad.api.read('/v1/vars?prefix=specgate/');
+    const jobs = await Promise.all(notes.map(async ({ Path }) => (await nomad.api.read(`/v1/var/${Path}`)).Items.job));
+    expect(new Set(jobs)).toEqual(new Set(['default/lives/summary', 'default/new']));
+    for (const { Path } of notes) await nomad.api.ok('DELETE', `/v1/var/${Path}`);
+  });
 });
 
-test('a lock is renewed while a slow write holds it', async () => {
+test('a lock is renewed while a slow write holds it, and every connection for writes', async () => {
   const upstream = await startScriptedUpstream(async ({ url }, response) => {
     if (url === '/v1/jobs')
       await waitFor('a renewal', () => upstream.requests.some((each) => each.url.includes('lock-renew')));
     response.end('{"ModifyIndex":7}');
   });
-  const sidecar = await startNomadSidecar({ url: upstream.host }, ['--nomad-shared']);
+  const sidecar = await startNomadSidecar({ url: upstream.host }, ['--nomad-shared', '--nomad-max-connections', '1']);
   await sidecar.api.ok('PUT', '/v1/jobs', { Job: idleJob() });
   const locking = upstream.requests.filter(({ url }) => url.includes('lock-'));
   expect(locking.map(({ url }) => /lock-\w+/.exec(url)[0])).toEqual(['lock-acquire', 'lock-renew', 'lock-release']);
   expect(new Set(locking.map(({ body }) => JSON.parse(body).Lock.ID)).size).toBe(1);
+});
+
+test('a lock that may have been granted is released, and its write is not sent', async () => {
+  const upstream = await startScriptedUpstream((_request, response) => response.writeHead(500).end('leadership lost'));
+  const sidecar = await startNomadSidecar({ url: upstream.host }, ['--nomad-shared']);
+  expect((await sidecar.api.post('/v1/jobs', { Job: idleJob() })).text).toMatch(/leadership lost.*was not sent$/);
+  await waitFor('the release', () => upstream.requests.length === 2);
+  expect(upstream.requests.map(({ url }) => /lock-\w+/.exec(url)[0])).toEqual(['lock-acquire', 'lock-release']);
 });
 
 test.each([

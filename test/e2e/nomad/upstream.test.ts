@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import {
   checkedRegister,
   createJob,
+  dial,
   idleJob,
   jobPath,
   scaleJob,
@@ -81,4 +82,21 @@ test.each(['live', 'authored'])('a shutdown does not wait for a blocking read of
   // The sidecar gives other requests 7 s.
   expect(await sidecar.stop('SIGTERM', 6000)).toBe(0);
   expect(await blocked).toBe('ECONNRESET');
+});
+
+test('requests that wait for a connection are bounded, and do not hold up other kinds', async () => {
+  const upstream = await startScriptedUpstream(({ url }, response) => url.includes('index=') || response.end('{}'));
+  const sidecar = await startNomadSidecar({ url: upstream.host }, ['--nomad-max-connections', '1']);
+  const watch = '/v1/nodes?index=5';
+  // One gets the connection, 1024 wait, and so one is refused.
+  const callers = [];
+  for (let batch = 0; batch < 19; batch++) {
+    for (const caller of await Promise.all(Array.from({ length: 54 }, () => dial(sidecar.url)))) {
+      caller.write(`GET ${watch} HTTP/1.1\r\nHost: nomad\r\n\r\n`);
+      callers.push(caller);
+    }
+  }
+  await waitFor('a refusal', () => callers.some(({ received }) => /^HTTP\/1.1 503[^]*1024 requests/.test(received)));
+  expect((await sidecar.api.get('/v1/nodes')).status).toBe(200);
+  expect((await sidecar.api.post('/v1/jobs', { Job: idleJob() })).status).toBe(200);
 });

@@ -23,11 +23,12 @@ test.each([
   ['an edit of a stable job under a slow clock', '4:a:1@5! 5:b:1@3', 5],
   ['an edit of a failing job under a slow clock', '0:a:1@1! 1:b:1@5 2:c:1@3', 2],
   ['a stop on a Nomad that keeps SubmitTime', '0:a:1@1 1:s:1@1', 1],
-  ['nothing but scales', '5:a:1@1 6:a:2@2', undefined],
-  ['a gap before a tagged version', '0:a:1@1 7:a:2@8 8:a:3@9', undefined],
+  ['nothing but scales', '5:a:1@1 6:a:2@2', 'at most 5'],
+  ['a gap before a tagged version', '0:a:1@1 7:a:2@8 8:a:3@9', 'at most 7'],
 ])('the authored version after %s', (_name, text, expected) => {
   const jobs = history(text);
-  expect(lastAuthored(jobs.at(-1), jobs)?.version).toBe(expected);
+  const { job, isCertain } = lastAuthored(jobs.at(-1), jobs);
+  expect(isCertain ? job.version : `at most ${job.version}`).toBe(expected);
 });
 
 test.each([

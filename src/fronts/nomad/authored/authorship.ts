@@ -34,7 +34,8 @@ export class Authorship {
   async #authored(live: string, history: Job[], reader: Reader, signal: AbortSignal): Promise<string | undefined> {
     const job = history.find(({ index }) => index === live);
     if (!job) return undefined;
-    const authored = lastAuthored(job, history)?.index;
-    return this.#notes ? this.#notes.settle(job, authored, reader, signal) : authored;
+    const authored = lastAuthored(job, history);
+    // No file describes a child, and a parent may launch thousands.
+    return this.#notes && !job.isChild ? this.#notes.settle(job, authored, reader, signal) : authored.job.index;
   }
 }

@@ -12,13 +12,20 @@ export function authoredSpec({ spec }: Job): JsonObject {
   return mapField(spec, 'TaskGroups', (group) => (isAutoscaled(group) ? withFields(group, { Count: null }) : group));
 }
 
-/** The newest version up to `from` that is more than the cluster's doing, or undefined if history ends before it. */
-export function lastAuthored(from: Job, history: readonly Job[]): Job | undefined {
+/** A version since which only the cluster has changed the job. */
+export interface Authored {
+  readonly job: Job;
+  /** False if history ends there, so that it may be the cluster's too. */
+  readonly isCertain: boolean;
+}
+
+/** The newest version up to `from` that is more than the cluster's doing, or else the oldest that the walk reaches. */
+export function lastAuthored(from: Job, history: readonly Job[]): Authored {
   for (let job = from; ; ) {
-    if (job.version === 0) return job;
     const before = history.find(({ version }) => version === job.version - 1);
-    if (!before) return undefined;
-    if (!isRollback(job, before, history) && !equal(authoredSpec(job), authoredSpec(before))) return job;
+    if (!before) return { job, isCertain: job.version === 0 };
+    const isEdit = !isRollback(job, before, history) && !equal(authoredSpec(job), authoredSpec(before));
+    if (isEdit) return { job, isCertain: true };
     job = before;
   }
 }

@@ -3,8 +3,8 @@
 import type { HttpReply } from '../../../relay/http/message.ts';
 import type { Exchange } from '../../../relay/http/route.ts';
 import { queryValue } from '../../../relay/http/target.ts';
-import { nestingDepth } from '../../../relay/json-scanner.ts';
 import { addressOf } from '../address.ts';
+import { isDecodable } from '../job.ts';
 import type { Nomad } from '../nomad.ts';
 import { Reader } from '../reader.ts';
 import { forCaller, forUpstream, indexIn, withIndex, withWarning } from '../replies.ts';
@@ -25,7 +25,7 @@ export async function showJob(
 
   const reader = new Reader(pools.ordinary, memory, addressOf(call, request), context);
   const deadline = AbortSignal.timeout(front.limits.writeTimeoutMs);
-  // The only way to hear of a job that was collected, or purged past the sidecar. A follower may just be behind.
+  // The job was collected, or purged past the sidecar. A follower may just be behind.
   const isGone = reply.status === 404 && reply.body.toString() === 'job not found';
   if (isGone && queryValue(call.target, 'stale') === undefined) await shared?.notes.remove(reader, deadline);
   const index = reply.status === 200 ? await authorship.indexFor(indexIn(reply), reader, deadline) : undefined;
@@ -41,7 +41,7 @@ export async function planJob(
   const { maxDepth, writeTimeoutMs } = front.limits;
   const send = (body: Buffer): Promise<HttpReply> =>
     pools.ordinary.fetch(forUpstream(request, body), { context, template: call.template });
-  if (nestingDepth(request.body) > maxDepth) return forCaller(await send(request.body), request);
+  if (!isDecodable(request.body, maxDepth)) return forCaller(await send(request.body), request);
 
   const reader = new Reader(pools.ordinary, memory, addressOf(call, request), context);
   const kept = await keepCounts(request.body, reader, account, AbortSignal.timeout(writeTimeoutMs));

@@ -1,16 +1,17 @@
 // A note per job in Nomad Variables, which keeps its authored index when history no longer shows it. It is a cache.
-import { createHash } from 'node:crypto';
+import { createHash, randomInt } from 'node:crypto';
 import { field, isObject, type Json, parseUnambiguous, stringifyJson } from '../../../guard/json.ts';
-import type { HttpReply } from '../../../relay/http/message.ts';
 import type { Logger } from '../../../telemetry/log.ts';
-import { authoredSpec } from '../authored/history.ts';
+import { type Authored, authoredSpec } from '../authored/history.ts';
 import type { Job } from '../job.ts';
 import type { Reader } from '../reader.ts';
 import { jobName } from '../regions.ts';
-import { digits, pick } from '../slices.ts';
-import { failure, type Variables } from './variables.ts';
+import { digits, pick, text } from '../slices.ts';
+import { expect, type Variable, type Variables } from './variables.ts';
 
 const FORMAT = '1';
+/** How many notes are checked for each new one. More than one, so that dead notes go faster than they come. */
+const SWEEP = 3;
 
 /** No method rejects: without its note a job shows its live index. */
 export class Notes {
@@ -23,12 +24,12 @@ export class Notes {
   }
 
   /**
-   * The authored index of a version, given what history says of it. If neither knows, the version's own index is
-   * noted, so that the next scale does not move it again.
+   * The authored index of a version, given what history says of it. If neither knows, the oldest index that history
+   * reaches is noted, so that the next scale does not move it again.
    */
-  async settle(job: Job, fromHistory: string | undefined, reader: Reader, signal: AbortSignal): Promise<string> {
+  async settle(job: Job, fromHistory: Authored, reader: Reader, signal: AbortSignal): Promise<string> {
     const variable = this.#variables.of('notes', reader.job, reader.context);
-    const index = fromHistory ?? job.index;
+    const { index } = fromHistory.job;
     try {
       const { body } = expect(await variable('GET', signal), 404);
       const items = field(parseUnambiguous(body), 'Items');
@@ -40,11 +41,12 @@ export class Notes {
       if (typeof noted === 'string' && /^\d{1,20}$/.test(noted)) {
         // The reply was overtaken, or came from a follower that lags.
         if (BigInt(noted) > BigInt(job.index)) return index;
-        if (item('digest') === digest && (fromHistory ?? noted) === noted) return noted;
+        if (item('digest') === digest && (!fromHistory.isCertain || index === noted)) return noted;
       }
       const Items = { format: FORMAT, job: jobName(reader.job), create_index: job.createIndex, index, digest };
       const cas = digits(pick(body, 'modifyindex').modifyindex) ?? '0';
       expect(await variable('PUT', signal, { cas }, { Items }), 409);
+      if (cas === '0') await this.#sweep(reader, signal);
     } catch (error) {
       this.#warn(reader, error);
     }
@@ -62,14 +64,26 @@ export class Notes {
     }
   }
 
+  /**
+   * Nobody tells us of a job that was collected, or purged past the sidecar, and our own token cannot read jobs. This
+   * caller has just read one, so it can tell for the same namespace.
+   */
+  async #sweep(reader: Reader, signal: AbortSignal): Promise<void> {
+    const notes = await this.#variables.all('notes', reader.job.region, reader.context, signal);
+    const prefix = `${reader.job.namespace}/`;
+    for (let checked = 0; checked < SWEEP && notes.length > 0; checked++) {
+      const [variable] = notes.splice(randomInt(notes.length), 1) as [Variable];
+      const { body } = expect(await variable('GET', signal), 404);
+      const { items, modifyindex } = pick(body, 'items', 'modifyindex');
+      const [name, cas] = [text(items && pick(items.bytes, 'job').job), digits(modifyindex)];
+      if (!cas || !name.startsWith(prefix) || !(await reader.isGone(name.slice(prefix.length), signal))) continue;
+      expect(await variable('DELETE', signal, { cas }), 409);
+    }
+  }
+
   #warn({ job }: Reader, error: unknown): void {
     this.#log.warn({ front: 'nomad', id: jobName(job), cause: (error as Error).message }, "cannot keep the job's note");
   }
-}
-
-function expect(reply: HttpReply, alsoFine: number): HttpReply {
-  if (reply.status < 300 || reply.status === alsoFine) return reply;
-  throw new Error(failure(reply));
 }
 
 function digestOf(job: Job): string {
