@@ -1,9 +1,9 @@
-// /metrics on the admin listener.
+// /metrics on the admin listener, and the wait for a turn as metrics and spans show it.
 import { expect, test } from 'vitest';
-import { edit, program, run, startDockerSidecar, touch } from '../../lab/index.ts';
+import { edit, program, run, startCollector, startDockerSidecar, startTap, touch, waitFor } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 import { label, NO_FOLLOW, newService, readDraft, useSwarm } from '../docker/fixture.ts';
-import { adminListener } from './fixture.ts';
+import { adminListener, newTrace, spanOf } from './fixture.ts';
 
 suite('/metrics', ['swarm', 'promtool'], () => {
   const lab = useSwarm(NO_FOLLOW);
@@ -45,5 +45,42 @@ suite('/metrics', ['swarm', 'promtool'], () => {
       code: 0,
       stderr: '',
     });
+  });
+
+  test('counts the writes that wait, and each wait links to the write that held the turn', async () => {
+    const [admin, collector] = [await adminListener(), await startCollector()];
+    let release: () => void;
+    const held = new Promise<void>((resolve) => (release = resolve));
+    const tap = await startTap(lab.swarm.host, { beforeWrite: () => held });
+    const { api } = await startDockerSidecar(tap.host, [...NO_FOLLOW, ...admin.args], { env: collector.env });
+    const write = await readDraft(api, await newService(lab.direct));
+    const [holder, ...waiters] = [newTrace(), newTrace(), newTrace()];
+    const replies = [write.send(api, '', holder.headers)];
+    await waitFor('the first write', () => tap.writes().length === 1);
+    expect((await admin.series()).specgate_queue_depth).toBe(0);
+    replies.push(...waiters.map(({ headers }) => write.send(api, '', headers)));
+    await waitFor('two to wait', async () => (await admin.series()).specgate_queue_depth === 2);
+    expect((await admin.series()).specgate_buffered_bytes).toBe(3 * JSON.stringify(write.spec).length);
+    release();
+    await Promise.all(replies);
+
+    const { traceId, spanId } = await spanOf(collector, holder, 'specgate.write');
+    const link = { traceId, spanId, attributes: { 'specgate.link': 'holder' } };
+    for (const waiter of waiters) expect((await spanOf(collector, waiter, 'specgate.wait')).links).toEqual([link]);
+    expect(await admin.series()).toMatchObject({ specgate_queue_depth: 0, specgate_buffered_bytes: 0 });
+  });
+
+  test('gains no series from the ids, routes and methods that callers make up', async () => {
+    const admin = await adminListener();
+    const { api } = await startDockerSidecar(lab.swarm.host, [...NO_FOLLOW, ...admin.args]);
+    const seriesAfter = async (name: string, method: string) => {
+      await api.get(`/services/${name}`);
+      await api.send(method, `/${name}`);
+      await api.post(`/services/${name}/update?version=1`, {});
+      return Object.keys(await admin.series());
+    };
+    const first = await seriesAfter('one', 'PURGE');
+    for (const side of ['server', 'client']) expect(String(first)).toContain(`http_${side}_request_duration_count`);
+    expect(await seriesAfter('two', 'REPORT')).toEqual(first);
   });
 });

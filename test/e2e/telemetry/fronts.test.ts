@@ -1,0 +1,123 @@
+// What every front tells about a write, against the real upstreams, and what none may tell.
+import { beforeAll, expect, test } from 'vitest';
+import {
+  api,
+  type Collector,
+  checkedRegister,
+  createJob,
+  etcdctl,
+  jobPath,
+  program,
+  run,
+  startCollector,
+} from '../../lab/index.ts';
+import { suite } from '../../lab/suite.ts';
+import { adminListener, newTrace, spanOf } from './fixture.ts';
+import { FRONTS, type Fronts, startFronts } from './fronts.ts';
+
+const SECRET = 'hunter2';
+
+suite('a sidecar with all four fronts', ['swarm', 'nomad', 'etcd', 'etcdctl', 'promtool'], () => {
+  let collector: Collector;
+  let admin: Awaited<ReturnType<typeof adminListener>>;
+  let lab: Fronts;
+  beforeAll(async () => {
+    [collector, admin] = [await startCollector(), await adminListener()];
+    const env = { ...collector.env, OTEL_EXPORTER_OTLP_HEADERS: `authorization=${SECRET}` };
+    lab = await startFronts([...admin.args, '--log-level', 'debug'], env);
+  });
+
+  test.each(FRONTS)('%s: a conflict shows its steps and paths, and links to its rival', async (front) => {
+    const read = await lab.create[front]('first');
+    await (await read())('earlier');
+    const [mine, theirs] = [await read(), await read()];
+    const [trace, rivalsTrace] = [newTrace(), newTrace()];
+    expect((await theirs('theirs', rivalsTrace.headers)).outcome).toBe('forwarded');
+    expect((await mine('mine', trace.headers)).outcome).toBe('conflict');
+
+    const server = await spanOf(collector, trace, 'server');
+    const write = await spanOf(collector, trace, 'specgate.write');
+    const rival = await spanOf(collector, rivalsTrace, 'specgate.write');
+    expect([server.parentSpanId, write.parentSpanId]).toEqual([trace.spanId, server.spanId]);
+    expect(write.links).toEqual([
+      { traceId: rival.traceId, spanId: rival.spanId, attributes: { 'specgate.link': 'rival' } },
+    ]);
+    expect(write.attributes).toMatchObject({
+      'specgate.front': front,
+      'specgate.object.id': rival.attributes['specgate.object.id'],
+      'specgate.policy': 'spec',
+      'specgate.outcome': 'conflict',
+      'specgate.attempts': 1,
+      'specgate.version.base': rival.attributes['specgate.version.base'],
+      'specgate.version.current': expect.stringMatching(/^\d+$/),
+      'specgate.paths': expect.arrayContaining([expect.stringMatching(/\.note$|^value$/)]),
+    });
+    const [wait, send, ...reads] = collector.children(write).map(({ name }) => name);
+    expect([wait, send]).toEqual(['specgate.wait', server.name]);
+    expect(reads[0]).toMatch(/^GET \/|\/GetService$|\/Range$/);
+    const logged = () => lab.sidecar.logs('write').find(({ trace_id }) => trace_id === trace.traceId);
+    expect(await lab.sidecar.until('the log line', logged)).toMatchObject({ front, span_id: write.spanId });
+  });
+
+  test('a rival that had no precondition is linked too', async () => {
+    const job = await createJob(lab.jobs);
+    const [trace, scaling] = [newTrace(), newTrace()];
+    await lab.jobs.ok('PUT', jobPath(job.ID, '/scale'), { Count: 2, Target: { Group: 'web' } }, scaling.headers);
+    await checkedRegister(lab.jobs, job, undefined, trace.headers);
+    expect((await spanOf(collector, trace, 'specgate.write')).links).toMatchObject([{ traceId: scaling.traceId }]);
+  });
+
+  // It stops the upstreams and the sidecar, so it comes last.
+  test('no planted secret reaches a span, a metric, a log line or an error', async () => {
+    const { engine, jobs, sidecar, urls } = lab;
+    const registryAuth = btoa(JSON.stringify({ username: 'ci', password: SECRET }));
+    const headers = { 'x-registry-auth': registryAuth, cookie: SECRET, baggage: `key=${SECRET}`, 'x-key': SECRET };
+    const told: string[] = [];
+    const writers = [];
+    for (const front of FRONTS) {
+      const write = await (await lab.create[front](`${SECRET}-1`))();
+      await write(`${SECRET}-2`, headers);
+      const refused = [
+        await write(`${SECRET}-3`, headers),
+        await write(`${SECRET}-4`, { ...headers, 'specgate-policy': 'merge' }),
+        await write(`${SECRET}-5`, { 'specgate-policy': SECRET }),
+      ];
+      expect(refused.map(({ outcome }) => outcome)).toEqual(['conflict', 'conflict', 'undefined']);
+      told.push(...refused.map(({ said }) => said));
+      writers.push(write);
+    }
+
+    await engine.ok('POST', '/secrets/create', { Name: 'password', Data: btoa(SECRET) });
+    await engine.get(`/services?filters=${encodeURIComponent(JSON.stringify({ label: [`note=${SECRET}`] }))}`);
+    await engine.get(`http://user:${SECRET}@docker/no/such/route?token=${SECRET}`);
+    await jobs.ok('PUT', '/v1/var/app', { Items: { password: SECRET } });
+    await api(urls.nomad, { Authorization: `Bearer ${SECRET}` }).get(`/v1/jobs?prefix=${SECRET}`);
+    await api(urls.etcd).get(`/v2/keys/${SECRET}?value=${SECRET}`);
+    await etcdctl(urls.etcd).ok('user', 'add', `app:${SECRET}`);
+    for (const body of [`{"${SECRET}`, `${'['.repeat(200)}"${SECRET}"`]) {
+      told.push((await engine.post('/services/none/update?version=1', body)).text);
+      told.push((await jobs.send('PUT', '/v1/jobs', body)).text);
+    }
+
+    await Promise.all([lab.swarm.kill(), lab.nomad.server.kill(), lab.etcd.members[0].kill()]);
+    for (const write of writers) told.push((await write(`${SECRET}-6`, headers)).said);
+    const { text: scraped } = await admin.scrape();
+    expect(await sidecar.stop()).toBe(0);
+
+    const exported = (signal: string) =>
+      String(collector.requests.filter(({ path }) => path.endsWith(signal)).map(({ body }) => body.toString('latin1')));
+    // Each comes with something that it must hold, so that an empty one cannot pass.
+    for (const [output, sign] of [
+      [exported('traces'), 'Env.PASSWORD'],
+      [exported('metrics'), 'specgate.writes'],
+      [scraped, 'rpc_server_call_duration'],
+      [sidecar.stderr + sidecar.stdout, '"level":"debug"'],
+      [String(told), 'cannot reach the upstream'],
+    ]) {
+      expect(output).toContain(sign);
+      for (const secret of [SECRET, btoa(SECRET), registryAuth, lab.nomad.token]) expect(output).not.toContain(secret);
+    }
+    expect(sidecar.logs('telemetry is incomplete')).toEqual([]);
+    expect(await run(program('promtool'), ['check', 'metrics'], { input: scraped })).toMatchObject({ code: 0 });
+  });
+});
