@@ -130,6 +130,13 @@ export const LIMITS = {
     parse: duration,
     help: 'how long a write may hold its turn',
   },
+  flushTimeoutMs: {
+    flag: 'flush-timeout',
+    placeholder: 'TIME',
+    fallback: '2s',
+    parse: duration,
+    help: 'how long an exit waits for the collector to take the last spans and metrics',
+  },
   ledgerBytes: {
     flag: 'ledger-size',
     placeholder: 'SIZE',

@@ -13,7 +13,7 @@ import { WriteRecorder } from '../telemetry/writes.ts';
 import type { Config } from './config.ts';
 import type { FrontConfig } from './front-config.ts';
 
-// With the 2 s of the last export, these stay under the 10 s after which Docker kills a container.
+// With the default --flush-timeout, these stay under the 10 s after which Docker kills a container.
 /** Until then, writes that were already queued still get their turns. */
 const QUEUE_DRAIN_MS = 5_000;
 const DRAIN_MS = 7_000;
@@ -86,7 +86,7 @@ export async function startSidecar(
       for (const listener of listeners.values()) listener.destroyConnections();
       // The spans of the streams end as their sockets close.
       await sleep(10);
-      await telemetry.flush();
+      await telemetry.flush(config.limits.flushTimeoutMs);
     },
   };
 }

@@ -5,8 +5,6 @@ import type { Logger } from './log.ts';
 import type { Target } from './target.ts';
 
 const REPEAT_MS = 5 * 60_000;
-/** After the 7 s of a drain, this still ends before the 10 s at which Docker kills a container. */
-const FLUSH_MS = 2_000;
 /** A collector that is known to be down gets only a moment to show that it is back. */
 const FAILING_FLUSH_MS = 250;
 
@@ -54,11 +52,11 @@ export class Delivery {
   }
 
   /** Waits for the last exports, but not for long. */
-  async finish(shutdown: Promise<void>): Promise<void> {
-    const limitMs = this.#state === 'working' ? FLUSH_MS : FAILING_FLUSH_MS;
+  async finish(shutdown: Promise<void>, mostMs: number): Promise<void> {
+    const limitMs = this.#state === 'working' ? mostMs : Math.min(mostMs, FAILING_FLUSH_MS);
     const late = sleep(limitMs, true, { ref: false });
     if (await Promise.race([shutdown.catch(() => undefined), late]))
-      this.#failed(`not taken within ${limitMs} ms of exit`);
+      this.#failed(`not taken within ${limitMs} ms of exit (--flush-timeout)`);
   }
 
   #failed(cause: string): void {

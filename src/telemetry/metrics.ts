@@ -9,7 +9,7 @@ import type { MetricSettings } from './settings.ts';
 export interface Metrics {
   readonly meter: Meter;
   readonly scrape?: RequestListener;
-  flush(): Promise<void>;
+  flush(limitMs: number): Promise<void>;
 }
 
 export async function startMetrics(
@@ -40,6 +40,6 @@ export async function startMetrics(
   return {
     meter: provider.getMeter('specgate', version),
     scrape,
-    flush: async () => delivery?.finish(provider.shutdown()),
+    flush: async (limitMs) => delivery?.finish(provider.shutdown(), limitMs),
   };
 }

@@ -15,8 +15,8 @@ export interface Telemetry {
   readonly parent: Context;
   /** Answers /metrics. */
   readonly scrape?: RequestListener;
-  /** Exports what is left. It never rejects, and gives up on a collector after 2 s. */
-  flush(): Promise<void>;
+  /** Exports what is left. It never rejects, and gives up on a collector after `limitMs`. */
+  flush(limitMs: number): Promise<void>;
 }
 
 export interface TelemetryOptions {
@@ -39,8 +39,8 @@ export async function startTelemetry(log: Logger, version: string, options: Tele
     log,
     parent: inherit ? inheritedContext(process.env, log) : ROOT_CONTEXT,
     scrape: metrics?.scrape,
-    async flush() {
-      await Promise.all([traces?.flush(), metrics?.flush()]);
+    async flush(limitMs) {
+      await Promise.all([traces?.flush(limitMs), metrics?.flush(limitMs)]);
     },
   };
 }

@@ -13,7 +13,7 @@ import type { TraceSettings } from './settings.ts';
 
 export interface Traces {
   readonly tracer: Tracer;
-  flush(): Promise<void>;
+  flush(limitMs: number): Promise<void>;
 }
 
 export async function startTraces({ resource, version, log }: Origin, settings: TraceSettings): Promise<Traces> {
@@ -32,5 +32,8 @@ export async function startTraces({ resource, version, log }: Origin, settings: 
     sampler: sampler.parentBased ? new ParentBasedSampler({ root }) : root,
     spanProcessors: [new BatchSpanProcessor({ ...batch, exporter })],
   });
-  return { tracer: provider.getTracer('specgate', version), flush: () => delivery.finish(provider.shutdown()) };
+  return {
+    tracer: provider.getTracer('specgate', version),
+    flush: (limitMs) => delivery.finish(provider.shutdown(), limitMs),
+  };
 }

@@ -75,7 +75,7 @@ export type Received = IncomingMessage & { body: string };
 /** An HTTP upstream. The script gets each request with its whole body, and `requests` keeps them. */
 export async function startScriptedUpstream(script: (request: Received, response: ServerResponse) => unknown) {
   const requests: Received[] = [];
-  const server = createHttpServer({ keepAliveTimeout: 0 }, (incoming, response) => {
+  const server = createHttpServer({ keepAliveTimeout: 0, maxHeaderSize: 2 ** 20 }, (incoming, response) => {
     const play = (body: Buffer) => {
       requests.push(Object.assign(incoming, { body: body.toString() }));
       return script(requests.at(-1), response);

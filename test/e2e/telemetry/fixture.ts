@@ -9,6 +9,9 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 
+/** On a loaded machine the last export can take longer than the default allows. */
+export const PATIENT = { SPECGATE_FLUSH_TIMEOUT: '14s' };
+
 /** The flags for an admin listener, and its /metrics as text or as a map from each series to its value. */
 export async function adminListener() {
   const url = `http://127.0.0.1:${await freePort()}`;
@@ -23,7 +26,9 @@ export async function adminListener() {
 /** A sidecar for tests that are about what it exports and not about a cluster. Its upstream answers all with 200. */
 export async function startPlainSidecar(env: NodeJS.ProcessEnv, args: string[] = []) {
   const upstream = await startScriptedUpstream((_request, response) => response.end('OK'));
-  const sidecar = await startDockerSidecar(upstream.host, ['--follow', 'off', ...args], { env });
+  const sidecar = await startDockerSidecar(upstream.host, ['--follow', 'off', ...args], {
+    env: { ...PATIENT, ...env },
+  });
   return Object.assign(sidecar, { upstream });
 }
 

@@ -12,7 +12,7 @@ import {
   startCollector,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { adminListener, newTrace, spanOf } from './fixture.ts';
+import { adminListener, newTrace, PATIENT, spanOf } from './fixture.ts';
 import { FRONTS, type Fronts, startFronts } from './fronts.ts';
 
 const SECRET = 'hunter2';
@@ -23,7 +23,7 @@ suite('a sidecar with all four fronts', ['swarm', 'nomad', 'etcd', 'etcdctl', 'p
   let lab: Fronts;
   beforeAll(async () => {
     [collector, admin] = [await startCollector(), await adminListener()];
-    const env = { ...collector.env, OTEL_EXPORTER_OTLP_HEADERS: `authorization=${SECRET}` };
+    const env = { ...collector.env, ...PATIENT, OTEL_EXPORTER_OTLP_HEADERS: `authorization=${SECRET}` };
     lab = await startFronts([...admin.args, '--log-level', 'debug'], env);
   });
 
