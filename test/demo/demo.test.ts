@@ -2,10 +2,10 @@
 import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
-import { docker, ROOT, start } from '../lab/index.ts';
+import { docker, must, ROOT, start } from '../lab/index.ts';
 import { suite } from '../lab/suite.ts';
 
-suite('npm run demo', ['swarm', 'docker'], () => {
+suite('npm run demo', ['swarm', 'docker', 'nomad'], () => {
   test('shows the failure, the fix and a real conflict; with --keep it stays up until interrupted', async () => {
     // Without its build step, which would pull dist/ from under the other tests.
     const demo = start('npm', ['run', '--silent', '--ignore-scripts', 'demo', '--', '--keep'], { cwd: ROOT });
@@ -13,6 +13,11 @@ suite('npm run demo', ['swarm', 'docker'], () => {
     expect(demo.stdout).toMatch(
       /Directly[^]*out of sequence\n.*exit 1, 4 of 10[^]*exit 0, 10 of 10[^]*read: Labels\.team/,
     );
+
+    expect(demo.stdout).toMatch(/Nomad: [^]*acknowledged, [1-9]\d* lost[^]*acknowledged, 0 lost[^]*read: TaskGroups/);
+    const [, address, enter, nomad] = /NOMAD_ADDR=(\S+).*\n *nsenter (.*--net) (\S+) job status/.exec(demo.stdout);
+    const status = [...enter.split(' '), nomad, 'job', 'status'];
+    expect(await must('nsenter', status, { env: { NOMAD_ADDR: address } })).toMatch(/^web /m);
 
     const [, host, socket] = /DOCKER_HOST=(unix:\/\/(\S+))/.exec(demo.stdout);
     expect(await docker(host).must(['service', 'ls', '--format', '{{.Name}}'])).toBe('web');

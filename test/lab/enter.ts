@@ -22,11 +22,13 @@ const inNamespace = [...unshare, 'sh', '-c', '"$0" link set lo up && exec "$@"',
 const isolated = onPath('unshare') && spawnSync('unshare', [...inNamespace.slice(1), 'true']).status === 0;
 
 const foreign = /^(DOCKER_|BUILDX_|BUILDKIT_|NOMAD_|ETCD_|ETCDCTL_|OTEL_|SPECGATE_|(https?|all|grpc)_proxy$)/i;
-const dockerConfig = mkdtempSync(join(tmpdir(), 'specgate-'));
+const scratch = mkdtempSync(join(tmpdir(), 'specgate-'));
 const env = {
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !foreign.test(name))),
   PATH: [process.env.PATH, join(ROOT, 'node_modules/.bin'), BIN].join(delimiter),
-  DOCKER_CONFIG: dockerConfig,
+  DOCKER_CONFIG: scratch,
+  // In a user namespace our uid reads as 0, and tsx would try to use the real root's folder in /tmp.
+  ...(!isRoot && { TMPDIR: scratch }),
   LAB_NAMESPACE: isolated ? (isRoot ? 'root' : 'user') : 'none',
 };
 
@@ -37,5 +39,5 @@ try {
   const [code, signal] = await once(child, 'exit');
   process.exitCode = code ?? 128 + constants.signals[signal];
 } finally {
-  rmSync(dockerConfig, { recursive: true, force: true });
+  rmSync(scratch, { recursive: true, force: true });
 }
