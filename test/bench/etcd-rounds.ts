@@ -7,6 +7,8 @@ if (!Number.isInteger(ROUNDS) || ROUNDS < 1) throw new Error('ROUNDS must be a w
 const SCENARIOS = [
   { name: 'The leader, each time', lagMs: 0, leads: true },
   { name: 'A follower, with 100 ms of peer lag', lagMs: 100, leads: false },
+  // On a busy machine a new member takes longer than 100 ms to start, and by then its peers have caught up.
+  { name: 'A follower, with 300 ms of peer lag', lagMs: 300, leads: false },
 ];
 
 async function measure({ name, lagMs, leads }: (typeof SCENARIOS)[number], route: 'direct' | 'sidecar') {
@@ -32,7 +34,7 @@ async function measure({ name, lagMs, leads }: (typeof SCENARIOS)[number], route
   return `| ${name} | ${route} | ${clean} of ${ROUNDS} | ${median.toFixed(1)} s | ${listed} |`;
 }
 
-// The rounds mostly wait for etcd's timers, so the four clusters run side by side.
+// The rounds mostly wait for etcd's timers, so the clusters run side by side.
 const runs = await Promise.allSettled(
   SCENARIOS.flatMap((scenario) => [measure(scenario, 'direct'), measure(scenario, 'sidecar')]),
 );
