@@ -123,6 +123,22 @@ export async function startDaemon({ hostname = 'manager', config = {} } = {}) {
     /** A process in the daemon's network namespace, for `ip link set DEVICE netns PID`. */
     netPid,
     nsenter,
+    /** A command prefix that also enters the daemon's mount and PID namespaces, for a program that shares mounts with it. */
+    beside() {
+      const pid = `--pid=/proc/${current.pid}/ns/pid_for_children`;
+      return [
+        'nsenter',
+        '--target',
+        String(current.pid),
+        '--net',
+        '--uts',
+        '--mount',
+        pid,
+        'setpriv',
+        '--pdeathsig',
+        'KILL',
+      ];
+    },
     listenInside,
     kill,
     /** Starts the daemon again after kill(). */

@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { freePort, tempDir, waitFor } from './basics.ts';
 import { defer } from './cleanup.ts';
+import type { Daemon } from './dockerd.ts';
 import { type Api, api } from './http.ts';
 import type { Host } from './lan.ts';
 import { must, type Options, type Process, run, start } from './process.ts';
@@ -40,8 +41,12 @@ export function serverRole(join: NomadPorts[] = []) {
   }`;
 }
 
-/** The HCL of a raw_exec client. Without the two lists it would probe cloud metadata addresses, Consul and Docker. */
-export function clientRole(servers: NomadPorts[]) {
+/**
+ * The HCL of a raw_exec client, or of one that runs its tasks on a lab daemon. Without the two lists it would probe
+ * cloud metadata addresses, Consul and the machine's Docker.
+ */
+export function clientRole(servers: NomadPorts[], daemon?: Daemon) {
+  const [driver, setting] = daemon ? ['docker', `endpoint = "${daemon.host}"`] : ['raw_exec', 'enabled = true'];
   return `client {
     enabled = true
     servers = ${JSON.stringify(servers.map(({ address, rpc }) => `${address}:${rpc}`))}
@@ -50,18 +55,21 @@ export function clientRole(servers: NomadPorts[]) {
     memory_total_mb = 40000
     options = {
       "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"
-      "driver.allowlist" = "raw_exec"
+      "driver.allowlist" = "${driver}"
     }
   }
-  plugin "raw_exec" {
-    config { enabled = true }
+  plugin "${driver}" {
+    config { ${setting} }
   }`;
 }
 
-/** One agent, which is not yet waited for. `hcl` is its role and any other configuration. It runs on `host`, if given. */
+/**
+ * One agent, which is not yet waited for. `hcl` is its role and any other configuration. It runs on `host`, if given,
+ * or in all the namespaces of `daemon`, whose containers then see the folders that it mounts for them.
+ */
 export async function startNomadAgent(
   hcl: string,
-  { name = 'server', ports = undefined as NomadPorts, host = undefined as Host } = {},
+  { name = 'server', ports = undefined as NomadPorts, host = undefined as Host, daemon = undefined as Daemon } = {},
 ) {
   if (!['root', 'user'].includes(process.env.LAB_NAMESPACE)) throw new Error("Nomad runs only in the lab's namespace");
   ports ??= await nomadPorts();
@@ -80,7 +88,7 @@ export async function startNomadAgent(
     ${hcl}\n`,
   );
   // Tasks outlive their agent by design. The end of a PID namespace takes them, and their mounts, with it.
-  const unshare = ['--mount', '--pid', '--fork', '--kill-child', '--mount-proc'];
+  const unshare = ['--pid', '--fork', '--kill-child', ...(daemon ? [] : ['--mount', '--mount-proc'])];
   const self = {
     dir,
     ports,
@@ -89,7 +97,7 @@ export async function startNomadAgent(
     kill: () => self.process.stop('SIGKILL'),
     /** Starts the agent again after kill(), on the same data and ports. */
     boot() {
-      const enter = host ? ['nsenter', ...host.nsenter] : [];
+      const enter = daemon?.beside() ?? (host ? ['nsenter', ...host.nsenter] : []);
       const [command, ...args] = [...enter, 'unshare', ...unshare, program('nomad'), 'agent', '-config', config];
       self.process = start(command, args, { name: `nomad ${name}`, kept: true });
     },

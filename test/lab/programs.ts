@@ -46,6 +46,7 @@ export const PROGRAMS = {
   'ssh-keygen': { debian: 'openssh-client', file: 'usr/bin/ssh-keygen' },
   sshd: { debian: 'openssh-server', file: 'usr/sbin/sshd' },
   'systemd-analyze': { debian: 'systemd', file: 'usr/bin/systemd-analyze' },
+  'systemd-tmpfiles': { debian: 'systemd', file: 'bin/systemd-tmpfiles' },
   libfaketime: { debian: 'libfaketime', file: 'faketime/libfaketimeMT.so.1' },
   'node-24': { conda: 'nodejs=24', file: 'bin/node', accepts: version(/^v24\./) },
   'node-26': { conda: 'nodejs=26', file: 'bin/node', accepts: version(/^v26\./) },

@@ -4,9 +4,9 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { beforeAll, expect, test, vi } from 'vitest';
-import { api, closeLater, must, ROOT, run, type Swarm, start, startSwarm, tempDir, touch } from '../../lab/index.ts';
+import { api, closeLater, must, ROOT, run, type Swarm, start, startSwarm, tempDir } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { expectRescued, newService, readDraft } from '../docker/fixture.ts';
+import { expectGuards } from '../deploy/guards.ts';
 import { npmRegistry } from './registry.ts';
 import { copyOfSource } from './source.ts';
 
@@ -62,13 +62,8 @@ suite('the installed package', ['swarm'], () => {
 
     const host = `unix://${cwd}/docker.sock`;
     const sidecar = start(specgate, ['serve', '--docker-listen', host, '--docker-upstream', swarm.host], { cwd, env });
-    const through = api(host);
-    await sidecar.until('specgate to answer', () => through.get('/_ping'));
-    const path = await newService(swarm.api);
-    const write = await readDraft(through, path);
-    await touch(swarm.api, path);
-    await expectRescued({ direct: swarm.api, through }, write.send);
-    expect((await swarm.api.read(path)).Spec.Labels).toEqual({ mine: 'yes' });
+    await sidecar.until('specgate to answer', () => api(host).get('/_ping'));
+    await expectGuards(swarm, host);
     return join(cwd, 'lib/node_modules/specgate');
   }
 

@@ -1,0 +1,26 @@
+# From the root of a clone:  docker build -f deploy/Dockerfile -t specgate .
+
+# Any image with Node 20 or later, npm and a shell.
+ARG BASE=node:24-slim
+
+FROM ${BASE} AS build
+WORKDIR /opt/specgate
+COPY . .
+RUN npm ci --include=dev --ignore-scripts --cache /tmp/npm \
+ && npm run build \
+ && npm prune --omit=dev --ignore-scripts --cache /tmp/npm \
+ && rm -r /tmp/npm \
+ && mkdir -p /out/opt/specgate /out/usr/local/bin \
+ && mv package.json dist node_modules /out/opt/specgate \
+ && ln -s /opt/specgate/dist/cli/main.js /out/usr/local/bin/specgate \
+ && chmod -R a+rX /out
+
+FROM ${BASE}
+COPY --from=build /out /
+# Under load Node 24 and later let the young heap grow far past what a proxy needs.
+ENV NODE_OPTIONS=--max-semi-space-size=16 \
+    SPECGATE_ADMIN_LISTEN=http://127.0.0.1:9470
+USER 65532:65532
+HEALTHCHECK --interval=10s --timeout=10s --start-period=30s CMD ["specgate", "health"]
+ENTRYPOINT ["specgate"]
+CMD ["serve"]
