@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
+import { lendsRights } from './exposure.ts';
 import { type FrontConfig, type Placement, readFront } from './front-config.ts';
 import { type FrontEntry, settingsOf } from './fronts/entry.ts';
 import { FRONTS } from './fronts/index.ts';
@@ -27,10 +28,10 @@ export async function standingFronts(values: Values): Promise<FrontConfig[]> {
 export function privateFronts(values: Values, folder: string, warn: (text: string) => void): FrontConfig[] {
   // Every user of the machine can reach a loopback port. Older Nomad clients know no sockets, so they get a port
   // wherever it has nothing to lend.
-  const place: Placement = ({ name, listen }, { endpoint, tls }) =>
-    listen.example.startsWith('http:') && endpoint.transport === 'tcp' && !tls?.().cert
-      ? 'http://127.0.0.1:0'
-      : `unix://${join(folder, `${name}.sock`)}`;
+  const place: Placement = ({ name, listen: { schemes } }, upstream) =>
+    schemes.includes('unix') && (lendsRights(upstream) || !schemes.includes('http'))
+      ? `unix://${join(folder, `${name}.sock`)}`
+      : 'http://127.0.0.1:0';
   const named = namedEntries(values);
   if (named.length > 0) return named.map((entry) => readFront(entry, values, place));
   return FRONTS.filter((entry) => isInUse(entry, values.env)).flatMap((entry) => {

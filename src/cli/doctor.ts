@@ -3,7 +3,9 @@ import type { Finding, Front } from '../fronts/front.ts';
 import { createLogger } from '../telemetry/log.ts';
 import { startTelemetry } from '../telemetry/telemetry.ts';
 import { standingFronts } from './choose.ts';
+import { examineCollector } from './collector.ts';
 import { readConfig } from './config.ts';
+import { lendsRights } from './exposure.ts';
 import type { FrontConfig } from './front-config.ts';
 import type { Values } from './setting.ts';
 import { createCore } from './sidecar.ts';
@@ -14,7 +16,8 @@ const TIMEOUT_MS = 10_000;
 export async function doctor(values: Values): Promise<number> {
   const config = { ...readConfig(values), follow: false };
   const fronts = await standingFronts(values);
-  const core = createCore(config, await startTelemetry(await createLogger('silent', 'json'), VERSION));
+  const log = await createLogger('silent', 'json');
+  const core = createCore(config, await startTelemetry(log, VERSION));
   const sections = await Promise.all(
     fronts.map(async (front) => {
       const { entry, upstream, source } = front;
@@ -25,6 +28,7 @@ export async function doctor(values: Values): Promise<number> {
       };
     }),
   );
+  sections.push({ title: 'telemetry', findings: await examineCollector(values.env, log) });
   for (const { title, findings } of sections) process.stdout.write(`${title}\n${findings.map(show).join('')}`);
   return sections.some(({ findings }) => findings.some(({ level }) => level === 'fail')) ? 1 : 0;
 }
@@ -51,10 +55,9 @@ function remedy(message: string, { entry, upstream, source }: FrontConfig): stri
 
 /** Promise 6 allows these, but an operator should know. */
 function lent({ entry, listen, listenTls, upstream }: FrontConfig): Finding[] {
-  const lends = upstream.endpoint.transport !== 'tcp' || upstream.tls?.().cert !== undefined;
-  if (!lends || listen.transport === 'unix' || listenTls?.().ca) return [];
+  if (!lendsRights(upstream) || listen.transport === 'unix' || listenTls?.().ca) return [];
   const text = `whoever can reach ${listen.url} acts with the sidecar's rights`;
-  return [{ level: 'warn', text, fix: `listen on a unix socket, or add --${entry.listen.ca.flag}` }];
+  return [{ level: 'warn', text, fix: `require client certificates (--${entry.listen.ca.flag})` }];
 }
 
 function show(finding: Finding): string {

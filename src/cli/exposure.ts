@@ -3,6 +3,7 @@ import { BlockList, isIP } from 'node:net';
 import { type Audience, audienceOf } from '../relay/audience.ts';
 import type { Endpoint } from '../relay/endpoint.ts';
 import type { Permissions } from '../relay/listener.ts';
+import type { Upstream } from '../relay/upstream.ts';
 import type { FrontEntry } from './fronts/entry.ts';
 import { UsageError, type Values } from './setting.ts';
 import { ACCESS } from './settings.ts';
@@ -11,6 +12,11 @@ const CLOSED: Permissions = { mode: 0o600 };
 const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet('127.0.0.0', 8);
 LOOPBACK.addAddress('::1', 'ipv6');
+
+/** Whether the sidecar gets in by something of its own: a socket's permissions, an ssh login or a certificate. */
+export function lendsRights({ endpoint, tls }: Upstream): boolean {
+  return endpoint.transport !== 'tcp' || tls?.().cert !== undefined;
+}
 
 function isLoopback(host: string): boolean {
   return host === 'localhost' || (isIP(host) !== 0 && LOOPBACK.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));

@@ -35,23 +35,21 @@ async function runGuarded(
   args: readonly string[],
 ): Promise<number | NodeJS.Signals> {
   const general = readConfig(values);
-  const config = {
-    ...general,
-    // The command's own reads give its bases, and an upstream that it never uses should not hear from us.
-    follow: values.has(GENERAL.follow) && general.follow,
-    logLevel: values.has(GENERAL.logLevel) ? general.logLevel : 'error',
-  } as const;
+  // The command's own reads give its bases, and an upstream that it never uses should not hear from us.
+  const config = { ...general, follow: values.has(GENERAL.follow) && general.follow };
   // The command would have sent the upstream's own name, and a gateway may route by it.
   const fronts = privateFronts(values, folder, say).map((front) => ({
     ...front,
     upstream: { ...front.upstream, ownHost: true },
   }));
-  const log = await createLogger(config.logLevel, config.logFormat);
-  const sidecar = await startSidecar(
-    config,
-    fronts,
-    await startTelemetry(log, VERSION, { scraped: Boolean(config.admin), inherit: true }),
-  );
+  // The command reports its own failed writes. Trouble with telemetry would otherwise go unseen.
+  const quiet = !values.has(GENERAL.logLevel);
+  const log = await createLogger(quiet ? 'warn' : config.logLevel, config.logFormat);
+  const telemetry = await startTelemetry(log, VERSION, { scraped: Boolean(config.admin), inherit: true });
+  const sidecar = await startSidecar(config, fronts, {
+    ...telemetry,
+    log: quiet ? log.child({}, { level: 'error' }) : log,
+  });
 
   const env = { ...values.env };
   for (const { entry } of fronts) {

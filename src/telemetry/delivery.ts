@@ -75,7 +75,7 @@ export class Delivery {
 }
 
 /** Never the body of the collector's reply, which may quote the request's credentials. */
-function describe({ code, message, name }: Error & { code?: string | number }): string {
+export function describe({ code, message, name }: Error & { code?: string | number }): string {
   if (typeof code === 'string') return code;
   return name === 'OTLPExporterError' && code ? `HTTP ${code}` : message.slice(0, 200);
 }

@@ -16,9 +16,9 @@ export async function createAuthority() {
   let count = 0;
   return {
     ca: root.cert,
-    /** The paths of a certificate that is good for a client, and for a server on loopback. */
-    issue(subject: string) {
-      const extensions = ['basicConstraints=CA:FALSE', 'subjectAltName=IP:127.0.0.1,DNS:localhost'];
+    /** The paths of a certificate that is good for a client, and for a server with these names. */
+    issue(subject: string, names = 'IP:127.0.0.1,DNS:localhost') {
+      const extensions = ['basicConstraints=CA:FALSE', `subjectAltName=${names}`];
       const signed = ['-CA', root.cert, '-CAkey', root.key, ...extensions.flatMap((text) => ['-addext', text])];
       return create(`leaf-${++count}`, subject, signed);
     },

@@ -51,13 +51,13 @@ function removeCgroups(name: string) {
   }
 }
 
-/** `config` is added to daemon.json. */
-export async function startDaemon({ hostname = 'manager', config = {} } = {}) {
+/** `config` is added to daemon.json, and `hosts` to the addresses it listens on. */
+export async function startDaemon({ hostname = 'manager', config = {}, hosts = [] as string[] } = {}) {
   const dir = tempDir();
   const socket = join(dir, 'docker.sock');
   const host = `unix://${socket}`;
   const settings = {
-    hosts: [host],
+    hosts: [host, ...hosts],
     'data-root': join(dir, 'data'),
     'exec-root': join(dir, 'exec'),
     pidfile: join(dir, 'pid'),

@@ -21,6 +21,7 @@ export { type Program, program, ROOT } from './programs.ts';
 export * from './recipes.ts';
 export * from './registry.ts';
 export * from './sidecar.ts';
+export * from './sshd.ts';
 export * from './stack.ts';
 export * from './swarm.ts';
 export * from './swarmkit-scripted.ts';

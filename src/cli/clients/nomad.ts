@@ -27,6 +27,8 @@ export const nomadClients: Clients = {
       ...unset(TLS_VARIABLES.map((name) => `NOMAD_${name}`)),
       ...(login && { NOMAD_HTTP_AUTH: decode(login) }),
       NOMAD_ADDR: listener.url,
+      // The CLI's links to the web UI would lead to a listener that is gone.
+      NOMAD_CLI_SHOW_HINTS: env.NOMAD_CLI_SHOW_HINTS ?? 'false',
     };
   },
   bypass: (program, args) =>

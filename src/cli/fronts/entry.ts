@@ -22,6 +22,7 @@ export interface FrontEntry {
 /** The settings of a listener or of an upstream. */
 export interface Side {
   readonly address: Setting<Endpoint>;
+  readonly schemes: readonly string[];
   /** For a listener, also where `serve` puts it when no flag does. */
   readonly example: string;
   readonly cert: Setting<string>;
@@ -49,6 +50,7 @@ export function side(
       parse: endpoint(schemes, example),
       help: `${help} (${schemes.map((name) => `${name}://`).join(' ')})`,
     },
+    schemes,
     example,
     cert: file('cert', listens ? "the listener's certificate" : 'the certificate to show the upstream'),
     key: file('key', "that certificate's key"),

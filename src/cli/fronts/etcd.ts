@@ -22,7 +22,7 @@ const MOVE_LEADER = {
 
 export const etcd: FrontEntry = {
   name: 'etcd',
-  listen: side('etcd-listen', ['http', 'https', 'unix'], 'http://127.0.0.1:23790', 'where etcd clients connect'),
+  listen: side('etcd-listen', ['http', 'https'], 'http://127.0.0.1:23790', 'where etcd clients connect'),
   upstream: side('etcd-upstream', ['http', 'https'], 'http://127.0.0.1:2379', "one member's client URL"),
   clients: etcdClients,
   settings: [SCOPE, MOVE_LEADER],

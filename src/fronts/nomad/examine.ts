@@ -18,7 +18,7 @@ export async function examine(
   const headers = user.token ? ['X-Nomad-Token', user.token] : [];
   const get: Get = (target) => pools.writes.fetch({ method: 'GET', target, headers }, { signal });
   const leader = await get('/v1/status/leader');
-  if (typeof parseUnambiguous(leader.body) !== 'string') {
+  if (!/^".*"\s*$/.test(leader.body.toString())) {
     const text = `GET /v1/status/leader gave status ${leader.status}, and no Nomad agent's answer`;
     return [{ level: 'fail', text, fix: 'check the address and its scheme, and what a gateway before it allows' }];
   }

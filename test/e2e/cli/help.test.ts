@@ -1,0 +1,52 @@
+// What the program says about itself, and that the manual says the same.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { SETTINGS } from '../../../src/cli/config.ts';
+import { FRONTS } from '../../../src/cli/fronts/index.ts';
+import { ROOT, startCollector } from '../../lab/index.ts';
+import { suite } from '../../lab/suite.ts';
+import { command } from './commands.ts';
+
+const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');
+
+test('--version is the package’s', async () => {
+  expect(await command(['--version'])).toMatchObject({
+    code: 0,
+    stdout: `${JSON.parse(read('package.json')).version}\n`,
+  });
+});
+
+test('--help has an example of each command', async () => {
+  const { code, stdout } = await command(['--help']);
+  expect(code).toBe(0);
+  expect(stdout.match(/(?<=^ {2}specgate )\w+/gm)).toEqual(['serve', 'run', 'doctor', 'health']);
+});
+
+test('docs/configuration.md has each flag of --help with its default, and no other', async () => {
+  const rows = [...read('docs/configuration.md').matchAll(/^\| `--([\w-]+)[^|]*(?:\\\|[^|]*)*\| (?:`([^`]+)`)?/gm)];
+  const documented = rows.flatMap(([, flag, fallback]) =>
+    flag.startsWith('FRONT') ? FRONTS.map(({ name }) => [flag.replace('FRONT', name), fallback]) : [[flag, fallback]],
+  );
+  const settings = Object.values(SETTINGS).flat();
+  expect(Object.fromEntries(documented)).toEqual(
+    Object.fromEntries(settings.map(({ flag, fallback }) => [flag, fallback])),
+  );
+  const shown = (await command(['serve', '--help'])).stdout.match(/(?<=^ {2}--)[\w-]+/gm);
+  expect(shown.toSorted()).toEqual(documented.map(([flag]) => flag).toSorted());
+});
+
+suite('doctor', ['namespace'], () => {
+  const telemetry = async (env: NodeJS.ProcessEnv) => (await command(['doctor'], env)).stdout.split('\ntelemetry\n')[1];
+
+  test('tries the collector, and names a variable that is wrong', async () => {
+    const { url, close } = await startCollector();
+    expect(await telemetry({})).toContain('nothing is exported');
+    expect(await telemetry({ OTEL_EXPORTER_OTLP_ENDPOINT: url })).toBe(
+      `  ok    ${url} takes traces over http/protobuf\n  ok    ${url} takes metrics over http/protobuf\n`,
+    );
+    await close();
+    const report = await telemetry({ OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: url, OTEL_TRACES_SAMPLER: 'often' });
+    expect(report).toMatch(/fail +OTEL_TRACES_SAMPLER[^]*fail .* does not take traces .*ECONNREFUSED/);
+  });
+});
