@@ -5,8 +5,6 @@ import type { JobRef } from './address.ts';
 import type { Reader } from './reader.ts';
 
 const MAX_REGIONS = 256;
-/** A name goes into logs and spans, and a body may hold one of megabytes. Longer ones may share a turn. */
-const MAX_NAME_BYTES = 512;
 
 export class Regions {
   readonly #isOwn = new LRUCache<string, boolean>({ max: MAX_REGIONS });
@@ -19,8 +17,7 @@ export class Regions {
   async object(reader: Reader, kind: string): Promise<ObjectRef> {
     const { region } = reader.job;
     const isOwn = region === '' || (this.#isOwn.get(region) ?? (await this.#ask(reader)));
-    const id = Buffer.from(jobName(reader.job)).toString('utf8', 0, MAX_NAME_BYTES);
-    return { cluster: isOwn ? 'nomad' : `nomad@${region}`, kind, id };
+    return { cluster: isOwn ? 'nomad' : `nomad@${region}`, kind, id: jobName(reader.job) };
   }
 
   /** The agent shows its region's name only to some tokens, but the servers of any region to all. */

@@ -20,13 +20,17 @@ suite('which job a write means', ['namespace', 'nomad'], () => {
   let nomad: Nomad;
   let regions: Record<string, Nomad>;
   let sidecar: NomadSidecar;
+  let elaborate: NomadSidecar;
   beforeAll(async () => {
     const [us, eu] = await Promise.all(['us', 'eu'].map((name) => startNomad({ config: `region = "${name}"` })));
     [nomad, regions] = [us, { us, eu }];
     await us.api.ok('PUT', `/v1/agent/join?address=127.0.0.1:${eu.server.ports.serf}`);
     for (const { api } of [us, eu]) for (const Name of 'abc') await api.ok('PUT', '/v1/namespace', { Name });
     await waitFor('federation', () => us.api.read('/v1/status/leader?region=eu'));
-    sidecar = await startNomadSidecar(us, ['--max-body', '1MiB']);
+    [sidecar, elaborate] = await Promise.all([
+      startNomadSidecar(us, ['--max-body', '1MiB']),
+      startNomadSidecar(us, ['--policy', 'merge', '--nomad-index', 'authored', '--nomad-shared']),
+    ]);
   });
 
   async function versions() {
@@ -128,12 +132,6 @@ suite('which job a write means', ['namespace', 'nomad'], () => {
     expect(reply.headers['specgate-outcome']).toBe('unknown-base');
   });
 
-  test('an id of any length is logged at a bounded one', async () => {
-    const seen = sidecar.logs('write').length;
-    await sidecar.api.post('/v1/jobs', { Job: { ID: 'x'.repeat(100_000) } });
-    expect((await waitFor('the log line', () => sidecar.logs('write')[seen])).id).toHaveLength(512);
-  });
-
   test('a job whose id ends as another route does is not mistaken for what that route shows', async () => {
     const { ID } = await createJob(nomad.api);
     const Job = idleJob(`${ID}/scale`);
@@ -158,11 +156,16 @@ suite('which job a write means', ['namespace', 'nomad'], () => {
     ['an unknown region', '/v1/jobs?region=mars', JSON.stringify({ Job: idleJob() })],
     ['an unknown namespace', '/v1/jobs?namespace=none', JSON.stringify({ Job: idleJob() })],
     ['an unknown deployment', '/v1/deployment/fail/none', undefined],
+    ['a plan of the wrong type', '/v1/job/a/plan', '{"Job":{"ID":"a","TaskGroups":[{"Scaling":7}]}}'],
     ['a path that is not clean', '/v1//jobs', JSON.stringify({ Job: idleJob() })],
   ])("%s gets Nomad's own answer", async (_name, path, body) => {
     const [direct, through] = [await nomad.api.send('PUT', path, body), await sidecar.api.send('PUT', path, body)];
     expect(direct.status).toBeGreaterThan(299);
     expect([through.status, through.text]).toEqual([direct.status, direct.text]);
+    // A region that cannot be reached gives no lock.
+    const expected = path.includes('mars') ? [503, expect.stringContaining(direct.text)] : [direct.status, direct.text];
+    const { status, text } = await elaborate.api.send('PUT', path, body);
+    expect([status, text]).toEqual(expected);
   });
 
   test.each([

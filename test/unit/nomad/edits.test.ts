@@ -1,0 +1,55 @@
+// A write that waited is merged before Nomad has seen it, so the merge meets bodies that Nomad would refuse.
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { keepCounts } from '../../../src/fronts/nomad/authored/counts.ts';
+import { registerEdit } from '../../../src/fronts/nomad/merge/edits.ts';
+import { JOB } from '../../../src/fronts/nomad/merge/shapes.ts';
+import { asStored } from '../../../src/fronts/nomad/merge/stored.ts';
+import { decide } from '../../../src/guard/decide.ts';
+import { richJob } from '../../e2e/nomad/jobs.ts';
+import { holds } from '../seeded.ts';
+
+const account: any = { take: () => true };
+const base: any = asStored(richJob('web'), { ID: 'web', Region: 'global', Namespace: 'default' });
+const current = structuredClone(base);
+Object.assign(current.TaskGroups[0], { Count: 4, Constraints: [{ LTarget: 'a' }] });
+current.TaskGroups[0].Tasks[0].Resources.CPU = 900;
+current.TaskGroups[0].RestartPolicy.Attempts = 9;
+
+function paths(value: unknown, path: string[] = []): string[][] {
+  if (typeof value !== 'object' || value === null) return [];
+  return Object.entries(value).flatMap(([key, inner]) => [[...path, key], ...paths(inner, [...path, key])]);
+}
+
+const junk = fc.constantFrom(null, 7, 'x', true, [], [null], [7], [[]], [{}], {}, { Name: 7 });
+const spoiled = fc.tuple(fc.constantFrom(...paths(base)), junk).map(([path, value]) => {
+  const Job = structuredClone(base);
+  path.slice(0, -1).reduce((parent, key) => parent[key], Job)[path.at(-1)] = value;
+  return Buffer.from(JSON.stringify({ Job }));
+});
+
+test("a value of any type, anywhere in a job, is a conflict or keeps the rival's change", () =>
+  holds(
+    fc.property(spoiled, (body) => {
+      const edit = registerEdit({ request: { body }, account } as any, () => ({ base, current }));
+      const decision = decide(
+        'merge',
+        { version: '1', spec: base },
+        { version: '2', spec: current },
+        { shape: JOB, edit },
+      );
+      if (decision.outcome !== 'merged') expect(decision.outcome).toBe('conflict');
+      else expect(decision.spec).toMatchObject({ TaskGroups: [{ Count: 4, Tasks: [{ Resources: { CPU: 900 } }] }] });
+    }),
+  ));
+
+test('and keeping counts changes the count or nothing', () =>
+  holds(
+    fc.asyncProperty(spoiled, async (body) => {
+      const reader: any = { current: async () => ({ spec: current }) };
+      const kept = await keepCounts(body, reader, account, undefined);
+      const rest = (json: Buffer) =>
+        JSON.parse(json.toString(), (key, value) => (/^(Count|Min)$/.test(key) ? 0 : value));
+      expect(rest(kept?.body ?? body)).toEqual(rest(body));
+    }),
+  ));
