@@ -34,7 +34,7 @@ export function callerContext(
 export function inheritedContext({ TRACEPARENT, TRACESTATE }: NodeJS.ProcessEnv, log: Logger): Context {
   const context = callerContext(TRACEPARENT?.toLowerCase(), TRACESTATE, ROOT_CONTEXT);
   const span = trace.getSpan(context);
-  if (!span && TRACEPARENT?.trim()) log.warn('TRACEPARENT: type 00-TRACEID-SPANID-01, in hex; it is ignored');
+  if (!span && TRACEPARENT?.trim()) log.error('TRACEPARENT: type 00-TRACEID-SPANID-01, in hex; it is ignored');
   if (!span) return context;
   const tracestate = span.spanContext().traceState?.serialize();
   return context.setValue(INHERITED, { traceparent: traceparentOf(span), ...(tracestate && { tracestate }) });

@@ -29,7 +29,7 @@ export interface TelemetryOptions {
 export async function startTelemetry(log: Logger, version: string, options: TelemetryOptions = {}): Promise<Telemetry> {
   const { scraped = false, inherit = false } = options;
   const settings = readTelemetrySettings(process.env);
-  for (const problem of settings.problems) log.warn(problem);
+  for (const problem of settings.problems) log.error(problem);
   const read = !settings.disabled && (scraped || settings.traces || settings.metrics);
   const { traces, metrics } = read ? await (await import('./sdk.ts')).startSdk(settings, scraped, log, version) : {};
   return {

@@ -32,7 +32,8 @@ export async function startPlainSidecar(env: NodeJS.ProcessEnv, args: string[] =
   return Object.assign(sidecar, { upstream });
 }
 
-export const warnings = (sidecar: Sidecar) => sidecar.logs().filter(({ level }) => level === 'warn');
+export const warnings = (sidecar: Sidecar) =>
+  sidecar.logs().filter(({ level }) => level === 'warn' || level === 'error');
 
 let traces = 0;
 

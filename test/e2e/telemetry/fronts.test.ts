@@ -5,6 +5,7 @@ import {
   type Collector,
   checkedRegister,
   createJob,
+  docker,
   etcdctl,
   jobPath,
   program,
@@ -17,7 +18,7 @@ import { FRONTS, type Fronts, startFronts } from './fronts.ts';
 
 const SECRET = 'hunter2';
 
-suite('a sidecar with all four fronts', ['swarm', 'nomad', 'etcd', 'etcdctl', 'promtool'], () => {
+suite('a sidecar with all four fronts', ['swarm', 'docker-29', 'nomad', 'etcd', 'etcdctl', 'promtool'], () => {
   let collector: Collector;
   let admin: Awaited<ReturnType<typeof adminListener>>;
   let lab: Fronts;
@@ -65,6 +66,13 @@ suite('a sidecar with all four fronts', ['swarm', 'nomad', 'etcd', 'etcdctl', 'p
     await lab.jobs.ok('PUT', jobPath(job.ID, '/scale'), { Count: 2, Target: { Group: 'web' } }, scaling.headers);
     await checkedRegister(lab.jobs, job, undefined, trace.headers);
     expect((await spanOf(collector, trace, 'specgate.write')).links).toMatchObject([{ traceId: scaling.traceId }]);
+  });
+
+  test('the docker CLI hands over a trace in DOCKER_CUSTOM_HEADERS', async () => {
+    const trace = newTrace();
+    const env = { DOCKER_CUSTOM_HEADERS: `traceparent=${trace.headers.traceparent}` };
+    await docker(lab.urls.docker, 'docker-29').must(['node', 'ls'], { env });
+    expect((await spanOf(collector, trace, 'server')).parentSpanId).toBe(trace.spanId);
   });
 
   // It stops the upstreams and the sidecar, so it comes last.
