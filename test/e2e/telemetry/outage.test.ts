@@ -49,6 +49,7 @@ test('a stalled collector changes no reply, fills no heap and does not hold up t
     OTEL_EXPORTER_OTLP_TIMEOUT: HOUR_MS,
     OTEL_BSP_EXPORT_TIMEOUT: HOUR_MS,
     OTEL_BSP_SCHEDULE_DELAY: '0',
+    OTEL_METRIC_EXPORT_INTERVAL: HOUR_MS,
     SPECGATE_FLUSH_TIMEOUT: '300ms',
     // The requests below hold 80 MB. Spans that kept their text, or a slice of it, would end the process.
     NODE_OPTIONS: '--max-old-space-size=48',
@@ -60,10 +61,9 @@ test('a stalled collector changes no reply, fills no heap and does not hold up t
   }
   expect(connected).toBe(true);
   expect(await sidecar.stop()).toBe(0);
-  expect(warnings(sidecar)).toMatchObject([
-    { msg: 'cannot export traces', cause: expect.stringContaining('--flush-timeout') },
-    { msg: 'cannot export metrics' },
-  ]);
+  const causes = Object.fromEntries(warnings(sidecar).map(({ msg, cause }) => [msg, cause]));
+  const cause = 'not taken within 300 ms of exit (--flush-timeout)';
+  expect(causes).toEqual({ 'cannot export traces': cause, 'cannot export metrics': cause });
 });
 
 test('spans past the queue are dropped, and the log says how many', async () => {
