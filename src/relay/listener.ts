@@ -35,6 +35,8 @@ export interface Listener {
 
 /** Room to refuse politely. Past it, connections are closed without a word. */
 const REFUSAL_HEADROOM = 256;
+/** As many as the kernel allows, which is what Go asks for. With Node's 511, a burst on a unix socket gets EAGAIN. */
+const BACKLOG = 65_535;
 const PERMISSIONS_INTERVAL_MS = 1_000;
 
 export async function listen(options: ListenOptions): Promise<Listener> {
@@ -60,7 +62,7 @@ export async function listen(options: ListenOptions): Promise<Listener> {
   if (endpoint.transport === 'unix') {
     await bindSocketFile(server, endpoint.path, options.permissions);
   } else {
-    await once(server.listen(endpoint.port, endpoint.host), 'listening');
+    await once(server.listen(endpoint.port, endpoint.host, BACKLOG), 'listening');
     url = url.replace(/\d+$/, String((server.address() as AddressInfo).port));
   }
   // Running out of descriptors fails one accept; it must not end the connections that are open.
@@ -80,7 +82,7 @@ async function bindSocketFile(server: Server, path: string, permissions: ListenO
   await removeIfStale(path);
   // The file is made during this call. It starts closed to others, so that there is no moment at which it is open.
   const umask = process.umask(0o177);
-  server.listen(path);
+  server.listen(path, BACKLOG);
   process.umask(umask);
   await once(server, 'listening');
   if (!permissions) return;
