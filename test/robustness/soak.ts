@@ -28,6 +28,9 @@ function readOptions() {
 }
 
 const { names, seed, durationMs } = readOptions();
+// The sidecars inherit these. A small ledger is soon full, so that its filling does not pass for a leak.
+process.env.SPECGATE_LEDGER_SIZE = '4MiB';
+process.env.NODE_OPTIONS = `--import=${new URL('stands/live-heap.js', import.meta.url).href}`;
 const started = performance.now();
 const checked = (counts) =>
   Object.entries<any>(counts).reduce((sum, [front, { writes }]) => sum + (front === 'excused' ? 0 : writes), 0);
@@ -37,9 +40,10 @@ async function soak(name: string) {
   const samples: Sample[] = [];
   const sampler = setInterval(() => samples.push({ at: performance.now(), ...stand.members[0].usage() }), 1000);
   const totals = await run(stand, seed, durationMs, ({ counts }) => {
-    const { rssMiB, descriptors } = stand.members[0].usage();
+    const { rssMiB, liveMiB, descriptors } = stand.members[0].usage();
     const seconds = Math.round((performance.now() - started) / 1000);
-    console.log(`${seconds} s  ${name}: ${checked(counts)} writes; ${rssMiB} MiB, ${descriptors} descriptors`);
+    const used = `${rssMiB} MiB resident, ${liveMiB} MiB live, ${descriptors} descriptors`;
+    console.log(`${seconds} s  ${name}: ${checked(counts)} writes; ${used}`);
   }).finally(() => clearInterval(sampler));
   const { quarters, problems } = growth(samples);
   return { name, ...totals, quarters, problems: [...totals.problems, ...problems] };

@@ -62,10 +62,10 @@ function target(path: string, random: Random) {
   );
 }
 
-function json(body: Buffer, random: Random) {
+export function spellJson(body: Buffer, random: Random) {
   const name = (pattern: RegExp, change: (match: string) => string) => (text: string) =>
     replaceOne(text, pattern, random, change);
-  const IDENTITY = /"(Job|ID|JobID|Namespace|Region|Name|Target)":/g;
+  const IDENTITY = /"(Job|ID|JobID|Namespace|Region|Name|Target|Labels|Meta)":/g;
   const text = some(
     body.toString(),
     [
@@ -88,7 +88,7 @@ function json(body: Buffer, random: Random) {
 /** The bytes of one request, as latin1. */
 export function spellHttp(front: string, plain: Call, id: string, random: Random) {
   const call = { ...plain, ...ROUTES[front](plain, id, random) };
-  const body = json(call.body, random).toString('latin1');
+  const body = spellJson(call.body, random).toString('latin1');
   const method = random.chance(0.1) ? random.pick(['PUT', 'POST', 'PATCH', 'GET', 'post']) : call.method;
   const chunked = random.chance(0.2) && body.length > 0;
   const headers = some(

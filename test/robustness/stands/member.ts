@@ -74,7 +74,8 @@ export async function startMember(
       // A deadline that passes meanwhile ends a write's side reads before they are sent.
       witness.outage({ start, end: performance.now() });
     },
-    usage: () => usage(sidecar.pid),
+    /** `liveMiB` comes from live-heap.js. */
+    usage: () => ({ ...usage(sidecar.pid), liveMiB: Number(sidecar.stdout.split('\n').at(-2) ?? 0) }),
     /** What the sidecar has logged as an error or printed in a crash. */
     errors() {
       sift();

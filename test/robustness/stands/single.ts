@@ -4,20 +4,24 @@ import { defer, waitFor } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 import type { Spec } from '../model/history.ts';
 import type { Dialect } from '../traffic/dialect.ts';
-import type { Call } from '../traffic/transport.ts';
+import { type Call, transport } from '../traffic/transport.ts';
 import { FRONTS, NEEDS, STANDS } from './index.ts';
 import type { Stand } from './stand.ts';
 
 const TIMEOUT_MS = 60_000;
 
 export type Single = Awaited<ReturnType<typeof single>>;
+/** Gives a test its own sidecar, with more flags and variables. */
+export type Start = (flags?: string[], env?: object) => Promise<Single>;
 
 async function single(stand: Stand, dialect: Dialect, flags: string[], env = {}) {
   const [member] = stand.members;
   await member.killSidecar();
   member.errors();
   const sidecar = await member.startSidecar({ more: ['--write-timeout', '5m', ...flags], moreEnv: env });
-  const { tap, listen, upstream, direct, guarded } = member.front(dialect);
+  const { tap, listen, upstream, direct } = member.front(dialect);
+  // A connection of this test's own. The listener does without TLS, which is slow for bodies of many MiB.
+  const guarded = transport(dialect.protocol === 'http' ? 'http' : 'grpc', listen);
   const read = async (object: string, via = guarded) => dialect.decode(await via(dialect.read(object), TIMEOUT_MS));
   const send = (call: Call, headers = {}) => guarded({ ...call, headers: { ...call.headers, ...headers } }, TIMEOUT_MS);
   const write = async (object: string, spec: Spec, headers = {}) => send((await read(object)).write(spec), headers);
@@ -38,11 +42,8 @@ async function single(stand: Stand, dialect: Dialect, flags: string[], env = {})
   return { dialect, member, sidecar, listen, upstream, direct, create, read, send, write, hold };
 }
 
-/** Declares a suite for each front. `start` gives a test its own sidecar, with more flags and variables. */
-export function onEveryFront(
-  title: string,
-  body: (start: (flags?: string[], env?: object) => Promise<Single>, dialect: Dialect) => void,
-) {
+/** Declares a suite for each front. */
+export function onEveryFront(title: string, body: (start: Start, dialect: Dialect) => void) {
   for (const [dialect, name] of FRONTS) {
     suite(`${title}: ${dialect.front}`, NEEDS[name], () => {
       let stand: Stand;

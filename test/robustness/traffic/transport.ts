@@ -59,8 +59,9 @@ function overHttp(url: string): Transport {
 export function grpcSession(url: string, tls: boolean) {
   const { socketPath: path, host, port } = endpoint(url);
   const address = { path, host, port, noDelay: true };
-  const createConnection = () =>
-    tls ? connectTls({ ...address, rejectUnauthorized: false, ALPNProtocols: ['h2'] }) : connect(address);
+  const socket = tls ? connectTls({ ...address, rejectUnauthorized: false, ALPNProtocols: ['h2'] }) : connect(address);
+  // A session with unsent data would outlive its peer.
+  const createConnection = () => socket.once('end', () => socket.destroy());
   return connectHttp2(`${tls ? 'https' : 'http'}://localhost`, { createConnection, maxSessionMemory: 4096 }).on(
     'error',
     () => {},

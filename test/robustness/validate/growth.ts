@@ -3,12 +3,18 @@
 export interface Sample {
   at: number;
   rssMiB: number;
+  /** What survives a garbage collection. */
+  liveMiB: number;
   descriptors: number;
 }
 
 /** Until then the heap and the ledger are still filling. */
 const SHORTEST_RUN_MS = 9 * 60_000;
-const ALLOWED = { rssMiB: (earlier: number) => 1.15 * earlier, descriptors: (earlier: number) => earlier + 16 };
+const ALLOWED = {
+  rssMiB: (earlier: number) => 1.15 * earlier,
+  liveMiB: (earlier: number) => 1.15 * earlier,
+  descriptors: (earlier: number) => earlier + 16,
+};
 
 const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
@@ -17,7 +23,7 @@ export function growth(samples: Sample[]) {
   const size = samples.length / 4;
   const quarters = [0, 1, 2, 3].map((i) => {
     const part = samples.slice(Math.floor(i * size), Math.floor((i + 1) * size));
-    return { rssMiB: median(part.map(({ rssMiB }) => rssMiB)), descriptors: median(part.map((s) => s.descriptors)) };
+    return Object.fromEntries(Object.keys(ALLOWED).map((name) => [name, median(part.map((sample) => sample[name]))]));
   });
   const longEnough = samples.length > 0 && samples.at(-1).at - samples[0].at >= SHORTEST_RUN_MS;
   const problems = Object.entries(ALLOWED)

@@ -1,0 +1,72 @@
+// The guard's queues, its deadline and its ledger.
+import { expect, test } from 'vitest';
+import { waitFor } from '../../lab/index.ts';
+import type { Start } from '../../robustness/stands/single.ts';
+import type { Dialect, Seen } from '../../robustness/traffic/dialect.ts';
+import { BUSY, capped, expectError, expectOthersCarryOn, expectRefusal, NO_REPLY, TIMED_OUT } from './refusal.ts';
+
+export function guard(start: Start, { front, verdict }: Dialect) {
+  test('a full queue, on a stuck object that blocks no other', async () => {
+    const single = await capped(start, ['--max-queue', '3']);
+    const object = await single.create();
+    const call = (await single.read(object)).write({ b: 'waiting' });
+    const letGo = await single.hold(object);
+    const answers = [];
+    const waiting = Array.from({ length: 5 }, async () =>
+      answers.push(await single.send(call, { 'specgate-policy': 'spec' })),
+    );
+    await waitFor('two refusals', () => answers.length >= 2);
+    await expectOthersCarryOn(single);
+    expect(answers).toHaveLength(2);
+    for (const answer of answers) expectRefusal(single, answer, BUSY, '--max-queue');
+
+    expect(verdict(await letGo())).toBe('applied');
+    await Promise.all(waiting);
+    expect(answers.slice(2).map(verdict)).toEqual(['conflict', 'conflict', 'conflict']);
+  });
+
+  test('a long wait', async () => {
+    const single = await capped(start, ['--max-wait', '200ms']);
+    const object = await single.create();
+    const letGo = await single.hold(object);
+    expectRefusal(single, await single.write(object, { b: 'waiting' }), TIMED_OUT, '--max-wait');
+    expect(verdict(await letGo())).toBe('applied');
+    expect((await single.read(object)).spec).toEqual({ a: 'held' });
+  });
+
+  test('a write that gets no reply gives up its turn at its deadline', async () => {
+    const single = await capped(start, ['--write-timeout', '1s']);
+    const object = await single.create();
+    const letGo = await single.hold(object);
+    // On a loaded machine the next write may miss so short a deadline too.
+    await waitFor('the next write', async () => verdict(await single.write(object, { b: 'next' })) === 'applied');
+    expectError(single, await letGo(), NO_REPLY, 'may or may not have been applied');
+  });
+
+  // etcd keeps its own history.
+  if (front === 'etcd') return;
+
+  test('a full ledger forgets its oldest base', async () => {
+    const single = await capped(start, ['--follow', 'off']);
+    const object = await single.create();
+    const readOfEmpty = async () => {
+      await single.write(object, { a: 'large' });
+      await single.write(object, {});
+      const seen = await single.read(object);
+      await single.write(object, { a: 'large' });
+      return seen;
+    };
+    const outcome = async (seen: Seen) => {
+      await single.write(object, {});
+      const answer = await single.send(seen.write({ b: 'stale' }));
+      return [verdict(answer), (answer.trailers ?? answer.headers)['specgate-outcome']];
+    };
+    const oldest = await readOfEmpty();
+    // Clients' reads have half of the default 24 MiB.
+    for (let i = 0; i < 22; i++) await single.write(object, { a: String(i).padEnd(600_000, 'x') });
+
+    expect(await outcome(oldest)).toEqual(['conflict', 'unknown-base']);
+    expect(await outcome(await readOfEmpty())).toEqual(['applied', 'rebased']);
+    await expectOthersCarryOn(single);
+  });
+}
