@@ -27,7 +27,10 @@ export function forward(
 
   copy(caller, upstream, watch && scan(metadata, MAX_WATCHED_REQUEST_BYTES, (message) => (request = message)));
   // Node also ends the input of a stream that was reset, and that must not pass for a half-close.
-  caller.on('end', () => isOpen(caller) && isOpen(upstream) && upstream.end());
+  caller.on('end', () => isOpen(caller) && !ended && isOpen(upstream) && upstream.end());
+  // Node keeps a stream that was reset with no error until all of it is read and written, which might be never.
+  const dropRequest = (): void => void caller.removeAllListeners('data').resume();
+  caller.on('aborted', dropRequest).on('end', () => caller.closed && caller.writableLength > 0 && caller.destroy());
   caller.on('close', () => {
     end(undefined);
     // close() would first end the input, for the same wrong impression.
@@ -45,6 +48,7 @@ export function forward(
 
   const finish = (): void => {
     if (ended) return;
+    dropRequest();
     const failure = trailers ? undefined : lost();
     if (failure) {
       end(failure.code);

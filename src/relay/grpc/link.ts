@@ -2,6 +2,7 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect } from 'node:http2';
 import type { DialOptions, Upstream } from '../upstream.ts';
 import { GrpcError, type Metadata, Status } from './message.ts';
+import { closeWhenStalled } from './stalled.ts';
 
 /** Node's defaults would refuse metadata that Go accepts, and fail new streams while large replies are queued. */
 export const SESSION_OPTIONS = {
@@ -93,6 +94,7 @@ export class Link {
     const note = (error: NodeJS.ErrnoException): void => void (connection.cause ??= error.code ?? error.message);
     // HTTP/2 has no use for half of a connection.
     socket.on('error', note).once('end', () => socket.destroy());
+    closeWhenStalled(socket);
     const session = connect('http://upstream', { ...SESSION_OPTIONS, createConnection: () => socket });
     const greeted = new Promise<boolean>((resolve) => {
       session.once('remoteSettings', () => resolve(true)).once('close', () => resolve(false));

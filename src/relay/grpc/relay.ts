@@ -12,6 +12,7 @@ import { CONNECTION_WINDOW_BYTES, ignore, Link, SESSION_OPTIONS } from './link.t
 import { errorReply, exactMetadata, firstValue, type GrpcCall, GrpcError, type GrpcReply, Status } from './message.ts';
 import { isOpen, respond } from './respond.ts';
 import type { GrpcRoute, GrpcRouter } from './route.ts';
+import { closeWhenStalled } from './stalled.ts';
 import { type TakeOverOptions, takeOver } from './take-over.ts';
 
 /** A client with more calls than this on one connection holds them back until others end. */
@@ -74,6 +75,7 @@ export class GrpcRelay {
     };
     // HTTP/2 has no use for half of a connection.
     socket.once('end', () => socket.destroy());
+    closeWhenStalled(socket);
     if (!admitted) setTimeout(() => socket.destroy(), REFUSAL_MS).unref();
     // Node would turn away a TLS client that names no protocol, although it has shown that it speaks this one.
     if ('alpnProtocol' in socket) socket.alpnProtocol = 'h2';

@@ -34,11 +34,13 @@ export function sendUnary({ stream, lost }: Outgoing, framed: Buffer, signal?: A
     const onAbort = (): void => giveUp(Status.DEADLINE_EXCEEDED, 'the upstream did not answer in time');
     const finish = (): void => {
       signal?.removeEventListener('abort', onAbort);
-      stream.off('close', finish).off('end', finish).close();
+      const { rstCode } = stream.off('close', finish).off('end', finish);
+      // A plain close would wait for the rest of a request that the upstream has answered without reading.
+      stream.close(stream.writableFinished ? constants.NGHTTP2_NO_ERROR : constants.NGHTTP2_CANCEL);
       const code = statusCode(trailers);
       if (!trailers || code === undefined) {
-        const cause = stream.rstCode
-          ? `the upstream reset the stream with code ${stream.rstCode}`
+        const cause = rstCode
+          ? `the upstream reset the stream with code ${rstCode}`
           : `the upstream gave HTTP status ${String((headers ?? trailers)?.[':status'])} and no gRPC status`;
         return reject(lost() ?? doubt(Status.UNAVAILABLE, cause));
       }

@@ -33,6 +33,8 @@ beforeAll(async () => {
 
 const values = (flat: string[], name: string) => flat.filter((_value, i) => i % 2 === 1 && flat[i - 1] === name);
 const nextCall = () => new Promise<ScriptedCall>((resolve) => (script = resolve));
+const backedUp = ({ stream }: ScriptedCall) =>
+  waitFor('the request to back up', () => stream.pause().state.localWindowSize === 0);
 const echo = async (call: ScriptedCall) => call.reply((await call.body()).subarray(5));
 
 describe.each([
@@ -90,6 +92,17 @@ describe.each([
     const framed = grpcFrame(Buffer.concat([REQUEST, field(99, randomBytes(5e6))]));
     const { body, code } = await (await rawGrpc(sidecar.url, { tls })).send(method, framed);
     expect([code, body.equals(framed)]).toEqual([0, true]);
+  });
+
+  test('that is answered before it has been read leaves no stream open upstream', async () => {
+    const arrived = nextCall();
+    const { stream, result } = client.open(method);
+    stream.end(grpcFrame(Buffer.concat([REQUEST, field(99, Buffer.alloc(4e6))])));
+    const call = await arrived;
+    await backedUp(call);
+    call.finish(8);
+    expect((await result).code).toBe(8);
+    await waitFor('the reset', () => call.stream.closed);
   });
 
   test('gets UNAVAILABLE if the connection is lost after the headers', async () => {
@@ -153,6 +166,18 @@ describe('a stream', () => {
     const { stream, result } = client.open(UNKNOWN);
     stream.write(grpcFrame(Buffer.alloc(2e6)));
     expect(await result).toMatchObject({ code: 0, body: { length: 1e6 + 5 } });
+  });
+
+  test('that its caller resets with no error, while both sides are held back, is reset upstream', async () => {
+    const arrived = nextCall();
+    const { stream } = (await rawGrpc(sidecar.url)).open(UNKNOWN);
+    stream.pause().write(grpcFrame(Buffer.alloc(4e6)));
+    const call = await arrived;
+    call.open();
+    call.stream.write(grpcFrame(Buffer.alloc(4e6)));
+    await Promise.all([backedUp(call), waitFor('the reply to back up', () => stream.state.localWindowSize === 0)]);
+    stream.destroy();
+    await waitFor('the reset', () => call.stream.closed);
   });
 
   test('with a reader that has stopped holds the upstream back, and no other stream', async () => {
