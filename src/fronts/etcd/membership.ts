@@ -35,13 +35,18 @@ export async function changeMembers(etcd: Etcd, change: Change, exchange: GrpcEx
   record.note('change', change.verb);
   if (target !== undefined) record.note('member', target.toString(16));
 
+  // The last try has next to no time, and its timeout must not hide the cause that the others found.
+  let unmoved = 'timed out';
   const prepare = async (leaving: bigint, turn: AbortSignal): Promise<void> => {
     // Half of the time stays for the removal, which goes ahead whether leadership moved or not.
     const limitMs = Math.min(MOVE_MS, patience.leftMs / 2);
     await within(limitMs, AbortSignal.any([turn, hangUp]), (signal) =>
       moveLeadership(peers, leaving, signal).then(
         (heir) => heir && report('leader', heir),
-        (error: Error) => record.note('unmoved', signal.aborted ? 'timed out' : error.message),
+        (error: Error) => {
+          if (!signal.aborted) unmoved = error.message;
+          record.note('unmoved', unmoved);
+        },
       ),
     );
     if (exchange.hangUp.aborted) throw new Refusal('hung-up', 'the caller hung up');

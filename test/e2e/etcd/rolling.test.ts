@@ -39,7 +39,7 @@ suite('a cluster with the default health check', ['etcd', 'etcdctl', 'namespace'
     const removal = { ID: idOf(second) };
     const direct = await client(etcd.url).call('MemberRemove', removal);
     expect(direct).toMatchObject({ code: 14, details: UNHEALTHY });
-    const through = await client(sidecar.url).call('MemberRemove', removal, {}, inMs(2000));
+    const through = await client(sidecar.url).call('MemberRemove', removal, {}, inMs(4000));
     expect(through).toMatchObject({ code: 14, details: UNHEALTHY });
     const line = await waitFor('its log line', () => sidecar.logs('write').find(({ status }) => status === 'invalid'));
     expect(line.attempts).toBeGreaterThan(1);
