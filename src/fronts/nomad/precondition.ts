@@ -12,7 +12,7 @@ import type { Reader } from './reader.ts';
 import { withIndex } from './replies.ts';
 import type { Call } from './routes.ts';
 
-export interface Checked {
+interface Checked {
   readonly call: Call;
   readonly exchange: Exchange;
   readonly index: string;

@@ -117,10 +117,10 @@ const NAMES = Object.keys(EDITS) as Name[];
 /** What one adds or removes, the other changes by inheritance. Every other pair must merge. */
 const COLLIDING = [
   ...['parallel', 'canary', 'migrate'].flatMap((policy) => [
-    `dropGroup+${policy}`,
-    [policy, 'newGroup'].sort().join('+'),
+    [policy, 'dropGroup'],
+    [policy, 'newGroup'],
   ]),
-  'attempts+sidecarTask',
+  ['attempts', 'sidecarTask'],
 ];
 
 /** A stored job less its name, its indexes and the order of its named lists. */
@@ -160,7 +160,7 @@ suite('two edits of a job file from one base', ['namespace', 'nomad'], () => {
     const { JobModifyIndex } = await store(text(id));
     expect(await run(text(id, first), JobModifyIndex)).toBe('');
     const refusal = await run(text(id, second), JobModifyIndex);
-    const collides = COLLIDING.includes([first, second].sort().join('+'));
+    const collides = COLLIDING.some(([a, b]) => (a === first && b === second) || (a === second && b === first));
     const pair = `${first} then ${second}`;
     expect.soft(refusal, pair).toMatch(collides ? /^Enforcing job modify index .*specgate: changed/ : /^$/);
     await store(text(twin, ...new Set(refusal ? [first] : [first, second])));
@@ -180,6 +180,9 @@ suite('two edits of a job file from one base', ['namespace', 'nomad'], () => {
     const every = NAMES.flatMap((first) => NAMES.map((second) => [first, second]));
     for (const pair of all ? every : pairs(30, 5)) await expectInTurn(pair, byApi);
   });
+
+  test('conflict when one drops a group that inherits what the other changed', () =>
+    expectInTurn(['canary', 'dropGroup'], byApi));
 
   test.each<Name>(['groupConstraint', 'check', 'signal'])('merge when %s adds to implied constraints', (first) =>
     expectInTurn([first, 'meta'], byApi),
