@@ -7,7 +7,8 @@ import type { Reader } from './reader.ts';
 const MAX_REGIONS = 256;
 
 export class Regions {
-  readonly #isOwn = new LRUCache<string, boolean>({ max: MAX_REGIONS });
+  /** The first answer stands, even a guess: a second, different one would give a job two turns at once. */
+  readonly #isOwn = new LRUCache<string, Promise<boolean>>({ max: MAX_REGIONS });
   readonly #timeoutMs: number;
 
   constructor(timeoutMs: number) {
@@ -16,7 +17,8 @@ export class Regions {
 
   async object(reader: Reader, kind: string): Promise<ObjectRef> {
     const { region } = reader.job;
-    const isOwn = region === '' || (this.#isOwn.get(region) ?? (await this.#ask(reader)));
+    if (region !== '' && !this.#isOwn.has(region)) this.#isOwn.set(region, this.#ask(reader));
+    const isOwn = region === '' || (await this.#isOwn.get(region));
     return { cluster: isOwn ? 'nomad' : `nomad@${region}`, kind, id: jobName(reader.job) };
   }
 
@@ -28,9 +30,7 @@ export class Regions {
         reader.servers('', deadline),
         reader.servers(reader.job.region, deadline),
       ]);
-      const isOwn = own.some((server) => named.includes(server));
-      this.#isOwn.set(reader.job.region, isOwn);
-      return isOwn;
+      return own.some((server) => named.includes(server));
     } catch {
       // Sharing a turn with a namesake is harmless.
       return true;
