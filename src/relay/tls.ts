@@ -1,4 +1,5 @@
 // Certificates from files, which are read again when they are rotated, and the server's side of a TLS handshake.
+import { X509Certificate } from 'node:crypto';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { join } from 'node:path';
@@ -72,6 +73,8 @@ function load(files: TlsFiles): TlsMaterial {
     key: read(files.key, 'PRIVATE KEY'),
     ca: read(files.ca, 'CERTIFICATE'),
   };
+  // Node passes over a CA that it cannot parse, without a word.
+  if (pem.ca) void new X509Certificate(pem.ca);
   return { ...pem, context: createSecureContext(pem) };
 }
 

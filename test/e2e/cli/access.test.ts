@@ -143,6 +143,8 @@ suite('a TCP listener', ['namespace', 'openssl'], () => {
     const { cert, key } = await pki.issue('/CN=sidecar');
     const empty = join(tempDir(), 'empty.pem');
     writeFileSync(empty, '');
+    const cut = join(tempDir(), 'cut.pem');
+    writeFileSync(cut, readFileSync(pki.ca).subarray(0, 200));
     const pair = ['--nomad-listen-cert', cert, '--nomad-listen-key', key];
     const cases = [
       ['https', [], 'needs --nomad-listen-cert'],
@@ -150,6 +152,7 @@ suite('a TCP listener', ['namespace', 'openssl'], () => {
       ['https', pair.slice(0, 2), 'together'],
       ['http', pair, 'type https://'],
       ['https', [...pair, '--nomad-listen-ca', empty], 'holds no CERTIFICATE'],
+      ['https', [...pair, '--nomad-listen-ca', cut], 'certificates for --nomad-listen cannot be used'],
       ['https', [...pair, '--nomad-listen-key', cert], 'holds no PRIVATE KEY'],
       ['https', [...pair, '--nomad-listen-key', (await pki.issue('/CN=other')).key], 'mismatch'],
     ] as const;
