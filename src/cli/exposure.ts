@@ -2,7 +2,7 @@
 import { BlockList, isIP } from 'node:net';
 import { type Audience, audienceOf } from '../relay/audience.ts';
 import type { Endpoint } from '../relay/endpoint.ts';
-import type { Permissions } from '../relay/listener.ts';
+import type { Permissions } from '../relay/socket-file.ts';
 import type { Upstream } from '../relay/upstream.ts';
 import type { FrontEntry } from './fronts/entry.ts';
 import { UsageError, type Values } from './setting.ts';

@@ -1,7 +1,7 @@
 // One front's listener and upstream: from its flags, and where those are silent, as its own CLI would have it.
 import type { Front, FrontContext } from '../fronts/front.ts';
 import type { Endpoint } from '../relay/endpoint.ts';
-import type { Permissions } from '../relay/listener.ts';
+import type { Permissions } from '../relay/socket-file.ts';
 import { type TlsFiles, type TlsMaterial, watchTlsFiles } from '../relay/tls.ts';
 import { createUpstream, type Upstream } from '../relay/upstream.ts';
 import { checkExposure } from './exposure.ts';

@@ -1,17 +1,10 @@
 // Binds an address, and hands each connection to a front, after TLS if that is on.
 import { once } from 'node:events';
-import { chmodSync, chownSync, lstatSync, mkdirSync, unlinkSync } from 'node:fs';
-import { type AddressInfo, connect, createServer, type Server, type Socket } from 'node:net';
-import { dirname } from 'node:path';
-import { isDeepStrictEqual } from 'node:util';
+import { type AddressInfo, createServer, type Socket } from 'node:net';
 import type { Endpoint } from './endpoint.ts';
+import { bindSocketFile, type Permissions } from './socket-file.ts';
 import { KEEP_ALIVE_MS } from './sockets.ts';
 import { type TlsMaterial, terminateTls } from './tls.ts';
-
-export interface Permissions {
-  readonly mode: number;
-  readonly gid?: number;
-}
 
 export interface ListenOptions {
   readonly endpoint: Endpoint;
@@ -37,7 +30,6 @@ export interface Listener {
 const REFUSAL_HEADROOM = 256;
 /** As many as the kernel allows, which is what Go asks for. With Node's 511, a burst on a unix socket gets EAGAIN. */
 const BACKLOG = 65_535;
-const PERMISSIONS_INTERVAL_MS = 1_000;
 
 export async function listen(options: ListenOptions): Promise<Listener> {
   const { endpoint, maxConnections } = options;
@@ -60,7 +52,7 @@ export async function listen(options: ListenOptions): Promise<Listener> {
 
   let url = endpoint.url;
   if (endpoint.transport === 'unix') {
-    await bindSocketFile(server, endpoint.path, options.permissions);
+    await bindSocketFile(server, endpoint.path, BACKLOG, options.permissions);
   } else {
     await once(server.listen(endpoint.port, endpoint.host, BACKLOG), 'listening');
     url = url.replace(/\d+$/, String((server.address() as AddressInfo).port));
@@ -75,62 +67,4 @@ export async function listen(options: ListenOptions): Promise<Listener> {
     close: () => void server.close(),
     destroyConnections: () => open.forEach((socket) => socket.destroy()),
   };
-}
-
-async function bindSocketFile(server: Server, path: string, permissions: ListenOptions['permissions']): Promise<void> {
-  mkdirSync(dirname(path), { recursive: true });
-  await removeIfStale(path);
-  // The file is made during this call. It starts closed to others, so that there is no moment at which it is open.
-  const umask = process.umask(0o177);
-  server.listen(path, BACKLOG);
-  process.umask(umask);
-  await once(server, 'listening');
-  if (!permissions) return;
-  const { ino } = lstatSync(path);
-  let applied: Permissions | undefined;
-  const apply = (): void => {
-    const wanted = permissions();
-    // Whatever has taken the socket's place, such as a link, is not ours to open up.
-    const stats = lstatSync(path);
-    if (isDeepStrictEqual(wanted, applied) || !stats.isSocket() || stats.ino !== ino) return;
-    // Closed in between, so that neither group ever has the other's rights.
-    chmodSync(path, 0o600);
-    if (wanted.gid !== undefined) chownSync(path, -1, wanted.gid);
-    chmodSync(path, wanted.mode);
-    applied = wanted;
-  };
-  try {
-    apply();
-  } catch (error) {
-    server.close();
-    throw error;
-  }
-  const timer = setInterval(() => {
-    try {
-      if (server.listening) apply();
-      else clearInterval(timer);
-    } catch {
-      // The file is gone, or it stays closed.
-    }
-  }, PERMISSIONS_INTERVAL_MS).unref();
-}
-
-async function removeIfStale(path: string): Promise<void> {
-  const stats = lstatSync(path, { throwIfNoEntry: false });
-  if (!stats) return;
-  if (!stats.isSocket()) {
-    throw new Error(
-      `${path} is a ${stats.isDirectory() ? 'directory' : 'file'}, not a socket; move it or choose another path`,
-    );
-  }
-  const probe = connect(path);
-  try {
-    await once(probe, 'connect');
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== 'ECONNREFUSED') throw error;
-    return unlinkSync(path);
-  } finally {
-    probe.destroy();
-  }
-  throw new Error(`${path} is in use: another process is listening on it`);
 }
