@@ -55,7 +55,7 @@ export async function sideRead<Reply>(write: Write<Reply>, deadline: AbortSignal
   return reading;
 }
 
-export function toRewrite(decision: Decision, { version }: Snapshot): Rewrite | undefined {
+function toRewrite(decision: Decision, { version }: Snapshot): Rewrite | undefined {
   if (decision.outcome === 'merged') return { version, spec: decision.spec };
   return decision.outcome === 'rebased' ? { version } : undefined;
 }

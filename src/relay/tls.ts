@@ -74,7 +74,8 @@ function load(files: TlsFiles): TlsMaterial {
     ca: read(files.ca, 'CERTIFICATE'),
   };
   // Node passes over a CA that it cannot parse, without a word.
-  if (pem.ca) pem.ca = pem.ca.replace(/-+BEGIN CERT[^]*?(END CERTIFICATE-+\s*|$)/g, (one) => new X509Certificate(one).toString());
+  if (pem.ca)
+    pem.ca = pem.ca.replace(/-+BEGIN CERT[^]*?(END CERTIFICATE-+\s*|$)/g, (one) => new X509Certificate(one).toString());
   return { ...pem, context: createSecureContext(pem) };
 }
 

@@ -5,7 +5,6 @@ import { must, start } from './process.ts';
 import { program } from './programs.ts';
 
 export type Host = Awaited<ReturnType<typeof startHost>>;
-export type Lan = Awaited<ReturnType<typeof startLan>>;
 
 /** A network namespace with a hostname and loopback. It outlives the daemons that run in it. */
 export async function startHost(hostname: string) {

@@ -17,7 +17,7 @@ export function docker(host: string, cli: Cli = 'docker') {
 }
 
 /** Waits until the daemon's own node can take tasks, and returns its id. */
-export function nodeReady({ api }: Daemon): Promise<string> {
+function nodeReady({ api }: Daemon): Promise<string> {
   return waitFor('the node to be ready', async () => {
     const { NodeID } = (await api.read('/info')).Swarm;
     const node = await api.read(`/nodes/${NodeID}`);

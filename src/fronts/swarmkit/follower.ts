@@ -12,6 +12,8 @@ const REQUEST = WatchRequest.encode({
   entries: FOLLOWED.map(({ name }) => ({ kind: name, action: CREATE_OR_UPDATE })),
 }).finish();
 const LIST_TIMEOUT_MS = 60_000;
+/** A watch on a connection that has stalled looks like a quiet cluster, so none is kept for longer than this. */
+const WATCH_MS = 10 * 60_000;
 
 /** One watch, from its start to its end. It always rejects, with the cause. */
 export async function follow(
@@ -36,7 +38,9 @@ export async function follow(
     memory.learnEvents(message);
   };
   stop.addEventListener('abort', end);
+  const renewal = setTimeout(() => end(new Error('the watch is renewed')), WATCH_MS).unref();
   const { details } = await client.stream(WATCH, REQUEST, onMessage, { signal: ended.signal });
+  clearTimeout(renewal);
   stop.removeEventListener('abort', end);
   throw ended.signal.reason instanceof Error ? ended.signal.reason : new Error(details);
 }

@@ -75,7 +75,7 @@ export class GrpcClient {
     while (call.read() !== null);
     signal?.removeEventListener('abort', cancel);
     // The connection may have stalled as in stalled.ts, and grpc-js would keep it for good.
-    if (signal?.aborted && !headers && this.#channel?.client === client) this.close();
+    if (signal?.aborted && this.#channel?.client === client) this.close();
     span?.end(status.code);
     const { code, details } = status;
     return { code, details, headers, trailers: status.metadata.toHttp2Headers() as Metadata };

@@ -57,14 +57,16 @@ suite('a real manager', ['swarm', 'grpcurl', 'openssl'], () => {
     const grpcurl = (url: string, method: string, request: object, ...flags: string[]) => {
       const schema = ['-import-path', join(ROOT, 'proto'), '-proto', 'swarmkit/control.proto'];
       const call = ['-d', JSON.stringify(request), url, `docker.swarmkit.v1.Control/${method}`];
-      return run(program('grpcurl'), ['-insecure', '-authority', 'localhost', ...schema, ...flags, ...call]);
+      return run(program('grpcurl'), ['-insecure', ...schema, ...flags, ...call]);
     };
     const { id } = await direct.createService();
     const { meta, spec } = JSON.parse((await grpcurl(sidecar.url, 'GetService', { id })).stdout).object;
     await direct.edit('Service', id);
     const request = { id, version: meta.version, spec };
     expect((await grpcurl(direct.url, 'UpdateService', request)).stderr).toContain('update out of sequence');
-    const written = await grpcurl(sidecar.url, 'UpdateService', request, '-v');
+    // What swarmctl sends.
+    const authority = encodeURIComponent(sidecar.socket);
+    const written = await grpcurl(sidecar.url, 'UpdateService', request, '-v', '-authority', authority);
     expect([written.code, written.stdout]).toEqual([0, expect.stringContaining('specgate-outcome: rebased')]);
   });
 

@@ -25,7 +25,7 @@ const mount = (Target) =>
     (item) => item.Target === Target && item.Source,
   );
 
-export const CELLS = {
+const CELLS = {
   'Labels.a': entry(['Labels'], 'a'),
   'Labels.A': entry(['Labels'], 'A'),
   'TaskTemplate.ContainerSpec.User': entry(CONTAINER, 'User'),
