@@ -14,6 +14,7 @@ import { precondition } from './precondition.ts';
 import { Reader } from './reader.ts';
 import { classify, explain, forCaller, forUpstream, withIndex, withWarning } from './replies.ts';
 import type { Call } from './routes.ts';
+import { settled } from './settle.ts';
 
 export async function writeJob(nomad: Nomad, call: Call, exchange: Exchange): Promise<HttpReply> {
   const { front, pools, memory, shared } = nomad;
@@ -72,7 +73,7 @@ async function send(
   const asked = rewrite ? rewritten(request.body, rewrite) : request.body;
   const kept = authored && (await keepCounts(asked, reader, account, signal));
   const message = forUpstream(request, kept?.body ?? asked);
-  const sent = classify(await pools.writes.fetch(message, { context, template, resendCount, signal }));
+  const sent = classify(await settled(pools.writes.fetch(message, { context, template, resendCount, signal })));
   if (sent.status !== 'applied') return sent;
 
   if (role === 'stop' && isTrue(queryValue(call.target, 'purge'))) await shared?.notes.remove(reader, signal);

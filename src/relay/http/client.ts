@@ -3,7 +3,7 @@ import { type ClientRequest, type IncomingMessage, request } from 'node:http';
 import type { Context } from '@opentelemetry/api';
 import type { HttpSpans } from '../../telemetry/http.ts';
 import type { DialOptions, Upstream } from '../upstream.ts';
-import { FRAMING, HttpError, type HttpReply, type HttpRequest, header, withoutHeaders } from './message.ts';
+import { FRAMING, HttpError, type HttpReply, type HttpRequest, header, NoReply, withoutHeaders } from './message.ts';
 import { Pool } from './pool.ts';
 
 /** Go's own limit. Node's default of 16 KB would refuse what the upstream accepts. */
@@ -102,8 +102,8 @@ export class HttpClient {
     }
     const doubt = method === 'GET' || method === 'HEAD' ? '' : '; the request may or may not have been applied';
     if (deadline?.aborted)
-      return new HttpError(504, `the upstream at ${url} did not answer in time${doubt}`, { cause: error });
-    return new HttpError(502, `lost the connection to the upstream at ${url} (${cause})${doubt}`, { cause: error });
+      return new NoReply(504, `the upstream at ${url} did not answer in time${doubt}`, { cause: error });
+    return new NoReply(502, `lost the connection to the upstream at ${url} (${cause})${doubt}`, { cause: error });
   }
 }
 

@@ -27,6 +27,9 @@ export class HttpError extends Error {
   }
 }
 
+/** The upstream may have the request, and may yet act on it. */
+export class NoReply extends HttpError {}
+
 /** These belong to one connection, and Node writes its own. */
 export const HOP_BY_HOP: ReadonlySet<string> = new Set(['connection', 'keep-alive', 'proxy-connection', 'upgrade']);
 /** These are wrong once a body has been read whole. */

@@ -51,7 +51,12 @@ export const LOCAL: Record<string, Fault> = {
       () => 'lose',
       ({ answered }) => answered === 'applied',
     ),
-  'reset the upstream': ({ member }) => midWrite(member, 'during', () => member.taps.forEach((tap) => tap.reset())),
+  // The write is still on its way, and arrives about when the sidecar could send the next.
+  'reset the upstream': ({ member, random }) =>
+    midWrite(member, 'before', () => {
+      for (const tap of member.taps) tap.reset();
+      return sleep(random.between(0, 10));
+    }),
   'stall a write past its deadline': ({ member, random }) =>
     midWrite(member, random.pick(['before', 'after']), () => sleep(WRITE_TIMEOUT_MS + 200)),
   'stall the upstream'({ member, random }) {

@@ -2,7 +2,7 @@
 import type { History, Read, Write } from './history.ts';
 
 export interface Chains {
-  /** The writes that took effect: those that were acknowledged, and those that someone read. */
+  /** The writes that took effect: those that were acknowledged, that someone read, or that a tap saw accepted. */
   readonly effective: Write[];
   /** The write that replaced the value that a read shows in a field. More than one is a fork. */
   successors(read: Read, field: string): Write[];
@@ -13,9 +13,10 @@ export interface Chains {
   readonly fields: string[];
 }
 
-export function chains({ reads, writes, final }: History): Chains {
+export function chains({ reads, writes, sends, final }: History): Chains {
   const timeline = [...reads, final].sort((a, b) => a.version - b.version);
   const seen = new Set(timeline.flatMap(({ spec }) => Object.values(spec)));
+  for (const { answered, carries } of sends) if (answered === 'applied') for (const id of carries) seen.add(id);
   const effective = writes.filter(({ id, verdict }) => verdict === 'applied' || seen.has(id));
 
   const link = ({ spec }: Read, field: string) => `${field} ${spec[field] ?? ''}`;

@@ -10,7 +10,7 @@ import type { Call } from './transport.ts';
 const POLICIES = ['strict', 'spec', 'merge'] as const;
 const FIELDS = ['a', 'b', 'c', 'd'];
 /** Long enough to hear of the sidecar's deadline. Some clients give up far sooner, in the queue or in mid-write. */
-const PATIENT_MS = WRITE_TIMEOUT_MS + 1000;
+const PATIENT_MS = WRITE_TIMEOUT_MS + 3000;
 const BACK_OFF_MS = 50;
 
 /** `touch` is how often a client has the version moved under it, and `roam` how often it changes sidecar. */

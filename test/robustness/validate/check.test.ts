@@ -60,6 +60,12 @@ describe('edits', () => {
     expect(kinds({ writes: [write('x', 'a', 'unknown')], reads, final: read(9) })).toEqual(['lost-edit']);
   });
 
+  test('and so it must once a tap saw it accepted, although nobody read it', () => {
+    const writes = [write('x', 'a', 'unknown'), write('y', 'a', 'applied')];
+    const sends = [send('x', 'unknown', { answered: 'applied' })];
+    expect(kinds({ writes, sends, final: read(9, { a: 'y' }) })).toEqual(['lost-edit']);
+  });
+
   test('a value that nobody wrote is caught', () => {
     expect(kinds({ writes: [write('x', 'a', 'unknown')], final: read(9, { b: 'x' }) })).toEqual(['invented-value']);
   });
@@ -67,7 +73,7 @@ describe('edits', () => {
   test.each(['conflict', 'unsent'])('a write answered as %s is neither read nor accepted upstream', (verdict) => {
     const writes = [write('x', 'a', verdict, { policy: 'strict' })];
     expect(kinds({ writes, final: read(9, { a: 'x' }) })).toEqual(['refused-but-applied']);
-    expect(kinds({ writes, sends: [send('x', 'applied')], final: read(9) })).toEqual(['refused-but-applied']);
+    expect(kinds({ writes, sends: [send('x', 'applied')], final: read(9) })).toContain('refused-but-applied');
   });
 
   test.each([

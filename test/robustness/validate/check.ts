@@ -17,7 +17,7 @@ export interface Report {
 export function check(history: History): Report {
   const model = chains(history);
   const lost = [...lostEdits(history, model)];
-  const always = [...refusedButApplied(history, model), ...secondSends(history)];
+  const always = [...refusedButApplied(model), ...secondSends(history)];
   // The other checks need an order of versions, which a lost edit breaks.
   if (lost.length > 0) {
     const excused = lost.some((violation) => metOverrun(history, violation));
@@ -55,7 +55,7 @@ export function check(history: History): Report {
     'coalesced',
     answered('applied').filter(({ id, via }) => via && !senders.has(id)),
   );
-  return { violations: [...always, ...ignoredPolicies(history, model), ...falseConflicts(history, model)], counts };
+  return { violations: [...always, ...ignoredPolicies(model), ...falseConflicts(history, model)], counts };
 }
 
 /** The stated exception where the upstream's check is not atomic: a write that outlived its deadline met this one. */

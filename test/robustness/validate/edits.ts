@@ -31,20 +31,16 @@ export function* lostEdits({ writes, final }: History, model: Chains): Iterable<
   }
 }
 
-export function* refusedButApplied({ writes, sends }: History, model: Chains): Iterable<Violation> {
-  const applied = new Set([
-    ...model.effective.map(({ id }) => id),
-    ...sends.flatMap(({ answered, carries }) => (answered === 'applied' ? carries : [])),
-  ]);
-  for (const write of writes) {
-    if ((write.verdict === 'conflict' || write.verdict === 'unsent') && applied.has(write.id)) {
+export function* refusedButApplied(model: Chains): Iterable<Violation> {
+  for (const write of model.effective) {
+    if (write.verdict === 'conflict' || write.verdict === 'unsent') {
       yield { kind: 'refused-but-applied', detail: `${write.id} was answered as ${write.verdict}`, writes: [write] };
     }
   }
 }
 
 /** `strict` allows no new version between the read and the write, and `spec` no new spec. */
-export function* ignoredPolicies(_: History, model: Chains): Iterable<Violation> {
+export function* ignoredPolicies(model: Chains): Iterable<Violation> {
   for (const write of model.effective) {
     const { base, policy, touched } = write;
     const before = lastReadBefore(model, write);
