@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { mkdtempSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
-import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import { createServer, type Server, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -15,16 +15,21 @@ export function tempDir() {
   return dir;
 }
 
+/** A port that was handed out may not be bound yet, or its daemon may be restarting. */
+const handedOut = new Set<number>();
+
 /** A loopback port from below the ephemeral range, so that no outgoing connection takes it before it is bound. */
 export async function freePort(): Promise<number> {
-  const server = createServer().listen(10_000 + Math.floor(Math.random() * 20_000), '127.0.0.1');
+  const port = 10_000 + Math.floor(Math.random() * 20_000);
+  if (handedOut.has(port)) return freePort();
+  handedOut.add(port);
+  const server = createServer().listen(port, '127.0.0.1');
   try {
     await once(server, 'listening');
   } catch (error) {
     if (error.code === 'EADDRINUSE') return freePort();
     throw error;
   }
-  const { port } = server.address() as AddressInfo;
   await once(server.close(), 'close');
   return port;
 }
