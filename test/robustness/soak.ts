@@ -51,17 +51,15 @@ async function soak(name: string) {
 
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => void cleanUp().finally(() => process.exit(130)));
 console.log(`seed ${seed}`);
-const results = await Promise.allSettled(names.map(soak));
+// A stand that cannot run says so at once, and the others go on.
+const results = await Promise.all(names.map((name) => soak(name).catch((error) => console.error(name, error))));
 await cleanUp();
 
 let [total, failed] = [0, false];
 for (const result of results) {
-  failed ||= result.status === 'rejected' || result.value.problems.length > 0;
-  if (result.status === 'rejected') {
-    console.error(result.reason);
-    continue;
-  }
-  const { name, counts, faults, quarters, problems } = result.value;
+  failed ||= !result || result.problems.length > 0;
+  if (!result) continue;
+  const { name, counts, faults, quarters, problems } = result;
   console.log(`\n${name}`);
   for (const table of [counts, faults, quarters]) console.table(table);
   for (const problem of problems) console.error(`FAILED ${problem}`);

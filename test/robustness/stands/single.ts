@@ -22,7 +22,9 @@ async function single(stand: Stand, dialect: Dialect, flags: string[], env = {})
   const { tap, listen, upstream, direct } = member.front(dialect);
   // A connection of this test's own. The listener does without TLS, which is slow for bodies of many MiB.
   const guarded = transport(dialect.protocol === 'http' ? 'http' : 'grpc', listen);
-  const read = async (object: string, via = guarded) => dialect.decode(await via(dialect.read(object), TIMEOUT_MS));
+  // Damaged input may have cost a connection, and a read can come before its end is noticed.
+  const read = (object: string, via = guarded) =>
+    waitFor('a read', async () => dialect.decode(await via(dialect.read(object), TIMEOUT_MS)));
   const send = (call: Call, headers = {}) => guarded({ ...call, headers: { ...call.headers, ...headers } }, TIMEOUT_MS);
   const write = async (object: string, spec: Spec, headers = {}) => send((await read(object)).write(spec), headers);
   const create = () => waitFor('a new object', stand.create);
