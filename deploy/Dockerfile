@@ -17,9 +17,7 @@ RUN npm ci --include=dev --ignore-scripts --cache /tmp/npm \
 
 FROM ${BASE}
 COPY --from=build /out /
-# Under load Node 24 and later let the young heap grow far past what a proxy needs.
-ENV NODE_OPTIONS=--max-semi-space-size=16 \
-    SPECGATE_ADMIN_LISTEN=http://127.0.0.1:9470
+ENV SPECGATE_ADMIN_LISTEN=http://127.0.0.1:9470
 USER 65532:65532
 HEALTHCHECK --interval=10s --timeout=10s --start-period=30s CMD ["specgate", "health"]
 ENTRYPOINT ["specgate"]

@@ -2,6 +2,7 @@
 // The entry point: picks a command, and turns its result into the exit code. Each command loads only its own code.
 import { Command, CommanderError } from 'commander';
 import { SETTINGS } from './config.ts';
+import { limitHeap } from './heap.ts';
 import { addSettings, UsageError, Values } from './setting.ts';
 import { GENERAL } from './settings.ts';
 import { VERSION } from './version.ts';
@@ -45,7 +46,10 @@ function define(
   });
 }
 
-define('serve', 'run the sidecar', SETTINGS, async (values) => (await import('./serve.ts')).serve(values));
+define('serve', 'run the sidecar', SETTINGS, async (values) => {
+  limitHeap();
+  return (await import('./serve.ts')).serve(values);
+});
 define('run', 'run one command through a private sidecar', SETTINGS, async (values, [file = '', ...args]) =>
   (await import('./run.ts')).run(values, file, args),
 )

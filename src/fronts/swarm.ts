@@ -1,5 +1,6 @@
 // What the two Swarm fronts have in common: the names of objects, and the meaning of an image and of a variable.
 import { field, type Json } from '../guard/json.ts';
+import type { LedgerKey } from '../guard/ledger.ts';
 import { list, oneValue, type Shape } from '../guard/shape.ts';
 import type { ObjectRef } from '../guard/write.ts';
 
@@ -10,6 +11,11 @@ export const READ_BYTES_PER_REPLY = 256 * 1024;
 
 export function swarmObject(kind: SwarmKind, id: string): ObjectRef {
   return { cluster: 'swarm', kind, id };
+}
+
+export function ledgerKey(kind: SwarmKind, id: string, version: string, view: string): LedgerKey {
+  // This runs for every object of every list, where a spread would cost several times as much.
+  return Object.assign(swarmObject(kind, id), { version, view });
 }
 
 /** The CLI adds `:latest` to an untagged image whenever it updates a service. */

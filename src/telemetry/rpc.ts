@@ -65,7 +65,11 @@ export class RpcServerSpan extends Timed {
 export class RpcClientSpan extends Timed {
   inject(metadata: Metadata): Metadata {
     const added = traceHeaders(this.span, this.parent);
-    return added ? { ...metadata, ...added } : metadata;
+    if (!added) return metadata;
+    // Node's headers are a dictionary, which a spread copies several times as slowly.
+    const sent: Record<string, Metadata[string]> = Object.create(null);
+    for (const name of Object.keys(metadata)) sent[name] = metadata[name];
+    return Object.assign(sent, added);
   }
 
   end(code: number | undefined): void {

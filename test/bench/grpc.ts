@@ -29,8 +29,8 @@ export const grpcReads: Workload = async ({ pace, sidecar, report }) => {
   const direct = `unix://${swarm.controlSocket}`;
   const specgate = await startSwarmkitSidecar(direct, [], sidecar);
 
-  const service_id = (await createService(swarm.api)).ID;
-  const body = grpcFrame(grpcMethods('swarmkit').GetService.requestSerialize({ service_id }));
+  const id = (await createService(swarm.api)).ID;
+  const body = grpcFrame(grpcMethods('swarmkit').GetService.requestSerialize({ id }));
   const headers = {
     ':method': 'POST',
     ':path': `${CONTROL}/GetService`,

@@ -8,6 +8,8 @@ export interface Contender {
   pid?: number;
   /** Each is called again and again, and does one unit of work. They run at the same time. */
   workers: (() => Promise<unknown>)[];
+  /** Called again and again beside the workers, and not counted. */
+  background?: () => Promise<unknown>;
   /** How many units have been lost so far although they were acknowledged. */
   lost?: () => Promise<number>;
 }
@@ -36,7 +38,7 @@ function peakMegabytes(pid?: number) {
     : Number.NaN;
 }
 
-async function round({ workers, pid, lost = async () => 0 }: Contender, durationMs: number) {
+async function round({ workers, background, pid, lost = async () => 0 }: Contender, durationMs: number) {
   const latencies: number[] = [];
   const [lostBefore, cpuBefore, start] = [await lost(), cpuMicros(pid), performance.now()];
   const loop = async (work) => {
@@ -47,8 +49,13 @@ async function round({ workers, pid, lost = async () => 0 }: Contender, duration
       began = now;
     }
   };
+  const beside = async () => {
+    while (performance.now() < start + durationMs) await background();
+  };
+  const side = background && beside();
   await Promise.all(workers.map(loop));
   const seconds = (performance.now() - start) / 1000;
+  await side;
   // What a round leaves to do, such as its last spans, is its own cost and not the next contender's.
   await sleep(100);
   const gone = (await lost()) - lostBefore;

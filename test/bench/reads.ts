@@ -5,6 +5,7 @@ import { dial, openConnection, requestText } from './connection.ts';
 import { startHaproxy } from './haproxy.ts';
 import { interleave } from './measure.ts';
 import type { Workload } from './report.ts';
+import { service, writers } from './writes.ts';
 
 const GIB = 2 ** 30;
 
@@ -79,5 +80,14 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
       costs.push(specgate.cpu / count);
     }
     report.target('CPU per service in a list of 3000', 'in one of 300', costs[1] / costs[0], { most: 1.25 });
+
+    const contenders = [];
+    for (const [name, path] of Object.entries<any>(paths)) {
+      const [background] = await getters(1, '/v1.41/services')(path.host);
+      contenders.push({ ...(await writers(name, 1, path, await service(swarm))), background });
+    }
+    const polled = await interleave(contenders, pace);
+    report.table('One writer, while another client polls that list', polled);
+    report.target('one writer beside a poller', 'HAProxy', polled.specgate.rate / polled.HAProxy.rate, { least: 0.5 });
   }
 };

@@ -4,6 +4,7 @@ import {
   createService,
   idleJob,
   jobPath,
+  type Swarm,
   startDockerSidecar,
   startNomad,
   startNomadSidecar,
@@ -20,7 +21,7 @@ interface Shared {
   conflict: RegExp;
 }
 
-async function writers(
+export async function writers(
   name: string,
   count: number,
   { host, pid }: { host: string; pid?: number },
@@ -44,28 +45,29 @@ async function writers(
   return { name, pid, workers: connections.map(increment), lost: async () => acknowledged - (await kept()) };
 }
 
-export const swarmWrites: Workload = async ({ pace, sidecar, report }) => {
-  const swarm = await startSwarm();
-  const service = async (): Promise<Shared> => {
-    const path = `/v1.41/services/${(await createService(swarm.api)).ID}`;
-    return {
-      path,
-      counters: ({ Spec }) => Spec.Labels,
-      write: (connection, { Spec, Version }) =>
-        connection.text('POST', `${path}/update?version=${Version.Index}`, JSON.stringify(Spec)),
-      conflict: /out of sequence/,
-    };
+export async function service(swarm: Swarm): Promise<Shared> {
+  const path = `/v1.41/services/${(await createService(swarm.api)).ID}`;
+  return {
+    path,
+    counters: ({ Spec }) => Spec.Labels,
+    write: (connection, { Spec, Version }) =>
+      connection.text('POST', `${path}/update?version=${Version.Index}`, JSON.stringify(Spec)),
+    conflict: /out of sequence/,
   };
-  // Each sidecar follows the cluster's events, as it does by default, so all of them are loaded by every round.
-  const through = (...flags: string[]) => startDockerSidecar(swarm.host, flags, sidecar);
-  const merging = await through('--policy', 'merge');
+}
+
+export const swarmWrites: Workload = async ({ pace, sidecar, report }) => {
+  // A sidecar follows its cluster's events, so on a shared Swarm it would slow the direct rounds too.
+  const [bare, first, second] = await Promise.all([startSwarm(), startSwarm(), startSwarm()]);
+  const merging = await startDockerSidecar(first.host, ['--policy', 'merge'], sidecar);
+  const coalescing = await startDockerSidecar(second.host, ['--coalesce'], sidecar);
   const figures = await interleave(
     [
-      await writers('direct, 16 writers', 16, swarm, await service()),
-      await writers('merge, 16 writers', 16, merging, await service()),
-      await writers('coalesce, 16 writers', 16, await through('--coalesce'), await service()),
-      await writers('direct, 1 writer', 1, swarm, await service()),
-      await writers('specgate, 1 writer', 1, merging, await service()),
+      await writers('direct, 16 writers', 16, bare, await service(bare)),
+      await writers('merge, 16 writers', 16, merging, await service(first)),
+      await writers('coalesce, 16 writers', 16, coalescing, await service(second)),
+      await writers('direct, 1 writer', 1, bare, await service(bare)),
+      await writers('specgate, 1 writer', 1, merging, await service(first)),
     ],
     pace,
   );
@@ -91,7 +93,7 @@ export const nomadWrites: Workload = async ({ pace, sidecar, report }) => {
       ),
     conflict: /^Enforcing job modify index/,
   });
-  const { url, pid } = await startNomadSidecar(nomad.url, ['--policy', 'merge'], sidecar);
+  const { url, pid } = await startNomadSidecar(nomad, ['--policy', 'merge'], sidecar);
   const figures = await interleave(
     [
       await writers('direct, 16 writers', 16, { host: nomad.url }, await job()),

@@ -1,9 +1,9 @@
 // The Engine API's side of the ledger: learns from replies as they stream past, and finds a write's base.
 import { LRUCache } from 'lru-cache';
 import { field, type JsonObject, parseJson } from '../../guard/json.ts';
-import type { Ledger, LedgerKey, Source } from '../../guard/ledger.ts';
+import type { Ledger, Source } from '../../guard/ledger.ts';
 import { JsonScanner } from '../../relay/json-scanner.ts';
-import { READ_BYTES_PER_REPLY, swarmObject } from '../swarm.ts';
+import { ledgerKey, READ_BYTES_PER_REPLY } from '../swarm.ts';
 import { type Entry, type Kind, versionedObjects } from './kinds.ts';
 import { VIEWS, type View } from './views.ts';
 
@@ -43,7 +43,7 @@ export class Memory {
       const from = bytes < READ_BYTES_PER_REPLY ? source : 'bulk';
       bytes += object.length;
       const [, id, version] = OPENING.exec(object.toString('latin1', 0, 96)) ?? [];
-      const known = id && version && this.#ledger.touch(key(kind, id, version, view), from);
+      const known = id && version && this.#ledger.touch(ledgerKey(kind.name, id, version, view.name), from);
       for (const seen of known ? [{ id, version }] : this.learn(kind, view, from, object)) {
         if (ref !== undefined && ref !== seen.id) this.#ids.set(nameKey(kind, ref, seen.version), seen.id);
       }
@@ -63,7 +63,7 @@ export class Memory {
       const [id, index] = [object.ID, field(object, 'Version', 'Index')];
       if (typeof id !== 'string' || !object.Spec || (typeof index !== 'number' && typeof index !== 'bigint')) return [];
       const seen = { id, version: String(index), entry: kind.entry(object) };
-      const at = key(kind, id, seen.version, view);
+      const at = ledgerKey(kind.name, id, seen.version, view.name);
       if (!this.#ledger.touch(at, source)) this.#ledger.remember(at, seen.entry, source);
       return [seen];
     });
@@ -76,16 +76,11 @@ export class Memory {
 
   base(kind: Kind, id: string, version: string): Base | undefined {
     for (const view of VIEWS) {
-      const entry = this.#ledger.hold(key(kind, id, version, view));
+      const entry = this.#ledger.hold(ledgerKey(kind.name, id, version, view.name));
       if (entry) return { view, entry: entry as () => Entry };
     }
     return undefined;
   }
-}
-
-function key(kind: Kind, id: string, version: string, view: View): LedgerKey {
-  // This runs for every object of every list, where a spread would cost several times as much.
-  return Object.assign(swarmObject(kind.name, id), { version, view: view.name });
 }
 
 function nameKey(kind: Kind, ref: string, version: string): string {

@@ -1,7 +1,7 @@
 // The Control API's side of the ledger: learns from replies and watch events, and finds a write's base.
 import { Meta } from '../../generated/swarmkit/common.ts';
-import type { Ledger, LedgerKey, Source } from '../../guard/ledger.ts';
-import { READ_BYTES_PER_REPLY, swarmObject } from '../swarm.ts';
+import type { Ledger, Source } from '../../guard/ledger.ts';
+import { ledgerKey, READ_BYTES_PER_REPLY } from '../swarm.ts';
 import { type Entry, KINDS, type Kind } from './kinds.ts';
 import { all, type Field, fields, message } from './wire.ts';
 
@@ -56,7 +56,7 @@ export class Memory {
 
   base(kind: Kind, id: string, version: string): Base | undefined {
     for (const view of VIEWS) {
-      const entry = this.#ledger.hold(key(kind, id, version, view));
+      const entry = this.#ledger.hold(ledgerKey(kind.name, id, version, view));
       if (entry) return { view, entry: entry as () => Entry };
     }
     return undefined;
@@ -67,14 +67,10 @@ export class Memory {
     const [id, meta] = [message(object, 1), message(object, 2)];
     const index = meta && Meta.decode(meta).version?.index;
     if (!id || index === undefined) return undefined;
-    const at = key(kind, id.toString(), String(index), view);
+    const at = ledgerKey(kind.name, id.toString(), String(index), view);
     if (!this.#ledger.touch(at, source)) this.#ledger.remember(at, kind.entry(object), source);
     return { version: at.version, object };
   }
-}
-
-function key(kind: Kind, id: string, version: string, view: View): LedgerKey {
-  return { ...swarmObject(kind.name, id), version, view };
 }
 
 /** What cannot be read teaches nothing. */
