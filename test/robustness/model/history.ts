@@ -63,6 +63,8 @@ export interface Terms {
   /** `ledger` if a sidecar knows the bases that were read through it, or else how many versions the upstream keeps. */
   remembers: 'ledger' | number;
   maxAttempts: number;
+  /** Past it a side read is given up, perhaps before a tap has seen it. */
+  writeTimeoutMs: number;
 }
 
 export interface History {

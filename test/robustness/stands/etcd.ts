@@ -4,7 +4,7 @@ import { startSink } from '../faults/collector.ts';
 import { etcd, put } from '../traffic/etcd.ts';
 import { grpcStatus } from '../traffic/transport.ts';
 import { startMember } from './member.ts';
-import { MAX_ATTEMPTS, RACES, type Stand } from './stand.ts';
+import { LIMITS, RACES, type Stand } from './stand.ts';
 
 export async function etcdStand(count = 3): Promise<Stand> {
   const [cluster, sink] = await Promise.all([startEtcd({ members: count }), startSink()]);
@@ -24,7 +24,7 @@ export async function etcdStand(count = 3): Promise<Stand> {
     name: 'etcd',
     dialects: [etcd],
     // Nothing compacts the history.
-    terms: { atomic: true, remembers: Number.MAX_SAFE_INTEGER, maxAttempts: MAX_ATTEMPTS },
+    terms: { atomic: true, remembers: Number.MAX_SAFE_INTEGER, ...LIMITS },
     members,
     sink,
     wanted: { etcd: RACES, bypass: { applied: 5 } },

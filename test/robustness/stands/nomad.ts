@@ -5,7 +5,7 @@ import { startSink } from '../faults/collector.ts';
 import type { Send } from '../model/history.ts';
 import { nomad } from '../traffic/nomad.ts';
 import { startMember } from './member.ts';
-import { MAX_ATTEMPTS, RACES, type Stand } from './stand.ts';
+import { LIMITS, RACES, type Stand } from './stand.ts';
 
 /** The holder stays frozen until another sidecar has written the same job, which takes the lock's end. */
 const expireLock: Fault = async ({ stand, member }) => {
@@ -31,7 +31,7 @@ export async function nomadStand(count = 3, shared = true): Promise<Stand> {
   return {
     name: shared ? 'nomad-shared' : 'nomad',
     dialects: [nomad],
-    terms: { atomic: false, remembers: 6, maxAttempts: MAX_ATTEMPTS },
+    terms: { atomic: false, remembers: 6, ...LIMITS },
     members,
     sink,
     oneSidecar: !shared,

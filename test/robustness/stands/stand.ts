@@ -9,6 +9,7 @@ import type { Member } from './member.ts';
 /** Short, so that faults can outlast it. */
 export const WRITE_TIMEOUT_MS = 3_000;
 export const MAX_ATTEMPTS = 10;
+export const LIMITS = { maxAttempts: MAX_ATTEMPTS, writeTimeoutMs: WRITE_TIMEOUT_MS };
 
 export interface Stand {
   name: string;

@@ -5,7 +5,7 @@ import type { Dialect } from '../traffic/dialect.ts';
 import { docker } from '../traffic/docker.ts';
 import { swarmkit } from '../traffic/swarmkit.ts';
 import { startMember } from './member.ts';
-import { MAX_ATTEMPTS, RACES, type Stand } from './stand.ts';
+import { LIMITS, RACES, type Stand } from './stand.ts';
 
 export async function swarmStand(count = 3): Promise<Stand> {
   const [{ managers, leader, lan }, sink] = await Promise.all([startSwarmCluster({ managers: count }), startSink()]);
@@ -22,7 +22,7 @@ export async function swarmStand(count = 3): Promise<Stand> {
   return {
     name: 'swarm',
     dialects: [docker, swarmkit],
-    terms: { atomic: true, remembers: 'ledger', maxAttempts: MAX_ATTEMPTS },
+    terms: { atomic: true, remembers: 'ledger', ...LIMITS },
     members,
     sink,
     wanted: { docker: { ...RACES, coalesced: 1 }, swarmkit: RACES, bypass: { applied: 5 } },

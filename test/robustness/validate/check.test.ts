@@ -3,8 +3,8 @@ import { describe, expect, test } from 'vitest';
 import { check, shortfalls } from './check.ts';
 
 const via = { front: 'docker', member: 0, life: 0 };
-const SWARM = { atomic: true, remembers: 'ledger', maxAttempts: 2 };
-const NOMAD = { atomic: false, remembers: 6, maxAttempts: 2 };
+const SWARM = { atomic: true, remembers: 'ledger', maxAttempts: 2, writeTimeoutMs: 100 };
+const NOMAD = { atomic: false, remembers: 6, maxAttempts: 2, writeTimeoutMs: 100 };
 
 const read = (version, spec = {}, more = {}) => ({ version, spec, start: version, end: version, via, ...more });
 const V1 = read(1);
@@ -126,6 +126,7 @@ describe('conflicts', () => {
     ['through another sidecar than the read', { via: { ...via, member: 1 } }],
     ['through a restarted sidecar', { via: { ...via, life: 1 } }],
     ['when attempts ran out', {}, { sends: [send('x', 'conflict'), send('x', 'conflict')] }],
+    ['when its time ran out', { end: 102 }],
     ['when side reads failed', {}, { outages: [{ member: 0, start: 3, end: 4 }] }],
   ])('it is allowed %s', (_, ...changes) => expect(refused(...changes)).toEqual([]));
 

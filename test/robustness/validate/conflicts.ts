@@ -30,6 +30,7 @@ export function owed({ writes, reads, final, sends, outages, terms }: History, m
       write.policy !== 'strict' &&
       !hadRival(model, write) &&
       (refusals.get(write.id) ?? 0) < terms.maxAttempts &&
+      write.end - write.start < terms.writeTimeoutMs &&
       !outages.some((outage) => outage.member === write.via.member && overlap(outage, write)) &&
       baseIsKnown(write),
   );
