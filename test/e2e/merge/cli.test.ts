@@ -204,7 +204,11 @@ suite('merging real CLI commands', ['swarm', 'docker-20', 'docker-29'], () => {
       const collides = first.subject === second.subject && first !== second;
 
       const outcomes = await race(sidecar.host, ...commands(raced));
-      expect(outcomes.map(({ code }) => code)).toEqual([0, collides ? 1 : 0]);
+      const said = outcomes.map(({ stderr }) => stderr).join('');
+      expect(
+        outcomes.map(({ code }) => code),
+        said,
+      ).toEqual([0, collides ? 1 : 0]);
       // A repeated command is one edit, except for a restart.
       const applied = collides || (first === second && first.flags !== '--force') ? 1 : 2;
       for (const [cli, args] of commands(serial).slice(0, applied)) await docker(sidecar.host, cli).must(args);

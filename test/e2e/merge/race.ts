@@ -1,16 +1,18 @@
 // Runs real CLI commands from one base: each reads, and then their writes are let through one at a time.
 import { EventEmitter, once } from 'node:events';
-import { createServer, type IncomingMessage, request } from 'node:http';
+import { Agent, createServer, type IncomingMessage, request } from 'node:http';
 import { join } from 'node:path';
 import { pipeline, type Readable } from 'node:stream';
 import { type Cli, closeLater, docker, endpoint, tempDir } from '../../lab/index.ts';
 
 /** A relay to `host`, and its address. An update goes on when `onUpdate` gives back its body. */
 export async function gate(host: string, onUpdate: (incoming: IncomingMessage) => Promise<Readable>) {
+  // A server that was asked to close may do so before the empty write with which Node ends a piped body: EPIPE.
+  const agent = new Agent({ keepAlive: true });
   const server = createServer((incoming, response) => {
     const { method, url: path, headers } = incoming;
     const pass = (body: Readable) => {
-      const outgoing = request({ ...endpoint(host), method, path, headers, agent: false }, (reply) => {
+      const outgoing = request({ ...endpoint(host), method, path, headers, agent }, (reply) => {
         response.writeHead(reply.statusCode, reply.headers).flushHeaders();
         pipeline(reply, response, () => {});
       });
@@ -20,7 +22,7 @@ export async function gate(host: string, onUpdate: (incoming: IncomingMessage) =
     else pass(incoming);
   });
   const socket = join(tempDir(), 'gate.sock');
-  closeLater(server);
+  closeLater(server.on('close', () => agent.destroy()));
   await once(server.listen(socket), 'listening');
   return `unix://${socket}`;
 }

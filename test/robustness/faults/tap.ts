@@ -10,8 +10,6 @@ import type { Dialect } from '../traffic/dialect.ts';
 import { type Answer, grpcStatus, transport } from '../traffic/transport.ts';
 import { type Exchange, tapServer } from './servers.ts';
 
-export type Tap = Awaited<ReturnType<typeof startTap>>;
-
 export interface Witness {
   sent(send: Send): void;
   outage(interval: Interval): void;
