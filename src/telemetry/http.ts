@@ -1,13 +1,13 @@
 // Server and client spans and durations by the HTTP semantic conventions. Bodies are never recorded.
 import type { ClientRequest, IncomingMessage } from 'node:http';
-import { type Attributes, type Context, type Histogram, SpanKind } from '@opentelemetry/api';
+import { type Attributes, type Context, SpanKind } from '@opentelemetry/api';
 import { type RawHeaders, withoutHeaders } from '../relay/http/message.ts';
 import type { Upstream } from '../relay/upstream.ts';
 import { clip } from './clip.ts';
 import { shownMethod, shownPath, spanName } from './http-names.ts';
 import { callerContext, traceHeaders } from './propagation.ts';
 import type { Telemetry } from './telemetry.ts';
-import { durations, Timed } from './timed.ts';
+import { type Durations, durations, Timed } from './timed.ts';
 
 const TRACEPARENT = new Set(['traceparent']);
 const TRACE_CONTEXT = new Set(['traceparent', 'tracestate']);
@@ -17,8 +17,8 @@ const CLIENT = { kind: SpanKind.CLIENT };
 export class HttpSpans {
   readonly #telemetry: Telemetry;
   readonly #front: string;
-  readonly #serverTime: Histogram | undefined;
-  readonly #clientTime: Histogram | undefined;
+  readonly #serverTime: Durations;
+  readonly #clientTime: Durations;
 
   constructor(telemetry: Telemetry, front: string) {
     this.#telemetry = telemetry;

@@ -1,11 +1,11 @@
 // Server and client spans and call durations by the RPC semantic conventions. Metadata and messages are never recorded.
-import { type Attributes, type Context, type Histogram, type Span, SpanKind } from '@opentelemetry/api';
+import { type Attributes, type Context, type Span, SpanKind } from '@opentelemetry/api';
 import type { Endpoint } from '../relay/endpoint.ts';
 import { firstValue, type GrpcCall, type Metadata, STATUS_NAMES, Status } from '../relay/grpc/message.ts';
 import { clip } from './clip.ts';
 import { callerContext, traceHeaders } from './propagation.ts';
 import type { Telemetry } from './telemetry.ts';
-import { durations, Timed } from './timed.ts';
+import { type Durations, durations, Timed } from './timed.ts';
 
 /** Any other status is the caller's doing, and an error only on the client's side. */
 const SERVER_ERRORS: ReadonlySet<number | undefined> = new Set([
@@ -20,8 +20,8 @@ const SERVER_ERRORS: ReadonlySet<number | undefined> = new Set([
 export class RpcSpans {
   readonly #telemetry: Telemetry;
   readonly #front: string;
-  readonly #serverTime: Histogram | undefined;
-  readonly #clientTime: Histogram | undefined;
+  readonly #serverTime: Durations;
+  readonly #clientTime: Durations;
 
   constructor(telemetry: Telemetry, front: string) {
     this.#telemetry = telemetry;

@@ -1,6 +1,7 @@
 // Starts tracing and metrics. No SDK is loaded until something will read what it gathers.
 import type { RequestListener } from 'node:http';
 import { type Context, createNoopMeter, type Meter, ROOT_CONTEXT, type Tracer, trace } from '@opentelemetry/api';
+import { Backlog } from './backlog.ts';
 import type { Logger } from './log.ts';
 import { inheritedContext } from './propagation.ts';
 import { readTelemetrySettings } from './settings.ts';
@@ -11,6 +12,7 @@ export interface Telemetry {
   /** Whether anything reads the meter. */
   readonly metered: boolean;
   readonly log: Logger;
+  readonly backlog: Backlog;
   /** The parent of a request that brings no traceparent. */
   readonly parent: Context;
   /** Answers /metrics. */
@@ -32,14 +34,25 @@ export async function startTelemetry(log: Logger, version: string, options: Tele
   for (const problem of settings.problems) log.error(problem);
   const read = !settings.disabled && (scraped || settings.traces || settings.metrics);
   const { traces, metrics } = read ? await (await import('./sdk.ts')).startSdk(settings, scraped, log, version) : {};
+  const backlog = new Backlog();
+  // Ahead of the logger's own listener, so that a crash does not cost the line of a write that was answered.
+  process.prependListener('exit', () => backlog.clear());
+  const scrape = metrics?.scrape;
   return {
     tracer: traces?.tracer ?? trace.getTracer('specgate'),
     meter: metrics?.meter ?? createNoopMeter(),
     metered: metrics !== undefined,
     log,
+    backlog,
     parent: inherit ? inheritedContext(process.env, log) : ROOT_CONTEXT,
-    scrape: metrics?.scrape,
+    scrape:
+      scrape &&
+      ((request, response) => {
+        backlog.clear();
+        scrape(request, response);
+      }),
     async flush(limitMs) {
+      backlog.clear();
       await Promise.all([traces?.flush(limitMs), metrics?.flush(limitMs)]);
     },
   };

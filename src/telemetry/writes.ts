@@ -149,10 +149,15 @@ export class WriteRecord implements WriteObserver {
 
   #end(outcome: string, status: string, paths: readonly string[]): void {
     this.started();
+    const endedAt = performance.now();
+    this.#recorder.telemetry.backlog.add(() => this.#record(endedAt, outcome, status, paths));
+  }
+
+  #record(endedAt: number, outcome: string, status: string, paths: readonly string[]): void {
     const { count, waitTime, upstreamTime, telemetry } = this.#recorder;
     const { front, object, policy, version } = this.#facts;
     const startedAt = this.#startedAt ?? this.#arrivedAt;
-    const [waitMs, upstreamMs] = [startedAt - this.#arrivedAt, performance.now() - startedAt];
+    const [waitMs, upstreamMs] = [startedAt - this.#arrivedAt, endedAt - startedAt];
     const attempts = this.#attempts;
     this.#span.setAttributes({
       'specgate.outcome': outcome,
@@ -161,7 +166,7 @@ export class WriteRecord implements WriteObserver {
       'specgate.version.current': this.#currentVersion,
       'specgate.paths': paths.length > 0 ? paths.map(clip) : undefined,
     });
-    this.#span.end();
+    this.#span.end(endedAt);
     const labels = { front, kind: object.kind };
     count.add(1, { ...labels, outcome });
     waitTime.record(waitMs / 1000, labels);

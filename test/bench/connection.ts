@@ -57,8 +57,10 @@ export async function openConnection(url: string) {
   const send = (text: string) =>
     new Promise<{ status: number; parts: Buffer[] }>((resolve, reject) => {
       waiting = { resolve, reject };
-      socket.write(text);
+      socket.write(text, socket.destroyed ? reject : undefined);
     });
+  // A connection that stays silent from its start is closed as a slow sender while the others warm up.
+  await send(requestText('GET', '/v1/status/leader'));
   return {
     send,
     async text(method: string, path: string, body?: string) {

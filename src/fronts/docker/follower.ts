@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { field, parseUnambiguous } from '../../guard/json.ts';
+import { field, type JsonObject, parseUnambiguous } from '../../guard/json.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import { JsonScanner } from '../../relay/json-scanner.ts';
 import type { Logger } from '../../telemetry/log.ts';
@@ -50,7 +50,7 @@ export class Follower {
     };
     let wake = (): void => undefined;
     const scanner = new JsonScanner(MAX_EVENT_BYTES, (bytes) => {
-      const event = parseUnambiguous(bytes);
+      const event = parseEvent(bytes);
       const kind = FOLLOWED.find(({ name }) => name === event?.Type);
       const id = field(event, 'Actor', 'ID');
       if (!kind || typeof id !== 'string' || event?.Action === 'remove' || pending.has(`/${kind.name}s`)) return;
@@ -89,5 +89,14 @@ export class Follower {
     if (reply.statusCode === 200 || reply.statusCode === 404) return reply;
     reply.resume();
     throw new Error(`the daemon answered ${reply.statusCode}`);
+  }
+}
+
+/** Every event has a time in nanoseconds. It is not needed, and keeping it exact would cost more than the rest. */
+function parseEvent(bytes: Buffer): JsonObject | undefined {
+  try {
+    return JSON.parse(bytes.toString()) as JsonObject;
+  } catch {
+    return undefined;
   }
 }

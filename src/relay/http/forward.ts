@@ -55,13 +55,14 @@ export function forward(
 }
 
 function relayBody(reply: IncomingMessage, response: ServerResponse, watch?: (chunk: Buffer) => void): void {
-  if (watch) reply.on('data', watch);
   if (reply.complete && reply.rawTrailers.length === 0 && reply.readableLength <= reply.readableHighWaterMark) {
     const body = reply.pause().read() as Buffer | null;
     reply.resume();
     response.end(body ?? undefined);
+    if (body) watch?.(body);
     return;
   }
+  if (watch) reply.on('data', watch);
   // Sends the headers at once: `docker run` waits for those of /wait before it starts the container.
   response.write(NO_BYTES);
   pipeWithTrailers(reply, response);

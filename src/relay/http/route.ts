@@ -22,7 +22,7 @@ export interface Route {
   readonly hijacks?: boolean;
   /** Another pool than the relay's own. */
   readonly client?: HttpClient;
-  /** Returns a function that sees each chunk of this reply before the caller does. */
+  /** Returns a function that sees each chunk of this reply before the caller's next request is read. */
   readonly watch?: (reply: IncomingMessage) => ((chunk: Buffer) => void) | undefined;
   /** Takes the request over once its body has been read. It may throw an HttpError. */
   readonly handle?: (exchange: Exchange) => Promise<HttpReply>;
