@@ -13,7 +13,7 @@ import {
   startSwarmkitSidecar,
   tempDir,
 } from '../lab/index.ts';
-import { startHaproxy } from './haproxy.ts';
+import { startHaproxy } from './proxies.ts';
 import { interleave } from './measure.ts';
 import type { Workload } from './report.ts';
 

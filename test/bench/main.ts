@@ -19,7 +19,7 @@ const WORKLOADS: [parts: string[], Workload][] = [
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { node: { type: 'string' }, rounds: { type: 'string', default: '5' }, chart: { type: 'string' } },
+  options: { node: { type: 'string' }, rounds: { type: 'string', default: '15' }, chart: { type: 'string' } },
 });
 const known = WORKLOADS.flatMap(([parts]) => parts);
 const problems = [
@@ -32,7 +32,8 @@ if (problems.length > 0) {
 }
 
 const wanted = (part: string) => positionals.length === 0 || positionals.includes(part);
-const pace = { rounds: Number(values.rounds), roundMs: 1500, warmUpMs: 3000 };
+// V8 goes on compiling for the first few thousand requests.
+const pace = { rounds: Number(values.rounds), roundMs: 700, warmUpMs: 15_000 };
 const report = new Report();
 console.log(`${cpus().length} cores of ${cpus()[0].model}; specgate on ${values.node ?? `Node ${process.version}`}`);
 for (const [parts, workload] of WORKLOADS) {

@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { createService, IMAGE, serviceSpec, startDockerSidecar, startSwarm, unique } from '../lab/index.ts';
 import { dial, openConnection, requestText } from './connection.ts';
-import { startHaproxy } from './haproxy.ts';
+import { startBareProxy, startHaproxy } from './proxies.ts';
 import { interleave } from './measure.ts';
 import type { Workload } from './report.ts';
 import { service, writers } from './writes.ts';
@@ -17,9 +17,9 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
     HAProxy: await startHaproxy(swarm.socket),
     specgate: await startDockerSidecar(swarm.host, [], sidecar),
   };
-  const compare = async (title: string, workers: (host: string) => Promise<any[]>, itsPace = pace) => {
+  const compare = async (title: string, workers: (host: string) => Promise<any[]>, itsPace = pace, more = {}) => {
     const contenders = [];
-    for (const [name, { host, pid }] of Object.entries<any>(paths))
+    for (const [name, { host, pid }] of Object.entries<any>({ ...paths, ...more }))
       contenders.push({ name, pid, workers: await workers(host) });
     const figures = await interleave(contenders, itsPace);
     report.table(title, figures);
@@ -35,6 +35,8 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
         };
       }),
     );
+  // A list runs its few functions thousands of times.
+  const warm = { ...pace, warmUpMs: 3000 };
   let services = 0;
   const growTo = async (count: number) => {
     for (; services < count; services++)
@@ -44,7 +46,8 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
   if (wanted('inspect')) {
     const { ID } = await createService(swarm.api);
     services++;
-    const { ratio } = await compare('Inspects, 16 connections', getters(16, `/v1.41/services/${ID}`));
+    const bare = { 'bare Node proxy': await startBareProxy(swarm.socket) };
+    const { ratio } = await compare('Inspects, 16 connections', getters(16, `/v1.41/services/${ID}`), pace, bare);
     report.target('inspect', 'HAProxy', ratio, { least: 0.5, aim: 0.8 });
   }
   if (wanted('stream')) {
@@ -65,7 +68,7 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
       if (socket.bytesRead < GIB) throw new Error(`the stream ended after ${socket.bytesRead} bytes`);
     };
     const { ratio } = await compare('1 GiB from an exec', async (host) => [download(host)], {
-      ...pace,
+      rounds: Math.min(pace.rounds, 5),
       roundMs: 1,
       warmUpMs: 1,
     });
@@ -75,7 +78,7 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
     const costs = [];
     for (const count of [300, 3000]) {
       await growTo(count);
-      const { ratio, specgate } = await compare(`Lists of ${count} services`, getters(1, '/v1.41/services'));
+      const { ratio, specgate } = await compare(`Lists of ${count} services`, getters(1, '/v1.41/services'), warm);
       report.target(`list of ${count}`, 'HAProxy', ratio, { least: 0.75, aim: 0.95 });
       costs.push(specgate.cpu / count);
     }
@@ -86,7 +89,7 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
       const [background] = await getters(1, '/v1.41/services')(path.host);
       contenders.push({ ...(await writers(name, 1, path, await service(swarm))), background });
     }
-    const polled = await interleave(contenders, pace);
+    const polled = await interleave(contenders, warm);
     report.table('One writer, while another client polls that list', polled);
     report.target('one writer beside a poller', 'HAProxy', polled.specgate.rate / polled.HAProxy.rate, { least: 0.5 });
   }

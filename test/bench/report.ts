@@ -37,7 +37,7 @@ export class Report {
       ...[rate, p50, p99, cpu, peak].map(digits),
     ]);
     print(title, ['', 'per second', 'p50 ms', 'p99 ms', 'proxy CPU µs each', 'proxy peak MB'], rows);
-    for (const { peak, lost } of all.filter(({ name }) => !/^(direct|HAProxy)/.test(name))) {
+    for (const { peak, lost } of all.filter(({ name }) => !/^(direct|HAProxy|bare)/.test(name))) {
       this.#peak = Math.max(this.#peak, peak);
       this.#lost += lost;
     }

@@ -12,6 +12,7 @@ import {
 } from '../lab/index.ts';
 import { type Connection, openConnection } from './connection.ts';
 import { type Contender, interleave } from './measure.ts';
+import { startBareProxy } from './proxies.ts';
 import type { Workload } from './report.ts';
 
 interface Shared {
@@ -58,16 +59,17 @@ export async function service(swarm: Swarm): Promise<Shared> {
 
 export const swarmWrites: Workload = async ({ pace, sidecar, report }) => {
   // A sidecar follows its cluster's events, so on a shared Swarm it would slow the direct rounds too.
-  const [bare, first, second] = await Promise.all([startSwarm(), startSwarm(), startSwarm()]);
+  const [plain, first, second] = await Promise.all([startSwarm(), startSwarm(), startSwarm()]);
   const merging = await startDockerSidecar(first.host, ['--policy', 'merge'], sidecar);
   const coalescing = await startDockerSidecar(second.host, ['--coalesce'], sidecar);
   const figures = await interleave(
     [
-      await writers('direct, 16 writers', 16, bare, await service(bare)),
+      await writers('direct, 16 writers', 16, plain, await service(plain)),
       await writers('merge, 16 writers', 16, merging, await service(first)),
       await writers('coalesce, 16 writers', 16, coalescing, await service(second)),
-      await writers('direct, 1 writer', 1, bare, await service(bare)),
+      await writers('direct, 1 writer', 1, plain, await service(plain)),
       await writers('specgate, 1 writer', 1, merging, await service(first)),
+      await writers('bare Node proxy, 1 writer', 1, await startBareProxy(plain.socket), await service(plain)),
     ],
     pace,
   );
@@ -98,11 +100,12 @@ export const nomadWrites: Workload = async ({ pace, sidecar, report }) => {
     [
       await writers('direct, 16 writers', 16, { host: nomad.url }, await job()),
       await writers('merge, 16 writers', 16, { host: url, pid }, await job()),
+      await writers('direct, 1 writer', 1, { host: nomad.url }, await job()),
     ],
     pace,
   );
-  const [direct, merge] = Object.values(figures);
+  const [direct, merge, lone] = Object.values(figures);
   report.table('Kept edits of one Nomad job', figures);
   report.target('Nomad, 16 writers, merge', 'direct', merge.rate / direct.rate, { least: 2, aim: 4 });
-  report.chart('Nomad', [direct, merge]);
+  report.chart('Nomad', [direct, lone, merge]);
 };
