@@ -1,7 +1,7 @@
 // Starts tracing and metrics. No SDK is loaded until something will read what it gathers.
 import type { RequestListener } from 'node:http';
 import { type Context, createNoopMeter, type Meter, ROOT_CONTEXT, type Tracer, trace } from '@opentelemetry/api';
-import { Backlog } from './backlog.ts';
+import { Backlog } from '../relay/backlog.ts';
 import type { Logger } from './log.ts';
 import { inheritedContext } from './propagation.ts';
 import { readTelemetrySettings } from './settings.ts';
@@ -12,6 +12,7 @@ export interface Telemetry {
   /** Whether anything reads the meter. */
   readonly metered: boolean;
   readonly log: Logger;
+  /** For ending spans, recording metrics and logging writes. */
   readonly backlog: Backlog;
   /** The parent of a request that brings no traceparent. */
   readonly parent: Context;

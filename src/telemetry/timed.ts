@@ -1,6 +1,6 @@
 // One side of a request or call: its span, and its record in the histogram of the semantic conventions.
 import { type Attributes, type Context, type Histogram, type Span, SpanStatusCode, trace } from '@opentelemetry/api';
-import type { Backlog } from './backlog.ts';
+import type { Backlog } from '../relay/backlog.ts';
 import { traceFields } from './log.ts';
 import type { Telemetry } from './telemetry.ts';
 

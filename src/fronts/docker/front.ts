@@ -52,10 +52,9 @@ function route(engine: Engine, request: HttpRequest): Route {
   const { role, template } = call;
   if (!('kind' in role)) return { template, endless: role.is === 'stream', hijacks: role.is === 'hijack' };
   if (role.is === 'update') return { template, handle: (exchange) => update(engine, call, role.kind, exchange) };
-  const ref = role.is === 'inspect' ? call.ref : undefined;
-  return {
-    template,
-    watch: (reply) =>
-      reply.statusCode === 200 ? engine.memory.learner(role.kind, viewOf(call), 'read', ref) : undefined,
-  };
+  const learner = (): ((chunk: Buffer) => void) =>
+    role.is === 'list'
+      ? engine.memory.listLearner(role.kind, viewOf(call))
+      : engine.memory.learner(role.kind, viewOf(call), 'read', call.ref);
+  return { template, watch: (reply) => (reply.statusCode === 200 ? learner() : undefined) };
 }

@@ -2,6 +2,7 @@
 import { LRUCache } from 'lru-cache';
 import { field, type JsonObject, parseJson } from '../../guard/json.ts';
 import type { Ledger, Source } from '../../guard/ledger.ts';
+import { Backlog } from '../../relay/backlog.ts';
 import { JsonScanner } from '../../relay/json-scanner.ts';
 import { ledgerKey, READ_BYTES_PER_REPLY } from '../swarm.ts';
 import { type Entry, type Kind, versionedObjects } from './kinds.ts';
@@ -26,6 +27,7 @@ export interface Base {
 
 export class Memory {
   readonly #ledger: Ledger;
+  readonly #unread = new Backlog();
   /** Which id a name or prefix stood for at a version. That is a fact about the past, so it never goes stale. */
   readonly #ids = new LRUCache<string, string>({
     maxSize: MAX_NAME_BYTES,
@@ -49,6 +51,12 @@ export class Memory {
       }
     });
     return (chunk) => scanner.push(chunk);
+  }
+
+  /** A list is read a moment after it has passed, or as soon as a write misses its base. */
+  listLearner(kind: Kind, view: View): (chunk: Buffer) => void {
+    const learn = this.learner(kind, view, 'read');
+    return (chunk) => this.#unread.add(() => learn(chunk));
   }
 
   /** Remembers the objects in one JSON document, and returns them. What cannot be read teaches nothing. */
@@ -75,6 +83,13 @@ export class Memory {
   }
 
   base(kind: Kind, id: string, version: string): Base | undefined {
+    const known = this.#find(kind, id, version);
+    if (known) return known;
+    this.#unread.clear();
+    return this.#find(kind, id, version);
+  }
+
+  #find(kind: Kind, id: string, version: string): Base | undefined {
     for (const view of VIEWS) {
       const entry = this.#ledger.hold(ledgerKey(kind.name, id, version, view.name));
       if (entry) return { view, entry: entry as () => Entry };
