@@ -12,15 +12,15 @@ export async function serve(values: Values): Promise<number> {
   const fronts = await standingFronts(values);
   const signalled = new Promise<string>((resolve) => process.on('SIGTERM', resolve).on('SIGINT', resolve));
   const log = await createLogger(config.logLevel, config.logFormat);
-  const sidecar = await startSidecar(
-    config,
-    fronts,
-    await startTelemetry(log, VERSION, { scraped: Boolean(config.admin) }),
-  );
+  const telemetry = await startTelemetry(log, VERSION, { scraped: Boolean(config.admin) });
+  const sidecar = await startSidecar(config, fronts, telemetry);
   const upstreams = Object.fromEntries(fronts.map(({ entry, upstream }) => [entry.name, upstream.endpoint.url]));
   log.info({ version: VERSION, policy: config.policy, listen: sidecar.urls, upstreams }, 'ready');
 
-  log.info({ signal: await signalled }, 'stopping');
+  const signal = await signalled;
+  // So that a write logged after this line is one that finished after it.
+  telemetry.backlog.clear();
+  log.info({ signal }, 'stopping');
   await sidecar.stop();
   log.info('stopped');
   return 0;

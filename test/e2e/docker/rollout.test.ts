@@ -46,7 +46,9 @@ suite('the end of a rollout', ['swarm', 'docker', ...CLIS], () => {
     }
 
     expect(await update(lab.swarm.host)).toMatchObject({ code: 1, stderr: expect.stringContaining('out of sequence') });
+    const seen = lab.sidecar.logs('write').length;
     expect(await update(lab.sidecar.host)).toMatchObject({ code: 0, image: expect.stringContaining(`${image}@`) });
+    await lab.sidecar.until('its log line', () => lab.sidecar.logs('write')[seen]);
     expect(lab.sidecar.stderr).not.toContain('hunter2');
   });
 

@@ -98,6 +98,7 @@ suite('a scoped Txn', ['etcd', 'etcdctl', 'namespace'], () => {
     expect(write.attributes['specgate.object.id']).toMatch(/^\/config\/#[\da-f]{16}$/);
     const steps = collector.children(write).map(({ name }) => name.replace('etcdserverpb.KV/', ''));
     expect(steps).toEqual(['specgate.wait', 'Txn', 'Range', 'Range', 'Range', 'Range', 'Txn']);
+    await sidecar.until('its log line', () => sidecar.stderr.includes(write.spanId));
     expect(sidecar.stderr + collector.requests.map(({ body }) => body.toString('latin1')).join()).not.toContain('hush');
   });
 
@@ -162,6 +163,11 @@ suite('a scoped Txn', ['etcd', 'etcdctl', 'namespace'], () => {
     const unreadable = ifAt(key, revision, putOp('/dropbox/x', 'new'));
     expect(await send(unreadable, { token })).toEqual([false, 'unknown-base', undefined]);
     expect(await send(ifAt(key, revision, putOp(key, 'new')), { token })).toEqual([true, 'rebased', undefined]);
+    await sidecar.until(
+      'the last write in the log',
+      () =>
+        sidecar.logs('write').at(-2)?.outcome === 'unknown-base' && sidecar.logs('write').at(-1).outcome === 'rebased',
+    );
     expect(sidecar.stderr).not.toContain(token);
   });
 });

@@ -27,6 +27,7 @@ suite('a cluster with the default health check', ['etcd', 'etcdctl', 'namespace'
     expect(await replaceMember(other.ctl, first)).toEqual([]);
 
     for (const member of etcd.members) expect(await member.ctl.value('kept')).toBe('throughout');
+    await other.until('its log line', () => other.logs('write')[0]);
     const removals = [sidecar, other].flatMap(({ logs }) => logs('write')).filter(({ change }) => change === 'remove');
     expect(removals.map(({ leader }) => leader?.split('=')[0])).toEqual(['m1', undefined, 'm2']);
     expect(removals[1]).toMatchObject({ refusal: UNHEALTHY, status: 'applied' });

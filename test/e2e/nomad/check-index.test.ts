@@ -75,6 +75,7 @@ suite('check-index', ['namespace', 'nomad'], () => {
     expect(outcome(reply)).toEqual([500, 'conflict']);
     const paths = 'TaskGroups.web.Count, TaskGroups.web.Tasks.main.Env."A\\nB"';
     expect(reply.text).toBe(`${direct.text} (specgate: changed since it was read: ${paths})`);
+    await sidecar.until('its log line', () => sidecar.logs('write').some(({ id }) => id === `default/${job.ID}`));
     expect(sidecar.stderr).not.toContain('hunter2');
     expect(sidecar.stderr).not.toContain(nomad.token);
   });

@@ -15,6 +15,7 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
+import { newTrace } from '../telemetry/fixture.ts';
 
 suite('which job a write means', ['namespace', 'nomad'], () => {
   let nomad: Nomad;
@@ -45,10 +46,12 @@ suite('which job a write means', ['namespace', 'nomad'], () => {
 
   /** Sends a write, and returns the job whose turn it took. */
   async function turnOf(method: string, path: string, body?: unknown, headers = {}) {
-    const seen = sidecar.logs('write').length;
-    const reply = await sidecar.api.send(method, path, body, headers);
+    const { traceId, headers: traced } = newTrace();
+    const reply = await sidecar.api.send(method, path, body, { ...headers, ...traced });
     expect(reply.status, reply.text).toBe(200);
-    const { region = 'us', id } = await waitFor('the log line', () => sidecar.logs('write')[seen]);
+    const { region = 'us', id } = await waitFor('the log line', () =>
+      sidecar.logs('write').find(({ trace_id }) => trace_id === traceId),
+    );
     return `${region} ${id}`;
   }
 

@@ -65,6 +65,7 @@ test('a rebased write shows its wait, its sends and its side read, and no value'
   ]);
   const parents = store.calls.slice(-3).map(({ headers }) => String(headers.traceparent).split('-')[2]);
   expect(parents).toEqual(steps.slice(1).map(({ spanId }) => spanId));
+  await sidecar.until('its log line', () => sidecar.stderr.includes(write.spanId));
   expect(sidecar.stderr + Buffer.concat(collector.requests.map(({ body }) => body)).toString()).not.toContain(
     'planted',
   );

@@ -4,7 +4,7 @@ import { createServer as createHttpServer } from 'node:http';
 import { type AddressInfo, createServer, type Server } from 'node:net';
 import { expect, test } from 'vitest';
 import { closeLater, freePort, type Sidecar, startCollector } from '../../lab/index.ts';
-import { startPlainSidecar, warnings } from './fixture.ts';
+import { adminListener, startPlainSidecar, warnings } from './fixture.ts';
 
 const HOUR_MS = '3600000';
 
@@ -69,14 +69,20 @@ test('a stalled collector changes no reply, fills no heap and does not hold up t
 test('spans past the queue are dropped, and the log says how many', async () => {
   const held = [];
   const slow = createHttpServer((request, response) => request.resume().on('end', () => held.push(response)));
-  const sidecar = await startPlainSidecar({
-    OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: await serve(slow),
-    OTEL_EXPORTER_OTLP_TIMEOUT: HOUR_MS,
-    OTEL_BSP_EXPORT_TIMEOUT: HOUR_MS,
-    OTEL_BSP_MAX_QUEUE_SIZE: '4',
-    SPECGATE_FLUSH_TIMEOUT: '1ms',
-  });
+  const admin = await adminListener();
+  const sidecar = await startPlainSidecar(
+    {
+      OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: await serve(slow),
+      OTEL_EXPORTER_OTLP_TIMEOUT: HOUR_MS,
+      OTEL_BSP_EXPORT_TIMEOUT: HOUR_MS,
+      OTEL_BSP_MAX_QUEUE_SIZE: '4',
+      SPECGATE_FLUSH_TIMEOUT: '1ms',
+    },
+    admin.args,
+  );
   for (let i = 0; i < 10; i++) await sidecar.api.get('/_ping');
+  // A scrape ends the spans that were put off.
+  await admin.scrape();
   (await sidecar.until('an export', () => held[0])).end();
   await sidecar.until('the next export', () => held[1]);
   await sidecar.api.get('/_ping');
