@@ -1,5 +1,6 @@
 // Passes one call and its reply through as streams, with back-pressure both ways.
 import { constants, type Http2Stream, type ServerHttp2Stream } from 'node:http2';
+import { sweepBehind } from '../sweep.ts';
 import { FrameScanner, MAX_REPLY_BYTES, unframe } from './frames.ts';
 import type { Outgoing } from './link.ts';
 import { errorReply, exactMetadata, firstValue, type Metadata, Status, statusCode } from './message.ts';
@@ -70,6 +71,7 @@ export function forward(
 
 function copy(from: Http2Stream, to: Http2Stream, scanner: FrameScanner | undefined): void {
   from.on('data', (chunk: Buffer) => {
+    sweepBehind(chunk);
     scanner?.push(chunk);
     if (!isOpen(to) || to.writableEnded || to.write(chunk)) return;
     from.pause();

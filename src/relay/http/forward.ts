@@ -1,6 +1,7 @@
 // Passes one request and its reply through as streams, with back-pressure both ways.
 import type { ClientRequest, IncomingMessage, ServerResponse } from 'node:http';
 import { NO_BYTES } from '../sockets.ts';
+import { sweepBehind } from '../sweep.ts';
 import { HOP_BY_HOP, headerPairs, withoutHeaders } from './message.ts';
 import type { Route } from './route.ts';
 
@@ -69,7 +70,7 @@ function relayBody(reply: IncomingMessage, response: ServerResponse, watch?: (ch
 }
 
 export function pipeWithTrailers(from: IncomingMessage, to: ServerResponse | ClientRequest): void {
-  from.pipe(to, { end: false });
+  from.on('data', sweepBehind).pipe(to, { end: false });
   from.once('end', () => {
     if (from.rawTrailers.length > 0) to.addTrailers(headerPairs(from.rawTrailers));
     to.end();

@@ -4,6 +4,7 @@
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { NO_BYTES, splice } from '../sockets.ts';
+import { sweepBehind } from '../sweep.ts';
 import { pipeWithTrailers } from './forward.ts';
 import { FRAMING, type HttpReply, headerPairs, type RawHeaders, withoutHeaders } from './message.ts';
 
@@ -60,8 +61,12 @@ export function tunnel(
       statusMessage,
       raw ? rawHeaders : [...withoutHeaders(rawHeaders, REFRAMED), 'Connection', 'close'],
     );
-    reply.on('error', closeWhenFlushed).on('end', closeWhenFlushed).pipe(client, { end: false });
-    void sent.then(() => (raw ? client.pipe(upstream) : client.resume()));
+    reply
+      .on('error', closeWhenFlushed)
+      .on('end', closeWhenFlushed)
+      .on('data', sweepBehind)
+      .pipe(client, { end: false });
+    void sent.then(() => (raw ? client.on('data', sweepBehind).pipe(upstream) : client.resume()));
     // The body itself can be the input, and then it ends with the connection instead of a last chunk.
     if (raw && !incoming.complete) client.once('end', () => setImmediate(() => upstream.end()));
   });
@@ -79,6 +84,7 @@ async function sendReleasedBody(
     for await (const chunk of source.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
       const body = chunk.subarray(0, remaining);
       remaining -= body.length;
+      sweepBehind(body);
       if (body.length < chunk.length) client.unshift(chunk.subarray(body.length));
       if (!outgoing.write(body)) await new Promise((resolve) => outgoing.once('drain', resolve));
       if (remaining === 0) return;
