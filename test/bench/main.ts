@@ -1,10 +1,12 @@
-// npm run bench [-- PART... --node node-24 --rounds N --chart FILE]: specgate beside its upstreams and beside HAProxy.
+// npm run bench [-- PART... --node node-24 --rounds N --chart FILE --profile]
+// Measures specgate beside its upstreams and beside HAProxy.
 import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { cleanUp, lacking } from '../lab/index.ts';
 import { chart } from './chart.ts';
 import { grpcReads } from './grpc.ts';
+import { startProfiles } from './profile.ts';
 import { engineReads } from './reads.ts';
 import { Report, type Workload } from './report.ts';
 import { startSink } from './sink.ts';
@@ -19,7 +21,12 @@ const WORKLOADS: [parts: string[], Workload][] = [
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { node: { type: 'string' }, rounds: { type: 'string', default: '15' }, chart: { type: 'string' } },
+  options: {
+    node: { type: 'string' },
+    rounds: { type: 'string', default: '15' },
+    chart: { type: 'string' },
+    profile: { type: 'boolean' },
+  },
 });
 const known = WORKLOADS.flatMap(([parts]) => parts);
 const problems = [
@@ -35,18 +42,25 @@ const wanted = (part: string) => positionals.length === 0 || positionals.include
 // V8 goes on compiling for the first few thousand requests.
 const pace = { rounds: Number(values.rounds), roundMs: 700, warmUpMs: 15_000 };
 const report = new Report();
+const profiles = values.profile ? startProfiles() : undefined;
 console.log(`${cpus().length} cores of ${cpus()[0].model}; specgate on ${values.node ?? `Node ${process.version}`}`);
 for (const [parts, workload] of WORKLOADS) {
   if (!parts.some(wanted)) continue;
   try {
     const sink = await startSink();
-    await workload({ pace, report, wanted, sidecar: { node: values.node, env: sink.env } });
+    await workload({
+      pace,
+      report,
+      wanted,
+      sidecar: { node: values.node, nodeArgs: profiles?.nodeArgs, env: sink.env },
+    });
     if (sink.spans === 0) throw new Error('no spans were exported');
     console.log(`\n${sink.spans.toLocaleString('en')} spans were exported.`);
   } finally {
     await cleanUp();
   }
 }
+if (profiles) report.profiles(profiles.finish());
 report.finish();
 if (values.chart) writeFileSync(values.chart, chart(report.groups));
 process.exitCode = report.missed ? 1 : 0;

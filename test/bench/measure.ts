@@ -75,6 +75,7 @@ export async function interleave(contenders: Contender[], { rounds, roundMs, war
     const total = (what: 'cpu' | 'lost') => all.reduce((sum, one) => sum + one[what], 0);
     return {
       name,
+      pid,
       rate: quantile(
         all.map(({ rate }) => rate),
         0.5,

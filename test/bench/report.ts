@@ -1,6 +1,7 @@
 // Prints the figures as Markdown tables, and holds each ratio against its target.
 import type { SidecarOptions } from '../lab/index.ts';
 import type { Figures, Pace } from './measure.ts';
+import { OWNER_NAMES } from './profile.ts';
 
 export type Workload = (bench: {
   pace: Pace;
@@ -26,6 +27,8 @@ function print(title: string, head: string[], rows: string[][]) {
 export class Report {
   readonly groups: { name: string; bars: Figures[] }[] = [];
   readonly #targets: string[][] = [];
+  /** Each sidecar goes by the first table that it is in. */
+  readonly #sidecars = new Map<number, string>();
   #peak = 0;
   #lost = 0;
   missed = false;
@@ -37,7 +40,8 @@ export class Report {
       ...[rate, p50, p99, cpu, peak].map(digits),
     ]);
     print(title, ['', 'per second', 'p50 ms', 'p99 ms', 'proxy CPU µs each', 'proxy peak MB'], rows);
-    for (const { peak, lost } of all.filter(({ name }) => !/^(direct|HAProxy|bare)/.test(name))) {
+    for (const { name, pid, peak, lost } of all.filter(({ name }) => !/^(direct|HAProxy|bare)/.test(name))) {
+      if (!this.#sidecars.has(pid)) this.#sidecars.set(pid, `${title}: ${name}`);
       this.#peak = Math.max(this.#peak, peak);
       this.#lost += lost;
     }
@@ -53,6 +57,12 @@ export class Report {
 
   chart(name: string, bars: Figures[]) {
     this.groups.push({ name, bars });
+  }
+
+  profiles(shares: Map<number, number[]>) {
+    const percent = (pid: number, owner: number) => `${Math.round(100 * shares.get(pid)[owner])}%`;
+    const rows = OWNER_NAMES.map((name, i) => [name, ...[...this.#sidecars.keys()].map((pid) => percent(pid, i))]);
+    print("The sidecars' CPU time", ['', ...this.#sidecars.values()], rows);
   }
 
   finish() {

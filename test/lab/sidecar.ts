@@ -11,6 +11,8 @@ export const SPECGATE = join(ROOT, JSON.parse(readFileSync(join(ROOT, 'package.j
 export interface SidecarOptions extends Options {
   /** The Node to run it on: a path, `node-24` or `node-26`. Defaults to $LAB_NODE, then to this one. */
   node?: string;
+  /** Flags for that Node. */
+  nodeArgs?: string[];
   /** The entry point of another build than this checkout's. */
   main?: string;
 }
@@ -22,14 +24,16 @@ function runtime({ node = process.env.LAB_NODE ?? process.execPath }: SidecarOpt
   return node in PROGRAMS ? program(node as Program) : node;
 }
 
+const entry = ({ nodeArgs = [], main = SPECGATE }: SidecarOptions) => [...nodeArgs, main];
+
 /** Runs any specgate command to its end. */
 export function specgate(args: string[], options: SidecarOptions = {}) {
-  return run(runtime(options), [options.main ?? SPECGATE, ...args], options);
+  return run(runtime(options), [...entry(options), ...args], options);
 }
 
 /** Runs `specgate serve ARGS` and waits until it is ready. */
 export async function startSidecar(args: string[], options: SidecarOptions = {}) {
-  const sidecar = start(runtime(options), [options.main ?? SPECGATE, 'serve', ...args], {
+  const sidecar = start(runtime(options), [...entry(options), 'serve', ...args], {
     name: 'specgate',
     ...options,
   });
