@@ -40,9 +40,9 @@ async function soak(name: string) {
   const samples: Sample[] = [];
   const sampler = setInterval(() => samples.push({ at: performance.now(), ...stand.members[0].usage() }), 1000);
   const totals = await run(stand, seed, durationMs, ({ counts }) => {
-    const { rssMiB, liveMiB, descriptors } = stand.members[0].usage();
+    const { rssMiB, steadyMiB, liveMiB, descriptors } = stand.members[0].usage();
     const seconds = Math.round((performance.now() - started) / 1000);
-    const used = `${rssMiB} MiB resident, ${liveMiB} MiB live, ${descriptors} descriptors`;
+    const used = `${rssMiB} MiB resident (${steadyMiB} without the young heap), ${liveMiB} MiB live, ${descriptors} descriptors`;
     console.log(`${seconds} s  ${name}: ${checked(counts)} writes; ${used}`);
   }).finally(() => clearInterval(sampler));
   const { quarters, problems } = growth(samples);

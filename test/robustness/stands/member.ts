@@ -74,8 +74,11 @@ export async function startMember(
       // A deadline that passes meanwhile ends a write's side reads before they are sent.
       witness.outage({ start, end: performance.now() });
     },
-    /** `liveMiB` comes from live-heap.js. */
-    usage: () => ({ ...usage(sidecar.pid), liveMiB: Number(sidecar.stdout.split('\n').at(-2) ?? 0) }),
+    /** `liveMiB` and `steadyMiB` come from live-heap.js. */
+    usage() {
+      const [liveMiB, steadyMiB] = (sidecar.stdout.split('\n').at(-2) ?? '0 0').split(' ').map(Number);
+      return { ...usage(sidecar.pid), liveMiB, steadyMiB };
+    },
     /** What the sidecar has logged as an error or printed in a crash. */
     errors() {
       sift();

@@ -3,6 +3,8 @@
 export interface Sample {
   at: number;
   rssMiB: number;
+  /** Resident, less V8's young heap. */
+  steadyMiB: number;
   /** What survives a garbage collection. */
   liveMiB: number;
   descriptors: number;
@@ -11,7 +13,9 @@ export interface Sample {
 /** Until then the heap and the ledger are still filling. */
 const SHORTEST_RUN_MS = 9 * 60_000;
 const ALLOWED = {
-  rssMiB: (earlier: number) => 1.15 * earlier,
+  // It includes the young heap, which swings by 32 MiB.
+  rssMiB: (earlier: number) => 1.15 * earlier + 32,
+  steadyMiB: (earlier: number) => 1.15 * earlier,
   liveMiB: (earlier: number) => 1.15 * earlier,
   descriptors: (earlier: number) => earlier + 16,
 };
