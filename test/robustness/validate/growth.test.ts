@@ -19,7 +19,13 @@ test('a young heap that V8 enlarges is no growth', () => {
   expect(growth(tenMinutes((i) => ({ rssMiB: i < 300 ? 75 : 108 }))).problems).toEqual([]);
 });
 
-test.each(['rssMiB', 'steadyMiB', 'liveMiB', 'descriptors'])('a steady leak of %s is found', (name) => {
-  const { problems } = growth(tenMinutes((i) => ({ [name]: 30 + i / 5 })));
+test.each([
+  ['steadyMiB', 10],
+  ['liveMiB', 10],
+  ['descriptors', 10],
+  // A slower leak of resident memory is found in steadyMiB.
+  ['rssMiB', 5],
+])('a steady leak of %s, by one in %i s, is found', (name, seconds) => {
+  const { problems } = growth(tenMinutes((i) => ({ [name]: 30 + i / seconds })));
   expect(problems).toEqual([expect.stringContaining(`${name} grew`)]);
 });
