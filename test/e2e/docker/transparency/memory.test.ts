@@ -2,13 +2,11 @@
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
 import { usage, waitFor } from '../../../lab/index.ts';
-import { head, startRaw } from './raw.ts';
+import { head, SWITCHED, startRaw, UPGRADE } from './raw.ts';
 
 const TOTAL = 256 * 2 ** 20;
 const BLOCK = Buffer.alloc(2 ** 20);
 const LENGTH = `Content-Length: ${TOTAL}`;
-const UPGRADE = ['Connection: Upgrade', 'Upgrade: tcp'];
-const SWITCHED = head('HTTP/1.1 101 UPGRADED', ...UPGRADE);
 const RAW = head('HTTP/1.1 200 OK');
 
 test.each([

@@ -7,6 +7,8 @@ export const head = (...lines: string[]) => `${lines.join('\r\n')}\r\n\r\n`;
 export const chunk = (text: string) => `${text.length.toString(16)}\r\n${text}\r\n`;
 export const LAST_CHUNK = '0\r\n\r\n';
 export const CHUNKED = 'Transfer-Encoding: chunked';
+export const UPGRADE = ['Connection: Upgrade', 'Upgrade: tcp'];
+export const SWITCHED = head('HTTP/1.1 101 UPGRADED', ...UPGRADE);
 export const EVERY_BYTE = String.fromCharCode(...Array(256).keys());
 
 /** Everything after the first blank line. */

@@ -4,12 +4,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { dial, fakeClock, type Wire, waitFor } from '../../../lab/index.ts';
 import { suite } from '../../../lab/suite.ts';
-import { bodyOf, CHUNKED, chunk, head, LAST_CHUNK, startRaw, useRaw } from './raw.ts';
+import { bodyOf, CHUNKED, chunk, head, LAST_CHUNK, SWITCHED, startRaw, UPGRADE, useRaw } from './raw.ts';
 
 const raw = useRaw();
 const STREAM = head('HTTP/1.1 200 OK', CHUNKED);
-const SWITCHED = head('HTTP/1.1 101 UPGRADED', 'Connection: Upgrade', 'Upgrade: tcp');
-const UPGRADE = ['Connection: Upgrade', 'Upgrade: tcp'];
 
 describe('a stream', () => {
   test('has its headers flushed before its first byte', async () => {
