@@ -3,12 +3,17 @@ import { expect, test } from 'vitest';
 import { suite } from '../lab/suite.ts';
 import { run } from './run.ts';
 import { NEEDS, STANDS } from './stands/index.ts';
+import { describeExcuses } from './validate/excuses.ts';
 
 const SEED = 1;
 
 suite('three members with a sidecar each, under faults', Object.values(NEEDS).flat(), () => {
   test('no promise is broken', { timeout: 480_000 }, async () => {
-    const runs = Object.values(STANDS).map(async (start) => (await run(await start(), SEED, 0)).problems);
+    const runs = Object.entries(STANDS).map(async ([name, start]) => {
+      const totals = await run(await start(), SEED, 0);
+      console.log(`${name}: ${describeExcuses(totals)}`);
+      return totals.problems;
+    });
     // Every run must be over before the lab cleans up.
     await Promise.allSettled(runs);
     expect((await Promise.all(runs)).flat()).toEqual([]);

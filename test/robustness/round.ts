@@ -12,15 +12,27 @@ const RECOVERY_MS = 120_000;
 /** Clients run until `meanwhile` resolves. */
 export async function runRound(stand: Stand, random: Random, meanwhile: (histories: History[]) => Promise<unknown>) {
   const { members, terms } = stand;
-  const outages: History['outages'] = [];
+  const resets: History['resets'] = [];
   const histories = new Map<string, History>();
+  const byLock = new Map<string, History>();
   const clients = [];
   const homes = random.shuffle(members);
   for (const [i, [name, workload]] of Object.entries(WORKLOADS).entries()) {
     for (const home of [homes[i % homes.length], homes[(i + 1) % homes.length]]) {
       const object = await waitFor('a new object', stand.create, RECOVERY_MS);
-      const history = { object, terms, reads: [], writes: [], sends: [], outages, final: undefined };
+      const history = {
+        object,
+        terms,
+        reads: [],
+        writes: [],
+        sends: [],
+        failedReads: [],
+        resets,
+        locks: [],
+        final: undefined,
+      };
       histories.set(object, history);
+      for (const { locks } of stand.dialects) if (locks) byLock.set(locks.nameFor(object), history);
       for (let index = 0; index < workload.clients; index++) {
         clients.push({ stand, history, workload, index, home, random: random.fork(`${name} ${clients.length}`) });
       }
@@ -28,7 +40,9 @@ export async function runRound(stand: Stand, random: Random, meanwhile: (histori
   }
   for (const { witness, index } of members) {
     witness.sent = (send) => histories.get(send.object)?.sends.push(send);
-    witness.outage = (interval) => outages.push({ ...interval, member: index });
+    witness.readFailed = (read) => histories.get(read.object)?.failedReads.push(read);
+    witness.reset = (interval) => resets.push({ ...interval, member: index });
+    witness.locked = (lock, event) => byLock.get(lock)?.locks.push(event);
   }
 
   let running = true;
@@ -43,15 +57,17 @@ export async function runRound(stand: Stand, random: Random, meanwhile: (histori
   const idle = () => members.every(({ taps }) => taps.every(({ inFlight }) => inFlight === 0));
   await waitFor('the taps to be idle', idle, RECOVERY_MS);
   const counts: Report['counts'] = {};
+  const excused: Report['excused'] = [];
   const failures: { history: History; violations: Report['violations'] }[] = [];
   for (const history of histories.values()) {
     history.final = await waitFor('a final read', () => finalRead(stand, history.object), RECOVERY_MS);
-    const { violations, counts: more } = check(history);
-    addCounts(counts, more);
+    const { violations, ...report } = check(history);
+    addCounts(counts, report.counts);
+    excused.push(...report.excused);
     if (violations.length > 0) failures.push({ history, violations });
     await stand.remove(history.object);
   }
-  return { counts, failures, errors: members.flatMap((member) => member.errors()) };
+  return { counts, excused, failures, errors: members.flatMap((member) => member.errors()) };
 }
 
 /** A member that was cut off may still answer from its old state, so all must agree. */

@@ -8,6 +8,7 @@ import { runRound } from './round.ts';
 import type { Stand } from './stands/stand.ts';
 import { seeded } from './traffic/random.ts';
 import { addCounts, type Report, shortfalls } from './validate/check.ts';
+import { overCap } from './validate/excuses.ts';
 
 /** A Swarm can be without a leader for half a minute of each round. */
 const ROUND_MS = 100_000;
@@ -18,12 +19,17 @@ const OVERTIME_MS = 300_000;
 export async function run(stand: Stand, seed: string | number, durationMs: number, onRound?: (totals) => void) {
   const started = performance.now();
   const left = () => started + durationMs - performance.now();
-  const totals = { counts: {} as Report['counts'], faults: {} as Record<string, number>, problems: [] as string[] };
+  const totals = {
+    counts: {} as Report['counts'],
+    excused: [] as Report['excused'],
+    faults: {} as Record<string, number>,
+    problems: [] as string[],
+  };
   for (let round = 1; ; round++) {
     const random = seeded(`${seed} ${stand.name} ${round}`);
     const lane = (name: string, faults) => runLane(faults, stand, random.fork(name), totals.faults);
     const overtime = round > 1 && left() <= 0;
-    const { counts, failures, errors } = await runRound(stand, random, async () => {
+    const { counts, excused, failures, errors } = await runRound(stand, random, async () => {
       const until = performance.now() + Math.min(ROUND_MS, left());
       let slowDone = overtime;
       const slow = overtime ? undefined : lane('shared', SHARED).finally(() => (slowDone = true));
@@ -35,6 +41,7 @@ export async function run(stand: Stand, seed: string | number, durationMs: numbe
       await Promise.all([slow, quick()]);
     });
     addCounts(totals.counts, counts);
+    totals.excused.push(...excused);
     totals.problems.push(...errors);
     for (const failure of failures) {
       const file = save(`${stand.name}-${seed}-${round}-${failure.history.object}`, failure);
@@ -44,7 +51,7 @@ export async function run(stand: Stand, seed: string | number, durationMs: numbe
     const enough = shortfalls(totals.counts, stand.wanted).length === 0;
     if (totals.problems.length > 0 || left() <= (enough ? 0 : -OVERTIME_MS)) break;
   }
-  totals.problems.push(...shortfalls(totals.counts, stand.wanted));
+  totals.problems.push(...shortfalls(totals.counts, stand.wanted), ...overCap(totals));
   return totals;
 }
 

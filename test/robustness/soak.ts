@@ -5,6 +5,7 @@ import { duration } from '../../src/cli/parsers.ts';
 import { cleanUp, lacking } from '../lab/index.ts';
 import { run } from './run.ts';
 import { NEEDS, STANDS } from './stands/index.ts';
+import { describeExcuses } from './validate/excuses.ts';
 import { growth, type Sample } from './validate/growth.ts';
 
 function readOptions() {
@@ -32,8 +33,7 @@ const { names, seed, durationMs } = readOptions();
 process.env.SPECGATE_LEDGER_SIZE = '4MiB';
 process.env.NODE_OPTIONS = `--import=${new URL('stands/live-heap.js', import.meta.url).href}`;
 const started = performance.now();
-const checked = (counts) =>
-  Object.entries<any>(counts).reduce((sum, [front, { writes }]) => sum + (front === 'excused' ? 0 : writes), 0);
+const checked = (counts) => Object.values<any>(counts).reduce((sum, { writes }) => sum + writes, 0);
 
 async function soak(name: string) {
   const stand = await STANDS[name]();
@@ -62,6 +62,7 @@ for (const result of results) {
   const { name, counts, faults, quarters, problems } = result;
   console.log(`\n${name}`);
   for (const table of [counts, faults, quarters]) console.table(table);
+  console.log(describeExcuses(result));
   for (const problem of problems) console.error(`FAILED ${problem}`);
   total += checked(counts);
 }

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import type { Socket } from 'node:net';
 import { join } from 'node:path';
 import { closeLater, freePort, tempDir } from '../../lab/index.ts';
-import type { Interval, Send } from '../model/history.ts';
+import type { FailedRead, Interval, LockEvent, Send } from '../model/history.ts';
 import { WRITE_TIMEOUT_MS } from '../stands/stand.ts';
 import { WRITE_ID } from '../traffic/clients.ts';
 import type { Dialect } from '../traffic/dialect.ts';
@@ -11,8 +11,11 @@ import { type Answer, grpcStatus, transport } from '../traffic/transport.ts';
 import { type Exchange, tapServer } from './servers.ts';
 
 export interface Witness {
+  readonly member: number;
   sent(send: Send): void;
-  outage(interval: Interval): void;
+  readFailed(read: FailedRead): void;
+  reset(interval: Interval): void;
+  locked(lock: string, event: LockEvent): void;
 }
 
 /** Each may take its time. `send` is there if the call is a write. */
@@ -30,15 +33,22 @@ export async function startTap(dialect: Dialect, upstream: string, witness: Witn
   const failed = (answer: Answer) =>
     dialect.protocol === 'http' ? answer.status >= 500 : grpcStatus(answer).code !== 0;
 
+  const { member } = witness;
+  const awaitingAnswer = new Set<Send>();
+
   async function handle({ call, abandoned, reply, cut }: Exchange) {
     const start = performance.now();
+    // A side read has its caller's headers, so it too names the write that it serves.
     const [, object, by] = /object=(.*),write=(\w+)/.exec(call.headers.baggage) ?? [];
     let send: Send;
     if (dialect.isWrite(call)) {
       const carries = [...new Set(call.body.toString('latin1').match(WRITE_ID))];
-      send = { object, by, carries, start, end: Number.POSITIVE_INFINITY, answered: 'unknown', heard: 'unknown' };
+      send = { object, member, by, carries, start, end: Infinity, answered: 'unknown', heard: 'unknown' };
       witness.sent(send);
+      awaitingAnswer.add(send);
     }
+    const lock = dialect.locks?.recognise(call);
+    if (lock?.action === 'release') witness.locked(lock.name, { member, action: 'released', at: start });
     tap.inFlight++;
     await tap.hooks.before?.(send);
     const [answer] = await Promise.all([
@@ -46,15 +56,20 @@ export async function startTap(dialect: Dialect, upstream: string, witness: Witn
       tap.hooks.during?.(send),
     ]);
     const end = performance.now();
+    if (lock?.action === 'acquire' && answer?.status === 200) {
+      witness.locked(lock.name, { member, action: 'granted', at: end });
+    }
     if (send) {
-      const overran = abandoned() && end - start > WRITE_TIMEOUT_MS / 2;
-      Object.assign(send, { end, overran, answered: answer ? dialect.verdict(answer) : 'unknown' });
+      awaitingAnswer.delete(send);
+      Object.assign(send, { end, answered: answer ? dialect.verdict(answer) : 'unknown' });
+      if (!answer && !abandoned()) send.orphaned ??= { cause: 'connection cut', at: end };
     }
     const delivered = (await tap.hooks.after?.(send)) !== 'lose' && answer && !abandoned();
     if (delivered) reply(answer);
     else cut();
     if (send && delivered) send.heard = send.answered;
-    if (!send && (!delivered || failed(answer))) witness.outage({ start, end: performance.now() });
+    if (!send && by && (!delivered || failed(answer)))
+      witness.readFailed({ object, by, start, end: performance.now() });
     tap.inFlight--;
   }
 
@@ -70,9 +85,14 @@ export async function startTap(dialect: Dialect, upstream: string, witness: Witn
     url: isUnix ? `unix://${path}` : `http://127.0.0.1:${port}`,
     hooks: {} as Hooks,
     inFlight: 0,
+    /** Records that a fault has parted the sidecar from the writes that it is waiting for. */
+    orphan(cause: Send['orphaned']['cause']) {
+      for (const send of awaitingAnswer) send.orphaned ??= { cause, at: performance.now() };
+    },
     /** Drops every connection. A read that the sidecar starts before it notices never gets here. */
     reset() {
-      witness.outage({ start: performance.now(), end: performance.now() + 250 });
+      witness.reset({ start: performance.now(), end: performance.now() + 250 });
+      tap.orphan('connection cut');
       for (const socket of sockets) socket.destroy();
     },
   };

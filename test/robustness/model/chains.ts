@@ -49,3 +49,20 @@ export function lastReadBefore(model: Chains, { base, field }: Write): Read {
   }
   return timeline[low];
 }
+
+/** The history as if these writes had never been made: where one was read, the value that it replaced stands instead. */
+export function without(history: History, erased: Write[]): History {
+  const replaced = new Map(erased.map(({ id, base, field }) => [id, base.spec[field]]));
+  const valueBefore = (id: string) => (replaced.has(id) ? valueBefore(replaced.get(id)) : id);
+  const mend = (read: Read): Read => {
+    const fields = Object.entries(read.spec).map(([field, id]) => [field, valueBefore(id)]);
+    return { ...read, spec: Object.fromEntries(fields.filter(([, id]) => id !== undefined)) };
+  };
+  const writes = history.writes.filter(({ id }) => !replaced.has(id));
+  return {
+    ...history,
+    reads: history.reads.map(mend),
+    writes: writes.map((write) => ({ ...write, base: mend(write.base) })),
+    final: mend(history.final),
+  };
+}

@@ -45,6 +45,7 @@ export interface Write extends Interval {
 /** A write request between a sidecar and its upstream. */
 export interface Send extends Interval {
   object: string;
+  member: number;
   /** The write whose request this is. */
   by: string;
   /** The ids in its body. */
@@ -52,8 +53,22 @@ export interface Send extends Interval {
   /** What the upstream answered, and what of that reached the sidecar. */
   answered: Verdict;
   heard: Verdict;
-  /** It was still on its way when the sidecar's deadline passed. */
-  overran?: boolean;
+  /** A fault parted it from its sidecar before the upstream had answered. A sidecar that hangs up is no fault. */
+  orphaned?: { cause: 'sidecar killed' | 'connection cut'; at: number };
+}
+
+/** A side read that got an error, or no answer. */
+export interface FailedRead extends Interval {
+  object: string;
+  /** The write that it was made for. */
+  by: string;
+}
+
+/** The upstream gave the object's lock to a member's sidecar, or that sidecar asked to give it back. */
+export interface LockEvent {
+  member: number;
+  action: 'granted' | 'released';
+  at: number;
 }
 
 /** What the promises depend on. */
@@ -74,8 +89,11 @@ export interface History {
   writes: Write[];
   /** In order of arrival. */
   sends: Send[];
-  /** When a member's sidecar could not read from its upstream. */
-  outages: (Interval & { member: number })[];
+  failedReads: FailedRead[];
+  /** When all of a member's connections were dropped, so that a side read could fail before it reached the tap. */
+  resets: (Interval & { member: number })[];
+  /** In order of time. */
+  locks: LockEvent[];
   /** Read after all faults were mended and all clients had stopped. */
   final: Read;
 }

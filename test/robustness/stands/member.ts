@@ -21,7 +21,7 @@ export async function startMember(
   flags: string[],
   env: NodeJS.ProcessEnv,
 ) {
-  const witness: Witness = { sent() {}, outage() {} };
+  const witness: Witness = { member: index, sent() {}, readFailed() {}, reset() {}, locked() {} };
   const fronts = await Promise.all(
     apis.map(async ([dialect, upstream]) => {
       const tap = await startTap(dialect, upstream, witness);
@@ -65,14 +65,13 @@ export async function startMember(
     async killSidecar() {
       sift();
       await sidecar.stop('SIGKILL');
+      for (const tap of member.taps) tap.orphan('sidecar killed');
       life++;
     },
     async pauseSidecar(until: () => Promise<unknown>) {
-      const [{ child }, start] = [sidecar, performance.now()];
+      const { child } = sidecar;
       child.kill('SIGSTOP');
       await until().finally(() => child.kill('SIGCONT'));
-      // A deadline that passes meanwhile ends a write's side reads before they are sent.
-      witness.outage({ start, end: performance.now() });
     },
     /** `liveMiB` and `steadyMiB` come from live-heap.js. */
     usage() {

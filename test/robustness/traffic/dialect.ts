@@ -23,6 +23,11 @@ export interface Dialect {
   touch?(object: string): Call;
   isWrite(call: Call): boolean;
   verdict(answer: Answer): Verdict;
+  /** The locks by which sidecars take turns, where the upstream keeps them. */
+  locks?: {
+    nameFor(object: string): string;
+    recognise(call: Call): { name: string; action: string } | undefined;
+  };
 }
 
 /** For an answer that is neither success nor conflict. The sidecar's claim to have sent nothing is held against it. */

@@ -1,4 +1,5 @@
 // Nomad: the fields are a job's Meta.
+import { createHash } from 'node:crypto';
 import { type Dialect, httpVerdict, jsonCall } from './dialect.ts';
 
 export const nomad: Dialect = {
@@ -20,4 +21,11 @@ export const nomad: Dialect = {
   touch: (id) => jsonCall('PUT', `/v1/job/${id}/scale`, { Count: 1, Target: { Group: 'web' } }),
   isWrite: ({ method, path }) => method !== 'GET' && path.startsWith('/v1/job'),
   verdict: (answer) => httpVerdict(answer, 'Enforcing job modify index'),
+  locks: {
+    nameFor: (id) => createHash('sha256').update(`default/${id}`).digest('hex'),
+    recognise({ path }) {
+      const match = /^\/v1\/var\/specgate\/locks\/(\w+)\?.*\block-(acquire|release)/.exec(path);
+      return match ? { name: match[1], action: match[2] } : undefined;
+    },
+  },
 };

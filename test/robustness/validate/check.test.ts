@@ -1,37 +1,14 @@
 // The checker, on small histories whose verdict is plain.
 import { describe, expect, test } from 'vitest';
-import { check, shortfalls } from './check.ts';
-
-const via = { front: 'docker', member: 0, life: 0 };
-const SWARM = { atomic: true, remembers: 'ledger', maxAttempts: 2, writeTimeoutMs: 100 };
-const NOMAD = { atomic: false, remembers: 6, maxAttempts: 2, writeTimeoutMs: 100 };
-
-const read = (version, spec = {}, more = {}) => ({ version, spec, start: version, end: version, via, ...more });
-const V1 = read(1);
-const write = (id, field, verdict, more = {}) => ({
-  id,
-  field,
-  verdict,
-  via,
-  policy: 'spec',
-  base: V1,
-  start: 2,
-  end: 3,
-  ...more,
-});
-const send = (by, heard, more = {}) => ({ by, heard, answered: heard, carries: [by], start: 2, end: 3, ...more });
-
-function report({ writes, final, reads = [], ...more }: any) {
-  const all = [...writes.map(({ base }) => base), ...reads];
-  return check({ object: 'web', terms: SWARM, sends: [], outages: [], writes, reads: all, final, ...more });
-}
-const kinds = (history) => [...new Set(report(history).violations.map(({ kind }) => kind))];
+import { shortfalls } from './check.ts';
+import { kinds, NOMAD, read, report, send, via, write } from './examples.ts';
 
 describe('edits', () => {
   test('one winner and one loser is sound', () => {
     const writes = [write('x', 'a', 'applied'), write('y', 'a', 'conflict')];
     expect(report({ writes, sends: [send('x', 'applied')], final: read(9, { a: 'x' }) })).toEqual({
       violations: [],
+      excused: [],
       counts: { docker: { writes: 2, applied: 1, realConflicts: 1 } },
     });
   });
@@ -86,16 +63,12 @@ describe('edits', () => {
     expect(kinds({ writes, reads: [read(4, spec)], final: read(9, { ...spec, b: 'y' }) })).toEqual(expected);
   });
 
-  test('a write past its deadline excuses a loss only where the check is not atomic, and only at that time', () => {
-    const history = (terms, end) => ({
-      terms,
-      writes: [write('x', 'a', 'unknown'), write('y', 'a', 'applied')],
-      sends: [send('x', 'unknown', { overran: true, end })],
-      final: read(9, { a: 'x' }),
-    });
-    expect(report(history(NOMAD, 3))).toEqual({ violations: [], counts: { excused: { objects: 1, writes: 2 } } });
-    expect(kinds(history(NOMAD, 5000))).toEqual(['lost-edit']);
-    expect(kinds(history(SWARM, 3))).toEqual(['lost-edit']);
+  test('each lost edit is reported once, by the write that was lost', () => {
+    const x = write('x', 'a', 'applied');
+    const y = write('y', 'a', 'applied', { base: read(4, { a: 'x' }), start: 5, end: 6 });
+    const z = write('z', 'a', 'applied', { start: 7, end: 8 });
+    const { violations } = report({ writes: [x, y, z], reads: [read(6, { a: 'y' })], final: read(9, { a: 'z' }) });
+    expect(violations.map(({ writes }) => writes)).toEqual([[y], [x]]);
   });
 });
 
@@ -112,6 +85,39 @@ describe('sends', () => {
   test('nor a batch that carried the write', () => {
     expect(after(send('y', 'unknown', { carries: ['x', 'y'] }))).toEqual(['second-send']);
   });
+
+  describe('past --max-attempts, which is 2', () => {
+    const writes = ['x', 'y'].map((id) => write(id, id, 'conflict', { policy: 'strict' }));
+    const tooOften = (...sends) => report({ writes, sends, final: read(9) }).violations.map(({ detail }) => detail);
+    const own = send('x', 'conflict');
+    const batch = send('y', 'conflict', { carries: ['x', 'y'] });
+
+    test('a third send fails', () => {
+      expect(tooOften(own, own)).toEqual([]);
+      expect(tooOften(own, own, own)).toEqual(['x was sent 3 times, and --max-attempts is 2']);
+    });
+
+    test('a batch counts for each write in it', () => {
+      expect(tooOften(batch, batch)).toEqual([]);
+      expect(tooOften(batch, batch, own)).toEqual(['x was sent 3 times, and --max-attempts is 2']);
+    });
+
+    test('the send that succeeds counts too', () => {
+      const sends = [own, own, send('x', 'applied')];
+      expect(kinds({ writes: [write('x', 'a', 'applied')], sends, final: read(9, { a: 'x' }) })).toEqual([
+        'too-many-sends',
+      ]);
+    });
+
+    test.each([
+      ['a sidecar', via, [own, send('x', 'applied')]],
+      ['no sidecar', undefined, []],
+    ])('a body that holds a value applied through %s is no send of it', (_, via, earlier) => {
+      const both = [write('x', 'a', 'applied', { via }), write('y', 'b', 'conflict', { policy: 'strict' })];
+      const other = send('t1', 'conflict', { carries: ['x'] });
+      expect(kinds({ writes: both, sends: [...earlier, batch, batch, other], final: read(9, { a: 'x' }) })).toEqual([]);
+    });
+  });
 });
 
 describe('conflicts', () => {
@@ -125,14 +131,7 @@ describe('conflicts', () => {
     ['with no sidecar', { via: undefined }],
     ['through another sidecar than the read', { via: { ...via, member: 1 } }],
     ['through a restarted sidecar', { via: { ...via, life: 1 } }],
-    ['when attempts ran out', {}, { sends: [send('x', 'conflict'), send('x', 'conflict')] }],
-    ['when its time ran out', { end: 102 }],
-    ['when side reads failed', {}, { outages: [{ member: 0, start: 3, end: 4 }] }],
-  ])('it is allowed %s', (_, ...changes) => expect(refused(...changes)).toEqual([]));
-
-  test("another member's outage is no excuse", () => {
-    expect(refused({}, { outages: [{ member: 1, start: 3, end: 4 }] })).toEqual(['false-conflict']);
-  });
+  ])('it is allowed %s', (_, changes) => expect(refused(changes)).toEqual([]));
 
   test("the upstream's history holds a base for so many versions", () => {
     const base = read(1, {}, { ordinal: 0, via: undefined });

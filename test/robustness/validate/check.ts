@@ -1,30 +1,51 @@
 // The checker: a pure function from one object's history to its violations, and to counts of what was put to the test.
-import { chains, lastReadBefore } from '../model/chains.ts';
-import { type History, overlap, type Write } from '../model/history.ts';
+import { type Chains, chains, lastReadBefore, without } from '../model/chains.ts';
+import type { History, Write } from '../model/history.ts';
 import { falseConflicts, hadRival, owed } from './conflicts.ts';
-import { ignoredPolicies, lostEdits, refusedButApplied } from './edits.ts';
-import { secondSends } from './sends.ts';
+import { ignoredPolicies, inventedValues, lostEdits, refusedButApplied } from './edits.ts';
+import { type Excuse, excuser } from './excuses.ts';
+import { secondSends, tooManySends } from './sends.ts';
 import type { Violation } from './violation.ts';
 
 export type Counts = Record<string, number>;
 
 export interface Report {
   violations: Violation[];
+  /** One for each violation that a stated exception explains. */
+  excused: Excuse[];
   /** By front, with `bypass` for writes that went straight to the upstream. */
   counts: Record<string, Counts>;
 }
 
 export function check(history: History): Report {
   const model = chains(history);
-  const lost = [...lostEdits(history, model)];
-  const always = [...refusedButApplied(model), ...secondSends(history)];
-  // The other checks need an order of versions, which a lost edit breaks.
-  if (lost.length > 0) {
-    const excused = lost.some((violation) => metOverrun(history, violation));
-    if (!excused) return { violations: [...lost, ...always], counts: {} };
-    return { violations: always, counts: { excused: { objects: 1, writes: history.writes.length } } };
-  }
+  const invented = inventedValues(history, model);
+  const violations = [...invented, ...refusedButApplied(model), ...secondSends(history), ...tooManySends(history)];
+  const excused: Excuse[] = [];
+  if (invented.length > 0) return { violations, excused, counts: {} };
 
+  const reasonFor = excuser(history);
+  /** Whether each of them has an excuse of its own. */
+  const judge = (found: Iterable<Violation>) => {
+    const before = violations.length;
+    for (const violation of found) {
+      const reason = reasonFor(violation);
+      if (reason) excused.push({ kind: violation.kind, reason });
+      else violations.push(violation);
+    }
+    return violations.length === before;
+  };
+  const losses = lostEdits(history, model);
+  // The other checks need an order of versions, which a lost edit breaks. Erasing the excused ones restores it.
+  if (!judge(losses)) return { violations, excused, counts: {} };
+  const lost = losses.flatMap(({ writes }) => writes);
+  const ordered = chains(without(history, lost));
+  judge(ignoredPolicies(ordered));
+  judge(falseConflicts(history, model, lost));
+  return { violations, excused, counts: tally(history, model, ordered, lost) };
+}
+
+function tally(history: History, model: Chains, ordered: Chains, lost: Write[]) {
   const counts: Report['counts'] = {};
   const count = (name: string, writes: Write[]) => {
     for (const { via } of writes) {
@@ -34,7 +55,10 @@ export function check(history: History): Report {
   };
   const { writes, sends } = history;
   const answered = (verdict: string) => writes.filter((write) => write.verdict === verdict);
-  const wasStale = (write: Write) => write.touched || lastReadBefore(model, write).version > write.base.version;
+  const stale = ordered.effective.filter(
+    (write) => write.touched || lastReadBefore(ordered, write).version > write.base.version,
+  );
+  const staleIds = new Set(stale.map(({ id }) => id));
   const senders = new Set(sends.filter(({ answered }) => answered === 'applied').map(({ by }) => by));
   count('writes', writes);
   count('applied', answered('applied'));
@@ -45,23 +69,17 @@ export function check(history: History): Report {
   );
   count(
     'realConflicts',
-    answered('conflict').filter((write) => hadRival(model, write)),
+    answered('conflict').filter((write) => hadRival(model, write, lost)),
   );
   count(
     'savedAsOwed',
-    owed(history, model).filter((write) => write.verdict === 'applied' && wasStale(write)),
+    owed(history, model, lost).filter(({ id, verdict }) => verdict === 'applied' && staleIds.has(id)),
   );
   count(
     'coalesced',
     answered('applied').filter(({ id, via }) => via && !senders.has(id)),
   );
-  return { violations: [...always, ...ignoredPolicies(model), ...falseConflicts(history, model)], counts };
-}
-
-/** The stated exception where the upstream's check is not atomic: a write that outlived its deadline met this one. */
-function metOverrun({ terms, sends }: History, { writes }: Violation) {
-  const late = sends.filter(({ overran, answered }) => overran && answered !== 'conflict');
-  return !terms.atomic && late.some(({ end }) => writes.some((write) => overlap(write, { start: end - 1000, end })));
+  return counts;
 }
 
 export function addCounts(total: Report['counts'], more: Report['counts']) {

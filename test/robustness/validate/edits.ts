@@ -1,34 +1,44 @@
 // What took effect: no edit is lost, no value appears from nowhere, and no refused write is applied.
 import { isDeepStrictEqual } from 'node:util';
 import { type Chains, lastReadBefore } from '../model/chains.ts';
-import type { History } from '../model/history.ts';
+import type { History, Write } from '../model/history.ts';
 import type { Violation } from './violation.ts';
 
-export function* lostEdits({ writes, final }: History, model: Chains): Iterable<Violation> {
-  const byId = new Map(writes.map((write) => [write.id, write]));
+export function inventedValues({ writes }: History, model: Chains): Violation[] {
+  const fieldOf = new Map(writes.map(({ id, field }) => [id, field]));
   for (const { spec, version } of model.timeline) {
     for (const [field, id] of Object.entries(spec)) {
-      if (byId.get(id)?.field === field) continue;
-      return yield { kind: 'invented-value', detail: `nobody wrote ${field}=${id} (version ${version})`, writes: [] };
+      if (fieldOf.get(id) === field) continue;
+      return [{ kind: 'invented-value', detail: `nobody wrote ${field}=${id} (version ${version})`, writes: [] }];
     }
   }
-  for (const write of model.effective) {
-    const fork = model.successors(write.base, write.field);
-    if (fork.length > 1 && fork[0] === write) {
-      yield { kind: 'lost-edit', detail: `${fork.map(({ id }) => id).join(' and ')} replaced one value`, writes: fork };
-    }
-  }
+  return [];
+}
+
+/** One violation for each write that was lost, however many reads show that. No value may be invented. */
+export function lostEdits({ writes, final }: History, model: Chains): Violation[] {
+  const byId = new Map(writes.map((write) => [write.id, write]));
+  const replacedBy = ({ base, field }: Write) => byId.get(base.spec[field]);
+  const lost = new Map<Write, string>();
   for (const field of model.fields) {
     for (const [i, later] of model.timeline.slice(1).entries()) {
       const earlier = model.timeline[i];
-      if (model.position(later, field) >= model.position(earlier, field)) continue;
-      const undone = byId.get(earlier.spec[field]);
-      yield { kind: 'lost-edit', detail: `${undone.id} is gone at version ${later.version}`, writes: [undone] };
-    }
-    for (const missing of model.successors(final, field)) {
-      yield { kind: 'lost-edit', detail: `${missing.id} is not in the final spec`, writes: [missing] };
+      let write = byId.get(earlier.spec[field]);
+      for (let undone = model.position(earlier, field) - model.position(later, field); undone > 0; undone--) {
+        lost.set(write, `${write.id} is gone at version ${later.version}`);
+        write = replacedBy(write);
+      }
     }
   }
+  const kept = new Set<Write>();
+  for (const id of Object.values(final.spec)) {
+    for (let write = byId.get(id); write; write = replacedBy(write)) kept.add(write);
+  }
+  for (const write of model.effective) {
+    if (kept.has(write) || lost.has(write)) continue;
+    lost.set(write, `${write.id} is not in the final spec, and no write that had seen it is`);
+  }
+  return [...lost].map(([write, detail]) => ({ kind: 'lost-edit', detail, writes: [write] }));
 }
 
 export function* refusedButApplied(model: Chains): Iterable<Violation> {

@@ -1,5 +1,5 @@
-// No second send: a write goes upstream again only after a reply that proves it was not applied.
-import type { History } from '../model/history.ts';
+// A write goes upstream again only after a reply that proves it was not applied, and at most --max-attempts times.
+import type { History, Send } from '../model/history.ts';
 import type { Violation } from './violation.ts';
 
 export function* secondSends({ sends, writes }: History): Iterable<Violation> {
@@ -11,5 +11,28 @@ export function* secondSends({ sends, writes }: History): Iterable<Violation> {
     }
     // A coalesced write travels in another's request.
     if (heard !== 'conflict') for (const id of [by, ...carries]) mayBeApplied.add(id);
+  }
+}
+
+/** Each write's sends by its id: its own requests, and the batches in which it travelled. */
+export function sendsByWrite({ sends, writes }: History): Map<string, Send[]> {
+  // Once a write may have been applied, other bodies hold its id just because they hold the current spec.
+  const unapplied = new Set(writes.filter(({ via }) => via).map(({ id }) => id));
+  const byWrite = new Map<string, Send[]>();
+  for (const send of sends) {
+    for (const id of new Set([send.by, ...send.carries.filter((carried) => unapplied.has(carried))])) {
+      byWrite.set(id, [...(byWrite.get(id) ?? []), send]);
+      if (send.answered !== 'conflict') unapplied.delete(id);
+    }
+  }
+  return byWrite;
+}
+
+export function* tooManySends(history: History): Iterable<Violation> {
+  const { writes, terms } = history;
+  for (const [id, { length }] of sendsByWrite(history)) {
+    if (length <= terms.maxAttempts) continue;
+    const detail = `${id} was sent ${length} times, and --max-attempts is ${terms.maxAttempts}`;
+    yield { kind: 'too-many-sends', detail, writes: writes.filter((write) => write.id === id) };
   }
 }

@@ -2,7 +2,15 @@
 import type { Write } from '../model/history.ts';
 
 export interface Violation {
-  kind: 'lost-edit' | 'invented-value' | 'refused-but-applied' | 'policy-ignored' | 'second-send' | 'false-conflict';
+  kind:
+    | 'lost-edit'
+    | 'invented-value'
+    | 'refused-but-applied'
+    | 'policy-ignored'
+    | 'second-send'
+    | 'too-many-sends'
+    | 'false-conflict';
   detail: string;
+  /** For a lost edit, the write that was lost. */
   writes: Write[];
 }
