@@ -1,21 +1,20 @@
 // One write during its turn: send, and after each refusal as stale, read, decide and perhaps send again.
 import { type Decision, decide, type Snapshot } from './decide.ts';
+import type { Sender } from './sender.ts';
 import type { Precondition, Reading, Result, Rewrite, Sent, Write } from './write.ts';
 
-export interface AttemptOptions {
+export interface AttemptOptions<Reply> {
+  readonly sender: Sender<Reply>;
   readonly deadline: AbortSignal;
   readonly maxAttempts: number;
   /** A reading made during this turn, before any send. With it, a send that is known to be stale is skipped. */
   readonly reading?: Reading;
 }
 
-export async function attempt<Reply>(write: Write<Reply>, options: AttemptOptions): Promise<Result<Reply>> {
+export async function attempt<Reply>(write: Write<Reply>, options: AttemptOptions<Reply>): Promise<Result<Reply>> {
   const { precondition, policy } = write;
-  const { deadline, maxAttempts } = options;
-  const send = (rewrite?: Rewrite): Promise<Sent<Reply>> => {
-    write.observer.sending(rewrite?.version ?? precondition?.version);
-    return write.send(deadline, rewrite);
-  };
+  const { sender, deadline, maxAttempts } = options;
+  const send = (rewrite?: Rewrite): Promise<Sent<Reply>> => sender.send(rewrite);
   if (!precondition) return { ...(await send()), outcome: 'forwarded', paths: [] };
 
   let attempts = 0;

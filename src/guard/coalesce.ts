@@ -3,6 +3,7 @@ import { sideRead } from './attempt.ts';
 import { same } from './compare.ts';
 import { type Decision, decide, type Snapshot } from './decide.ts';
 import type { Json } from './json.ts';
+import type { Sender } from './sender.ts';
 import type { Turn } from './turns.ts';
 import type { Reading, Result, Write } from './write.ts';
 
@@ -26,6 +27,7 @@ export type Coalesced = { readonly result: Result<unknown> } | { readonly readin
 export async function coalesce(
   holder: Ticket,
   turn: Turn<Ticket>,
+  sender: Sender<unknown>,
   deadline: AbortSignal,
   maxAttempts: number,
 ): Promise<Coalesced> {
@@ -39,10 +41,11 @@ export async function coalesce(
     }
     const { version } = reading.current;
     for (const { ticket } of batch.members) {
-      if (ticket !== holder) ticket.write.observer.joined(write.observer);
+      if (ticket === holder) continue;
+      ticket.write.observer.joined(write.observer);
       ticket.write.observer.sending(version);
     }
-    const sending = write.send(deadline, { version, spec: batch.spec });
+    const sending = sender.send({ version, spec: batch.spec });
     const status = await sending.then(
       (sent) => sent.status,
       () => 'failed',

@@ -1,8 +1,9 @@
 // The one guard that all fronts share: gives each write its turn, and sees it through.
 import { attempt, sideRead } from './attempt.ts';
 import { coalesce, type Ticket } from './coalesce.ts';
+import { Sender } from './sender.ts';
 import { type Timer, type Turn, type TurnLimits, Turns } from './turns.ts';
-import { objectKey, type Reading, Refusal, type Result, type Write } from './write.ts';
+import { type Lock, objectKey, type Reading, Refusal, type Result, type Write } from './write.ts';
 
 export interface GuardLimits extends TurnLimits {
   /** How long a write may hold its turn. */
@@ -69,31 +70,42 @@ export class Guard {
 
     const deadline = new AbortController();
     const cancelTimer = this.#timer(this.#limits.writeTimeoutMs, () => deadline.abort());
-    let unlock: (() => Promise<void>) | undefined;
+    let lock: Lock | undefined;
+    let sender: Sender<unknown> | undefined;
+    const release = async (): Promise<void> => {
+      // A lock that cannot be released expires by itself, and must not turn an applied write into an error.
+      await lock?.release().catch(() => undefined);
+      turn.release();
+    };
     try {
-      unlock = await write.lock?.(deadline.signal);
+      lock = await write.lock?.(deadline.signal);
+      sender = new Sender(write, lock, deadline.signal, this.#timer);
       write.observer.started();
-      return await this.#run(ticket, turn, deadline.signal);
+      return await this.#run(ticket, turn, sender, deadline.signal);
     } finally {
       cancelTimer();
-      // A lock that cannot be released expires by itself, and must not turn an applied write into an error.
-      await unlock?.().catch(() => undefined);
-      turn.release();
+      if (sender?.unanswered) void sender.unanswered.then(release);
+      else await release();
     }
   }
 
-  async #run(ticket: Ticket, turn: Turn<Ticket>, deadline: AbortSignal): Promise<Result<unknown>> {
+  async #run(
+    ticket: Ticket,
+    turn: Turn<Ticket>,
+    sender: Sender<unknown>,
+    deadline: AbortSignal,
+  ): Promise<Result<unknown>> {
     const { write } = ticket;
     const { maxAttempts } = this.#limits;
     let reading: Reading | undefined;
     // After a wait the version has most likely moved, so reading first saves a send.
     if (turn.waited && write.policy === 'merge' && write.precondition?.batch && !ticket.alone) {
-      const coalesced = await coalesce(ticket, turn, deadline, maxAttempts);
+      const coalesced = await coalesce(ticket, turn, sender, deadline, maxAttempts);
       if ('result' in coalesced) return coalesced.result;
       reading = coalesced.reading;
     } else if (turn.waited && write.policy === 'merge') {
       reading = await sideRead(write, deadline);
     }
-    return attempt(write, { deadline, maxAttempts, reading });
+    return attempt(write, { sender, deadline, maxAttempts, reading });
   }
 }

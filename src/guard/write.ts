@@ -24,15 +24,26 @@ export interface Write<Reply> {
   readonly hangUp: AbortSignal;
   /** Absent on a write that only takes its turn. */
   readonly precondition?: Precondition<Reply>;
-  /** Extends the turn to other sidecars. Resolves to the function that ends it; throws a Refusal if it cannot. */
-  lock?(deadline: AbortSignal): Promise<() => Promise<void>>;
-  /** Sends the request once, unchanged unless a rewrite is given. Throws if no reply comes. */
+  /**
+   * For an upstream whose version check is not atomic: how long the turn is kept after a reply was lost. The write may
+   * still be on its way into the store, and the next one would be checked against the old version.
+   */
+  readonly holdAfterLostReplyMs?: number;
+  /** Extends the turn to other sidecars. Throws a Refusal if it cannot. */
+  lock?(deadline: AbortSignal): Promise<Lock>;
+  /** Sends the request once, unchanged unless a rewrite is given. Throws if no reply comes, perhaps a LostReply. */
   send(deadline: AbortSignal, rewrite?: Rewrite): Promise<Sent<Reply>>;
   /**
    * Asked after each `invalid` reply. To outlast a refusal that will pass, it pauses and resolves to true, and the write
    * queues again. The turn is free meanwhile, since the write that ends the refusal may be the next in line.
    */
   again?(reply: Reply): Promise<boolean>;
+}
+
+export interface Lock {
+  /** Another sidecar may have it by now, so no further send starts. */
+  readonly lost: boolean;
+  release(): Promise<void>;
 }
 
 export interface Precondition<Reply> {
@@ -74,6 +85,8 @@ export interface Sent<Reply> {
   readonly reply: Reply;
   /** The object's new version, where the reply gives it. */
   readonly version?: string;
+  /** The reply is a gateway's, which lost the upstream's own. */
+  readonly lost?: true;
 }
 
 export interface Result<Reply> extends Sent<Reply> {
@@ -103,5 +116,16 @@ export class Refusal extends Error {
   constructor(reason: Refusal['reason'], cause: string) {
     super(`${cause}; the write was not sent`);
     this.reason = reason;
+  }
+}
+
+/** Thrown by `send` for a write that went out and has no reply. The caller gets `cause`. */
+export class LostReply extends Error {
+  /** Present while the connection is still open. The turn is kept until it settles, but the caller does not wait. */
+  readonly pending: Promise<Sent<unknown>> | undefined;
+
+  constructor(cause: unknown, pending?: Promise<Sent<unknown>>) {
+    super('the reply was lost', { cause });
+    this.pending = pending;
   }
 }

@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context } from '@opentelemetry/api';
-import { Refusal } from '../../../guard/write.ts';
+import { type Lock, Refusal } from '../../../guard/write.ts';
 import type { JobRef } from '../address.ts';
 import { digits, pick } from '../slices.ts';
 import { failure, type Variable, type Variables } from './variables.ts';
@@ -12,8 +12,6 @@ const LEASE = { TTL: '10s', LockDelay: '1ms' };
 const RENEW_MS = 3_000;
 /** Nomad keeps no queue for a lock, and each try is a Raft write. */
 const RETRY_MS = { first: 4, most: 250, growth: 1.1 };
-
-type Unlock = () => Promise<void>;
 
 export class Locks {
   readonly #variables: Variables;
@@ -25,8 +23,8 @@ export class Locks {
     this.#waitMs = Math.ceil(writeTimeoutMs / 2);
   }
 
-  /** Resolves to the function that releases the lock. Throws a Refusal if it cannot be had. */
-  async acquire(job: JobRef, context: Context, hangUp: AbortSignal, deadline: AbortSignal): Promise<Unlock> {
+  /** Throws a Refusal if it cannot be had. */
+  async acquire(job: JobRef, context: Context, hangUp: AbortSignal, deadline: AbortSignal): Promise<Lock> {
     const variable = this.#variables.of('locks', job, context);
     // With an id of our own, a lock whose grant was lost on the way can still be released.
     const Lock = { ID: randomUUID() };
@@ -51,9 +49,12 @@ export class Locks {
     const renewal = setInterval(() => {
       variable('PUT', AbortSignal.timeout(RENEW_MS), { 'lock-renew': '' }, { Lock }).catch(() => undefined);
     }, RENEW_MS);
-    return () => {
-      clearInterval(renewal);
-      return release(variable, Lock);
+    return {
+      lost: false,
+      release() {
+        clearInterval(renewal);
+        return release(variable, Lock);
+      },
     };
   }
 }

@@ -1,0 +1,46 @@
+// Every send of one turn goes through here, so that a lost lock stops it and a lost reply keeps the turn.
+import type { Timer } from './turns.ts';
+import { type Lock, LostReply, Refusal, type Rewrite, type Sent, type Write } from './write.ts';
+
+export class Sender<Reply> {
+  /** Set if a send outlived its caller. It resolves when the next write may go. */
+  unanswered: Promise<void> | undefined;
+  readonly #write: Write<Reply>;
+  readonly #lock: Lock | undefined;
+  readonly #deadline: AbortSignal;
+  readonly #timer: Timer;
+
+  constructor(write: Write<Reply>, lock: Lock | undefined, deadline: AbortSignal, timer: Timer) {
+    this.#write = write;
+    this.#lock = lock;
+    this.#deadline = deadline;
+    this.#timer = timer;
+  }
+
+  async send(rewrite?: Rewrite): Promise<Sent<Reply>> {
+    if (this.#lock?.lost) throw new Refusal('no-lock', 'the lock on this object was lost to another sidecar');
+    this.#write.observer.sending(rewrite?.version ?? this.#write.precondition?.version);
+    try {
+      const sent = await this.#write.send(this.#deadline, rewrite);
+      if (sent.lost) await this.#hold();
+      return sent;
+    } catch (error) {
+      if (!(error instanceof LostReply)) throw error;
+      if (error.pending) {
+        this.unanswered = error.pending.then(
+          (sent) => (sent.lost ? this.#hold() : undefined),
+          () => this.#hold(),
+        );
+      } else {
+        // The caller waits too, so that its next read shows whether the write was applied.
+        await this.#hold();
+      }
+      throw error.cause;
+    }
+  }
+
+  async #hold(): Promise<void> {
+    const holdMs = this.#write.holdAfterLostReplyMs;
+    if (holdMs !== undefined) await new Promise<void>((resolve) => this.#timer(holdMs, resolve));
+  }
+}
