@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { lostIncrements } from '../e2e/nomad/traffic.ts';
+import { lostIncrements } from '../lab/nomad-traffic.ts';
 import { program, scaleJob, startNomad, startNomadSidecar, tempDir, waitFor } from '../lab/index.ts';
 import { heading, type Part, show } from './part.ts';
 

@@ -5,8 +5,8 @@ import { suite } from '../lab/suite.ts';
 import { type Breakage, brokenBuild } from './broken.ts';
 import { LOCAL } from './faults/catalogue.ts';
 import { runRound } from './round.ts';
-import { NEEDS, STANDS } from './stands/index.ts';
-import type { Stand } from './stands/stand.ts';
+import { NEEDS, CLUSTERS } from '../lab/guarded-cluster/index.ts';
+import type { Cluster } from '../lab/guarded-cluster/cluster.ts';
 import { seeded } from './traffic/random.ts';
 
 const CASES: Record<string, [Breakage, kind: string][]> = {
@@ -22,20 +22,20 @@ const CASES: Record<string, [Breakage, kind: string][]> = {
 
 for (const [name, cases] of Object.entries(CASES)) {
   suite(`on ${name}, a guard that`, NEEDS[name], () => {
-    let stand: Stand;
+    let cluster: Cluster;
     beforeAll(async () => {
-      stand = await STANDS[name](1);
+      cluster = await CLUSTERS[name](1);
     });
 
     test.each(cases)('%s is caught: %s', async (breakage, kind) => {
-      const [member] = stand.members;
+      const [member] = cluster.members;
       await member.killSidecar();
       await member.startSidecar({ main: brokenBuild(breakage) });
       let round = 0;
       const caught = async () => {
         const random = seeded(++round);
-        const { failures } = await runRound(stand, random, async (histories) => {
-          await LOCAL['lose a reply after commit']({ stand, member, random });
+        const { failures } = await runRound(cluster, random, async (histories) => {
+          await LOCAL['lose a reply after commit']({ cluster, member, random });
           await waitFor('some writes', () => histories.flatMap(({ writes }) => writes).length > 100);
         });
         return failures.flatMap(({ violations }) => violations).find((violation) => violation.kind === kind);

@@ -1,15 +1,15 @@
-// One round of `npm run soak` on every stand at once: all fronts and policies, under every fault.
+// One round of `npm run soak` on every cluster at once: all fronts and policies, under every fault.
 import { expect, test } from 'vitest';
 import { suite } from '../lab/suite.ts';
 import { run } from './run.ts';
-import { NEEDS, STANDS } from './stands/index.ts';
+import { NEEDS, CLUSTERS } from '../lab/guarded-cluster/index.ts';
 import { describeExcuses } from './validate/excuses.ts';
 
 const SEED = 1;
 
 suite('three members with a sidecar each, under faults', Object.values(NEEDS).flat(), () => {
   test('no promise is broken', { timeout: 480_000 }, async () => {
-    const runs = Object.entries(STANDS).map(async ([name, start]) => {
+    const runs = Object.entries(CLUSTERS).map(async ([name, start]) => {
       const totals = await run(await start(), SEED, 0);
       console.log(`${name}: ${describeExcuses(totals)}`);
       return totals.problems;

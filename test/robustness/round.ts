@@ -1,7 +1,7 @@
-// One round on a stand: fresh objects, clients on them while the faults run, then a final read and the checker.
+// One round on a cluster: fresh objects, clients on them while the faults run, then a final read and the checker.
 import { waitFor } from '../lab/index.ts';
-import type { History } from './model/history.ts';
-import type { Stand } from './stands/stand.ts';
+import type { History } from '../lab/guarded-cluster/history.ts';
+import type { Cluster } from '../lab/guarded-cluster/cluster.ts';
 import { readModifyWrite, readObject, WORKLOADS } from './traffic/clients.ts';
 import type { Random } from './traffic/random.ts';
 import { addCounts, check, type Report } from './validate/check.ts';
@@ -10,8 +10,12 @@ import { addCounts, check, type Report } from './validate/check.ts';
 const RECOVERY_MS = 120_000;
 
 /** Clients run until `meanwhile` resolves. */
-export async function runRound(stand: Stand, random: Random, meanwhile: (histories: History[]) => Promise<unknown>) {
-  const { members, terms } = stand;
+export async function runRound(
+  cluster: Cluster,
+  random: Random,
+  meanwhile: (histories: History[]) => Promise<unknown>,
+) {
+  const { members, terms } = cluster;
   const resets: History['resets'] = [];
   const histories = new Map<string, History>();
   const byLock = new Map<string, History>();
@@ -19,7 +23,7 @@ export async function runRound(stand: Stand, random: Random, meanwhile: (histori
   const homes = random.shuffle(members);
   for (const [i, [name, workload]] of Object.entries(WORKLOADS).entries()) {
     for (const home of [homes[i % homes.length], homes[(i + 1) % homes.length]]) {
-      const object = await waitFor('a new object', stand.create, RECOVERY_MS);
+      const object = await waitFor('a new object', cluster.create, RECOVERY_MS);
       const history = {
         object,
         terms,
@@ -32,17 +36,17 @@ export async function runRound(stand: Stand, random: Random, meanwhile: (histori
         final: undefined,
       };
       histories.set(object, history);
-      for (const { locks } of stand.dialects) if (locks) byLock.set(locks.nameFor(object), history);
+      for (const { locks } of cluster.drivers) if (locks) byLock.set(locks.nameFor(object), history);
       for (let index = 0; index < workload.clients; index++) {
-        clients.push({ stand, history, workload, index, home, random: random.fork(`${name} ${clients.length}`) });
+        clients.push({ cluster, history, workload, index, home, random: random.fork(`${name} ${clients.length}`) });
       }
     }
   }
-  for (const { witness, index } of members) {
-    witness.sent = (send) => histories.get(send.object)?.sends.push(send);
-    witness.readFailed = (read) => histories.get(read.object)?.failedReads.push(read);
-    witness.reset = (interval) => resets.push({ ...interval, member: index });
-    witness.locked = (lock, event) => byLock.get(lock)?.locks.push(event);
+  for (const { recorder, index } of members) {
+    recorder.sent = (send) => histories.get(send.object)?.sends.push(send);
+    recorder.readFailed = (read) => histories.get(read.object)?.failedReads.push(read);
+    recorder.reset = (interval) => resets.push({ ...interval, member: index });
+    recorder.locked = (lock, event) => byLock.get(lock)?.locks.push(event);
   }
 
   let running = true;
@@ -60,18 +64,18 @@ export async function runRound(stand: Stand, random: Random, meanwhile: (histori
   const excused: Report['excused'] = [];
   const failures: { history: History; violations: Report['violations'] }[] = [];
   for (const history of histories.values()) {
-    history.final = await waitFor('a final read', () => finalRead(stand, history.object), RECOVERY_MS);
+    history.final = await waitFor('a final read', () => finalRead(cluster, history.object), RECOVERY_MS);
     const { violations, ...report } = check(history);
     addCounts(counts, report.counts);
     excused.push(...report.excused);
     if (violations.length > 0) failures.push({ history, violations });
-    await stand.remove(history.object);
+    await cluster.remove(history.object);
   }
   return { counts, excused, failures, errors: members.flatMap((member) => member.errors()) };
 }
 
 /** A member that was cut off may still answer from its old state, so all must agree. */
-async function finalRead({ members, dialects }: Stand, object: string) {
-  const seen = await Promise.all(members.map((member) => readObject(object, member, dialects[0], true)));
+async function finalRead({ members, drivers }: Cluster, object: string) {
+  const seen = await Promise.all(members.map((member) => readObject(object, member, drivers[0], true)));
   return seen.every(({ read }) => read.version === seen[0].read.version) && seen[0].read;
 }

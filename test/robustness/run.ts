@@ -1,11 +1,11 @@
-// A run on one stand: rounds, each under every fault, until the time is up and enough has raced.
+// A run on one cluster: rounds, each under every fault, until the time is up and enough has raced.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ROOT } from '../lab/index.ts';
 import { LOCAL, SHARED } from './faults/catalogue.ts';
 import { runLane } from './faults/lane.ts';
 import { runRound } from './round.ts';
-import type { Stand } from './stands/stand.ts';
+import type { Cluster } from '../lab/guarded-cluster/cluster.ts';
 import { seeded } from './traffic/random.ts';
 import { addCounts, type Report, shortfalls } from './validate/check.ts';
 import { overCap } from './validate/excuses.ts';
@@ -16,7 +16,7 @@ const ROUND_MS = 100_000;
 const OVERTIME_MS = 300_000;
 
 /** There is always one round with every fault. `onRound` sees the totals so far. */
-export async function run(stand: Stand, seed: string | number, durationMs: number, onRound?: (totals) => void) {
+export async function run(cluster: Cluster, seed: string | number, durationMs: number, onRound?: (totals) => void) {
   const started = performance.now();
   const left = () => started + durationMs - performance.now();
   const totals = {
@@ -26,15 +26,15 @@ export async function run(stand: Stand, seed: string | number, durationMs: numbe
     problems: [] as string[],
   };
   for (let round = 1; ; round++) {
-    const random = seeded(`${seed} ${stand.name} ${round}`);
-    const lane = (name: string, faults) => runLane(faults, stand, random.fork(name), totals.faults);
+    const random = seeded(`${seed} ${cluster.name} ${round}`);
+    const lane = (name: string, faults) => runLane(faults, cluster, random.fork(name), totals.faults);
     const overtime = round > 1 && left() <= 0;
-    const { counts, excused, failures, errors } = await runRound(stand, random, async () => {
+    const { counts, excused, failures, errors } = await runRound(cluster, random, async () => {
       const until = performance.now() + Math.min(ROUND_MS, left());
       let slowDone = overtime;
       const slow = overtime ? undefined : lane('shared', SHARED).finally(() => (slowDone = true));
       const quick = async () => {
-        if (!overtime) await lane('own', stand.faults ?? {});
+        if (!overtime) await lane('own', cluster.faults ?? {});
         for (let pass = 0; pass === 0 || !slowDone || performance.now() < until; pass++)
           await lane(`local ${pass}`, LOCAL);
       };
@@ -44,14 +44,14 @@ export async function run(stand: Stand, seed: string | number, durationMs: numbe
     totals.excused.push(...excused);
     totals.problems.push(...errors);
     for (const failure of failures) {
-      const file = save(`${stand.name}-${seed}-${round}-${failure.history.object}`, failure);
+      const file = save(`${cluster.name}-${seed}-${round}-${failure.history.object}`, failure);
       totals.problems.push(...failure.violations.slice(0, 3).map(({ kind, detail }) => `${kind}: ${detail} (${file})`));
     }
     onRound?.(totals);
-    const enough = shortfalls(totals.counts, stand.wanted).length === 0;
+    const enough = shortfalls(totals.counts, cluster.wanted).length === 0;
     if (totals.problems.length > 0 || left() <= (enough ? 0 : -OVERTIME_MS)) break;
   }
-  totals.problems.push(...shortfalls(totals.counts, stand.wanted), ...overCap(totals));
+  totals.problems.push(...shortfalls(totals.counts, cluster.wanted), ...overCap(totals));
   return totals;
 }
 

@@ -1,10 +1,10 @@
-// npm run soak -- [--duration 10m] [--seed WORD] [--stand NAME]...: checked traffic under faults, for as long as asked.
+// npm run soak -- [--duration 10m] [--seed WORD] [--cluster NAME]...: checked traffic under faults, for as long as asked.
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import { duration } from '../../src/cli/parsers.ts';
 import { cleanUp, lacking } from '../lab/index.ts';
 import { run } from './run.ts';
-import { NEEDS, STANDS } from './stands/index.ts';
+import { NEEDS, CLUSTERS } from '../lab/guarded-cluster/index.ts';
 import { describeExcuses } from './validate/excuses.ts';
 import { growth, type Sample } from './validate/growth.ts';
 
@@ -14,16 +14,16 @@ function readOptions() {
       options: {
         duration: { type: 'string', default: '10m' },
         seed: { type: 'string', default: String(randomInt(1e6)) },
-        stand: { type: 'string', multiple: true, default: Object.keys(STANDS) },
+        cluster: { type: 'string', multiple: true, default: Object.keys(CLUSTERS) },
       },
     });
-    const unknown = values.stand.find((name) => !Object.hasOwn(STANDS, name));
-    if (unknown !== undefined) throw new Error(`--stand must be one of ${Object.keys(STANDS).join(', ')}`);
-    const reasons = lacking(values.stand.flatMap((name) => NEEDS[name]));
+    const unknown = values.cluster.find((name) => !Object.hasOwn(CLUSTERS, name));
+    if (unknown !== undefined) throw new Error(`--cluster must be one of ${Object.keys(CLUSTERS).join(', ')}`);
+    const reasons = lacking(values.cluster.flatMap((name) => NEEDS[name]));
     if (reasons.length > 0) throw new Error(reasons.join('\n'));
-    return { names: values.stand, seed: values.seed, durationMs: duration(values.duration) };
+    return { names: values.cluster, seed: values.seed, durationMs: duration(values.duration) };
   } catch (error) {
-    console.error(`${error.message}\nusage: npm run soak -- [--duration 10m] [--seed WORD] [--stand NAME]...`);
+    console.error(`${error.message}\nusage: npm run soak -- [--duration 10m] [--seed WORD] [--cluster NAME]...`);
     process.exit(2);
   }
 }
@@ -31,16 +31,16 @@ function readOptions() {
 const { names, seed, durationMs } = readOptions();
 // The sidecars inherit these. A small ledger is soon full, so that its filling does not pass for a leak.
 process.env.SPECGATE_LEDGER_SIZE = '4MiB';
-process.env.NODE_OPTIONS = `--import=${new URL('stands/live-heap.js', import.meta.url).href}`;
+process.env.NODE_OPTIONS = `--import=${new URL('live-heap.js', import.meta.url).href}`;
 const started = performance.now();
 const checked = (counts) => Object.values<any>(counts).reduce((sum, { writes }) => sum + writes, 0);
 
 async function soak(name: string) {
-  const stand = await STANDS[name]();
+  const cluster = await CLUSTERS[name]();
   const samples: Sample[] = [];
-  const sampler = setInterval(() => samples.push({ at: performance.now(), ...stand.members[0].usage() }), 1000);
-  const totals = await run(stand, seed, durationMs, ({ counts }) => {
-    const { rssMiB, steadyMiB, liveMiB, descriptors } = stand.members[0].usage();
+  const sampler = setInterval(() => samples.push({ at: performance.now(), ...cluster.members[0].usage() }), 1000);
+  const totals = await run(cluster, seed, durationMs, ({ counts }) => {
+    const { rssMiB, steadyMiB, liveMiB, descriptors } = cluster.members[0].usage();
     const seconds = Math.round((performance.now() - started) / 1000);
     const used = `${rssMiB} MiB resident (${steadyMiB} without the young heap), ${liveMiB} MiB live, ${descriptors} descriptors`;
     console.log(`${seconds} s  ${name}: ${checked(counts)} writes; ${used}`);
@@ -51,7 +51,7 @@ async function soak(name: string) {
 
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => void cleanUp().finally(() => process.exit(130)));
 console.log(`seed ${seed}`);
-// A stand that cannot run says so at once, and the others go on.
+// A cluster that cannot run says so at once, and the others go on.
 const results = await Promise.all(names.map((name) => soak(name).catch((error) => console.error(name, error))));
 await cleanUp();
 

@@ -21,7 +21,7 @@ import {
   touch,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { command, nowhere, SAVED_ONE } from './commands.ts';
+import { command, nowhere, SAVED_ONE } from '../../lab/commands.ts';
 
 suite('a Docker daemon', ['swarm', 'docker', 'docker-20', 'openssl', 'ssh', 'ssh-keygen', 'sshd'], () => {
   let swarm: Swarm;

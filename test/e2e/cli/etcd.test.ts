@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { createAuthority, program, startEtcd } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { command, SAVED_ONE } from './commands.ts';
+import { command, SAVED_ONE } from '../../lab/commands.ts';
 
 suite('an etcd member', ['etcd', 'etcdctl', 'openssl', 'namespace'], () => {
   test('refuses a stale compare directly, and takes it under `run`', async () => {

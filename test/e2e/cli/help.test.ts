@@ -6,7 +6,7 @@ import { SETTINGS } from '../../../src/cli/config.ts';
 import { FRONTS } from '../../../src/cli/fronts/index.ts';
 import { ROOT, startCollector } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { command } from './commands.ts';
+import { command } from '../../lab/commands.ts';
 
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');
 

@@ -19,7 +19,7 @@ import {
   tempDir,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { command, SAVED_ONE } from './commands.ts';
+import { command, SAVED_ONE } from '../../lab/commands.ts';
 
 suite('a Nomad agent with TLS and ACLs', ['nomad', 'namespace'], () => {
   let agent: Nomad;

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { run, SPECGATE, startCollector, startScriptedUpstream, tempDir } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { command, nowhere, startCommand } from './commands.ts';
+import { command, nowhere, startCommand } from '../../lab/commands.ts';
 
 const node = (script: string) => ['run', '--', process.execPath, '-e', script];
 const PING = `http.get({ socketPath: process.env.DOCKER_HOST.slice(7), path: '/_ping' }, (reply) => reply.resume())`;

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { api, freePort, must, program, ROOT, startDockerSidecar, startSwarm, touch } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { newService, readDraft } from '../docker/fixture.ts';
+import { newService, readDraft } from '../../lab/docker-writes.ts';
 
 const RULES = join(ROOT, 'deploy/alerts.yml');
 

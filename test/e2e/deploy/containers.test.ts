@@ -17,7 +17,7 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { expectGuards } from './guards.ts';
+import { expectGuards } from '../../lab/expect-guards.ts';
 import { buildImage, IMAGE } from './image.ts';
 import { startNomadOn } from './nomad.ts';
 

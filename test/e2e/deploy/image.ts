@@ -3,7 +3,7 @@ import { cpSync, mkdirSync, realpathSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { type Daemon, docker, must, ROOT, tempDir } from '../../lab/index.ts';
 import { onPath } from '../../lab/programs.ts';
-import { npmRegistry } from '../package/registry.ts';
+import { npmRegistry } from '../../lab/npm-registry.ts';
 
 export const BASE = 'node:lab';
 export const IMAGE = 'specgate:lab';

@@ -15,7 +15,7 @@ import {
   tempDir,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { expectGuards } from './guards.ts';
+import { expectGuards } from '../../lab/expect-guards.ts';
 
 const UNIT = join(ROOT, 'deploy/specgate.service');
 

@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { dial, startDockerSidecar, touch } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { expectRescued, label, NO_FOLLOW, newService, outcome, readDraft, useSwarm } from './fixture.ts';
+import { expectRescued, label, NO_FOLLOW, newService, outcome, readDraft, useSwarm } from '../../lab/docker-writes.ts';
 
 const MIB = 2 ** 20;
 

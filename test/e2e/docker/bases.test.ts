@@ -12,7 +12,7 @@ import {
   outcome,
   readDraft,
   useSwarm,
-} from './fixture.ts';
+} from '../../lab/docker-writes.ts';
 
 suite('a base', ['swarm'], () => {
   const lab = useSwarm(NO_FOLLOW);

@@ -13,7 +13,7 @@ import {
   REFUSAL,
   readDraft,
   useSwarm,
-} from './fixture.ts';
+} from '../../lab/docker-writes.ts';
 
 const env =
   (...Env: string[]) =>

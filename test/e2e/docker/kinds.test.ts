@@ -12,7 +12,17 @@ import {
   unique,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { CLIS, draft, expectRescued, label, NO_FOLLOW, newService, outcome, readDraft, useSwarm } from './fixture.ts';
+import {
+  CLIS,
+  draft,
+  expectRescued,
+  label,
+  NO_FOLLOW,
+  newService,
+  outcome,
+  readDraft,
+  useSwarm,
+} from '../../lab/docker-writes.ts';
 
 suite('guarded writes', ['swarm', ...CLIS], () => {
   const lab = useSwarm(NO_FOLLOW);

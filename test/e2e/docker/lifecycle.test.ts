@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { api, dial, freePort, startCollector, startDockerSidecar, startTap, waitFor } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { expectRescued, NO_FOLLOW, newService, outcome, readDraft, useSwarm } from './fixture.ts';
+import { expectRescued, NO_FOLLOW, newService, outcome, readDraft, useSwarm } from '../../lab/docker-writes.ts';
 
 suite('the life of a sidecar', ['swarm'], () => {
   const lab = useSwarm(NO_FOLLOW);

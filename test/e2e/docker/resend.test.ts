@@ -2,7 +2,16 @@
 import { expect, test } from 'vitest';
 import { edit, startDockerSidecar, startTap, type TapHooks, touch } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { expectRescued, label, NO_FOLLOW, newService, outcome, REFUSAL, readDraft, useSwarm } from './fixture.ts';
+import {
+  expectRescued,
+  label,
+  NO_FOLLOW,
+  newService,
+  outcome,
+  REFUSAL,
+  readDraft,
+  useSwarm,
+} from '../../lab/docker-writes.ts';
 
 suite('a second send', ['swarm'], () => {
   const lab = useSwarm(NO_FOLLOW);

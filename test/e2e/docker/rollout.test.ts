@@ -13,7 +13,7 @@ import {
   tempDir,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { CLIS, expectRescued, readDraft, useSwarm } from './fixture.ts';
+import { CLIS, expectRescued, readDraft, useSwarm } from '../../lab/docker-writes.ts';
 
 suite('the end of a rollout', ['swarm', 'docker', ...CLIS], () => {
   const lab = useSwarm();

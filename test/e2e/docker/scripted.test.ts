@@ -1,7 +1,7 @@
 // What the lab's dockerd cannot show: cluster volumes, and the errors of other versions and of sick clusters.
 import { describe, expect, test } from 'vitest';
 import { api, startDockerSidecar, startScriptedUpstream } from '../../lab/index.ts';
-import { expectRescued, NO_FOLLOW, outcome, REFUSAL, readDraft } from './fixture.ts';
+import { expectRescued, NO_FOLLOW, outcome, REFUSAL, readDraft } from '../../lab/docker-writes.ts';
 
 const json = (response, status: number, body: unknown) =>
   response.writeHead(status, { 'Content-Type': 'application/json' }).end(`${JSON.stringify(body)}\n`);

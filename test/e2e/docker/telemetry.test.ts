@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { edit, startCollector, startDockerSidecar, touch, waitFor } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { expectRescued, label, NO_FOLLOW, newService, readDraft, useSwarm } from './fixture.ts';
+import { expectRescued, label, NO_FOLLOW, newService, readDraft, useSwarm } from '../../lab/docker-writes.ts';
 
 suite('a guarded write', ['swarm'], () => {
   const lab = useSwarm(NO_FOLLOW);

@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import { type Api, createService, docker, serviceSpec, touch, unique } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { label, newService, outcome, REFUSAL, readDraft, useSwarm } from './fixture.ts';
+import { label, newService, outcome, REFUSAL, readDraft, useSwarm } from '../../lab/docker-writes.ts';
 
 suite('busy writers', ['swarm', 'docker'], () => {
   const lab = useSwarm();

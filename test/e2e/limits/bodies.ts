@@ -2,14 +2,14 @@
 import { gzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { grpcFrame, waitFor } from '../../lab/index.ts';
-import type { Start } from '../../robustness/stands/single.ts';
-import type { Dialect } from '../../robustness/traffic/dialect.ts';
-import { grpcStatus } from '../../robustness/traffic/transport.ts';
+import type { Start } from '../../lab/guarded-cluster/single.ts';
+import type { ClientDriver } from '../../lab/client-drivers/client-driver.ts';
+import { grpcStatus } from '../../lab/client-drivers/transport.ts';
 import { BUSY, capped, expectOthersCarryOn, expectRefusal, TOO_LARGE } from './refusal.ts';
 
 const MIB = 2 ** 20;
 
-export function bodies(start: Start, { front, protocol, verdict }: Dialect) {
+export function bodies(start: Start, { front, protocol, verdict }: ClientDriver) {
   const isHttp = protocol === 'http';
 
   test('large bodies, with the default limits', async () => {

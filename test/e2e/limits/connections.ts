@@ -2,12 +2,12 @@
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
 import { defer, dial, rawGrpc } from '../../lab/index.ts';
-import type { Start } from '../../robustness/stands/single.ts';
-import type { Dialect } from '../../robustness/traffic/dialect.ts';
-import { grpcSession, transport } from '../../robustness/traffic/transport.ts';
+import type { Start } from '../../lab/guarded-cluster/single.ts';
+import type { ClientDriver } from '../../lab/client-drivers/client-driver.ts';
+import { grpcSession, transport } from '../../lab/client-drivers/transport.ts';
 import { BUSY, capped, expectOthersCarryOn, expectRefusal } from './refusal.ts';
 
-export function connections(start: Start, { protocol }: Dialect) {
+export function connections(start: Start, { protocol }: ClientDriver) {
   const isHttp = protocol === 'http';
 
   test('slow senders', async () => {
@@ -43,7 +43,7 @@ export function connections(start: Start, { protocol }: Dialect) {
       }
     }
     await Promise.all(greetings);
-    const answer = await transport(protocol, single.listen)(single.dialect.read(object), 60_000);
+    const answer = await transport(protocol, single.listen)(single.driver.read(object), 60_000);
     expectRefusal(single, answer, BUSY, '--max-connections');
     await expectOthersCarryOn(single);
   });
@@ -54,10 +54,10 @@ export function connections(start: Start, { protocol }: Dialect) {
     const single = await capped(start, ['--follow', 'off']);
     const object = await single.create();
     const write = (await single.read(object)).write({ a: 'first' });
-    const read = single.dialect.read(object);
+    const read = single.driver.read(object);
     const text = ({ method, path, body = '' as any }, more = '') =>
       `${method} ${path} HTTP/1.1\r\nHost: lab\r\n${more}Content-Length: ${body.length}\r\n\r\n${body}`;
-    const { tap } = single.member.front(single.dialect);
+    const { tap } = single.member.front(single.driver);
     let most = 0;
     tap.hooks.before = () => (most = Math.max(most, tap.inFlight));
 

@@ -1,11 +1,11 @@
 // The guard's queues, its deadline and its ledger.
 import { expect, test } from 'vitest';
 import { waitFor } from '../../lab/index.ts';
-import type { Start } from '../../robustness/stands/single.ts';
-import type { Dialect, Seen } from '../../robustness/traffic/dialect.ts';
+import type { Start } from '../../lab/guarded-cluster/single.ts';
+import type { ClientDriver, Seen } from '../../lab/client-drivers/client-driver.ts';
 import { BUSY, capped, expectError, expectOthersCarryOn, expectRefusal, NO_REPLY, TIMED_OUT } from './refusal.ts';
 
-export function guard(start: Start, { front, verdict }: Dialect) {
+export function guard(start: Start, { front, verdict }: ClientDriver) {
   test('a full queue, on a stuck object that blocks no other', async () => {
     const single = await capped(start, ['--max-queue', '3']);
     const object = await single.create();

@@ -1,8 +1,8 @@
 // What every refusal of the sidecar's own must look like, and a cap on its memory.
 import { expect } from 'vitest';
 import { must, usage } from '../../lab/index.ts';
-import type { Single, Start } from '../../robustness/stands/single.ts';
-import { type Answer, grpcStatus } from '../../robustness/traffic/transport.ts';
+import type { Single, Start } from '../../lab/guarded-cluster/single.ts';
+import { type Answer, grpcStatus } from '../../lab/client-drivers/transport.ts';
 
 // An HTTP status and a gRPC code.
 export const TOO_LARGE = [413, 8];
@@ -23,12 +23,12 @@ export async function capped(start: Start, flags: string[] = []) {
 }
 
 /** In the API's own error shape, and naming its cause. */
-export function expectError({ dialect }: Single, answer: Answer, [status, code]: number[], cause: string) {
+export function expectError({ driver }: Single, answer: Answer, [status, code]: number[], cause: string) {
   let text = answer.body.toString();
-  if (dialect.protocol === 'http') expect(answer.status, text).toBe(status);
+  if (driver.protocol === 'http') expect(answer.status, text).toBe(status);
   else expect(grpcStatus(answer)).toMatchObject({ code });
-  if (dialect.protocol !== 'http') text = grpcStatus(answer).text;
-  if (dialect.front === 'docker') text = JSON.parse(text).message;
+  if (driver.protocol !== 'http') text = grpcStatus(answer).text;
+  if (driver.front === 'docker') text = JSON.parse(text).message;
   expect(text).toMatch(/^specgate: /);
   expect(text).toContain(cause);
 }
@@ -36,11 +36,11 @@ export function expectError({ dialect }: Single, answer: Answer, [status, code]:
 /** It also says that nothing was sent, and is nothing that a client would take for a conflict. */
 export function expectRefusal(single: Single, answer: Answer, codes: number[], cause: string) {
   expectError(single, answer, codes, cause);
-  expect(single.dialect.verdict(answer)).toBe('unsent');
+  expect(single.driver.verdict(answer)).toBe('unsent');
 }
 
-export async function expectOthersCarryOn({ dialect, write, create, member, sidecar }: Single) {
-  expect(dialect.verdict(await write(await create(), { a: 'other' }))).toBe('applied');
+export async function expectOthersCarryOn({ driver, write, create, member, sidecar }: Single) {
+  expect(driver.verdict(await write(await create(), { a: 'other' }))).toBe('applied');
   expect(member.errors()).toEqual([]);
   expect(usage(sidecar.pid).peakMiB).toBeLessThan(CAP_MIB);
 }

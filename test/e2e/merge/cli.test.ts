@@ -14,7 +14,7 @@ import {
   unique,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { SEEDED } from '../../unit/seeded.ts';
+import { SEEDED } from '../../lab/seeded.ts';
 import { held, race } from './race.ts';
 
 const CLIS: Cli[] = ['docker-20', 'docker-29'];

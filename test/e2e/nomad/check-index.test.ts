@@ -18,7 +18,7 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { richJob } from './jobs.ts';
+import { richJob } from '../../lab/nomad-files.ts';
 
 suite('check-index', ['namespace', 'nomad'], () => {
   let nomad: Nomad;

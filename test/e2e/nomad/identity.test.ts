@@ -15,7 +15,7 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { newTrace } from '../telemetry/fixture.ts';
+import { newTrace } from '../../lab/telemetry.ts';
 
 suite('which job a write means', ['namespace', 'nomad'], () => {
   let nomad: Nomad;

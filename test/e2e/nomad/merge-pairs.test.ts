@@ -12,7 +12,7 @@ import {
   unique,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { jobFile } from './jobs.ts';
+import { jobFile } from '../../lab/nomad-files.ts';
 
 const BASE = `job "NAME" {
   meta {

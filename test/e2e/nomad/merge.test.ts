@@ -16,7 +16,7 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { jobFile, richJob } from './jobs.ts';
+import { jobFile, richJob } from '../../lab/nomad-files.ts';
 
 suite('merging', ['namespace', 'nomad'], () => {
   let nomad: Nomad;

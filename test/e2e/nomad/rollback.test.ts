@@ -16,7 +16,7 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { jobFile } from './jobs.ts';
+import { jobFile } from '../../lab/nomad-files.ts';
 import { CHANGED, provider } from './provider.ts';
 
 const AUTHORED = ['--nomad-index', 'authored', '--nomad-shared'];

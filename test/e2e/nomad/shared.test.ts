@@ -16,8 +16,8 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { jobFile, sidecarToken } from './jobs.ts';
-import { lostIncrements } from './traffic.ts';
+import { jobFile, sidecarToken } from '../../lab/nomad-files.ts';
+import { lostIncrements } from '../../lab/nomad-traffic.ts';
 
 const lockPath = (id: string) => `/v1/var/specgate/locks/${createHash('sha256').update(`default/${id}`).digest('hex')}`;
 

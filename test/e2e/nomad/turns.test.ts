@@ -14,7 +14,7 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { lostIncrements } from './traffic.ts';
+import { lostIncrements } from '../../lab/nomad-traffic.ts';
 
 suite('job writes', ['namespace', 'nomad'], () => {
   let nomad: Nomad;

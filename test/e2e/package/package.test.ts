@@ -6,8 +6,8 @@ import { join } from 'node:path';
 import { beforeAll, expect, test, vi } from 'vitest';
 import { api, closeLater, must, ROOT, run, type Swarm, start, startSwarm, tempDir } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { expectGuards } from '../deploy/guards.ts';
-import { npmRegistry } from './registry.ts';
+import { expectGuards } from '../../lab/expect-guards.ts';
+import { npmRegistry } from '../../lab/npm-registry.ts';
 import { copyOfSource } from './source.ts';
 
 const { version } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));

@@ -29,7 +29,7 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { field } from './store.ts';
+import { field } from '../../lab/swarmkit-store.ts';
 
 suite('a real manager', ['swarm', 'grpcurl', 'openssl'], () => {
   let swarm: Swarm;

@@ -11,7 +11,7 @@ import {
   startSwarmkitSidecar,
   waitFor,
 } from '../../lab/index.ts';
-import { field, GET, labels, startStore, updateRequest } from './store.ts';
+import { field, GET, labels, startStore, updateRequest } from '../../lab/swarmkit-store.ts';
 
 const UPDATE = `${CONTROL}/UpdateService`;
 const [DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, UNIMPLEMENTED, INTERNAL] = [4, 8, 12, 13];

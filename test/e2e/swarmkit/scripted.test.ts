@@ -11,7 +11,7 @@ import {
   startSwarmkitSidecar,
   waitFor,
 } from '../../lab/index.ts';
-import { field, GET, labels, STALE, startStore, updateRequest } from './store.ts';
+import { field, GET, labels, STALE, startStore, updateRequest } from '../../lab/swarmkit-store.ts';
 
 const [A, B, MERGE] = [labels({ a: '1' }), labels({ a: '1', b: '2' }), { 'specgate-policy': 'merge' }];
 let store: Awaited<ReturnType<typeof startStore>>;

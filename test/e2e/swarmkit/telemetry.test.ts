@@ -9,7 +9,7 @@ import {
   startSwarmkitSidecar,
   waitFor,
 } from '../../lab/index.ts';
-import { GET, labels, startStore, updateRequest } from './store.ts';
+import { GET, labels, startStore, updateRequest } from '../../lab/swarmkit-store.ts';
 
 const CALLER = 'b7ad6b7169203331';
 let store: Awaited<ReturnType<typeof startStore>>;

@@ -13,8 +13,8 @@ import {
   startCollector,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { adminListener, newTrace, PATIENT, spanOf } from './fixture.ts';
-import { FRONTS, type Fronts, startFronts } from './fronts.ts';
+import { adminListener, newTrace, PATIENT, spanOf } from '../../lab/telemetry.ts';
+import { FRONTS, type Fronts, startFronts } from '../../lab/all-fronts.ts';
 
 const SECRET = 'hunter2';
 

@@ -1,7 +1,7 @@
 // A trace that is handed over in TRACEPARENT and TRACESTATE.
 import { expect, test } from 'vitest';
 import { specgate, startCollector, startScriptedUpstream } from '../../lab/index.ts';
-import { newTrace, PATIENT, startPlainSidecar } from './fixture.ts';
+import { newTrace, PATIENT, startPlainSidecar } from '../../lab/telemetry.ts';
 
 const [job, own] = [newTrace(), newTrace()];
 const HANDED = { TRACEPARENT: ` ${job.headers.traceparent.toUpperCase()}\n`, TRACESTATE: 'ci=1, lab=2' };

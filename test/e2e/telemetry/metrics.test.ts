@@ -2,8 +2,8 @@
 import { expect, test } from 'vitest';
 import { edit, program, run, startCollector, startDockerSidecar, startTap, touch, waitFor } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { label, NO_FOLLOW, newService, readDraft, useSwarm } from '../docker/fixture.ts';
-import { adminListener, newTrace, spanOf } from './fixture.ts';
+import { label, NO_FOLLOW, newService, readDraft, useSwarm } from '../../lab/docker-writes.ts';
+import { adminListener, newTrace, spanOf } from '../../lab/telemetry.ts';
 
 suite('/metrics', ['swarm', 'promtool'], () => {
   const lab = useSwarm(NO_FOLLOW);

@@ -4,7 +4,7 @@ import { createServer as createHttpServer } from 'node:http';
 import { type AddressInfo, createServer, type Server } from 'node:net';
 import { expect, test } from 'vitest';
 import { closeLater, freePort, type Sidecar, startCollector } from '../../lab/index.ts';
-import { adminListener, startPlainSidecar, warnings } from './fixture.ts';
+import { adminListener, startPlainSidecar, warnings } from '../../lab/telemetry.ts';
 
 const HOUR_MS = '3600000';
 

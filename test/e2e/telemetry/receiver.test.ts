@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { api, freePort, must, program, start, tempDir } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { startPlainSidecar, warnings } from './fixture.ts';
+import { startPlainSidecar, warnings } from '../../lab/telemetry.ts';
 
 suite('a real OTLP receiver', ['otel-tui', 'tmux', 'namespace'], () => {
   test('shows the spans and metrics sent over each protocol', async () => {

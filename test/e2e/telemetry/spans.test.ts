@@ -1,8 +1,8 @@
 // The spans of requests that switch protocols, fail or are given up.
 import { expect, test } from 'vitest';
 import { dial, startCollector, startDockerSidecar, startRawUpstream } from '../../lab/index.ts';
-import { NO_FOLLOW } from '../docker/fixture.ts';
-import { newTrace, spanOf } from './fixture.ts';
+import { NO_FOLLOW } from '../../lab/docker-writes.ts';
+import { newTrace, spanOf } from '../../lab/telemetry.ts';
 
 /** Sends a request of a new trace, and returns both ends of it once it has reached the upstream. */
 async function startRelay() {

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { createAuthority, startCollector, tempDir, waitFor } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { adminListener, newTrace, startPlainSidecar, warnings } from './fixture.ts';
+import { adminListener, newTrace, startPlainSidecar, warnings } from '../../lab/telemetry.ts';
 
 /** One request, then an exit. */
 async function runOnce(env: NodeJS.ProcessEnv) {

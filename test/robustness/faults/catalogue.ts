@@ -1,13 +1,13 @@
 // The faults. Each mends what it broke before it resolves, and resolves to false if it found no write to hit.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '../../lab/index.ts';
-import type { Send } from '../model/history.ts';
-import type { Member } from '../stands/member.ts';
-import { type Stand, WRITE_TIMEOUT_MS } from '../stands/stand.ts';
+import type { Send } from '../../lab/guarded-cluster/history.ts';
+import type { Member } from '../../lab/guarded-cluster/member.ts';
+import { type Cluster, WRITE_TIMEOUT_MS } from '../../lab/guarded-cluster/cluster.ts';
 import type { Random } from '../traffic/random.ts';
-import type { Hooks } from './tap.ts';
+import type { Hooks } from '../../lab/guarded-cluster/tap.ts';
 
-export type Fault = (scene: { stand: Stand; member: Member; random: Random }) => Promise<boolean>;
+export type Fault = (scene: { cluster: Cluster; member: Member; random: Random }) => Promise<boolean>;
 
 const HIT_TIMEOUT_MS = 5_000;
 
@@ -35,9 +35,9 @@ export async function midWrite(
 
 /** Short, and aimed at one sidecar or its wire. */
 export const LOCAL: Record<string, Fault> = {
-  async 'kill a sidecar mid-write'({ stand, random }) {
+  async 'kill a sidecar mid-write'({ cluster, random }) {
     // The first is spared, so that its memory can be followed through a whole run.
-    const member = random.pick(stand.members.slice(1));
+    const member = random.pick(cluster.members.slice(1));
     const hit = await midWrite(member, random.pick(['before', 'during', 'after']), member.killSidecar);
     if (hit) await member.startSidecar();
     return hit;
@@ -77,17 +77,17 @@ export const SHARED: Record<string, Fault> = {
     await member.daemon.boot();
     return true;
   },
-  async 'partition the leader until another is elected'({ stand }) {
-    const leader = await stand.leader(0);
-    const mend = await stand.isolate(leader);
-    const witness = (leader + 1) % stand.members.length;
-    await waitFor('a new leader', async () => (await stand.leader(witness)) !== leader, 120_000).finally(mend);
+  async 'partition the leader until another is elected'({ cluster }) {
+    const leader = await cluster.leader(0);
+    const mend = await cluster.isolate(leader);
+    const other = (leader + 1) % cluster.members.length;
+    await waitFor('a new leader', async () => (await cluster.leader(other)) !== leader, 120_000).finally(mend);
     return true;
   },
-  async 'kill the collector'({ stand }) {
-    await stand.sink.kill();
+  async 'kill the collector'({ cluster }) {
+    await cluster.sink.kill();
     await sleep(1500);
-    await stand.sink.boot();
+    await cluster.sink.boot();
     return true;
   },
 };

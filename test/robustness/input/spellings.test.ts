@@ -1,6 +1,6 @@
 // Generated and damaged writes. SPELLINGS and SEED in the environment make a longer or another run.
 import { expect, test } from 'vitest';
-import { onEveryFront } from '../stands/single.ts';
+import { onEveryFront } from '../../lab/guarded-cluster/single.ts';
 import { seeded } from '../traffic/random.ts';
 import { spellGrpc } from './grpc.ts';
 import { sendHttp, spellHttp, spellJson } from './http.ts';
@@ -17,7 +17,7 @@ function answered(error: Error): undefined {
 onEveryFront('generated writes', (start, { front, protocol }) => {
   // They are sent while the turn is held. Each also goes straight to the upstream, which shows if it is a write at all.
   test('none crashes or hangs the sidecar, or escapes its turn', { timeout }, async () => {
-    const { create, hold, read, send, write, direct, listen, upstream, member, dialect } = await start([
+    const { create, hold, read, send, write, direct, listen, upstream, member, driver } = await start([
       '--max-wait',
       '1ms',
     ]);
@@ -39,23 +39,23 @@ onEveryFront('generated writes', (start, { front, protocol }) => {
       await (text ? sendHttp(upstream, text) : direct(call, 30_000).catch(answered));
       if (await movedVersion()) writes++;
       // A write may have left the object in a state that later ones cannot start from.
-      if (dialect.verdict(await direct(seen.write({}), 30_000)) === 'applied') seen = await read(object, direct);
+      if (driver.verdict(await direct(seen.write({}), 30_000)) === 'applied') seen = await read(object, direct);
     }
 
     expect(escaped).toEqual([]);
     expect(writes).toBeGreaterThan(CASES / 10);
     expect(member.errors()).toEqual([]);
-    expect(dialect.verdict(await write(await create(), { a: 'after' }))).toBe('applied');
+    expect(driver.verdict(await write(await create(), { a: 'after' }))).toBe('applied');
   });
 
   // A stale write is decoded whole, which one that waits for its turn is not.
   test("none that is stale undoes a rival's edit", { timeout }, async () => {
-    const { create, read, send, direct, member, dialect } = await start(['--policy', 'merge']);
+    const { create, read, send, direct, member, driver } = await start(['--policy', 'merge']);
     const object = await create();
     const outcomes: Record<string, number> = {};
     for (let i = 0; i < CASES / 2; i++) {
       const [seen, random, rival] = [await read(object), seeded(`${SEED} stale ${i}`), `rival-${i}`];
-      expect(dialect.verdict(await direct(seen.write({ ...seen.spec, rival }), 30_000))).toBe('applied');
+      expect(driver.verdict(await direct(seen.write({ ...seen.spec, rival }), 30_000))).toBe('applied');
       const plain = seen.write({ ...seen.spec, a: `case-${i}` });
       const call = protocol === 'http' ? { ...plain, body: spellJson(plain.body, random) } : spellGrpc(plain, random);
 
@@ -65,7 +65,7 @@ onEveryFront('generated writes', (start, { front, protocol }) => {
       if (outcome !== 'merged' && outcome !== 'rebased') continue;
       expect((await read(object, direct)).spec, call.body.toString('latin1')).toMatchObject({ rival });
     }
-    expect(outcomes[dialect.oneValue ? 'conflict' : 'merged']).toBeGreaterThan(CASES / 20);
+    expect(outcomes[driver.oneValue ? 'conflict' : 'merged']).toBeGreaterThan(CASES / 20);
     expect(member.errors()).toEqual([]);
   });
 });

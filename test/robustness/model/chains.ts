@@ -1,5 +1,5 @@
 // The model. A write replaces the value that its client saw, so the writes that took effect on one field form a chain.
-import type { History, Read, Write } from './history.ts';
+import type { History, Read, Write } from '../../lab/guarded-cluster/history.ts';
 
 export interface Chains {
   /** The writes that took effect: those that were acknowledged, that someone read, or that a tap saw accepted. */
@@ -50,7 +50,7 @@ export function lastReadBefore(model: Chains, { base, field }: Write): Read {
   return timeline[low];
 }
 
-/** The history as if these writes had never been made: where one was read, the value that it replaced stands instead. */
+/** The history as if these writes had never been made: where one was read, the value that it replaced clusters instead. */
 export function without(history: History, erased: Write[]): History {
   const replaced = new Map(erased.map(({ id, base, field }) => [id, base.spec[field]]));
   const valueBefore = (id: string) => (replaced.has(id) ? valueBefore(replaced.get(id)) : id);

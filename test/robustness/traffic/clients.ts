@@ -1,11 +1,11 @@
 // Clients that read an object, change one field and write it back, and record what they saw.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { History, Read, Verdict } from '../model/history.ts';
-import type { Member } from '../stands/member.ts';
-import { type Stand, WRITE_TIMEOUT_MS } from '../stands/stand.ts';
-import type { Dialect } from './dialect.ts';
+import type { History, Read, Verdict } from '../../lab/guarded-cluster/history.ts';
+import type { Member } from '../../lab/guarded-cluster/member.ts';
+import { type Cluster, WRITE_TIMEOUT_MS } from '../../lab/guarded-cluster/cluster.ts';
+import type { ClientDriver } from '../../lab/client-drivers/client-driver.ts';
 import type { Random } from './random.ts';
-import type { Call } from './transport.ts';
+import type { Call } from '../../lab/client-drivers/transport.ts';
 
 const POLICIES = ['strict', 'spec', 'merge'] as const;
 const FIELDS = ['a', 'b', 'c', 'd'];
@@ -29,22 +29,22 @@ let count = 0;
 export const WRITE_ID = /w\d+w/g;
 
 /** Gives a call's verdict. `baggage` reaches the tap, and does not keep writes from being coalesced. */
-async function submit(member: Member, dialect: Dialect, bypass: boolean, call: Call, headers, timeoutMs: number) {
-  const send = member.transport(dialect, bypass);
+async function submit(member: Member, driver: ClientDriver, bypass: boolean, call: Call, headers, timeoutMs: number) {
+  const send = member.transport(driver, bypass);
   return send({ ...call, headers: { ...call.headers, ...headers } }, timeoutMs).then(
-    dialect.verdict,
+    driver.verdict,
     (): Verdict => 'unknown',
   );
 }
 
-export async function readObject(object: string, member: Member, dialect: Dialect, bypass: boolean) {
-  const [start, via] = [performance.now(), bypass ? undefined : member.via(dialect)];
-  const { write, ...seen } = dialect.decode(await member.transport(dialect, bypass)(dialect.read(object), PATIENT_MS));
+export async function readObject(object: string, member: Member, driver: ClientDriver, bypass: boolean) {
+  const [start, via] = [performance.now(), bypass ? undefined : member.via(driver)];
+  const { write, ...seen } = driver.decode(await member.transport(driver, bypass)(driver.read(object), PATIENT_MS));
   return { read: { ...seen, start, end: performance.now(), via } as Read, write };
 }
 
 export interface Client {
-  stand: Stand;
+  cluster: Cluster;
   history: History;
   workload: Workload;
   /** Which of the workload's clients this is. */
@@ -53,22 +53,22 @@ export interface Client {
   random: Random;
 }
 
-export async function readModifyWrite({ stand, history, workload, index, home, random }: Client) {
+export async function readModifyWrite({ cluster, history, workload, index, home, random }: Client) {
   const { object } = history;
-  const somewhere = (usual: Member) => (random.chance(workload.roam) ? random.pick(stand.members) : usual);
-  const dialect = random.pick(stand.dialects);
+  const somewhere = (usual: Member) => (random.chance(workload.roam) ? random.pick(cluster.members) : usual);
+  const driver = random.pick(cluster.drivers);
   const reader = somewhere(home);
-  const writer = stand.oneSidecar ? home : somewhere(reader);
-  const bypass = random.chance(workload.bypass) && stand.terms.atomic;
+  const writer = cluster.oneSidecar ? home : somewhere(reader);
+  const bypass = random.chance(workload.bypass) && cluster.terms.atomic;
   const field = workload.ownField ? FIELDS[index] : random.pick(FIELDS);
   const asked = workload.ownField ? 'merge' : random.pick(POLICIES);
-  const policy = bypass ? 'strict' : asked === 'merge' && dialect.oneValue ? 'spec' : asked;
+  const policy = bypass ? 'strict' : asked === 'merge' && driver.oneValue ? 'spec' : asked;
   const [touches, timeoutMs] = [
     random.chance(workload.touch),
     random.chance(0.02) ? random.between(1, 20) : PATIENT_MS,
   ];
 
-  const seen = await readObject(object, reader, dialect, random.chance(workload.bypass)).catch(() => undefined);
+  const seen = await readObject(object, reader, driver, random.chance(workload.bypass)).catch(() => undefined);
   if (!seen) return sleep(BACK_OFF_MS);
   const base = seen.read;
   history.reads.push(base);
@@ -76,16 +76,16 @@ export async function readModifyWrite({ stand, history, workload, index, home, r
   const named = (id: string) => ({ baggage: `object=${object},write=${id}` });
   let touched = false;
   if (touches) {
-    const call = dialect.touch?.(object) ?? seen.write(base.spec);
-    const verdict = await submit(writer, dialect, stand.terms.atomic, call, named(`t${++count}`), PATIENT_MS);
+    const call = driver.touch?.(object) ?? seen.write(base.spec);
+    const verdict = await submit(writer, driver, cluster.terms.atomic, call, named(`t${++count}`), PATIENT_MS);
     touched = verdict === 'applied';
   }
 
   const id = `w${++count}w`;
   const start = performance.now();
   const headers = { ...named(id), 'specgate-policy': asked };
-  const verdict = await submit(writer, dialect, bypass, seen.write({ ...base.spec, [field]: id }), headers, timeoutMs);
-  const via = bypass ? undefined : writer.via(dialect);
+  const verdict = await submit(writer, driver, bypass, seen.write({ ...base.spec, [field]: id }), headers, timeoutMs);
+  const via = bypass ? undefined : writer.via(driver);
   history.writes.push({ id, field, policy, base, touched, verdict, via, start, end: performance.now() });
   if (verdict === 'unknown' || verdict === 'unsent') await sleep(BACK_OFF_MS);
 }

@@ -1,6 +1,6 @@
 // The checker: a pure function from one object's history to its violations, and to counts of what was put to the test.
 import { type Chains, chains, lastReadBefore, without } from '../model/chains.ts';
-import type { History, Write } from '../model/history.ts';
+import type { History, Write } from '../../lab/guarded-cluster/history.ts';
 import { falseConflicts, hadRival, owed } from './conflicts.ts';
 import { ignoredPolicies, inventedValues, lostEdits, refusedButApplied } from './edits.ts';
 import { type Excuse, excuser } from './excuses.ts';

@@ -1,7 +1,7 @@
 // No false conflict. Whether the base was known, and whether there was a rival, is worked out from what clients did.
 import { isDeepStrictEqual } from 'node:util';
 import type { Chains } from '../model/chains.ts';
-import type { History, Write } from '../model/history.ts';
+import type { History, Write } from '../../lab/guarded-cluster/history.ts';
 import type { Violation } from './violation.ts';
 
 /** Whether an edit that this write's policy must respect can have come between its read and its reply. */

@@ -1,7 +1,7 @@
 // What took effect: no edit is lost, no value appears from nowhere, and no refused write is applied.
 import { isDeepStrictEqual } from 'node:util';
 import { type Chains, lastReadBefore } from '../model/chains.ts';
-import type { History, Write } from '../model/history.ts';
+import type { History, Write } from '../../lab/guarded-cluster/history.ts';
 import type { Violation } from './violation.ts';
 
 export function inventedValues({ writes }: History, model: Chains): Violation[] {

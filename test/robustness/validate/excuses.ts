@@ -1,5 +1,5 @@
 // The exceptions that docs/guarantees.md states. Each explains one violation, and a run may use only a few.
-import { type History, overlap, type Send, type Write } from '../model/history.ts';
+import { type History, overlap, type Send, type Write } from '../../lab/guarded-cluster/history.ts';
 import type { Report } from './check.ts';
 import { sendsByWrite } from './sends.ts';
 import type { Violation } from './violation.ts';

@@ -1,5 +1,5 @@
 // A write goes upstream again only after a reply that proves it was not applied, and at most --max-attempts times.
-import type { History, Send } from '../model/history.ts';
+import type { History, Send } from '../../lab/guarded-cluster/history.ts';
 import type { Violation } from './violation.ts';
 
 export function* secondSends({ sends, writes }: History): Iterable<Violation> {

@@ -1,5 +1,5 @@
 // A broken promise, with the writes that show it.
-import type { Write } from '../model/history.ts';
+import type { Write } from '../../lab/guarded-cluster/history.ts';
 
 export interface Violation {
   kind:

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { SERVICE } from '../../../src/fronts/docker/shapes.ts';
 import { decide, POLICIES } from '../../../src/guard/decide.ts';
-import { holds } from '../seeded.ts';
+import { holds } from '../../lab/seeded.ts';
 import { cells, changed, edits, toSpec } from './specs.ts';
 
 const policies = fc.constantFrom(...POLICIES);

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { same } from '../../../src/guard/compare.ts';
 import { Guard } from '../../../src/guard/guard.ts';
 import { MAP } from '../../../src/guard/shape.ts';
-import { holds } from '../seeded.ts';
+import { holds } from '../../lab/seeded.ts';
 import { manualClock, settled } from './clock.ts';
 
 const LIMITS = { maxQueue: 100, maxWaitMs: 1000, writeTimeoutMs: 500, maxAttempts: 4 };

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { equal, field, parseJson, parseUnambiguous, stringifyJson } from '../../../src/guard/json.ts';
-import { holds } from '../seeded.ts';
+import { holds } from '../../lab/seeded.ts';
 
 test('integers past 2^53 keep every digit, and digits inside strings stay text', () => {
   const text = '{"a":9007199254740993,"b":[-9223372036854775808,9007199254740991],"c":": 12345678901234567890 \\" 1"}';

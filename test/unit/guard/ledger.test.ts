@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Ledger } from '../../../src/guard/ledger.ts';
-import { holds } from '../seeded.ts';
+import { holds } from '../../lab/seeded.ts';
 
 const key = (id, version = '1', view = 'plain') => ({ cluster: 'c', kind: 'k', id: String(id), version, view });
 const flood = (ledger, source) => {

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { SERVICE } from '../../../src/fronts/docker/shapes.ts';
 import { merge } from '../../../src/guard/merge.ts';
-import { holds } from '../seeded.ts';
+import { holds } from '../../lab/seeded.ts';
 import { cells, changed, edits, NAMES, toCells, toSpec } from './specs.ts';
 
 const merged = (base, current, body): any => merge(base, current, body, SERVICE);

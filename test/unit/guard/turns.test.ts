@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Turns } from '../../../src/guard/turns.ts';
-import { holds } from '../seeded.ts';
+import { holds } from '../../lab/seeded.ts';
 import { manualClock, settled } from './clock.ts';
 
 const LIMITS = { maxQueue: 3, maxWaitMs: 100 };

@@ -6,8 +6,8 @@ import { registerEdit } from '../../../src/fronts/nomad/merge/edits.ts';
 import { JOB } from '../../../src/fronts/nomad/merge/shapes.ts';
 import { asStored } from '../../../src/fronts/nomad/merge/stored.ts';
 import { decide } from '../../../src/guard/decide.ts';
-import { richJob } from '../../e2e/nomad/jobs.ts';
-import { holds } from '../seeded.ts';
+import { richJob } from '../../lab/nomad-files.ts';
+import { holds } from '../../lab/seeded.ts';
 
 const account: any = { take: () => true };
 const base: any = asStored(richJob('web'), { ID: 'web', Region: 'global', Namespace: 'default' });

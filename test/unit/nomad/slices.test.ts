@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { pick, replace, slices, text } from '../../../src/fronts/nomad/slices.ts';
-import { holds } from '../seeded.ts';
+import { holds } from '../../lab/seeded.ts';
 
 const objects = fc.dictionary(fc.constantFrom('a', 'b', 'c"', '}\\'), fc.jsonValue({ maxDepth: 3 }));
 const spacing = fc.constantFrom('', ' ', '\t');

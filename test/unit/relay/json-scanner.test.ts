@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { JsonScanner, nestingDepth } from '../../../src/relay/json-scanner.ts';
-import { holds } from '../seeded.ts';
+import { holds } from '../../lab/seeded.ts';
 
 function scan(text, chunkBytes, maxBytes = Infinity) {
   const found = [];

@@ -7,7 +7,7 @@ import { UpdateRequest } from '../../../src/fronts/swarmkit/request.ts';
 import { changedPaths } from '../../../src/guard/compare.ts';
 import { Ledger } from '../../../src/guard/ledger.ts';
 import { GrpcError } from '../../../src/relay/grpc/message.ts';
-import { field, labels, updateRequest } from '../../e2e/swarmkit/store.ts';
+import { field, labels, updateRequest } from '../../lab/swarmkit-store.ts';
 import { grpcMethods } from '../../lab/grpc.ts';
 import { anyMessage, withoutZeros } from './arbitrary.ts';
 

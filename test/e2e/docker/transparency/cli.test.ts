@@ -15,7 +15,7 @@ import {
   unique,
 } from '../../../lab/index.ts';
 import { suite } from '../../../lab/suite.ts';
-import { CLIS, useSwarm } from '../fixture.ts';
+import { CLIS, useSwarm } from '../../../lab/docker-writes.ts';
 
 suite('the docker CLI', ['swarm', 'buildx', ...CLIS], () => {
   const lab = useSwarm();

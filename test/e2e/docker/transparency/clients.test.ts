@@ -4,7 +4,7 @@ import Docker from 'dockerode';
 import { describe, expect, test } from 'vitest';
 import { dial, edit, IMAGE, serviceSpec, touch, unique } from '../../../lab/index.ts';
 import { suite } from '../../../lab/suite.ts';
-import { label, newService, REFUSAL, readDraft, useSwarm } from '../fixture.ts';
+import { label, newService, REFUSAL, readDraft, useSwarm } from '../../../lab/docker-writes.ts';
 import { CHUNKED, chunk, head, LAST_CHUNK } from './raw.ts';
 
 /** Its streams are duplex, and only their readable side ends. */

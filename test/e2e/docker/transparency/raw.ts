@@ -1,7 +1,7 @@
 // A sidecar between a raw client and a raw upstream, both played by the test.
 import { beforeAll } from 'vitest';
 import { dial, startDockerSidecar, startRawUpstream, unique } from '../../../lab/index.ts';
-import { NO_FOLLOW } from '../fixture.ts';
+import { NO_FOLLOW } from '../../../lab/docker-writes.ts';
 
 export const head = (...lines: string[]) => `${lines.join('\r\n')}\r\n\r\n`;
 export const chunk = (text: string) => `${text.length.toString(16)}\r\n${text}\r\n`;

@@ -14,7 +14,7 @@ import {
   startSwarmkitSidecar,
   waitFor,
 } from '../../../lab/index.ts';
-import { field, labels, updateRequest } from '../store.ts';
+import { field, labels, updateRequest } from '../../../lab/swarmkit-store.ts';
 
 const UNKNOWN = '/never.heard.Of/It';
 const UPDATE = `${CONTROL}/UpdateService`;

@@ -14,7 +14,7 @@ import {
   startSwarmkitSidecar,
   waitFor,
 } from '../../../lab/index.ts';
-import { GET, startStore } from '../store.ts';
+import { GET, startStore } from '../../../lab/swarmkit-store.ts';
 
 let store: Awaited<ReturnType<typeof startStore>>;
 let sidecar: SwarmkitSidecar;

@@ -1,7 +1,7 @@
 // The Engine API: the fields are a service's labels.
-import { type Dialect, httpVerdict, jsonCall } from './dialect.ts';
+import { type ClientDriver, httpVerdict, jsonCall } from './client-driver.ts';
 
-export const docker: Dialect = {
+export const docker: ClientDriver = {
   front: 'docker',
   protocol: 'http',
   read: (id) => ({ method: 'GET', path: `/v1.41/services/${id}` }),

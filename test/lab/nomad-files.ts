@@ -1,7 +1,7 @@
 // Files for the CLI and the sidecar, and a sparse job that uses most kinds of block.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { idleJob, type Nomad, ROOT, tempDir } from '../../lab/index.ts';
+import { idleJob, type Nomad, ROOT, tempDir } from './index.ts';
 
 export function jobFile(text: string, name = 'job.nomad.hcl') {
   const path = join(tempDir(), name);

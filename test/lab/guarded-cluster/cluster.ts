@@ -1,9 +1,9 @@
-// A stand is a real cluster with a sidecar beside each of its members.
-import type { Fault } from '../faults/catalogue.ts';
-import type { Sink } from '../faults/collector.ts';
-import type { Terms } from '../model/history.ts';
-import type { Dialect } from '../traffic/dialect.ts';
-import type { Report } from '../validate/check.ts';
+// A real cluster with a sidecar beside each of its members.
+import type { Fault } from '../../robustness/faults/catalogue.ts';
+import type { Sink } from './sink.ts';
+import type { Terms } from './history.ts';
+import type { ClientDriver } from '../client-drivers/client-driver.ts';
+import type { Report } from '../../robustness/validate/check.ts';
 import type { Member } from './member.ts';
 
 /** Short, so that faults can outlast it. */
@@ -11,9 +11,9 @@ export const WRITE_TIMEOUT_MS = 3_000;
 export const MAX_ATTEMPTS = 10;
 export const LIMITS = { maxAttempts: MAX_ATTEMPTS, writeTimeoutMs: WRITE_TIMEOUT_MS };
 
-export interface Stand {
+export interface Cluster {
   name: string;
-  dialects: Dialect[];
+  drivers: ClientDriver[];
   terms: Terms;
   members: Member[];
   sink: Sink;
@@ -27,7 +27,7 @@ export interface Stand {
   create(): Promise<string>;
   remove(object: string): Promise<unknown>;
   /** The leader's index, as one member sees it. */
-  leader(witness: number): Promise<number>;
+  leader(askedMember: number): Promise<number>;
   /** Cuts a member off from the others. Resolves to the function that mends that. */
   isolate(member: number): Promise<() => Promise<unknown>>;
 }

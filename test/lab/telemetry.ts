@@ -7,7 +7,7 @@ import {
   startDockerSidecar,
   startScriptedUpstream,
   waitFor,
-} from '../../lab/index.ts';
+} from './index.ts';
 
 /** On a loaded machine the last export can take longer than the default allows. */
 export const PATIENT = { SPECGATE_FLUSH_TIMEOUT: '14s' };

@@ -1,7 +1,7 @@
 // A collector that keeps nothing, and that can be killed and started again.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { closeLater, freePort } from '../../lab/index.ts';
+import { closeLater, freePort } from '../index.ts';
 
 export type Sink = Awaited<ReturnType<typeof startSink>>;
 

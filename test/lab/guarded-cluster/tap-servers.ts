@@ -4,8 +4,8 @@ import { createServer, request } from 'node:http';
 import * as http2 from 'node:http2';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream';
-import { endpoint, must, program, tempDir } from '../../lab/index.ts';
-import { type Answer, type Call, grpcSession, type Protocol, whole } from '../traffic/transport.ts';
+import { endpoint, must, program, tempDir } from '../index.ts';
+import { type Answer, type Call, grpcSession, type Protocol, whole } from '../client-drivers/transport.ts';
 
 export interface Exchange {
   call: Call;

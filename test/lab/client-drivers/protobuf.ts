@@ -1,6 +1,6 @@
 // Protobuf by field number, so that the traffic shares no codec with the product.
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
-import { grpcFrame, message } from '../../lab/index.ts';
+import { grpcFrame, message } from '../index.ts';
 import type { Answer, Call } from './transport.ts';
 
 export function encode(...fields: [number: number, value: number | string | Uint8Array][]) {

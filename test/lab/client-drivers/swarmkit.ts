@@ -1,13 +1,13 @@
 // SwarmKit's Control API: the same services and labels as on the Engine API.
 import { BinaryReader } from '@bufbuild/protobuf/wire';
-import { message } from '../../lab/index.ts';
-import { type Dialect, failure } from './dialect.ts';
+import { message } from '../index.ts';
+import { type ClientDriver, failure } from './client-driver.ts';
 import { encode, grpcCall, within } from './protobuf.ts';
 import { grpcStatus } from './transport.ts';
 
 const CONTROL = '/docker.swarmkit.v1.Control';
 
-export const swarmkit: Dialect = {
+export const swarmkit: ClientDriver = {
   front: 'swarmkit',
   protocol: 'grpcs',
   read: (id) => grpcCall(`${CONTROL}/GetService`, encode([1, id])),

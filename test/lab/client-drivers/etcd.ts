@@ -1,7 +1,7 @@
 // etcd: the fields are a query string in one key's value.
 import { parse } from 'node:querystring';
-import type { Spec } from '../model/history.ts';
-import { type Dialect, failure } from './dialect.ts';
+import type { Spec } from '../guarded-cluster/history.ts';
+import { type ClientDriver, failure } from './client-driver.ts';
 import { encode, grpcCall, within } from './protobuf.ts';
 import { grpcStatus } from './transport.ts';
 
@@ -10,7 +10,7 @@ const MOD_REVISION = 2;
 
 export const put = (key: string, value: string) => grpcCall(`${KV}/Put`, encode([1, key], [2, value]));
 
-export const etcd: Dialect = {
+export const etcd: ClientDriver = {
   front: 'etcd',
   protocol: 'grpc',
   oneValue: true,

@@ -1,5 +1,5 @@
 // Commands that look for upstreams as the CLIs do. They are never left to find the machine's own.
-import { SPECGATE, specgate, start, tempDir } from '../../lab/index.ts';
+import { SPECGATE, specgate, start, tempDir } from './index.ts';
 
 export const nowhere = () => ({ DOCKER_HOST: `unix://${tempDir()}/absent.sock`, NOMAD_ADDR: 'http://127.0.0.1:1' });
 

@@ -1,18 +1,18 @@
 // Three Nomad servers. Their sidecars share locks, or else each job keeps to one sidecar.
-import { api, createJob, idleJob, startNomadCluster, unique, waitFor } from '../../lab/index.ts';
-import { type Fault, hooked, midWrite } from '../faults/catalogue.ts';
-import { startSink } from '../faults/collector.ts';
-import type { Send } from '../model/history.ts';
-import { nomad } from '../traffic/nomad.ts';
+import { api, createJob, idleJob, startNomadCluster, unique, waitFor } from '../index.ts';
+import { type Fault, hooked, midWrite } from '../../robustness/faults/catalogue.ts';
+import { startSink } from './sink.ts';
+import type { Send } from './history.ts';
+import { nomad } from '../client-drivers/nomad.ts';
 import { startMember } from './member.ts';
-import { LIMITS, RACES, type Stand } from './stand.ts';
+import { LIMITS, RACES, type Cluster } from './cluster.ts';
 
 /** The holder stays frozen until another sidecar has written the same job, which takes the lock's end. */
-const expireLock: Fault = async ({ stand, member }) => {
+const expireLock: Fault = async ({ cluster, member }) => {
   const takenOver = async ({ object }: Send) => {
     let taken = false;
     const after = (send?: Send) => (taken ||= send?.object === object && send.answered === 'applied');
-    const others = { taps: stand.members.flatMap((other) => (other === member ? [] : other.taps)) };
+    const others = { taps: cluster.members.flatMap((other) => (other === member ? [] : other.taps)) };
     await hooked(others, { after }, () => waitFor('the lock to expire', () => taken, 180_000));
   };
   let paused: Promise<unknown>;
@@ -21,7 +21,7 @@ const expireLock: Fault = async ({ stand, member }) => {
   return hit;
 };
 
-export async function nomadStand(count = 3, shared = true): Promise<Stand> {
+export async function nomadCluster(count = 3, shared = true): Promise<Cluster> {
   const [{ servers, leader, lan }, sink] = await Promise.all([startNomadCluster({ servers: count }), startSink()]);
   const flags = shared ? ['--nomad-shared'] : [];
   const members = await Promise.all(
@@ -30,7 +30,7 @@ export async function nomadStand(count = 3, shared = true): Promise<Stand> {
   const direct = api(servers[0].url);
   return {
     name: shared ? 'nomad-shared' : 'nomad',
-    dialects: [nomad],
+    drivers: [nomad],
     terms: { atomic: false, remembers: 6, ...LIMITS },
     members,
     sink,

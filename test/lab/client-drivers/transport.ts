@@ -4,7 +4,7 @@ import { Agent, type IncomingMessage, request } from 'node:http';
 import { type ClientHttp2Session, connect as connectHttp2 } from 'node:http2';
 import { connect } from 'node:net';
 import { connect as connectTls } from 'node:tls';
-import { defer, endpoint } from '../../lab/index.ts';
+import { defer, endpoint } from '../index.ts';
 
 /** `grpcs` is gRPC in TLS with no check of the certificate, as SwarmKit's own client dials its socket. */
 export type Protocol = 'http' | 'grpc' | 'grpcs';

@@ -1,5 +1,5 @@
 // Writers that contend for one job.
-import { type Api, createJob, editJob, idleJob, jobPath } from '../../lab/index.ts';
+import { type Api, createJob, editJob, idleJob, jobPath } from './index.ts';
 
 /** 16 writers, spread over these addresses, add to one counter. Returns how many acknowledged additions are missing. */
 export async function lostIncrements(apis: Api[], each = 2) {

@@ -1,17 +1,17 @@
 // Three Swarm managers. Each sidecar has both Swarm fronts, and all but the last coalesce.
-import { createService, startSwarmCluster } from '../../lab/index.ts';
-import { startSink } from '../faults/collector.ts';
-import type { Dialect } from '../traffic/dialect.ts';
-import { docker } from '../traffic/docker.ts';
-import { swarmkit } from '../traffic/swarmkit.ts';
+import { createService, startSwarmCluster } from '../index.ts';
+import { startSink } from './sink.ts';
+import type { ClientDriver } from '../client-drivers/client-driver.ts';
+import { docker } from '../client-drivers/docker.ts';
+import { swarmkit } from '../client-drivers/swarmkit.ts';
 import { startMember } from './member.ts';
-import { LIMITS, RACES, type Stand } from './stand.ts';
+import { LIMITS, RACES, type Cluster } from './cluster.ts';
 
-export async function swarmStand(count = 3): Promise<Stand> {
+export async function swarmCluster(count = 3): Promise<Cluster> {
   const [{ managers, leader, lan }, sink] = await Promise.all([startSwarmCluster({ managers: count }), startSink()]);
   const members = await Promise.all(
     managers.map((manager, i) => {
-      const apis: [Dialect, string][] = [
+      const apis: [ClientDriver, string][] = [
         [docker, manager.host],
         [swarmkit, `unix://${manager.controlSocket}`],
       ];
@@ -21,7 +21,7 @@ export async function swarmStand(count = 3): Promise<Stand> {
   const { api } = managers[0];
   return {
     name: 'swarm',
-    dialects: [docker, swarmkit],
+    drivers: [docker, swarmkit],
     terms: { atomic: true, remembers: 'ledger', ...LIMITS },
     members,
     sink,

@@ -1,7 +1,7 @@
 // What every way to install specgate must be able to do.
 import { expect } from 'vitest';
-import { api, type Swarm, touch } from '../../lab/index.ts';
-import { expectRescued, newService, readDraft } from '../docker/fixture.ts';
+import { api, type Swarm, touch } from './index.ts';
+import { expectRescued, newService, readDraft } from './docker-writes.ts';
 
 /** A stale write fails at the daemon, and is applied through the sidecar at `host`. */
 export async function expectGuards(swarm: Swarm, host: string) {

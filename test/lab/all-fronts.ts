@@ -21,7 +21,7 @@ import {
   tempDir,
   tokenHeader,
   unique,
-} from '../../lab/index.ts';
+} from './index.ts';
 
 export const FRONTS = ['docker', 'swarmkit', 'nomad', 'etcd'] as const;
 export type Fronts = Awaited<ReturnType<typeof startFronts>>;

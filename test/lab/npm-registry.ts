@@ -3,7 +3,7 @@
 import { createReadStream, existsSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { must, ROOT } from '../../lab/index.ts';
+import { must, ROOT } from './index.ts';
 
 const LOCKED = Object.entries<any>(JSON.parse(readFileSync(join(ROOT, 'package-lock.json'), 'utf8')).packages)
   .filter(([path]) => path !== '')

@@ -1,5 +1,5 @@
 // What the traffic needs to know of one API.
-import type { Spec, Verdict } from '../model/history.ts';
+import type { Spec, Verdict } from '../guarded-cluster/history.ts';
 import type { Answer, Call, Protocol } from './transport.ts';
 
 /** An object as one read showed it. */
@@ -11,7 +11,7 @@ export interface Seen {
   write(spec: Spec): Call;
 }
 
-export interface Dialect {
+export interface ClientDriver {
   front: string;
   protocol: Protocol;
   /** The fields are all in one value, so `merge` can do no more than `spec`. */

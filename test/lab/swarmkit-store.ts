@@ -1,6 +1,6 @@
 // A scripted store of one object, which checks versions as SwarmKit does. Specs are bytes, so any field can be in one.
 import { BinaryWriter } from '@bufbuild/protobuf/wire';
-import { grpcFrame, message, type ScriptedCall, scriptedControl } from '../../lab/index.ts';
+import { grpcFrame, message, type ScriptedCall, scriptedControl } from './index.ts';
 
 export const STALE = 'update out of sequence';
 

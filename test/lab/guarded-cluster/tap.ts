@@ -1,16 +1,16 @@
-// A tap sits between a sidecar and its upstream. It is the witness of what the sidecar sent, and it breaks the wire.
+// A tap sits between a sidecar and its upstream. It records what the sidecar sent, and it breaks the wire.
 import { once } from 'node:events';
 import type { Socket } from 'node:net';
 import { join } from 'node:path';
-import { closeLater, freePort, tempDir } from '../../lab/index.ts';
-import type { FailedRead, Interval, LockEvent, Send } from '../model/history.ts';
-import { WRITE_TIMEOUT_MS } from '../stands/stand.ts';
-import { WRITE_ID } from '../traffic/clients.ts';
-import type { Dialect } from '../traffic/dialect.ts';
-import { type Answer, grpcStatus, transport } from '../traffic/transport.ts';
-import { type Exchange, tapServer } from './servers.ts';
+import { closeLater, freePort, tempDir } from '../index.ts';
+import type { FailedRead, Interval, LockEvent, Send } from './history.ts';
+import { WRITE_TIMEOUT_MS } from './cluster.ts';
+import { WRITE_ID } from '../../robustness/traffic/clients.ts';
+import type { ClientDriver } from '../client-drivers/client-driver.ts';
+import { type Answer, grpcStatus, transport } from '../client-drivers/transport.ts';
+import { type Exchange, tapServer } from './tap-servers.ts';
 
-export interface Witness {
+export interface Recorder {
   readonly member: number;
   sent(send: Send): void;
   readFailed(read: FailedRead): void;
@@ -28,12 +28,12 @@ export interface Hooks {
   after?: (send?: Send) => unknown;
 }
 
-export async function startTap(dialect: Dialect, upstream: string, witness: Witness) {
-  const forward = transport(dialect.protocol, upstream);
+export async function startTap(driver: ClientDriver, upstream: string, recorder: Recorder) {
+  const forward = transport(driver.protocol, upstream);
   const failed = (answer: Answer) =>
-    dialect.protocol === 'http' ? answer.status >= 500 : grpcStatus(answer).code !== 0;
+    driver.protocol === 'http' ? answer.status >= 500 : grpcStatus(answer).code !== 0;
 
-  const { member } = witness;
+  const { member } = recorder;
   const awaitingAnswer = new Set<Send>();
 
   async function handle({ call, abandoned, reply, cut }: Exchange) {
@@ -41,14 +41,14 @@ export async function startTap(dialect: Dialect, upstream: string, witness: Witn
     // A side read has its caller's headers, so it too names the write that it serves.
     const [, object, by] = /object=(.*),write=(\w+)/.exec(call.headers.baggage) ?? [];
     let send: Send;
-    if (dialect.isWrite(call)) {
+    if (driver.isWrite(call)) {
       const carries = [...new Set(call.body.toString('latin1').match(WRITE_ID))];
       send = { object, member, by, carries, start, end: Infinity, answered: 'unknown', heard: 'unknown' };
-      witness.sent(send);
+      recorder.sent(send);
       awaitingAnswer.add(send);
     }
-    const lock = dialect.locks?.recognise(call);
-    if (lock?.action === 'release') witness.locked(lock.name, { member, action: 'released', at: start });
+    const lock = driver.locks?.recognise(call);
+    if (lock?.action === 'release') recorder.locked(lock.name, { member, action: 'released', at: start });
     tap.inFlight++;
     await tap.hooks.before?.(send);
     const [answer] = await Promise.all([
@@ -57,11 +57,11 @@ export async function startTap(dialect: Dialect, upstream: string, witness: Witn
     ]);
     const end = performance.now();
     if (lock?.action === 'acquire' && answer?.status === 200) {
-      witness.locked(lock.name, { member, action: 'granted', at: end });
+      recorder.locked(lock.name, { member, action: 'granted', at: end });
     }
     if (send) {
       awaitingAnswer.delete(send);
-      Object.assign(send, { end, answered: answer ? dialect.verdict(answer) : 'unknown' });
+      Object.assign(send, { end, answered: answer ? driver.verdict(answer) : 'unknown' });
       if (!answer && !abandoned()) send.orphaned ??= { cause: 'connection cut', at: end };
     }
     const delivered = (await tap.hooks.after?.(send)) !== 'lose' && answer && !abandoned();
@@ -69,11 +69,11 @@ export async function startTap(dialect: Dialect, upstream: string, witness: Witn
     else cut();
     if (send && delivered) send.heard = send.answered;
     if (!send && by && (!delivered || failed(answer)))
-      witness.readFailed({ object, by, start, end: performance.now() });
+      recorder.readFailed({ object, by, start, end: performance.now() });
     tap.inFlight--;
   }
 
-  const server = await tapServer(dialect.protocol, upstream, handle);
+  const server = await tapServer(driver.protocol, upstream, handle);
   const sockets = new Set<Socket>();
   server.on('connection', (socket: Socket) => sockets.add(socket.on('close', () => sockets.delete(socket))));
   closeLater(server);
@@ -91,7 +91,7 @@ export async function startTap(dialect: Dialect, upstream: string, witness: Witn
     },
     /** Drops every connection. A read that the sidecar starts before it notices never gets here. */
     reset() {
-      witness.reset({ start: performance.now(), end: performance.now() + 250 });
+      recorder.reset({ start: performance.now(), end: performance.now() + 250 });
       tap.orphan('connection cut');
       for (const socket of sockets) socket.destroy();
     },

@@ -10,7 +10,7 @@ import {
   startDockerSidecar,
   startSwarm,
   unique,
-} from '../../lab/index.ts';
+} from './index.ts';
 
 export const REFUSAL = 'rpc error: code = Unknown desc = update out of sequence';
 export const CLIS = ['docker-20', 'docker-29'] as const;

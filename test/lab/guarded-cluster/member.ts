@@ -1,11 +1,11 @@
-// One member of a stand: a daemon, a tap on each of its APIs, and a sidecar in front of the taps.
+// One member of a cluster: a daemon, a tap on each of its APIs, and a sidecar in front of the taps.
 import { join } from 'node:path';
-import { defer, freePort, type Sidecar, startSidecar, tempDir, usage } from '../../lab/index.ts';
-import { startTap, type Witness } from '../faults/tap.ts';
-import type { Via } from '../model/history.ts';
-import type { Dialect } from '../traffic/dialect.ts';
-import { transport } from '../traffic/transport.ts';
-import { MAX_ATTEMPTS, WRITE_TIMEOUT_MS } from './stand.ts';
+import { defer, freePort, type Sidecar, startSidecar, tempDir, usage } from '../index.ts';
+import { startTap, type Recorder } from './tap.ts';
+import type { Via } from './history.ts';
+import type { ClientDriver } from '../client-drivers/client-driver.ts';
+import { transport } from '../client-drivers/transport.ts';
+import { MAX_ATTEMPTS, WRITE_TIMEOUT_MS } from './cluster.ts';
 
 export type Member = Awaited<ReturnType<typeof startMember>>;
 
@@ -17,25 +17,25 @@ export interface Daemon {
 export async function startMember(
   index: number,
   daemon: Daemon,
-  apis: [dialect: Dialect, upstream: string][],
+  apis: [driver: ClientDriver, upstream: string][],
   flags: string[],
   env: NodeJS.ProcessEnv,
 ) {
-  const witness: Witness = { member: index, sent() {}, readFailed() {}, reset() {}, locked() {} };
+  const recorder: Recorder = { member: index, sent() {}, readFailed() {}, reset() {}, locked() {} };
   const fronts = await Promise.all(
-    apis.map(async ([dialect, upstream]) => {
-      const tap = await startTap(dialect, upstream, witness);
+    apis.map(async ([driver, upstream]) => {
+      const tap = await startTap(driver, upstream, recorder);
       const listen = upstream.startsWith('unix:')
         ? `unix://${join(tempDir(), 'specgate.sock')}`
         : `http://127.0.0.1:${await freePort()}`;
-      const [direct, guarded] = [upstream, listen].map((url) => transport(dialect.protocol, url));
-      const args = [`--${dialect.front}-listen`, listen, `--${dialect.front}-upstream`, tap.url];
-      return { dialect, tap, upstream, listen, direct, guarded, args };
+      const [direct, guarded] = [upstream, listen].map((url) => transport(driver.protocol, url));
+      const args = [`--${driver.front}-listen`, listen, `--${driver.front}-upstream`, tap.url];
+      return { driver, tap, upstream, listen, direct, guarded, args };
     }),
   );
   const limits = ['--write-timeout', `${WRITE_TIMEOUT_MS}ms`, '--max-attempts', String(MAX_ATTEMPTS)];
   const args = [...fronts.flatMap((front) => front.args), ...limits, ...flags];
-  const front = (dialect: Dialect) => fronts.find((each) => each.dialect === dialect);
+  const front = (driver: ClientDriver) => fronts.find((each) => each.driver === driver);
   const errors: string[] = [];
   let sidecar: Sidecar;
   let life = 0;
@@ -53,11 +53,11 @@ export async function startMember(
     daemon,
     taps: fronts.map(({ tap }) => tap),
     /** Whoever records a history sets its functions. */
-    witness,
-    via: ({ front }: Dialect): Via => ({ front, member: index, life }),
+    recorder,
+    via: ({ front }: ClientDriver): Via => ({ front, member: index, life }),
     front,
-    transport: (dialect: Dialect, bypass: boolean) => front(dialect)[bypass ? 'direct' : 'guarded'],
-    /** `main` is another build to run in place of the product's, and `more` flags override the stand's. */
+    transport: (driver: ClientDriver, bypass: boolean) => front(driver)[bypass ? 'direct' : 'guarded'],
+    /** `main` is another build to run in place of the product's, and `more` flags override the cluster's. */
     async startSidecar({ main = undefined as string, more = [] as string[], moreEnv = {} } = {}) {
       sidecar = await startSidecar([...args, ...more], { env: { ...env, ...moreEnv }, main, kept: true });
       return sidecar;

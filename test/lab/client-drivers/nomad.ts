@@ -1,8 +1,8 @@
 // Nomad: the fields are a job's Meta.
 import { createHash } from 'node:crypto';
-import { type Dialect, httpVerdict, jsonCall } from './dialect.ts';
+import { type ClientDriver, httpVerdict, jsonCall } from './client-driver.ts';
 
-export const nomad: Dialect = {
+export const nomad: ClientDriver = {
   front: 'nomad',
   protocol: 'http',
   read: (id) => ({ method: 'GET', path: `/v1/job/${id}` }),
