@@ -3,10 +3,21 @@ import type { Member, Shape } from './shape.ts';
 
 const MAX_SEGMENT_LENGTH = 80;
 const MAX_PATHS_SHOWN = 20;
+const NAME = /^\w[\w.-]*$/;
 
 export function childPath(parent: string, shape: Shape, member: Member): string {
-  const name = shape.type === 'list' ? shape.label?.(member.value) : member.name;
-  if (name === undefined) return parent;
+  if (shape.type !== 'list') return step(parent, member.name);
+  const key = shape.label?.(member.value);
+  if (shape.element?.type === 'struct') return elementPath(parent, key);
+  return isName(key) ? step(parent, key) : parent;
+}
+
+/** The path of a list's element whose fields are named in turn. A `*` stands for a key that may not show. */
+export function elementPath(list: string, key: string | undefined): string {
+  return isName(key) ? step(list, key) : `${list}.*`;
+}
+
+function step(parent: string, name: string): string {
   const short = name.length > MAX_SEGMENT_LENGTH ? `${name.slice(0, MAX_SEGMENT_LENGTH)}...` : name;
   const segment = /^[\w./-]+$/.test(short) ? short : JSON.stringify(short).replace(/[^ -~]/g, escapeCodeUnit);
   return parent === '' ? segment : `${parent}.${segment}`;
@@ -28,6 +39,11 @@ export function conflictNote(paths: readonly string[]): string {
 export function mergeNote(paths: readonly string[]): string {
   const kept = paths.length > 0 ? `, keeping its changes to ${paths.join(', ')}` : '';
   return `specgate: merged this update with a concurrent one${kept}`;
+}
+
+/** A list's key is cut from its element, so one that does not look like a name may be part of a URL or a token. */
+function isName(key: string | undefined): key is string {
+  return key !== undefined && key.length <= MAX_SEGMENT_LENGTH && NAME.test(key);
 }
 
 function escapeCodeUnit(unit: string): string {

@@ -20,7 +20,10 @@ export interface MapShape {
 export interface ListShape {
   readonly type: 'list';
   readonly key: (element: Json) => string | undefined;
-  /** What to call an element in a path. Without it the path ends at the list, since most keys are spec values. */
+  /**
+   * What to call an element in a path, which shows it only if it looks like a name. Without it the path ends at the
+   * list, since most keys are spec values.
+   */
   readonly label?: (element: Json) => string | undefined;
   /** An element is one value, unless a struct describes it: then it is a container whose fields merge. */
   readonly element?: Shape;

@@ -1,7 +1,6 @@
 // One stored version of a job, and its spec: the job less what the server owns.
 import { field, isObject, type Json, type JsonObject, parseJson } from '../../guard/json.ts';
-import { childPath } from '../../guard/paths.ts';
-import { MAP } from '../../guard/shape.ts';
+import { elementPath } from '../../guard/paths.ts';
 import { checkNesting } from '../http-write.ts';
 import { digits, pick, replace, text } from './slices.ts';
 import { mapField, without } from './tree.ts';
@@ -86,5 +85,5 @@ export function named(parent: Json | undefined, list: 'TaskGroups' | 'Tasks'): M
 }
 
 export function countPath(group: string): string {
-  return `${childPath('TaskGroups', MAP, { name: group, value: null })}.Count`;
+  return `${elementPath('TaskGroups', group)}.Count`;
 }

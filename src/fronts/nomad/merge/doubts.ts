@@ -1,7 +1,6 @@
 // Changes to different fields of a job that may still collide. Each is a conflict.
 import { field, type Json, type JsonObject } from '../../../guard/json.ts';
-import { childPath } from '../../../guard/paths.ts';
-import { MAP } from '../../../guard/shape.ts';
+import { elementPath } from '../../../guard/paths.ts';
 import { named } from '../job.ts';
 import { alike } from './alike.ts';
 import type { Sides } from './align.ts';
@@ -54,7 +53,7 @@ function common(base: Json, one: Json, other: Json, list: 'TaskGroups' | 'Tasks'
   return [...named(base, list)].flatMap(([name, was]) => {
     const [mine, theirs] = [ones.get(name), others.get(name)];
     if (typeof name !== 'string' || !mine || !theirs) return [];
-    return [{ path: childPath(list, MAP, { name, value: null }), was, mine, theirs }];
+    return [{ path: elementPath(list, name), was, mine, theirs }];
   });
 }
 
