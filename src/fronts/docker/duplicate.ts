@@ -1,40 +1,53 @@
 // Tells whether posting a body would leave a service's stored spec as it is.
 import { same } from '../../guard/compare.ts';
-import { equal, field, isObject, type Json } from '../../guard/json.ts';
+import { equal, field, type Json } from '../../guard/json.ts';
+import { type Call, olderThan } from './routes.ts';
 import { SERVICE } from './shapes.ts';
+import { asStored, without } from './stored.ts';
 
-/** What the daemon stores, or ignores, whether a client sends it or not. `stack deploy` leaves these out. */
-const DEFAULTS: [path: string[], value: Json][] = [
-  [['TaskTemplate', 'Runtime'], 'container'],
-  [['TaskTemplate', 'ContainerSpec', 'Isolation'], 'default'],
-  [['TaskTemplate', 'ContainerSpec', 'Privileges', 'NoNewPrivileges'], false],
-  [['EndpointSpec', 'Mode'], 'vip'],
-];
-const NETWORKS = ['TaskTemplate', 'Networks'];
+const TASK_NETWORKS = ['TaskTemplate', 'Networks'];
+const TOP_NETWORKS = ['Networks'];
+const ENDPOINT_MODE = ['EndpointSpec', 'Mode'];
+
+type NetworkId = (name: string) => Promise<string | undefined>;
 
 export async function isDuplicate(
   body: Json,
   stored: Json,
-  networkId: (name: string) => Promise<string | undefined>,
+  networkId: NetworkId,
+  call: Pick<Call, 'apiVersion'> = { apiVersion: undefined },
 ): Promise<boolean> {
-  if (!same(essentials(body), essentials(stored), SERVICE)) return false;
-  const [sent, held] = [field(body, ...NETWORKS) ?? [], field(stored, ...NETWORKS) ?? []];
+  const sent = asStored(body, call);
+  // Daemons differ in the zeros that they show, so the stored spec is put in the same form.
+  const held = asStored(stored);
+  if (!same(essentials(sent), essentials(held), SERVICE)) return false;
+  // Before API 1.30 the daemon looks a tag up in its registry, where it may have moved.
+  const image = field(sent, 'TaskTemplate', 'ContainerSpec', 'Image');
+  if (olderThan(call, 30) && typeof image === 'string' && !image.includes('@')) return false;
+
+  const matches = (sentAt: string[], heldAt: string[]): Promise<boolean> =>
+    sameNetworks(field(sent, ...sentAt) ?? [], field(held, ...heldAt) ?? [], networkId);
+  // Before API 1.44, recent daemons move the deprecated top-level list into a task template that has none.
+  const moved = olderThan(call, 44) && !field(sent, ...TASK_NETWORKS) && !field(held, ...TOP_NETWORKS);
+  if (moved) return matches(TOP_NETWORKS, TASK_NETWORKS);
+  return (await matches(TASK_NETWORKS, TASK_NETWORKS)) && matches(TOP_NETWORKS, TOP_NETWORKS);
+}
+
+/** The spec less its networks, and less `vip`, which is also the mode of a service that has no EndpointSpec. */
+function essentials(spec: Json): Json {
+  const rest = without(without(spec, TASK_NETWORKS), TOP_NETWORKS);
+  return field(rest, ...ENDPOINT_MODE) === 'vip' ? without(rest, ENDPOINT_MODE) : rest;
+}
+
+/** Clients send names where Swarm stores ids. */
+async function sameNetworks(sent: Json, held: Json, networkId: NetworkId): Promise<boolean> {
   if (!Array.isArray(sent) || !Array.isArray(held) || sent.length !== held.length) return false;
   for (const [i, network] of sent.entries()) {
-    const [name, id] = [field(network, 'Target'), field(held[i], 'Target')];
     if (!equal(without(network, ['Target']), without(held[i] ?? null, ['Target']))) return false;
-    if (name !== id && (typeof name !== 'string' || (await networkId(name)) !== id)) return false;
+    const name = field(network, 'Target');
+    const id = field(held[i], 'Target');
+    if (typeof name !== 'string' || typeof id !== 'string') return false;
+    if (name !== id && (await networkId(name)) !== id) return false;
   }
   return true;
-}
-
-function essentials(spec: Json): Json {
-  const defaults = DEFAULTS.filter(([path, value]) => field(spec, ...path) === value);
-  return defaults.reduce((rest, [path]) => without(rest, path), without(spec, NETWORKS));
-}
-
-/** A copy that lacks the field. One that is spelled in another case stays, and then counts as a difference. */
-function without(value: Json, [name, ...rest]: string[]): Json {
-  if (name === undefined || !isObject(value) || value[name] === undefined) return value;
-  return { ...value, [name]: rest.length > 0 ? without(value[name], rest) : undefined };
 }

@@ -1,27 +1,14 @@
 // What the Engine API adds to the guard's merge: when a request cannot carry the rival's change, and when it may batch.
 import { same } from '../../guard/compare.ts';
-import { equal, field, type Json } from '../../guard/json.ts';
+import { equal, field, type Json, parseUnambiguous } from '../../guard/json.ts';
 import { FRAMING, type HttpRequest, header, withoutHeaders } from '../../relay/http/message.ts';
 import { withQueryValue } from '../../relay/http/target.ts';
-import { IMAGE } from '../swarm.ts';
-import { type Call, olderThan } from './routes.ts';
+import type { Exchange } from '../../relay/http/route.ts';
+import { crossedNetworks, IMAGE } from '../swarm.ts';
+import type { Call } from './routes.ts';
+import { droppedPaths } from './stored.ts';
 
 const CONTAINER = 'TaskTemplate.ContainerSpec';
-
-/** Under an API version before 1.N the daemon drops these from a body without a word. `*` is each element. */
-const SINCE: [minor: number, paths: string[]][] = [
-  [40, [`${CONTAINER}.Sysctls`, `${CONTAINER}.Privileges.CredentialSpec.Config`, `${CONTAINER}.Configs.*.Runtime`]],
-  [40, ['TaskTemplate.Placement.MaxReplicas']],
-  [41, [`${CONTAINER}.CapabilityAdd`, `${CONTAINER}.CapabilityDrop`, `${CONTAINER}.Ulimits`]],
-  [41, ['TaskTemplate.Resources.Limits.Pids', 'Mode.ReplicatedJob', 'Mode.GlobalJob']],
-  [
-    44,
-    [`${CONTAINER}.Privileges.Seccomp`, `${CONTAINER}.Privileges.AppArmor`, `${CONTAINER}.Privileges.NoNewPrivileges`],
-  ],
-  [44, [`${CONTAINER}.Healthcheck.StartInterval`]],
-  [46, [`${CONTAINER}.OomScoreAdj`, `${CONTAINER}.Mounts.*.TmpfsOptions.Options`]],
-  [52, ['TaskTemplate.Resources.SwapBytes', 'TaskTemplate.Resources.MemorySwappiness']],
-];
 
 /** Headers that say nothing about who the caller is or what it asks for. */
 const INCIDENTAL: ReadonlySet<string> = new Set([
@@ -39,11 +26,10 @@ export function bringsCredentials({ headers }: HttpRequest): boolean {
   return Boolean(header(headers, 'x-registry-auth'));
 }
 
-export function vetoedPaths(call: Call, request: HttpRequest, base: Json, current: Json): string[] {
-  // All that can be vetoed lies under these two.
-  if (['TaskTemplate', 'Mode'].every((name) => equal(field(base, name), field(current, name)))) return [];
-  const paths = SINCE.filter(([minor]) => olderThan(call, minor))
-    .flatMap(([, gated]) => gated)
+export function vetoedPaths(call: Call, request: Exchange['request'], base: Json, current: Json): string[] {
+  // All that can be vetoed lies under these three.
+  if (['TaskTemplate', 'Mode', 'Networks'].every((name) => equal(field(base, name), field(current, name)))) return [];
+  const paths = droppedPaths(call)
     .filter((path) => {
       const now = valuesAt(current, path);
       return now.length > 0 && !equal(valuesAt(base, path), now);
@@ -53,7 +39,8 @@ export function vetoedPaths(call: Call, request: HttpRequest, base: Json, curren
   const image = `${CONTAINER}.Image`;
   if (bringsCredentials(request) && !same(valuesAt(base, image)[0], valuesAt(current, image)[0], IMAGE))
     paths.push(image);
-  return paths;
+  const body = (): Json | undefined => parseUnambiguous(request.body);
+  return [...paths, ...crossedNetworks([['TaskTemplate', 'Networks'], ['Networks']], base, current, body)];
 }
 
 /** Equal for requests with the same credentials, API version and options. */

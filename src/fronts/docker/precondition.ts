@@ -67,7 +67,7 @@ export function precondition(
     async acknowledge(merged, { spec }, deadline) {
       if (bringsCredentials(request)) return undefined;
       const duplicate = isService
-        ? await isDuplicate(merged, spec, (name) => reader.networkId(name, context, deadline))
+        ? await isDuplicate(merged, spec, (name) => reader.networkId(name, context, deadline), call)
         : same(merged, spec, kind.shape);
       return duplicate
         ? { status: 200, headers: reader.replyHeaders, body: isService ? jsonBody({ Warnings: null }) : NO_BYTES }

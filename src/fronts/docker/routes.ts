@@ -77,7 +77,7 @@ export function recognise({ method, target: text }: HttpRequest): Call {
 }
 
 /** Whether a request is made under an API version before 1.`minor`. */
-export function olderThan({ apiVersion }: Call, minor: number): boolean {
+export function olderThan({ apiVersion }: Pick<Call, 'apiVersion'>, minor: number): boolean {
   if (apiVersion === undefined) return false;
   const first = Number.parseInt(apiVersion, 10) || 0;
   const second = Number(/\.(\d*)/.exec(apiVersion)?.[1] ?? 0);

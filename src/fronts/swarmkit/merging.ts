@@ -4,7 +4,7 @@ import { same } from '../../guard/compare.ts';
 import { equal, field, isObject, type Json } from '../../guard/json.ts';
 import { type Metadata, withoutMetadata } from '../../relay/grpc/message.ts';
 import { sideReadMetadata } from '../grpc-write.ts';
-import { IMAGE } from '../swarm.ts';
+import { crossedNetworks, IMAGE } from '../swarm.ts';
 import type { UpdateRequest } from './request.ts';
 
 const RUNTIME = ['task', 'runtime'];
@@ -15,7 +15,14 @@ const INCIDENTAL = /^(baggage|traceparent|tracestate)$/;
 
 export function vetoedPaths(base: Json, current: Json, body: Json | undefined): string[] {
   if (!equal(runtimeOf(base), runtimeOf(current))) return [RUNTIME.join('.')];
-  // Credentials are for the image that their sender knew, and must not be presented to another registry.
+  return [
+    ...crossedNetworks([['task', 'networks'], ['networks']], base, current, () => body),
+    ...misplacedCredentials(base, current, body),
+  ];
+}
+
+/** Credentials are for the image that their sender knew, and must not be presented to another registry. */
+function misplacedCredentials(base: Json, current: Json, body: Json | undefined): string[] {
   const newImage = (spec: Json | undefined, than: Json | undefined): boolean =>
     !same(field(spec, ...IMAGE_PATH), field(than, ...IMAGE_PATH), IMAGE);
   const newCredentials = (spec: Json | undefined): boolean => {

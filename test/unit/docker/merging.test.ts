@@ -70,3 +70,21 @@ test("a stack's body is a duplicate of what the daemon made of it, and of nothin
   ];
   for (const spec of edits) expect(await check(spec)).toBe(false);
 });
+
+test('top-level networks are a duplicate wherever the daemon keeps them, if they are the same networks', async () => {
+  const spec = (inTask, atTop?) => ({ TaskTemplate: { Networks: inTask }, Networks: atTop });
+  const check = (name, stored, apiVersion) =>
+    isDuplicate(spec([], [{ Target: name }]), stored, async (ref) => ({ net: 'id' })[ref], { apiVersion });
+  const held = [{ Target: 'id' }];
+  expect(await check('net', spec([], held), '1.41')).toBe(true);
+  expect(await check('net', spec(held), '1.43')).toBe(true);
+  expect(await check('net', spec(held), '1.44')).toBe(false);
+  expect(await check('other', spec([], held), '1.41')).toBe(false);
+  expect(await check('other', spec(held), '1.43')).toBe(false);
+  expect(await check('net', spec([]), '1.43')).toBe(false);
+});
+
+test('a field that is not known here, even an empty one, is no duplicate', async () => {
+  const check = (Future) => isDuplicate(container({ Future }), container({}), async () => undefined);
+  for (const value of [1, 0, false, '', {}]) expect(await check(value)).toBe(false);
+});
