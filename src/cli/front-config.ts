@@ -16,6 +16,8 @@ export interface FrontConfig {
   readonly upstream: Upstream;
   /** The flag, variable or context that named the upstream. Absent if it is only a CLI's default. */
   readonly source?: string;
+  /** Asked at each new connection, which is closed unread if the answer is no. */
+  readonly admit?: () => boolean;
   readonly create: (context: FrontContext) => Promise<Front>;
 }
 

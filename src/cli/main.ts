@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 // The entry point: picks a command, and turns its result into the exit code. Each command loads only its own code.
 import { Command, CommanderError } from 'commander';
-import { SETTINGS } from './config.ts';
+import { RUN_SETTINGS, SETTINGS } from './config.ts';
 import { limitHeap } from './heap.ts';
 import { addSettings, UsageError, Values } from './setting.ts';
 import { GENERAL } from './settings.ts';
@@ -21,9 +21,10 @@ const EXAMPLES = {
   health: ['specgate health --admin-listen http://127.0.0.1:9470'],
 };
 
-function epilogue(examples: readonly string[]): string {
-  const lines = examples.map((line) => `  ${line}`).join('\n');
-  return `\nExamples:\n${lines}\n\nEach flag is also a variable: --max-body is SPECGATE_MAX_BODY. The flag wins.`;
+const VARIABLES = '\nEach flag is also a variable: --max-body is SPECGATE_MAX_BODY. The flag wins.';
+
+function examples(lines: readonly string[]): string {
+  return `Examples:\n${lines.map((line) => `  ${line}\n`).join('')}`;
 }
 
 const program = new Command('specgate')
@@ -31,7 +32,7 @@ const program = new Command('specgate')
   .version(VERSION)
   .enablePositionalOptions()
   .showHelpAfterError('(add --help to see every flag)')
-  .addHelpText('after', epilogue(Object.values(EXAMPLES).flatMap((lines) => lines.slice(0, 1))))
+  .addHelpText('after', `\n${examples(Object.values(EXAMPLES).flatMap((lines) => lines.slice(0, 1)))}${VARIABLES}`)
   .exitOverride();
 
 function define(
@@ -40,7 +41,11 @@ function define(
   settings: typeof SETTINGS,
   action: (values: Values, args: string[]) => Promise<number>,
 ): Command {
-  const command = program.command(name).description(description).addHelpText('after', epilogue(EXAMPLES[name]));
+  const command = program
+    .command(name)
+    .description(description)
+    .addHelpText('before', examples(EXAMPLES[name]))
+    .addHelpText('after', VARIABLES);
   return addSettings(command, settings).action(async () => {
     process.exit(await action(new Values(command, process.env), command.args));
   });
@@ -50,7 +55,7 @@ define('serve', 'run the sidecar', SETTINGS, async (values) => {
   limitHeap();
   return (await import('./serve.ts')).serve(values);
 });
-define('run', 'run one command through a private sidecar', SETTINGS, async (values, [file = '', ...args]) =>
+define('run', 'run one command through a private sidecar', RUN_SETTINGS, async (values, [file = '', ...args]) =>
   (await import('./run.ts')).run(values, file, args),
 )
   .usage('[options] -- <command...>')

@@ -1,14 +1,14 @@
 // `specgate run`: a private sidecar that lives as long as one command.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { constants, tmpdir } from 'node:os';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import { createLogger } from '../telemetry/log.ts';
 import { startTelemetry } from '../telemetry/telemetry.ts';
 import { runChild } from './child.ts';
 import { privateFronts } from './choose.ts';
-import { readConfig } from './config.ts';
+import type { Redirect } from './clients/clients.ts';
+import { RUN_FOLLOW, RUN_LOG_LEVEL, readConfig } from './config.ts';
 import type { Values } from './setting.ts';
-import { GENERAL } from './settings.ts';
 import { startSidecar } from './sidecar.ts';
 import { VERSION } from './version.ts';
 
@@ -34,16 +34,15 @@ async function runGuarded(
   program: string,
   args: readonly string[],
 ): Promise<number | NodeJS.Signals> {
-  const general = readConfig(values);
-  // The command's own reads give its bases, and an upstream that it never uses should not hear from us.
-  const config = { ...general, follow: values.has(GENERAL.follow) && general.follow };
+  const config = { ...readConfig(values), follow: values.get(RUN_FOLLOW) };
+  const redirects = new Map<string, Redirect>();
   // The command would have sent the upstream's own name, and a gateway may route by it.
   const fronts = privateFronts(values, folder, say).map((front) => ({
     ...front,
     upstream: { ...front.upstream, ownHost: true },
+    admit: () => redirects.get(front.entry.name)?.admit?.() ?? true,
   }));
-  // The command reports its own failed writes. Trouble with telemetry would otherwise go unseen.
-  const quiet = !values.has(GENERAL.logLevel);
+  const quiet = !values.has(RUN_LOG_LEVEL);
   const log = await createLogger(quiet ? 'warn' : config.logLevel, config.logFormat);
   const telemetry = await startTelemetry(log, VERSION, { scraped: Boolean(config.admin), inherit: true });
   const sidecar = await startSidecar(config, fronts, {
@@ -53,9 +52,11 @@ async function runGuarded(
 
   const env = { ...values.env };
   for (const { entry } of fronts) {
-    Object.assign(env, entry.clients.point(entry.listen.address.parse(sidecar.urls[entry.name] ?? ''), values.env));
-    const flag = entry.clients.bypass(basename(program), args);
-    if (flag) say(`${flag} sends this command past the sidecar; give that address to --${entry.name}-upstream instead`);
+    const listener = entry.listen.address.parse(sidecar.urls[entry.name] ?? '');
+    const givenUpstream = values.get(entry.upstream.address);
+    const redirect = entry.clients.point({ program, args, env, listener, givenUpstream, folder, warn: say });
+    redirects.set(entry.name, redirect);
+    Object.assign(env, redirect.env);
   }
   const end = await runChild(program, args, env).catch(({ code }: NodeJS.ErrnoException) => {
     say(`cannot run ${JSON.stringify(program)}: ${code === 'ENOENT' ? 'command not found' : code}`);

@@ -60,10 +60,13 @@ export async function startSidecar(
       throw new Error(`cannot listen on ${options.endpoint.url}: ${(error as Error).message}`, { cause: error });
     }
   };
-  for (const { entry, listen: endpoint, listenTls: tls, permissions, upstream, create } of chosen) {
+  for (const { entry, listen: endpoint, listenTls: tls, permissions, upstream, admit, create } of chosen) {
     const front = await create({ ...core, upstream });
     fronts.set(entry.name, front);
-    const accept: ListenOptions['accept'] = (socket, admitted) => front.accept(socket, admitted);
+    const accept: ListenOptions['accept'] = (socket, admitted) => {
+      if (admit?.() === false) socket.destroy();
+      else front.accept(socket, admitted);
+    };
     const { maxConnections } = config.limits;
     await bind(entry.name, { endpoint, tls, permissions, alpn: front.alpn, maxConnections, accept });
   }

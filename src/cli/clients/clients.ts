@@ -12,15 +12,33 @@ export interface Found {
   readonly tls?: TlsFiles & Verification;
 }
 
+/** A command that `run` is about to start. */
+export interface Launch {
+  readonly program: string;
+  readonly args: readonly string[];
+  readonly env: NodeJS.ProcessEnv;
+  readonly listener: Endpoint;
+  /** Present if a flag named the upstream, which may then be another server than the user's clients would find. */
+  readonly givenUpstream?: Endpoint;
+  /** Only this user can open it, and it is removed when the command has ended. */
+  readonly folder: string;
+  readonly warn: (text: string) => void;
+}
+
+export interface Redirect {
+  /** The variables to change. One that is undefined is removed. */
+  readonly env: NodeJS.ProcessEnv;
+  /** Asked at each new connection to the listener, which is closed unread if the answer is no. */
+  readonly admit?: () => boolean;
+}
+
 export interface Clients {
   /** Whether the CLI's default address is taken when nothing names this front. */
   readonly usual: boolean;
   /** Throws an Error that says what is wrong with the user's set-up. */
   find(env: NodeJS.ProcessEnv): Found;
-  /** The variables to change. One that is undefined is removed. */
-  point(listener: Endpoint, env: NodeJS.ProcessEnv): NodeJS.ProcessEnv;
-  /** The argument, if any, with which this command would go to a server of its own. */
-  bypass(program: string, args: readonly string[]): string | undefined;
+  /** Sends to the listener the calls that are meant for its upstream. A call to another server must still get there. */
+  point(launch: Launch): Redirect;
 }
 
 /** An empty variable is an unset one. */
@@ -28,6 +46,6 @@ export function variable(env: NodeJS.ProcessEnv, name: string): string | undefin
   return env[name]?.trim() || undefined;
 }
 
-export function unset(names: readonly string[]): NodeJS.ProcessEnv {
-  return Object.fromEntries(names.map((name) => [name, undefined]));
+export function bypassWarning(flag: string, front: string): string {
+  return `${flag} sends this command past the sidecar; give that address to --${front}-upstream instead`;
 }

@@ -1,5 +1,5 @@
 // etcdctl takes ETCDCTL_ENDPOINTS and its TLS variables.
-import { type Clients, unset, variable } from './clients.ts';
+import { type Clients, variable } from './clients.ts';
 
 const TLS_VARIABLES = ['ETCDCTL_CACERT', 'ETCDCTL_CERT', 'ETCDCTL_KEY'];
 
@@ -16,7 +16,7 @@ export const etcdClients: Clients = {
     const secure = /^https:/i.test(address);
     return { address, source: text && 'ETCDCTL_ENDPOINTS', tls: secure ? { ca, cert, key } : undefined };
   },
-  point: (listener) => ({ ...unset(TLS_VARIABLES), ETCDCTL_ENDPOINTS: listener.url }),
-  // etcdctl itself refuses --endpoints while the variable is set.
-  bypass: () => undefined,
+  // The TLS variables stay for a script that names another cluster: etcdctl ignores them for an http:// endpoint.
+  // It refuses --endpoints by itself while the variable is set.
+  point: ({ listener }) => ({ env: { ETCDCTL_ENDPOINTS: listener.url } }),
 };

@@ -1,5 +1,6 @@
 // swarmctl takes the path of a socket from SWARM_SOCKET.
-import { type Clients, variable } from './clients.ts';
+import { basename } from 'node:path';
+import { bypassWarning, type Clients, variable } from './clients.ts';
 
 export const swarmkitClients: Clients = {
   usual: false,
@@ -7,7 +8,9 @@ export const swarmkitClients: Clients = {
     const path = variable(env, 'SWARM_SOCKET');
     return { address: `unix://${path ?? '/var/run/docker/swarm/control.sock'}`, source: path && 'SWARM_SOCKET' };
   },
-  point: (listener) => ({ SWARM_SOCKET: listener.transport === 'unix' ? listener.path : listener.url }),
-  bypass: (program, args) =>
-    program === 'swarmctl' && args.some((arg) => /^(-s|--socket)(=|$)/.test(arg)) ? '--socket' : undefined,
+  point({ program, args, listener, warn }) {
+    if (basename(program) === 'swarmctl' && args.some((arg) => /^(-s|--socket(=|$))/.test(arg)))
+      warn(bypassWarning('--socket', 'swarmkit'));
+    return { env: { SWARM_SOCKET: listener.transport === 'unix' ? listener.path : listener.url } };
+  },
 };

@@ -1,5 +1,5 @@
 // The Engine API front's settings.
-import { dockerClients } from '../clients/docker.ts';
+import { dockerClients } from '../clients/docker/clients.ts';
 import { type FrontEntry, side } from './entry.ts';
 
 export const docker: FrontEntry = {

@@ -58,11 +58,10 @@ export function side(
   };
 }
 
-export function settingsOf({ listen, upstream, settings }: FrontEntry): Setting<unknown>[] {
-  return [
-    listen.address,
-    upstream.address,
-    ...settings,
-    ...[listen, upstream].flatMap(({ cert, key, ca }) => [cert, key, ca]),
-  ];
+export function settingsOf(entry: FrontEntry): Setting<unknown>[] {
+  return [entry.listen.address, entry.upstream.address, ...entry.settings, ...tlsSettingsOf(entry)];
+}
+
+export function tlsSettingsOf({ listen, upstream }: FrontEntry): Setting<unknown>[] {
+  return [listen, upstream].flatMap(({ cert, key, ca }) => [cert, key, ca]);
 }

@@ -17,6 +17,19 @@ suite('an etcd member', ['etcd', 'etcdctl', 'openssl', 'namespace'], () => {
     const args = ['run', '--etcd-scope', '/config/', program('etcdctl'), '--command-timeout=30s', 'txn'];
     expect(await command(args, env, `${compare}\n\nput /config/key new\n\n\n`)).toMatchObject({ stderr: SAVED_ONE });
     expect(await ctl.value('/config/key')).toBe('new');
+
+    // A script that names a cluster of its own still needs the user's certificates.
+    const named = [
+      'run',
+      'env',
+      `ETCDCTL_ENDPOINTS=${url}`,
+      program('etcdctl'),
+      'get',
+      '--print-value-only',
+      '/config/key',
+    ];
+    const elsewhere = { ...env, ETCDCTL_ENDPOINTS: 'https://127.0.0.1:1' };
+    expect(await command(named, elsewhere)).toMatchObject({ code: 0, stdout: 'new\n' });
   });
 
   test('is examined by `doctor`, with the members that it cannot reach', async () => {

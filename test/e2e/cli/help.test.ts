@@ -23,6 +23,17 @@ test('--help has an example of each command', async () => {
   expect(stdout.match(/(?<=^ {2}specgate )\w+/gm)).toEqual(['serve', 'run', 'doctor', 'health']);
 });
 
+test('`run --help` opens with an example, has the defaults of `run`, and puts the TLS flags last', async () => {
+  const { stdout } = await command(['run', '--help']);
+  expect(stdout).toMatch(/^Examples:\n {2}specgate run -- docker/);
+  expect(/--follow[^]*?\(default:\s+(\w+)\)/.exec(stdout)[1]).toBe('off');
+  const flags = (text: string) => text.match(/(?<=^ {2}--)[\w-]+/gm);
+  const isTls = (flag: string) => /-(cert|key|ca)$/.test(flag);
+  expect(flags(stdout).slice(0, 8)).toEqual(expect.arrayContaining(['policy', 'docker-upstream', 'nomad-upstream']));
+  expect(flags(stdout).slice(flags(stdout).findIndex(isTls)).every(isTls)).toBe(true);
+  expect(flags(stdout).toSorted()).toEqual(flags((await command(['serve', '--help'])).stdout).toSorted());
+});
+
 test('docs/configuration.md has each flag of --help with its default, and no other', async () => {
   const rows = [...read('docs/configuration.md').matchAll(/^\| `--([\w-]+)[^|]*(?:\\\|[^|]*)*\| (?:`([^`]+)`)?/gm)];
   const documented = rows.flatMap(([, flag, fallback]) =>

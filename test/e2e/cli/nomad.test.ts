@@ -13,6 +13,7 @@ import {
   type Nomad,
   nomad,
   program,
+  run,
   scaleJob,
   startNomad,
   startSidecar,
@@ -56,9 +57,17 @@ suite('a Nomad agent with TLS and ACLs', ['nomad', 'namespace'], () => {
   });
 
   test("does not lend the user's certificate on a port", async () => {
-    expect((await command(['run', 'sh', '-c', 'env | grep ^NOMAD_ | sort'], env)).stdout).toMatch(
-      /^NOMAD_ADDR=unix:.*\nNOMAD_CLI_SHOW_HINTS=false\nNOMAD_TOKEN=.*\n$/,
+    expect((await command(['run', 'sh', '-c', 'echo "$NOMAD_ADDR $NOMAD_CLI_SHOW_HINTS"'], env)).stdout).toMatch(
+      /^unix:.* false\n$/,
     );
+  });
+
+  test("is reached with the user's certificates by a script that names it, while another agent is guarded", async () => {
+    const script = `NOMAD_ADDR=${agent.url} "$0" status && "$0" status -address=${agent.url}`;
+    const args = ['sh', '-c', script, program('nomad')];
+    const elsewhere = { ...env, NOMAD_ADDR: 'https://127.0.0.1:1' };
+    expect((await run('env', args, { env: elsewhere })).code).toBe(0);
+    expect(await command(['run', ...args], elsewhere)).toMatchObject({ code: 0, stderr: '' });
   });
 
   test('is verified as the TLS variables say', async () => {
@@ -106,17 +115,39 @@ suite('a Nomad agent with TLS and ACLs', ['nomad', 'namespace'], () => {
     expect((await doctor([], { NOMAD_CACERT: '' })).stdout).toMatch(/fail .*\n +fix: .*--nomad-upstream-ca/);
   });
 
-  test("behind a gateway, gets the gateway's name and the login in NOMAD_ADDR", async () => {
+  /** A gateway's port, and the URL and headers of each request that it got. */
+  async function startGateway() {
     const seen = [];
-    const gateway = createServer(({ headers }, response) => response.end('[]') && seen.push(headers));
+    const gateway = createServer(({ headers, url }, response) => response.end('[]') && seen.push({ ...headers, url }));
     closeLater(gateway);
     const port = await freePort();
     await once(gateway.listen(port, '127.0.0.1'), 'listening');
-    expect(
-      (await command(['run', program('nomad'), 'status'], { NOMAD_ADDR: `http://me:p%40ss@127.0.0.1:${port}/ui` }))
-        .code,
-    ).toBe(0);
-    expect(seen[0]).toMatchObject({ host: `127.0.0.1:${port}`, authorization: `Basic ${btoa('me:p@ss')}` });
+    return { host: `127.0.0.1:${port}`, seen };
+  }
+
+  test.for([
+    ['a port', () => []],
+    ['a socket', () => ['--nomad-listen', `unix://${tempDir()}/nomad.sock`]],
+  ] as const)(
+    "behind a gateway, gets the gateway's name and the login in NOMAD_ADDR, through %s",
+    async ([, flags]) => {
+      const { host, seen } = await startGateway();
+      const login = { NOMAD_ADDR: `http://me:p%40ss@${host}/ui` };
+      expect((await command(['run', ...flags(), program('nomad'), 'status'], login)).code).toBe(0);
+      expect(seen[0]).toMatchObject({ host, authorization: `Basic ${btoa('me:p@ss')}` });
+    },
+  );
+
+  test('does not get the login that NOMAD_ADDR holds for another agent', async () => {
+    const { host, seen } = await startGateway();
+    const login = { NOMAD_ADDR: 'http://me:secret@127.0.0.1:1' };
+    const args = [program('nomad'), 'status', `-address=http://${host}`];
+    await run('env', args, { env: login });
+    await command(['run', ...args], login);
+    await command(['run', 'env', `NOMAD_ADDR=http://${host}`, program('nomad'), 'status'], login);
+    await command(['run', '--nomad-upstream', `http://${host}`, program('nomad'), 'status'], login);
+    expect(seen.filter(({ url }) => url.startsWith('/v1/jobs'))).toHaveLength(4);
+    expect(seen.filter(({ authorization }) => authorization)).toEqual([]);
   });
 });
 

@@ -102,10 +102,11 @@ suite('specgate run', ['namespace'], () => {
     ['docker', ['-D', '--config', 'x', '--context=prod', 'ps'], '--context'],
     ['docker', ['stack', 'deploy', '-c', 'stack.yml'], undefined],
     ['nomad', ['job', 'run', '-address=http://far:4646'], '-address'],
+    ['swarmctl', ['-s/far.sock', 'node', 'ls'], '--socket'],
   ])('given %s %j, warns of %s', async (name, args, flag) => {
     const file = join(tempDir(), name);
     writeFileSync(file, '#!/bin/sh\n', { mode: 0o755 });
-    const { stderr } = await command(['run', '--', file, ...args]);
+    const { stderr } = await command(['run', '--', file, ...args], { SWARM_SOCKET: join(tempDir(), 'absent.sock') });
     expect(/^specgate: (\S+) sends this command past/.exec(stderr)?.[1]).toBe(flag);
   });
 });

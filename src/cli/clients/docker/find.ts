@@ -1,52 +1,57 @@
 // The docker CLI takes DOCKER_HOST, then DOCKER_CONTEXT, then the context in its config file, then its default.
 import { createHash } from 'node:crypto';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { field, type Json, parseJson } from '../../guard/json.ts';
-import type { TlsFiles } from '../../relay/tls.ts';
-import { type Clients, type Found, unset, variable } from './clients.ts';
+import { field, type Json, parseJson } from '../../../guard/json.ts';
+import type { TlsFiles } from '../../../relay/tls.ts';
+import { type Found, variable } from '../clients.ts';
 
 const DEFAULT_SOCKET = 'unix:///var/run/docker.sock';
-/** Of the flags before the subcommand, these take the next word. */
-const TAKES_VALUE = /^(-l|--log-level|--config|--tls(cacert|cert|key))$/;
 
-export const dockerClients: Clients = {
-  usual: true,
-  find(env) {
-    const home = variable(env, 'DOCKER_CONFIG') ?? join(homedir(), '.docker');
-    const context = variable(env, 'DOCKER_HOST')
-      ? undefined
-      : (variable(env, 'DOCKER_CONTEXT') ?? field(readJson(join(home, 'config.json')), 'currentContext'));
-    return typeof context === 'string' && context !== '' && context !== 'default'
-      ? fromContext(context, home)
-      : fromVariables(env, home);
-  },
-  point: (listener) => ({
-    ...unset(['DOCKER_CONTEXT', 'DOCKER_TLS', 'DOCKER_TLS_VERIFY', 'DOCKER_CERT_PATH']),
-    DOCKER_HOST: listener.url,
-  }),
-  bypass(program, args) {
-    if (program !== 'docker') return undefined;
-    const subcommand = args.findIndex((arg, at) => !arg.startsWith('-') && !TAKES_VALUE.test(args[at - 1] ?? ''));
-    const global = subcommand < 0 ? args : args.slice(0, subcommand);
-    return global.map((arg) => /^(-H|-c|--host|--context)/.exec(arg)?.[0]).find(Boolean);
-  },
-};
+export interface Daemon extends Found {
+  /** The address as the variable or the context spells it. */
+  readonly host: string;
+  /** Absent for the default context, which is made of the variables. */
+  readonly context?: string;
+}
 
-function fromVariables(env: NodeJS.ProcessEnv, home: string): Found {
+export function configFolder(env: NodeJS.ProcessEnv): string {
+  return variable(env, 'DOCKER_CONFIG') ?? join(env.HOME ?? homedir(), '.docker');
+}
+
+export function findDaemon(env: NodeJS.ProcessEnv): Daemon {
+  const home = configFolder(env);
+  const context = variable(env, 'DOCKER_HOST')
+    ? undefined
+    : (variable(env, 'DOCKER_CONTEXT') ?? field(readJson(join(home, 'config.json')), 'currentContext'));
+  return typeof context === 'string' && context !== '' && context !== 'default'
+    ? fromContext(context, home)
+    : fromVariables(env, home);
+}
+
+/** Whether the SDKs, which know no contexts, reach this daemon too. Docker Desktop links their socket to its own. */
+export function isDefaultDaemon({ address }: Found): boolean {
+  const realPath = (url: string): string => {
+    const path = url.replace(/^unix:\/\//, '');
+    return existsSync(path) ? realpathSync(path) : path;
+  };
+  return realPath(address) === realPath(DEFAULT_SOCKET);
+}
+
+function fromVariables(env: NodeJS.ProcessEnv, home: string): Daemon {
   // Any value turns these on, also 0.
   const verifies = Boolean(env.DOCKER_TLS_VERIFY);
   const secure = verifies || Boolean(env.DOCKER_TLS);
   const host = variable(env, 'DOCKER_HOST');
   const address = host ? complete(host) : secure ? 'tcp://localhost:2376' : DEFAULT_SOCKET;
-  const source = host && 'DOCKER_HOST';
-  if (!secure || !address.startsWith('tcp:')) return { address, source };
+  const found = { address, host: env.DOCKER_HOST || address, source: host && 'DOCKER_HOST' };
+  if (!secure || !address.startsWith('tcp:')) return found;
   const folder = variable(env, 'DOCKER_CERT_PATH') ?? home;
-  return { address, source, tls: { ...filesIn(folder), ca: join(folder, 'ca.pem'), skipVerify: !verifies } };
+  return { ...found, tls: { ...filesIn(folder), ca: join(folder, 'ca.pem'), skipVerify: !verifies } };
 }
 
-function fromContext(name: string, home: string): Found {
+function fromContext(name: string, home: string): Daemon {
   const id = createHash('sha256').update(name).digest('hex');
   const source = `the Docker context ${JSON.stringify(name)}`;
   const endpoint = field(readJson(join(home, 'contexts/meta', id, 'meta.json')), 'Endpoints', 'docker');
@@ -56,7 +61,7 @@ function fromContext(name: string, home: string): Found {
   const files = filesIn(join(home, 'contexts/tls', id, 'docker'));
   const skipVerify = field(endpoint, 'SkipTLSVerify') === true;
   const secure = address.startsWith('tcp:') && (skipVerify || Object.values(files).some(Boolean));
-  return { address, source, tls: secure ? { ...files, skipVerify } : undefined };
+  return { address, host, context: name, source, tls: secure ? { ...files, skipVerify } : undefined };
 }
 
 /** The CLI lets a user leave out the scheme, the host, the port and the socket's path. */
