@@ -1,23 +1,39 @@
 // The admin endpoints: /livez, /readyz and /metrics.
-import { createServer, type RequestListener, type Server } from 'node:http';
+import { createServer, type IncomingMessage, type RequestListener, type Server, type ServerResponse } from 'node:http';
+import { reportUncaught } from '../relay/faults.ts';
 
 /** Resolves to what is wrong, one line each. Ready means none. */
 export type ReadinessCheck = () => Promise<string[]>;
 
 /** The server binds nothing. It takes its connections as `connection` events. */
 export function createAdminServer(problems: ReadinessCheck, scrape: RequestListener | undefined): Server {
+  const serve = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
+    const path = pathOf(request);
+    if (path === '/livez') return answer(response, 200, 'ok');
+    if (path === '/readyz') {
+      const found = await problems();
+      return answer(response, found.length > 0 ? 503 : 200, found.join('\n') || 'ok');
+    }
+    if (path !== '/metrics') return answer(response, 404, 'not found; try /livez, /readyz or /metrics');
+    if (!scrape) return answer(response, 404, 'metrics are off, because OTEL_SDK_DISABLED is set');
+    scrape(request, response);
+  };
   const server = createServer((request, response) => {
-    const answer = (status: number, text: string): void =>
-      void response.writeHead(status, { 'Content-Type': 'text/plain; charset=utf-8' }).end(`${text}\n`);
-    const path = request.url?.replace(/\/*(\?.*)?$/, '');
-    if (path === '/livez') answer(200, 'ok');
-    else if (path === '/readyz')
-      void problems().then((found) => answer(found.length > 0 ? 503 : 200, found.join('\n') || 'ok'));
-    else if (path !== '/metrics') answer(404, 'not found; try /livez, /readyz or /metrics');
-    else if (scrape) scrape(request, response);
-    else answer(404, 'metrics are off, because OTEL_SDK_DISABLED is set');
+    serve(request, response).catch((error: unknown) => {
+      reportUncaught(error);
+      if (response.headersSent) response.destroy();
+      else answer(response, 500, 'internal error');
+    });
   });
   // Node starts to enforce its timeouts on this event.
   server.emit('listening');
   return server;
+}
+
+function pathOf({ url = '' }: IncomingMessage): string {
+  return url.replace(/\/*(\?.*)?$/, '');
+}
+
+function answer(response: ServerResponse, status: number, text: string): void {
+  response.writeHead(status, { 'Content-Type': 'text/plain; charset=utf-8' }).end(`${text}\n`);
 }

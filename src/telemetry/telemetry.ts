@@ -2,7 +2,8 @@
 import type { RequestListener } from 'node:http';
 import { type Context, createNoopMeter, type Meter, ROOT_CONTEXT, type Tracer, trace } from '@opentelemetry/api';
 import { Backlog } from '../relay/backlog.ts';
-import type { Logger } from './log.ts';
+import { surviveUncaughtErrors } from '../relay/faults.ts';
+import { crashFields, type Logger } from './log.ts';
 import { inheritedContext } from './propagation.ts';
 import { readTelemetrySettings } from './settings.ts';
 
@@ -35,8 +36,9 @@ export async function startTelemetry(log: Logger, version: string, options: Tele
   for (const problem of settings.problems) log.error(problem);
   const read = !settings.disabled && (scraped || settings.traces || settings.metrics);
   const { traces, metrics } = read ? await (await import('./sdk.ts')).startSdk(settings, scraped, log, version) : {};
+  surviveUncaughtErrors((error) => log.error(crashFields(error), 'internal error'));
   const backlog = new Backlog();
-  // Ahead of the logger's own listener, so that a crash does not cost the line of a write that was answered.
+  // Ahead of the logger's own listener, so that a sudden exit does not cost the line of a write that was answered.
   process.prependListener('exit', () => backlog.clear());
   const scrape = metrics?.scrape;
   return {

@@ -2,6 +2,7 @@
 import type { Client, Metadata as GrpcMetadata, StatusObject } from '@grpc/grpc-js';
 import type { Context } from '@opentelemetry/api';
 import type { RpcSpans } from '../../telemetry/rpc.ts';
+import { reportUncaught } from '../faults.ts';
 import type { TlsMaterial } from '../tls.ts';
 import type { DialOptions, Upstream } from '../upstream.ts';
 import { ignore } from './link.ts';
@@ -43,7 +44,7 @@ export class GrpcClient {
     throw new GrpcError(code || Status.INTERNAL, details || 'the reply has no message');
   }
 
-  /** Sends one request, and calls back with each message until the status comes. `onMessage` must not throw. */
+  /** Sends one request, and calls back with each message until the status comes. A throw there cancels the call. */
   async stream(
     method: string,
     request: Uint8Array,
@@ -69,7 +70,16 @@ export class GrpcClient {
     signal?.addEventListener('abort', cancel);
     let headers: Metadata | undefined;
     call.on('metadata', (received: GrpcMetadata) => (headers = received.toHttp2Headers() as Metadata));
-    call.on('error', ignore).on('data', onMessage);
+    let faulted = false;
+    call.on('error', ignore).on('data', (message: Buffer) => {
+      try {
+        if (!faulted) onMessage(message);
+      } catch (error) {
+        faulted = true;
+        cancel();
+        reportUncaught(error);
+      }
+    });
     const status = await new Promise<StatusObject>((resolve) => call.on('status', resolve));
     // The status can overtake messages that the stream still holds.
     while (call.read() !== null);

@@ -69,9 +69,15 @@ export class GrpcRelay {
       this.#sessions.add(session);
       session.on('error', ignore).once('close', () => this.#sessions.delete(session));
       session.once('connect', () => session.destroyed || session.setLocalWindowSize(CONNECTION_WINDOW_BYTES));
-      session.on('stream', (caller: ServerHttp2Stream, joined: object, _flags: number, raw: string[]) =>
-        this.#onCall(caller.on('error', ignore), describe(joined, raw), peer),
-      );
+      session.on('stream', (caller: ServerHttp2Stream, joined: object, _flags: number, raw: string[]) => {
+        try {
+          this.#onCall(caller.on('error', ignore), describe(joined, raw), peer);
+        } catch (error) {
+          // A call that the front cannot classify may be a write, so it is refused and not passed on.
+          this.#options.log.error(crashFields(error), 'internal error');
+          respond(caller, errorReply(new GrpcError(Status.INTERNAL, 'internal error; the call was not sent')));
+        }
+      });
     };
     // HTTP/2 has no use for half of a connection.
     socket.once('end', () => socket.destroy());
@@ -151,8 +157,9 @@ export class GrpcRelay {
       else span.end(undefined);
     } catch (error) {
       answer(caller, this.#errorReply(error, span), span);
+    } finally {
+      this.#inFlight.end();
     }
-    this.#inFlight.end();
   }
 
   #errorReply(error: unknown, span: RpcServerSpan): GrpcReply {

@@ -1,10 +1,12 @@
 // The relay's HTTP/1 client: a pool of connections to one upstream, with a span for each request.
 import { type ClientRequest, type IncomingMessage, request } from 'node:http';
+import type { Socket } from 'node:net';
 import type { Context } from '@opentelemetry/api';
 import type { HttpSpans } from '../../telemetry/http.ts';
 import type { DialOptions, Upstream } from '../upstream.ts';
 import { FRAMING, HttpError, type HttpReply, type HttpRequest, header, NoReply, withoutHeaders } from './message.ts';
 import { Pool } from './pool.ts';
+import { sendableHeaders } from './sendable.ts';
 
 /** Go's own limit. Node's default of 16 KB would refuse what the upstream accepts. */
 export const MAX_HEADER_BYTES = 1024 * 1024;
@@ -12,6 +14,7 @@ export const MAX_HEADER_BYTES = 1024 * 1024;
 const MAX_REPLY_BYTES = 256 * 1024 * 1024;
 /** Node would frame any other request that has no length as chunked. */
 const BODYLESS_METHODS = new Set(['GET', 'HEAD', 'DELETE', 'OPTIONS', 'TRACE', 'CONNECT']);
+export const UNASKED_SWITCH = 'it switched protocols unasked';
 const HOST = new Set(['host']);
 
 export interface PoolOptions {
@@ -51,17 +54,15 @@ export class HttpClient {
     const given = this.upstream.ownHost ? withoutHeaders(headers, HOST) : headers;
     const sent = span?.inject(given) ?? [...given];
     if (header(sent, 'host') === undefined) sent.push('Host', authority(this.upstream));
-    if (
-      !BODYLESS_METHODS.has(method) &&
-      (header(sent, 'content-length') ?? header(sent, 'transfer-encoding')) === undefined
-    ) {
+    const encoding = header(sent, 'transfer-encoding');
+    if (!BODYLESS_METHODS.has(method) && !encoding && header(sent, 'content-length') === undefined) {
       sent.push('Content-Length', '0');
     }
     const outgoing = request({
       agent: this.#pool,
       method,
       path: target,
-      headers: sent,
+      headers: sendableHeaders(sent, Boolean(encoding)),
       maxHeaderSize: MAX_HEADER_BYTES,
       signal: options.signal,
     });
@@ -88,6 +89,10 @@ export class HttpClient {
           const { statusCode: status = 502, statusMessage, rawHeaders } = reply;
           resolve({ status, statusMessage, headers: rawHeaders, body: Buffer.concat(chunks) });
         });
+      });
+      outgoing.on('upgrade', (_reply, socket: Socket) => {
+        socket.destroy();
+        fail(new Error(UNASKED_SWITCH));
       });
       outgoing.end(message.body);
     });

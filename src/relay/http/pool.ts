@@ -3,6 +3,7 @@
 import { Agent, type ClientRequest } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { readBeforeFailingWrites } from '../../node-workarounds/early-reply.ts';
 
 const MAX_IDLE = 64;
 
@@ -34,7 +35,9 @@ export class Pool extends Agent {
   }
 
   #connect(): Duplex {
-    const socket = this.#dial();
+    // Node writes headers that include Expect in the socket's default encoding. We hold one character for each byte.
+    const socket = this.#dial().setDefaultEncoding('latin1');
+    readBeforeFailingWrites(socket);
     const serveNext = (): void => {
       const next = this.#waiting.shift();
       if (next) this.addRequest(next);

@@ -12,6 +12,7 @@ import type { HttpClient } from './client.ts';
 import { forward } from './forward.ts';
 import { FRAMING, HOP_BY_HOP, HttpError, type HttpReply, type HttpRequest, withoutHeaders } from './message.ts';
 import type { Exchange, HttpApi, Route } from './route.ts';
+import { sendableReason } from './sendable.ts';
 import { createRelayServer } from './server.ts';
 import { tunnel } from './tunnel.ts';
 
@@ -42,17 +43,19 @@ export class HttpRelay {
       releases: (incoming) =>
         !this.#refusal(incoming) &&
         !incoming.headers['transfer-encoding'] &&
-        mayUpgrade(options.api.route(describe(incoming))),
+        mayUpgrade(this.#route(describe(incoming))),
       isTunnel: (socket) => this.#tunnels.has(socket),
-      onRequest: (incoming, response) => this.#onRequest(incoming, response),
+      onRequest: (incoming, response) => this.#closeOnFault(incoming.socket, () => this.#onRequest(incoming, response)),
       onUpgrade: (incoming, socket, early) =>
-        this.#tunnel(incoming, options.api.route(describe(incoming)), socket, early),
+        this.#closeOnFault(socket, () => this.#tunnel(incoming, this.#route(describe(incoming)), socket, early)),
     });
   }
 
   accept(socket: Socket, admitted: boolean): void {
     if (!admitted) this.#overLimit.add(socket);
     closeWhenPeerIsGone(socket);
+    // Node writes headers that include Expect in the socket's default encoding. We hold one character for each byte.
+    socket.setDefaultEncoding('latin1');
     this.#server.emit('connection', socket);
     socket.resume();
   }
@@ -63,6 +66,34 @@ export class HttpRelay {
     await this.#inFlight.idle();
   }
 
+  /** A request that the front cannot classify may be a write, so it is refused and not passed on. */
+  #route(request: HttpRequest): Route {
+    try {
+      return this.#options.api.route(request);
+    } catch (error) {
+      const refusal = (): Promise<never> => {
+        this.#logFault(error);
+        return Promise.reject(new HttpError(502, 'internal error; the request was not sent'));
+      };
+      return { handle: refusal };
+    }
+  }
+
+  /** For a throw at a point where no reply can be written. */
+  #closeOnFault(socket: Socket, work: () => void): void {
+    try {
+      work();
+    } catch (error) {
+      this.#logFault(error);
+      socket.destroy();
+    }
+  }
+
+  /** The message of an unexpected error could quote the body, so only its type and its stack frames are logged. */
+  #logFault(error: unknown, span?: ServerSpan): void {
+    this.#options.log.error({ ...span?.logFields, ...crashFields(error) }, 'internal error');
+  }
+
   #refusal({ socket }: IncomingMessage): HttpError | undefined {
     if (this.#draining) return new HttpError(503, 'the sidecar is shutting down; the request was not sent');
     if (!this.#overLimit.has(socket)) return undefined;
@@ -70,9 +101,9 @@ export class HttpRelay {
   }
 
   #onRequest(incoming: IncomingMessage, response: ServerResponse): void {
-    const { api, spans } = this.#options;
+    const { spans } = this.#options;
     const request = describe(incoming);
-    const route = api.route(request);
+    const route = this.#route(request);
     const refusal = this.#refusal(incoming);
     const upgrades = incoming.headers.upgrade !== undefined && mayUpgrade(route);
     if (!refusal && (route.hijacks || upgrades)) return this.#tunnel(incoming, route, incoming.socket);
@@ -83,21 +114,44 @@ export class HttpRelay {
       span.end(response.headersSent ? response.statusCode : undefined);
       if (!route.endless) this.#inFlight.end();
     });
-    const fail = (error: unknown): void => respond(incoming, response, this.#errorReply(error, request, span));
+    const fail = (error: unknown): void =>
+      this.#closeOnFault(incoming.socket, () => {
+        const reply = this.#errorReply(error, request, span);
+        if (response.headersSent) incoming.socket.destroy();
+        else respond(incoming, response, reply);
+      });
     if (refusal) {
       response.shouldKeepAlive = false;
       fail(refusal);
     } else if (route.handle) {
       this.#handle(incoming, response, route.handle, span, route.endless).catch(fail);
     } else {
-      const client = route.client ?? this.#options.client;
-      const headers = withoutHeaders(request.headers, HOP_BY_HOP);
-      const { method, target } = request;
-      const outgoing = client.open({ method, target, headers }, { context: span.context, template: route.template });
-      forward(incoming, response, outgoing, route, (error) => {
-        if (!response.destroyed) fail(client.failure(error, request.method));
-      });
+      try {
+        this.#forward(incoming, response, route, span, fail);
+      } catch (error) {
+        fail(error);
+      }
     }
+  }
+
+  #forward(
+    incoming: IncomingMessage,
+    response: ServerResponse,
+    route: Route,
+    span: ServerSpan,
+    fail: (error: unknown) => void,
+  ): void {
+    const client = route.client ?? this.#options.client;
+    const { method, target, headers } = describe(incoming);
+    const request = { method, target, headers: withoutHeaders(headers, HOP_BY_HOP) };
+    const outgoing = client.open(request, { context: span.context, template: route.template });
+    forward(incoming, response, outgoing, route, {
+      onFailure: (error) => {
+        if (!response.destroyed) fail(client.failure(error, method));
+      },
+      onFault: fail,
+      onWatcherFault: (error) => this.#logFault(error, span),
+    });
   }
 
   async #handle(
@@ -140,13 +194,16 @@ export class HttpRelay {
     tunnel(incoming, socket, early, client.open(request, { context: span.context, template: route.template }), {
       onStatus: (code) => (status = code),
       onFailure: (error) => this.#errorReply(client.failure(error, request.method), request, span),
+      onFault: (error) => {
+        this.#logFault(error, span);
+        socket.destroy();
+      },
     });
   }
 
   #errorReply(error: unknown, request: HttpRequest, span: ServerSpan): HttpReply {
     const known = error instanceof HttpError;
-    // The message of an unexpected error could quote the body, so only its type and its stack frames are logged.
-    if (!known) this.#options.log.error({ ...span.logFields, ...crashFields(error) }, 'internal error');
+    if (!known) this.#logFault(error, span);
     const answer = known ? error : new HttpError(502, 'internal error; the request may or may not have been applied');
     const reply = this.#options.api.error(answer, request);
     return { statusMessage: STATUS_CODES[reply.status], ...reply };
@@ -163,11 +220,12 @@ function mayUpgrade(route: Route): boolean {
 
 function respond(incoming: IncomingMessage, response: ServerResponse, reply: HttpReply): void {
   const headers = [...withoutHeaders(reply.headers, FRAMING), 'Content-Length', String(reply.body.length)];
+  const reason = sendableReason(reply.statusMessage);
   if (incoming.complete || response.destroyed) {
-    response.writeHead(reply.status, reply.statusMessage, headers).end(reply.body);
+    response.writeHead(reply.status, reason, headers).end(reply.body);
     return;
   }
-  response.writeHead(reply.status, reply.statusMessage, [...headers, 'Connection', 'close']).write(reply.body);
+  response.writeHead(reply.status, reason, [...headers, 'Connection', 'close']).write(reply.body);
   const timer = setTimeout(() => response.end(), LINGER_MS);
   response.once('close', () => clearTimeout(timer));
   incoming.once('end', () => response.end()).resume();

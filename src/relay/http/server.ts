@@ -59,6 +59,8 @@ export function createRelayServer(
       if (socket.readableEnded && latest.get(socket) === response) socket.destroySoon();
     });
     response.sendDate = false;
+    // Node would send chunks to an HTTP/1.0 client that names them in a TE header. Go never does.
+    if (incoming.httpVersion !== '1.1') response.useChunkedEncodingByDefault = false;
     if (response.shouldKeepAlive && incoming.httpVersion === '1.1') response.removeHeader('Connection');
     if (response.socket) return onRequest(incoming, response);
     // Go serves a connection's requests one after another. Node would start them all at once, and in no order.

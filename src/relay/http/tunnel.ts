@@ -3,6 +3,7 @@
 // further requests that no front has seen.
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
+import { catching } from '../faults.ts';
 import { NO_BYTES, splice } from '../sockets.ts';
 import { sweepBehind } from '../sweep.ts';
 import { pipeWithTrailers } from './forward.ts';
@@ -13,6 +14,8 @@ const REFRAMED: ReadonlySet<string> = new Set([...FRAMING].filter((name) => name
 export interface TunnelEvents {
   readonly onStatus: (status: number) => void;
   readonly onFailure: (error: Error) => HttpReply;
+  /** The relay's own code threw. */
+  readonly onFault: (error: unknown) => void;
 }
 
 /** `early` is given if Node has let go of the socket, and holds the bytes that came with the headers. */
@@ -38,20 +41,20 @@ export function tunnel(
 
   client.once('close', () => outgoing.destroy());
   outgoing.on('continue', () => writeHead(100, 'Continue', []));
-  outgoing.on('error', (error) => {
+  const onError = (error: Error): void => {
     if (answered || client.destroyed) return;
     const { status, statusMessage, headers, body } = events.onFailure(error);
     writeHead(status, statusMessage, [...headers, 'Content-Length', String(body.length), 'Connection', 'close']);
     client.write(body);
     closeWhenFlushed();
-  });
-  outgoing.on('upgrade', (reply: IncomingMessage, upstream: Socket, first: Buffer) => {
+  };
+  const onUpgrade = (reply: IncomingMessage, upstream: Socket, first: Buffer): void => {
     writeHead(reply.statusCode ?? 101, reply.statusMessage, reply.rawHeaders);
     client.write(first);
     upstream.on('error', () => undefined);
-    void sent.then(() => (client.destroyed ? upstream.destroy() : splice(client, upstream)));
-  });
-  outgoing.on('response', (reply: IncomingMessage) => {
+    sent.then(() => (client.destroyed ? upstream.destroy() : splice(client, upstream))).catch(events.onFault);
+  };
+  const onResponse = (reply: IncomingMessage): void => {
     const { statusCode: status = 502, statusMessage, rawHeaders, headers, socket: upstream } = reply;
     // A reply that only the end of the connection can end leaves no room for a second request.
     const raw =
@@ -66,10 +69,13 @@ export function tunnel(
       .on('end', closeWhenFlushed)
       .on('data', sweepBehind)
       .pipe(client, { end: false });
-    void sent.then(() => (raw ? client.on('data', sweepBehind).pipe(upstream) : client.resume()));
+    sent.then(() => (raw ? client.on('data', sweepBehind).pipe(upstream) : client.resume())).catch(events.onFault);
     // The body itself can be the input, and then it ends with the connection instead of a last chunk.
     if (raw && !incoming.complete) client.once('end', () => setImmediate(() => upstream.end()));
-  });
+  };
+  outgoing.on('error', catching(onError, events.onFault));
+  outgoing.on('upgrade', catching(onUpgrade, events.onFault));
+  outgoing.on('response', catching(onResponse, events.onFault));
 }
 
 /** The body of an upgrade comes decoded on the request from Node 26, and raw on the socket before that. */
