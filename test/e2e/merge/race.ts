@@ -27,12 +27,13 @@ export async function gate(host: string, onUpdate: (incoming: IncomingMessage) =
   return `unix://${socket}`;
 }
 
-/** Starts a command and holds its update. The result lets it go and gives the command's outcome. */
+/** Starts a command and holds its first update. The result lets all of them go and gives the command's outcome. */
 export async function held(host: string, cli: Cli, args: string[]) {
   const events = new EventEmitter();
+  const released = once(events, 'release');
   const gated = await gate(host, async (incoming) => {
     events.emit('write');
-    await once(events, 'release');
+    await released;
     return incoming;
   });
   const outcome = docker(gated, cli).run(args);

@@ -5,7 +5,7 @@ import { isDuplicate } from '../../../src/fronts/docker/duplicate.ts';
 import { asStored } from '../../../src/fronts/docker/stored.ts';
 import { createService, edit, startSwarm, unique } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { SEEDED } from '../../unit/seeded.ts';
+import { SEEDED } from '../../lab/seeded.ts';
 import { lessOneField, sparseSpecs } from './sparse.ts';
 
 /** A read as `asStored` gives it: without nulls, and without the one zero that only newer daemons show. */

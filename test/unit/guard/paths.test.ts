@@ -5,7 +5,7 @@ import { JOB } from '../../../src/fronts/nomad/merge/shapes.ts';
 import { SERVICE as GRPC_SERVICE } from '../../../src/fronts/swarmkit/shapes.ts';
 import { changedPaths } from '../../../src/guard/compare.ts';
 import { childPath } from '../../../src/guard/paths.ts';
-import { holds } from '../seeded.ts';
+import { holds } from '../../lab/seeded.ts';
 
 const URL = 'postgres://u:hunter2@h/db?sslmode=off';
 const container = (Env) => ({ TaskTemplate: { ContainerSpec: { Env } } });
