@@ -1,7 +1,8 @@
 // What goes upstream when a write is rebased, and when it must not go again.
 import { expect, test } from 'vitest';
-import { edit, startDockerSidecar, startTap, type TapHooks, touch } from '../../lab/index.ts';
+import { edit, startDockerSidecar, startTap, type TapHooks, touch, waitFor } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
+import { adminListener } from '../../lab/telemetry.ts';
 import {
   expectRescued,
   label,
@@ -70,7 +71,30 @@ suite('a second send', ['swarm'], () => {
     const reply = await write.send(api);
     expect(reply.status).toBe(500);
     expect(reply.json.message).toContain(REFUSAL);
-    expect(tap.writes().length).toBeLessThan(50);
+    expect(tap.writes()).toHaveLength(10);
+  });
+
+  test('counts against --max-attempts also when the write travels in a batch', async () => {
+    const names = ['first', 'second', 'third', 'fourth'];
+    const [admin, path] = [await adminListener(), await newService(lab.direct)];
+    let allQueued: Promise<unknown>;
+    const tap = await startTap(lab.swarm.host, {
+      async beforeWrite() {
+        await (allQueued ??= waitFor('a queue', async () => (await admin.series()).specgate_queue_depth === 3));
+        await touch(lab.direct, path);
+      },
+    });
+    const flags = [...NO_FOLLOW, ...admin.args, '--coalesce', '--max-attempts', '10'];
+    const { api } = await startDockerSidecar(tap.host, flags);
+    const writes = await Promise.all(names.map((name) => readDraft(api, path, label(name))));
+
+    for (const reply of await Promise.all(writes.map((write) => write.send(api)))) {
+      expect([outcome(reply), reply.json.message]).toEqual(['500 conflict', expect.stringContaining(REFUSAL)]);
+    }
+    const carried = tap.writes().map(({ body }) => Object.keys(JSON.parse(body).Labels));
+    expect(carried.map(({ length }) => length)).toContain(3);
+    expect(names.map((name) => carried.filter((labels) => labels.includes(name)).length)).toEqual([10, 10, 10, 10]);
+    expect((await lab.direct.read(path)).Spec.Labels).toEqual({});
   });
 
   test('never follows a lost reply', async () => {

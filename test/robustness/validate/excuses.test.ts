@@ -131,6 +131,14 @@ describe('a false conflict', () => {
     expect(refused(rest, more)).toEqual([`excused false-conflict: ${reason}`]);
   });
 
+  test('is excused by the time of its turn, and not by its time in the queue', () => {
+    const behind = (start: number) => ({
+      sends: [send('y', 'conflict', { start }), send('x', 'conflict', { start: 150 })],
+    });
+    expect(refused(behind(60), { end: 160 })).toEqual(['excused false-conflict: time ran out']);
+    expect(refused(behind(61), { end: 160 })).toEqual(['false-conflict x']);
+  });
+
   test.each([
     ['with an attempt left', { sends: [send('x', 'conflict')] }],
     ['by a failed read of another object', failedRead({ object: 'db' })],

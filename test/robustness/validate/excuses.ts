@@ -37,15 +37,26 @@ export function excuser(history: History): (violation: Violation) => string | un
   };
 }
 
-function whyRefused({ terms, failedReads, resets, object }: History, write: Write, sends: Send[]) {
+function whyRefused(history: History, write: Write, sends: Send[]) {
+  const { terms, failedReads, resets, object } = history;
   if (sends.filter(({ heard }) => heard === 'conflict').length >= terms.maxAttempts) return 'attempts ran out';
   const ownReads = failedReads.filter((read) => read.object === object && read.by === write.id);
   if (ownReads.some((read) => overlap(read, write))) return 'side read failed';
-  if (write.end - write.start >= terms.writeTimeoutMs) return 'time ran out';
+  if (write.end - earliestTurn(history, write, sends.at(-1)) >= terms.writeTimeoutMs) return 'time ran out';
   // A write reads after it was refused, so a reset that was over by then did not hit the read.
   const reading = { start: sends.at(-1)?.end ?? write.start, end: write.end };
   if (resets.some((reset) => reset.member === write.via.member && overlap(reset, reading))) return 'connection cut';
   return undefined;
+}
+
+/** --write-timeout does not run in the queue, and a write was still queued when the one before it was sent. */
+function earliestTurn({ sends }: History, write: Write, last: Send | undefined) {
+  if (!last) return write.start;
+  const ahead = sends.findLast(
+    ({ member, by, start }) => member === last.member && by !== last.by && start < last.start,
+  );
+  // A write that joined a batch shares the deadline of the batch's sender, which may have come before it.
+  return Math.max(ahead?.start ?? 0, last.by === write.id ? write.start : 0);
 }
 
 /** Two sends that were in the upstream at once, because a fault had taken the turn from the first. */
