@@ -23,10 +23,10 @@ export async function startSwarmCluster({ managers: managerCount = 3, workers: w
   const managers = daemons.slice(0, managerCount);
 
   /** The index of the leader, as one manager sees it. */
-  const leader = (witness = 0): Promise<number> =>
+  const leader = (askedMember = 0): Promise<number> =>
     waitFor(
       'a leader',
-      async () => (await managers[witness].api.read('/nodes')).find((node) => node.ManagerStatus?.Leader),
+      async () => (await managers[askedMember].api.read('/nodes')).find((node) => node.ManagerStatus?.Leader),
       60_000,
     ).then((node) => lan.addresses.indexOf(node.ManagerStatus.Addr.split(':')[0]));
 
@@ -45,8 +45,8 @@ export async function startNomadCluster({ servers: count = 3, config = '' } = {}
   for (const server of servers) await nomadReady(server);
 
   /** The index of the leader, as one server sees it. */
-  const leader = (witness = 0): Promise<number> =>
-    waitFor('a leader', () => api(servers[witness].url).read('/v1/status/leader'), 60_000).then((address) =>
+  const leader = (askedMember = 0): Promise<number> =>
+    waitFor('a leader', () => api(servers[askedMember].url).read('/v1/status/leader'), 60_000).then((address) =>
       lan.addresses.indexOf(address.split(':')[0]),
     );
   return { servers, lan, leader };

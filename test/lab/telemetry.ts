@@ -10,7 +10,7 @@ import {
 } from './index.ts';
 
 /** On a loaded machine the last export can take longer than the default allows. */
-export const PATIENT = { SPECGATE_FLUSH_TIMEOUT: '14s' };
+export const LONG_FLUSH = { SPECGATE_FLUSH_TIMEOUT: '14s' };
 
 /** The flags for an admin listener, and its /metrics as text or as a map from each series to its value. */
 export async function adminListener() {
@@ -27,7 +27,7 @@ export async function adminListener() {
 export async function startPlainSidecar(env: NodeJS.ProcessEnv, args: string[] = []) {
   const upstream = await startScriptedUpstream((_request, response) => response.end('OK'));
   const sidecar = await startDockerSidecar(upstream.host, ['--follow', 'off', ...args], {
-    env: { ...PATIENT, ...env },
+    env: { ...LONG_FLUSH, ...env },
   });
   return Object.assign(sidecar, { upstream });
 }

@@ -7,7 +7,7 @@ import { LOCAL } from './faults/catalogue.ts';
 import { runRound } from './round.ts';
 import { NEEDS, CLUSTERS } from '../lab/guarded-cluster/index.ts';
 import type { Cluster } from '../lab/guarded-cluster/cluster.ts';
-import { seeded } from './traffic/random.ts';
+import { seeded } from '../lab/random.ts';
 
 const CASES: Record<string, [Breakage, kind: string][]> = {
   swarm: [

@@ -3,7 +3,7 @@ import { waitFor } from '../lab/index.ts';
 import type { History } from '../lab/guarded-cluster/history.ts';
 import type { Cluster } from '../lab/guarded-cluster/cluster.ts';
 import { readModifyWrite, readObject, WORKLOADS } from './traffic/clients.ts';
-import type { Random } from './traffic/random.ts';
+import type { Random } from '../lab/random.ts';
 import { addCounts, check, type Report } from './validate/check.ts';
 
 /** A cluster may still be electing a leader after the last fault. */

@@ -6,7 +6,7 @@ import { LOCAL, SHARED } from './faults/catalogue.ts';
 import { runLane } from './faults/lane.ts';
 import { runRound } from './round.ts';
 import type { Cluster } from '../lab/guarded-cluster/cluster.ts';
-import { seeded } from './traffic/random.ts';
+import { seeded } from '../lab/random.ts';
 import { addCounts, type Report, shortfalls } from './validate/check.ts';
 import { overCap } from './validate/excuses.ts';
 

@@ -59,15 +59,15 @@ suite('a unix listener', ['root'], () => {
     const { bind, flags, listener } = sockets();
     await bind(0o660);
     await startSidecar(flags);
-    const knock = (gid: number) =>
+    const connectAs = (gid: number) =>
       run(process.execPath, [
         '-e',
         `process.setgroups([]); process.setgid(${gid}); process.setuid(4242);
         net.connect(process.argv[1], () => process.exit()).on('error', ({ code }) => console.log(code))`,
         listener,
       ]);
-    expect(await knock(GROUP)).toMatchObject({ code: 0, stdout: '' });
-    expect((await knock(GROUP + 1)).stdout).toBe('EACCES\n');
+    expect(await connectAs(GROUP)).toMatchObject({ code: 0, stdout: '' });
+    expect((await connectAs(GROUP + 1)).stdout).toBe('EACCES\n');
   });
 
   test.each([

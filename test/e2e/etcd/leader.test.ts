@@ -46,8 +46,8 @@ suite('removing the leader', ['etcd', 'etcdctl', 'namespace'], () => {
     const sidecar = await startEtcdSidecar(leader.url);
     const { code, trailers } = await client(sidecar.url).call('MemberRemove', { ID: idOf(leader) });
     expect(code).toBe(0);
-    const heir = etcd.members.find((member) => labelOf(member) === trailers['specgate-leader']);
-    expect(heir).not.toBe(leader);
-    expect((await client(heir.url).ok('Status')).leader).toBe(idOf(heir));
+    const newLeader = etcd.members.find((member) => labelOf(member) === trailers['specgate-leader']);
+    expect(newLeader).not.toBe(leader);
+    expect((await client(newLeader.url).ok('Status')).leader).toBe(idOf(newLeader));
   });
 });

@@ -13,7 +13,7 @@ import {
   startCollector,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { adminListener, newTrace, PATIENT, spanOf } from '../../lab/telemetry.ts';
+import { adminListener, newTrace, LONG_FLUSH, spanOf } from '../../lab/telemetry.ts';
 import { FRONTS, type Fronts, startFronts } from '../../lab/all-fronts.ts';
 
 const SECRET = 'hunter2';
@@ -24,7 +24,7 @@ suite('a sidecar with all four fronts', ['swarm', 'docker-29', 'nomad', 'etcd', 
   let lab: Fronts;
   beforeAll(async () => {
     [collector, admin] = [await startCollector(), await adminListener()];
-    const env = { ...collector.env, ...PATIENT, OTEL_EXPORTER_OTLP_HEADERS: `authorization=${SECRET}` };
+    const env = { ...collector.env, ...LONG_FLUSH, OTEL_EXPORTER_OTLP_HEADERS: `authorization=${SECRET}` };
     lab = await startFronts([...admin.args, '--log-level', 'debug'], env);
   });
 

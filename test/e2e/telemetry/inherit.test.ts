@@ -1,7 +1,7 @@
 // A trace that is handed over in TRACEPARENT and TRACESTATE.
 import { expect, test } from 'vitest';
 import { specgate, startCollector, startScriptedUpstream } from '../../lab/index.ts';
-import { newTrace, PATIENT, startPlainSidecar } from '../../lab/telemetry.ts';
+import { newTrace, LONG_FLUSH, startPlainSidecar } from '../../lab/telemetry.ts';
 
 const [job, own] = [newTrace(), newTrace()];
 const HANDED = { TRACEPARENT: ` ${job.headers.traceparent.toUpperCase()}\n`, TRACESTATE: 'ci=1, lab=2' };
@@ -13,7 +13,7 @@ const CLIENT = `const get = (headers, then) =>
 async function passedOn(env: NodeJS.ProcessEnv) {
   const upstream = await startScriptedUpstream((_request, response) => response.end());
   const args = ['run', '--docker-upstream', upstream.host, '--', process.execPath, '-e', CLIENT];
-  expect(await specgate(args, { env: { ...HANDED, ...PATIENT, ...env } })).toMatchObject({ code: 0, stderr: '' });
+  expect(await specgate(args, { env: { ...HANDED, ...LONG_FLUSH, ...env } })).toMatchObject({ code: 0, stderr: '' });
   return upstream.requests.map(({ headers }) => [headers.traceparent, headers.tracestate]);
 }
 

@@ -1,9 +1,8 @@
 // A real cluster with a sidecar beside each of its members.
-import type { Fault } from '../../robustness/faults/catalogue.ts';
+import type { Fault } from './fault.ts';
 import type { Sink } from './sink.ts';
 import type { Terms } from './history.ts';
 import type { ClientDriver } from '../client-drivers/client-driver.ts';
-import type { Report } from '../../robustness/validate/check.ts';
 import type { Member } from './member.ts';
 
 /** Short, so that faults can outlast it. */
@@ -21,8 +20,8 @@ export interface Cluster {
   oneSidecar?: boolean;
   /** Faults of this cluster alone. */
   faults?: Record<string, Fault>;
-  /** The least that a run must have put to the test. */
-  wanted: Report['counts'];
+  /** The least that a run must have put to the test, by front and by the name of a count. */
+  wanted: Record<string, Record<string, number>>;
   /** A new object with no fields. */
   create(): Promise<string>;
   remove(object: string): Promise<unknown>;

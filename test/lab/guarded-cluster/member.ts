@@ -73,7 +73,7 @@ export async function startMember(
       child.kill('SIGSTOP');
       await until().finally(() => child.kill('SIGCONT'));
     },
-    /** `liveMiB` and `steadyMiB` come from live-heap.js. */
+    /** `liveMiB` and `steadyMiB` come from test/robustness/live-heap.js. */
     usage() {
       const [liveMiB, steadyMiB] = (sidecar.stdout.split('\n').at(-2) ?? '0 0').split(' ').map(Number);
       return { ...usage(sidecar.pid), liveMiB, steadyMiB };

@@ -1,6 +1,6 @@
 // Three Nomad servers. Their sidecars share locks, or else each job keeps to one sidecar.
 import { api, createJob, idleJob, startNomadCluster, unique, waitFor } from '../index.ts';
-import { type Fault, hooked, midWrite } from '../../robustness/faults/catalogue.ts';
+import { type Fault, hooked, midWrite } from './fault.ts';
 import { startSink } from './sink.ts';
 import type { Send } from './history.ts';
 import { nomad } from '../client-drivers/nomad.ts';

@@ -5,10 +5,12 @@ import { join } from 'node:path';
 import { closeLater, freePort, tempDir } from '../index.ts';
 import type { FailedRead, Interval, LockEvent, Send } from './history.ts';
 import { WRITE_TIMEOUT_MS } from './cluster.ts';
-import { WRITE_ID } from '../../robustness/traffic/clients.ts';
 import type { ClientDriver } from '../client-drivers/client-driver.ts';
 import { type Answer, grpcStatus, transport } from '../client-drivers/transport.ts';
 import { type Exchange, tapServer } from './tap-servers.ts';
+
+/** The ids that clients give their writes have this form, so that they can be found in any body, JSON or protobuf. */
+const WRITE_ID = /w\d+w/g;
 
 export interface Recorder {
   readonly member: number;

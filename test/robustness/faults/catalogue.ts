@@ -1,37 +1,8 @@
 // The faults. Each mends what it broke before it resolves, and resolves to false if it found no write to hit.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { WRITE_TIMEOUT_MS } from '../../lab/guarded-cluster/cluster.ts';
+import { type Fault, hooked, midWrite } from '../../lab/guarded-cluster/fault.ts';
 import { waitFor } from '../../lab/index.ts';
-import type { Send } from '../../lab/guarded-cluster/history.ts';
-import type { Member } from '../../lab/guarded-cluster/member.ts';
-import { type Cluster, WRITE_TIMEOUT_MS } from '../../lab/guarded-cluster/cluster.ts';
-import type { Random } from '../traffic/random.ts';
-import type { Hooks } from '../../lab/guarded-cluster/tap.ts';
-
-export type Fault = (scene: { cluster: Cluster; member: Member; random: Random }) => Promise<boolean>;
-
-const HIT_TIMEOUT_MS = 5_000;
-
-export async function hooked<T>({ taps }: Pick<Member, 'taps'>, hooks: Hooks, until: () => Promise<T>) {
-  for (const tap of taps) tap.hooks = hooks;
-  return until().finally(() => taps.forEach((tap) => (tap.hooks = {})));
-}
-
-/** Acts once, at that moment of the next write that the member's sidecar sends. */
-export async function midWrite(
-  member: Member,
-  moment: keyof Hooks,
-  act: (send: Send) => unknown,
-  when: (send: Send) => boolean = () => true,
-) {
-  let acting: Promise<unknown>;
-  const hook = (send?: Send) =>
-    send && acting === undefined && when(send) ? (acting = Promise.resolve(act(send))) : undefined;
-  await hooked(member, { [moment]: hook }, () =>
-    waitFor('a write', () => acting !== undefined, HIT_TIMEOUT_MS).catch(() => {}),
-  );
-  await acting;
-  return acting !== undefined;
-}
 
 /** Short, and aimed at one sidecar or its wire. */
 export const LOCAL: Record<string, Fault> = {

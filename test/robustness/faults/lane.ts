@@ -1,8 +1,8 @@
 // A lane injects its faults one after another, in a seeded order. Lanes run at once, so their faults overlap.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cluster } from '../../lab/guarded-cluster/cluster.ts';
-import type { Random } from '../traffic/random.ts';
-import type { Fault } from './catalogue.ts';
+import type { Random } from '../../lab/random.ts';
+import type { Fault } from '../../lab/guarded-cluster/fault.ts';
 
 /** Injects each fault until it hits. `hits` counts them by name. */
 export async function runLane(

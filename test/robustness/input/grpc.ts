@@ -3,7 +3,7 @@ import { deflateSync, gzipSync } from 'node:zlib';
 import { BinaryReader } from '@bufbuild/protobuf/wire';
 import { grpcFrame } from '../../lab/index.ts';
 import { encode } from '../../lab/client-drivers/protobuf.ts';
-import type { Random } from '../traffic/random.ts';
+import type { Random } from '../../lab/random.ts';
 import type { Call } from '../../lab/client-drivers/transport.ts';
 import { damage, some } from './mutate.ts';
 

@@ -1,6 +1,6 @@
 // Other ways to spell an HTTP write. Some mean the same to a Go server and some do not: the upstream is the judge.
 import { dial } from '../../lab/index.ts';
-import type { Random } from '../traffic/random.ts';
+import type { Random } from '../../lab/random.ts';
 import type { Call } from '../../lab/client-drivers/transport.ts';
 import { damage, replaceOne, some } from './mutate.ts';
 

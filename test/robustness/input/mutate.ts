@@ -1,5 +1,5 @@
 // Edits of text and bytes that know nothing of what they edit.
-import type { Random } from '../traffic/random.ts';
+import type { Random } from '../../lab/random.ts';
 
 const AWKWARD = [0x00, 0x01, 0x7f, 0x80, 0xff, ...Buffer.from('"\\{}[],: ')];
 

@@ -1,7 +1,7 @@
 // Generated and damaged writes. SPELLINGS and SEED in the environment make a longer or another run.
 import { expect, test } from 'vitest';
 import { onEveryFront } from '../../lab/guarded-cluster/single.ts';
-import { seeded } from '../traffic/random.ts';
+import { seeded } from '../../lab/random.ts';
 import { spellGrpc } from './grpc.ts';
 import { sendHttp, spellHttp, spellJson } from './http.ts';
 

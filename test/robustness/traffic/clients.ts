@@ -4,13 +4,13 @@ import type { History, Read, Verdict } from '../../lab/guarded-cluster/history.t
 import type { Member } from '../../lab/guarded-cluster/member.ts';
 import { type Cluster, WRITE_TIMEOUT_MS } from '../../lab/guarded-cluster/cluster.ts';
 import type { ClientDriver } from '../../lab/client-drivers/client-driver.ts';
-import type { Random } from './random.ts';
+import type { Random } from '../../lab/random.ts';
 import type { Call } from '../../lab/client-drivers/transport.ts';
 
 const POLICIES = ['strict', 'spec', 'merge'] as const;
 const FIELDS = ['a', 'b', 'c', 'd'];
 /** Long enough to hear of the sidecar's deadline. Some clients give up far sooner, in the queue or in mid-write. */
-const PATIENT_MS = WRITE_TIMEOUT_MS + 3000;
+const CLIENT_TIMEOUT_MS = WRITE_TIMEOUT_MS + 3000;
 const BACK_OFF_MS = 50;
 
 /** `touch` is how often a client has the version moved under it, and `roam` how often it changes sidecar. */
@@ -25,8 +25,6 @@ export const WORKLOADS = {
 export type Workload = (typeof WORKLOADS)[keyof typeof WORKLOADS];
 
 let count = 0;
-/** A tap finds these in any body, JSON or protobuf. */
-export const WRITE_ID = /w\d+w/g;
 
 /** Gives a call's verdict. `baggage` reaches the tap, and does not keep writes from being coalesced. */
 async function submit(member: Member, driver: ClientDriver, bypass: boolean, call: Call, headers, timeoutMs: number) {
@@ -39,7 +37,9 @@ async function submit(member: Member, driver: ClientDriver, bypass: boolean, cal
 
 export async function readObject(object: string, member: Member, driver: ClientDriver, bypass: boolean) {
   const [start, via] = [performance.now(), bypass ? undefined : member.via(driver)];
-  const { write, ...seen } = driver.decode(await member.transport(driver, bypass)(driver.read(object), PATIENT_MS));
+  const { write, ...seen } = driver.decode(
+    await member.transport(driver, bypass)(driver.read(object), CLIENT_TIMEOUT_MS),
+  );
   return { read: { ...seen, start, end: performance.now(), via } as Read, write };
 }
 
@@ -65,7 +65,7 @@ export async function readModifyWrite({ cluster, history, workload, index, home,
   const policy = bypass ? 'strict' : asked === 'merge' && driver.oneValue ? 'spec' : asked;
   const [touches, timeoutMs] = [
     random.chance(workload.touch),
-    random.chance(0.02) ? random.between(1, 20) : PATIENT_MS,
+    random.chance(0.02) ? random.between(1, 20) : CLIENT_TIMEOUT_MS,
   ];
 
   const seen = await readObject(object, reader, driver, random.chance(workload.bypass)).catch(() => undefined);
@@ -77,7 +77,7 @@ export async function readModifyWrite({ cluster, history, workload, index, home,
   let touched = false;
   if (touches) {
     const call = driver.touch?.(object) ?? seen.write(base.spec);
-    const verdict = await submit(writer, driver, cluster.terms.atomic, call, named(`t${++count}`), PATIENT_MS);
+    const verdict = await submit(writer, driver, cluster.terms.atomic, call, named(`t${++count}`), CLIENT_TIMEOUT_MS);
     touched = verdict === 'applied';
   }
 
