@@ -25,8 +25,6 @@ export function withJob(body: Buffer, job: Json): Buffer {
 
 /** A scale has no Job, and so only gets the index. */
 export function rewritten(body: Buffer, { version, spec }: Rewrite): Buffer {
-  const { jobmodifyindex, job, submission } = pick(body, 'jobmodifyindex', 'job', 'submission');
-  if (spec === undefined) return replace(body, [jobmodifyindex, version]);
-  // The source file lacks the rival's change. If it were stored, the next edit in the web UI would undo that change.
-  return replace(body, [jobmodifyindex, version], [job, job && stringifyJson(spec)], [submission, 'null']);
+  const { jobmodifyindex, job } = pick(body, 'jobmodifyindex', 'job');
+  return replace(body, [jobmodifyindex, version], [job, job && spec !== undefined ? stringifyJson(spec) : undefined]);
 }

@@ -15,6 +15,7 @@ import { Reader } from './reader.ts';
 import { classify, explain, forCaller, forUpstream, withIndex, withWarning } from './replies.ts';
 import type { Call } from './routes.ts';
 import { settled } from './settle.ts';
+import { withSource } from './source.ts';
 
 export async function writeJob(nomad: Nomad, call: Call, exchange: Exchange): Promise<HttpReply> {
   const { front, pools, memory, shared } = nomad;
@@ -72,7 +73,8 @@ async function send(
   const authored = role === 'register' ? authorship : undefined;
   const asked = rewrite ? rewritten(request.body, rewrite) : request.body;
   const kept = authored && (await keepCounts(asked, reader, account, signal));
-  const message = forUpstream(request, kept?.body ?? asked);
+  const body = kept || rewrite ? withSource(kept?.body ?? asked, { isMerged: rewrite?.spec !== undefined }) : asked;
+  const message = forUpstream(request, body);
   const sent = classify(await settled(pools.writes.fetch(message, { context, template, resendCount, signal })));
   if (sent.status !== 'applied') return sent;
 
