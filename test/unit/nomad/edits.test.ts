@@ -43,7 +43,26 @@ test("a value of any type, anywhere in a job, is a conflict or keeps the rival's
     }),
   ));
 
-test('and keeping counts changes the count or nothing', () =>
+const WORDS = ['', 'Service', 'system', 'sysbatch', 'constructor', '__proto__', '${TASK}'];
+const sparse = richJob('web');
+const spoilings = fc.array(fc.tuple(fc.constantFrom(...paths(sparse)), fc.oneof(junk, fc.constantFrom(...WORDS))));
+
+test('no job makes the merge throw, whatever its type and however many of its values are wrong', () =>
+  holds(
+    fc.property(fc.constantFrom<unknown>(...WORDS, 7, null), spoilings, (Type, changes) => {
+      const Job = structuredClone({ ...sparse, Type });
+      for (const [path, value] of changes) {
+        const parent = path.slice(0, -1).reduce((block, key) => block?.[key], Job);
+        if (typeof parent === 'object' && parent !== null) parent[path.at(-1)] = structuredClone(value);
+      }
+      const body = Buffer.from(JSON.stringify({ Job }));
+      const edit = registerEdit({ request: { body }, account } as any, () => ({ base, current }));
+      const [was, is] = [base, current].map((spec, n) => ({ version: String(n), spec }));
+      expect(decide('merge', was, is, { shape: JOB, edit }).outcome).toBeOneOf(['merged', 'conflict']);
+    }),
+  ));
+
+test('keeping counts changes the count or nothing', () =>
   holds(
     fc.asyncProperty(spoiled, async (body) => {
       const reader: any = { current: async () => ({ spec: current }) };

@@ -7,7 +7,7 @@ import { countPath, named } from '../job.ts';
 import { mapField } from '../tree.ts';
 import { align, type Sides } from './align.ts';
 import { doubts, isIndirect } from './doubts.ts';
-import { asStored } from './stored.ts';
+import { asStored, hasKnownType } from './stored.ts';
 
 /** The specs of the latest reading. */
 type Specs = () => Pick<Sides, 'base' | 'current'> | undefined;
@@ -16,7 +16,7 @@ export function registerEdit({ request, account }: Exchange, specs: Specs): Edit
   let parsed: Pick<Sides, 'sent' | 'predicted'> | undefined;
   const parse = (base: JsonObject): typeof parsed => {
     const sent = account.take(request.body.length) ? submittedJob(request.body) : undefined;
-    return sent && !isIndirect(sent) ? { sent, predicted: asStored(sent, base) } : undefined;
+    return sent && hasKnownType(sent) && !isIndirect(sent) ? { sent, predicted: asStored(sent, base) } : undefined;
   };
   const sides = (): Sides | undefined => {
     const stored = specs();

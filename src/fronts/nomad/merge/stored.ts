@@ -21,6 +21,11 @@ export function asStored(sent: JsonObject, { Region, Namespace, ID }: JsonObject
   return withDefaults(whole, 'job') as JsonObject;
 }
 
+/** False for a job that Nomad would refuse for its type, such as `Service`. Its groups' defaults are then unknown. */
+export function hasKnownType(sent: JsonObject): boolean {
+  return Object.hasOwn(POLICIES, word(sent, 'Type') || 'service');
+}
+
 /** A group with Count and Scaling.Min spelled out, since each is the other's default. */
 export function withCount(group: JsonObject): JsonObject {
   const Count = field(group, 'Count') ?? field(group, 'Scaling', 'Min') ?? 1;
@@ -41,8 +46,9 @@ function storedGroup(sent: JsonObject, job: JsonObject, inherited: JsonObject): 
 
 function storedTask(sent: JsonObject, group: JsonObject, job: JsonObject): JsonObject {
   const resources = field(sent, 'Resources');
+  const inherited = field(group, 'RestartPolicy');
   let task = withFields(sent, {
-    RestartPolicy: fill(field(sent, 'RestartPolicy'), field(group, 'RestartPolicy') as JsonObject),
+    RestartPolicy: fill(field(sent, 'RestartPolicy'), isObject(inherited) ? inherited : {}),
     Resources: fill(resources, { CPU: isAbsent(field(resources, 'Cores')) ? 100 : 0 }),
     Identity: fill(field(sent, 'Identity'), { Name: 'default', Audience: ['nomadproject.io'] }),
   });
