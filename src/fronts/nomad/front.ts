@@ -27,13 +27,14 @@ export function createNomadFront(front: FrontContext, options: NomadOptions): Fr
   const shared = options.shared
     ? { locks: new Locks(variables, limits.writeTimeoutMs), notes: new Notes(variables, telemetry.log) }
     : undefined;
+  const memory = new Memory(front.ledger, limits.maxDepth);
   const nomad: Nomad = {
     front,
     pools,
     shared,
-    memory: new Memory(front.ledger, limits.maxDepth),
+    memory,
     regions: new Regions(limits.writeTimeoutMs),
-    authorship: options.index === 'authored' ? new Authorship(shared?.notes) : undefined,
+    authorship: options.index === 'authored' ? new Authorship(shared?.notes, memory) : undefined,
   };
   const api = { route: (request: HttpRequest) => route(nomad, request), error: errorReply };
   const relay = new HttpRelay({ api, client: pools.ordinary, spans, log: telemetry.log, limits, budget });

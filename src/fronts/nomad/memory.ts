@@ -3,6 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { gunzipSync } from 'node:zlib';
 import type { Ledger, LedgerKey } from '../../guard/ledger.ts';
 import type { JobRef } from './address.ts';
+import type { Sequel } from './authored/history.ts';
 import { type Job, readJob } from './job.ts';
 
 /** A larger job is left to Nomad's history. */
@@ -11,6 +12,7 @@ const MAX_JOB_BYTES = 1024 * 1024;
 export class Memory {
   readonly #ledger: Ledger;
   readonly #maxDepth: number;
+  #clock = 0;
 
   constructor(ledger: Ledger, maxDepth: number) {
     this.#ledger = ledger;
@@ -21,7 +23,8 @@ export class Memory {
   learn(ref: JobRef, json: Buffer): Job | undefined {
     const job = readJob(json, this.#maxDepth);
     if (job?.id !== ref.id) return undefined;
-    if (json.length <= MAX_JOB_BYTES) this.#ledger.remember(key(ref, job.index), json.toString(), 'read');
+    // A job that is too large to keep still replaces what its index stood for.
+    this.#ledger.remember(key(ref, job.index), json.length <= MAX_JOB_BYTES ? json.toString() : '', 'read');
     return job;
   }
 
@@ -50,9 +53,38 @@ export class Memory {
     const held = this.#ledger.hold(key(ref, index));
     return held && (() => readJob(Buffer.from(held() as string), this.#maxDepth));
   }
+
+  /** A count that orders the arrival of writes and the reading of histories. */
+  now(): number {
+    return ++this.#clock;
+  }
+
+  /** Notes that a job's history was read, by a request that began at `time`. */
+  markChecked(ref: JobRef, live: Job, time: number): void {
+    this.#ledger.remember(key(ref, '', `checked ${live.region}`), time, 'read');
+  }
+
+  /** Whether the job's history has replaced what is remembered of it, after `time`. */
+  isCheckedSince(ref: JobRef, live: Job, time: number): boolean {
+    return Number(this.#ledger.hold(key(ref, '', `checked ${live.region}`))?.() ?? 0) > time;
+  }
+
+  /** Keeps what history showed to follow a version, for when that version has left it. */
+  markSequel(ref: JobRef, job: Job, sequel: Sequel): void {
+    this.#ledger.remember(sequelKey(ref, job), sequel, 'read');
+  }
+
+  sequelOf(ref: JobRef, job: Job): Sequel | undefined {
+    return this.#ledger.hold(sequelKey(ref, job))?.() as Sequel | undefined;
+  }
 }
 
 /** Without the region, which a read seldom names and a posted-back job always does. The job itself has it. */
-function key({ namespace, id }: JobRef, version: string): LedgerKey {
-  return { cluster: 'nomad', kind: 'job', id: `${namespace}/${id}`, version, view: '' };
+function key({ namespace, id }: JobRef, version: string, view = ''): LedgerKey {
+  return { cluster: 'nomad', kind: 'job', id: `${namespace}/${id}`, version, view };
+}
+
+/** SubmitTime tells apart two versions that had the same index, before and after a restore. */
+function sequelKey(ref: JobRef, { index, submitTime }: Job): LedgerKey {
+  return key(ref, index, `sequel ${submitTime}`);
 }

@@ -3,6 +3,7 @@ import type { Policy, Snapshot } from '../../guard/decide.ts';
 import type { Precondition } from '../../guard/write.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
+import { withCountsOf } from './authored/counts.ts';
 import type { Job } from './job.ts';
 import { acknowledgeDuplicate } from './merge/duplicate.ts';
 import { registerEdit, scaleEdit } from './merge/edits.ts';
@@ -25,6 +26,7 @@ export function precondition(
   { call, exchange, index, policy, reader }: Checked,
 ): Precondition<HttpReply> {
   const held = memory.hold(reader.job, index);
+  const arrived = memory.now();
   const pinsIndex = policy === 'strict' && authorship !== undefined;
   let base: Job | undefined;
   let current: Job | undefined;
@@ -32,9 +34,21 @@ export function precondition(
   // Called only after the caller's own token has read the job, which is the right that reading its history takes.
   async function findBase(live: Job, deadline: AbortSignal): Promise<Job | undefined> {
     if (live.index === index) return live;
-    if (authorship) return authorship.baseFor(index, live, reader, deadline);
-    const known = base ?? (held ?? memory.hold(reader.job, index))?.();
-    return known?.region === live.region ? known : (await reader.history(deadline)).find((job) => job.index === index);
+    const latest = () => inRegionOf(live, memory.hold(reader.job, index)?.());
+    const remembered = () => latest() ?? inRegionOf(live, held?.());
+    if (authorship) {
+      const seen = await authorship.baseFor(index, live, remembered, reader, deadline);
+      // A register keeps the autoscaled counts, so they are no conflict for it. A scale would overwrite one.
+      return seen && call.role !== 'scale' ? { ...seen, spec: withCountsOf(live, seen.spec) } : seen;
+    }
+    // A cluster that was restored from a snapshot uses its indexes again, so history comes before the ledger. One
+    // reading of the history serves all the writes that were waiting by then.
+    const checked = memory.isCheckedSince(reader.job, live, arrived) ? latest() : undefined;
+    if (checked) return checked;
+    const began = memory.now();
+    const history = await reader.history(deadline);
+    memory.markChecked(reader.job, live, began);
+    return history.find((job) => job.index === index) ?? remembered();
   }
 
   const specs = () => base && current && { base: base.spec, current: current.spec };
@@ -61,4 +75,9 @@ export function precondition(
       return reply && withIndex(reply, await authorship?.indexFor(current.index, reader, deadline));
     },
   };
+}
+
+/** Memory does not tell regions apart, so what it holds may be a namesake's. */
+function inRegionOf(live: Job, job: Job | undefined): Job | undefined {
+  return job?.region === live.region ? job : undefined;
 }

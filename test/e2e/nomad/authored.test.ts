@@ -150,6 +150,40 @@ suite('the authored index', ['namespace', 'nomad'], () => {
     expect((await register(2, (await live()).JobModifyIndex)).headers['specgate-outcome']).toBe('forwarded');
   });
 
+  test.each([
+    ['that is never rolled back', {}],
+    ['with auto_revert', { Type: 'service', Update: { AutoRevert: true } }],
+  ])('16 merging writers from one read of a job %s all pass, though Nomad keeps six versions', async (_name, extra) => {
+    const { ID } = await createJob(nomad.api, idleJob(undefined, extra));
+    const job = await alone.api.read(jobPath(ID));
+    const write = (n: number) =>
+      checkedRegister(alone.api, { ...job, Meta: { [`key${n}`]: 'x' } }, undefined, { 'Specgate-Policy': 'merge' });
+    const replies = await Promise.all(Array.from({ length: 16 }, (_, n) => write(n)));
+    expect(replies.map(({ status }) => status)).toEqual(Array(16).fill(200));
+    expect(Object.keys((await nomad.api.read(jobPath(ID))).Meta)).toHaveLength(16);
+  });
+
+  test('an index from the job list passes a scale to the same count, and not an edit', async () => {
+    const { id, file, scale, live } = await applied(alone);
+    await scale(1);
+    const [{ JobModifyIndex }] = await alone.api.read(`/v1/jobs?prefix=${id}`);
+    await scaleJob(nomad.api, id, 2);
+    expect((await checkedRegister(nomad.api, file(1), JobModifyIndex)).status).toBe(500);
+    expect((await checkedRegister(alone.api, file(1), JobModifyIndex)).headers['specgate-outcome']).toBe('rebased');
+    expect((await checkedRegister(alone.api, file(2), JobModifyIndex)).text).toMatch(/read: Meta.release\)$/);
+    expect(await live()).toMatchObject({ Meta: { release: '1' }, TaskGroups: [{ Count: 2 }] });
+  });
+
+  test("a scale with an index from the job list passes the same count, and does not overwrite a rival's", async () => {
+    const { id, scale } = await applied(alone);
+    await scale(1);
+    const [{ JobModifyIndex }] = await alone.api.read(`/v1/jobs?prefix=${id}`);
+    await scaleJob(nomad.api, id, 2);
+    const to = (Count) => alone.api.post(jobPath(id, '/scale'), { Count, Target: { Group: 'web' }, JobModifyIndex });
+    expect((await to(3)).headers['specgate-outcome']).toBe('rebased');
+    expect((await to(4)).text).toMatch(/read: TaskGroups.web.Count\)$/);
+  });
+
   test('a read differs from Nomad in that one number, and a blocking read still blocks', async () => {
     const { id, terraform, scale } = await applied(alone);
     await scale(1);

@@ -1,4 +1,5 @@
 // `--policy merge`, on stored jobs that are posted back and on sparse ones.
+import { inspect } from 'node:util';
 import { beforeAll, expect, test } from 'vitest';
 import {
   checkedRegister,
@@ -43,7 +44,7 @@ suite('merging', ['namespace', 'nomad'], () => {
     return { reply, stored: await nomad.api.read(jobPath(Job.ID)) };
   }
 
-  test('16 writers add their own Meta keys with no retry, at two upstream calls a write', async () => {
+  test('16 writers add their own Meta keys with no retry, at two upstream calls for most writes', async () => {
     const { ID } = await createJob(nomad.api);
     const writer = async (n: number) => {
       for (const key of [`a${n}`, `b${n}`, `c${n}`]) {
@@ -57,10 +58,14 @@ suite('merging', ['namespace', 'nomad'], () => {
     const writes = () => collector.spans.filter(({ name }) => name === 'specgate.write');
     await waitFor('the spans', () => writes().length === 48);
     const calls = writes().map((write) => collector.children(write).filter(({ kind }) => kind === 'client'));
-    expect(new Set(calls.flat().map(({ name }) => name))).toEqual(new Set(['PUT /v1/jobs', 'GET /v1/job/{id}']));
+    const isHistory = ({ name }) => name === 'GET /v1/job/{id}/versions';
+    // One reading of the history serves all the writes that wait.
+    expect(calls.flat().filter(isHistory).length).toBeLessThan(48 / 2);
+    const others = calls.map((spans) => spans.filter((span) => !isHistory(span)));
+    expect(new Set(others.flat().map(({ name }) => name))).toEqual(new Set(['PUT /v1/jobs', 'GET /v1/job/{id}']));
     // Only a write that found the turn free is first sent as it came.
     const waited = writes().map((write) => collector.children(write).some(({ links }) => links.length > 0));
-    expect(Math.max(...calls.filter((_, i) => waited[i]).map(({ length }) => length))).toBe(2);
+    expect(Math.max(...others.filter((_, i) => waited[i]).map(({ length }) => length))).toBe(2);
   });
 
   test('eight CLIs add eight variables from one plan, and are told what was merged', async () => {
@@ -84,8 +89,8 @@ suite('merging', ['namespace', 'nomad'], () => {
     expect(Object.keys(task(stored).Env).sort()).toEqual('ABCDEFGH'.split(''));
     const warning = /Job Warnings:\nspecgate: merged .* keeping its changes to TaskGroups.web.Tasks.main.Env.[A-H]/;
     expect(outputs.filter((output) => warning.test(output))).toHaveLength(7);
-    // No one file describes the job now.
-    expect((await nomad.api.get(jobPath('eight', `/submission?version=${stored.Version}`))).status).toBe(404);
+    const source = JSON.parse(await nomad.cli.must(['job', 'inspect', '-hcl', 'eight']));
+    expect(task(source).Env).toEqual(task(stored).Env);
   });
 
   test("a deploy keeps a rival's scale, and the policy's minimum does not follow the count", async () => {
@@ -192,6 +197,56 @@ suite('merging', ['namespace', 'nomad'], () => {
       spoil(JSON.stringify({ Job, EnforceIndex: true, JobModifyIndex })),
     );
     expect(reply.headers['specgate-outcome']).toBe('conflict');
+  });
+
+  test.each(['Service', 'constructor', 7])("queued jobs of type %s get Nomad's own refusal", async (Type) => {
+    const job = await createJob(nomad.api, richJob());
+    await scaleJob(nomad.api, job.ID, 4);
+    const bad = { ...richJob(job.ID), Type };
+    const direct = await checkedRegister(nomad.api, bad, job.JobModifyIndex);
+    expect(direct.text).toMatch(/Invalid job type|cannot unmarshal/);
+    // A write that waits for its turn is merged before Nomad has seen it.
+    const replies = await Promise.all(
+      Array.from({ length: 16 }, () => checkedRegister(sidecar.api, bad, job.JobModifyIndex)),
+    );
+    expect(new Set(replies.map(({ status, text }) => `${status} ${text}`))).toEqual(
+      new Set([`${direct.status} ${direct.text}`]),
+    );
+    expect((await nomad.api.read(jobPath(job.ID))).Version).toBe(1);
+  });
+
+  test('no key of a list shows in a warning, an error, the log or a span unless it looks like a name', async () => {
+    const secret = 'user:hunter2@db';
+    const Job = idleJob(undefined, { group: { Name: secret } });
+    const rival = (job) => {
+      Object.assign(group(job), {
+        Count: 2,
+        Constraints: [{ LTarget: secret, Operand: '=', RTarget: secret }],
+        Affinities: [{ LTarget: secret, Operand: '=', RTarget: secret }],
+        Spreads: [{ Attribute: secret }],
+      });
+      task(job).Templates = [{ DestPath: `local/${secret}`, EmbeddedTmpl: secret }];
+      task(job).Artifacts = [{ GetterSource: 'http://127.0.0.1:1/never-fetched', RelativeDest: `local/${secret}` }];
+      task(job).Config.args = [secret];
+    };
+    const { JobModifyIndex } = await createJob(nomad.api, Job);
+    await createJob(nomad.api, changed(Job, rival));
+    const register = (change) => checkedRegister(sidecar.api, changed(Job, change), JobModifyIndex);
+    const replies = [
+      await register((job) => (task(job).Driver = 'exec')),
+      await sidecar.api.post(jobPath(Job.ID, '/scale'), { Count: 1, Target: { Group: secret }, JobModifyIndex }),
+      await register((job) => (job.Priority = 70)),
+    ];
+    expect(replies.map(({ text }) => text)).toEqual([
+      expect.stringContaining('read: TaskGroups.*.Tasks.main.Driver)'),
+      expect.stringContaining('read: TaskGroups.*.Count)'),
+      expect.stringContaining('TaskGroups.*.Tasks.main.Templates'),
+    ]);
+    const printed = (value) => inspect(value, { depth: null, maxStringLength: null });
+    const isOurs = (record) => printed(record).includes(`default/${Job.ID}`);
+    const spans = () => collector.spans.filter((span) => span.name === 'specgate.write' && isOurs(span));
+    await waitFor('the records', () => spans().length === 3 && sidecar.logs('write').filter(isOurs).length === 3);
+    expect(printed([replies.map(({ text }) => text), spans(), sidecar.stderr])).not.toContain('hunter2');
   });
 
   test('Specgate-Policy: spec turns it off for one request', async () => {

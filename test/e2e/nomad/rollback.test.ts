@@ -76,6 +76,10 @@ suite('with deployments', ['root', 'nomad'], () => {
     await createJob(nomad.api, broken(id));
     const stale = await checkedRegister(authored.api, seen);
     expect(stale.status).toBe(500);
+    // The same holds once the failed release and its rollback have left Nomad's history.
+    for (let n = 0; n < 6; n++) await createJob(nomad.api, release(id, `later ${n}`));
+    const merged = await checkedRegister(authored.api, seen, undefined, { 'Specgate-Policy': 'merge' });
+    expect(merged.headers['specgate-outcome']).toBe('unknown-base');
   });
 
   test("a deployment's routes take its job's turn, and a scale that Nomad refuses is not held back", async () => {

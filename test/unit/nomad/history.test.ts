@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { lastAuthored, standsAlone } from '../../../src/fronts/nomad/authored/history.ts';
+import { lastAuthored, sequelOf } from '../../../src/fronts/nomad/authored/history.ts';
 import { readJob } from '../../../src/fronts/nomad/job.ts';
 
 /** Versions as `NUMBER:SPEC:COUNT@TIME`, with `!` after a stable one. Times differ only past 2^53. */
@@ -32,11 +32,12 @@ test.each([
 });
 
 test.each([
-  ['an edit', '1:b:1@2 2:b:3@3 3:c:3@4', true],
-  ['a rollback', '1:b:1@2 2:a:1@1 3:b:1@3', false],
-  ['a scale and then a rollback', '1:b:1@2 2:b:2@3 3:a:1@1 4:b:1@4', false],
-  ['a gap', '1:b:1@2 4:c:1@5', false],
-])('whether an index that was followed by %s names one spec', (_name, text, expected) => {
+  ['an edit', '1:b:1@2 2:b:3@3 3:c:3@4', 'edit'],
+  ['a rollback', '1:b:1@2 2:a:1@1 3:b:1@3', 'rollback'],
+  ['a scale and then a rollback', '1:b:1@2 2:b:2@3 3:a:1@1 4:b:1@4', 'rollback'],
+  ['scales alone', '1:b:1@2 2:b:1@3 3:b:4@4', 'nothing'],
+  ['a gap', '1:b:1@2 4:c:1@5', undefined],
+])('the sequel of a version that was followed by %s', (_name, text, expected) => {
   const jobs = history(text);
-  expect(standsAlone(jobs[0], jobs)).toBe(expected);
+  expect(sequelOf(jobs[0], jobs)).toBe(expected);
 });

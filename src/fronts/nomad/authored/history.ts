@@ -1,6 +1,6 @@
 // Tells a person's versions of a job from the cluster's: rollbacks, and new counts under a scaling policy.
 import { equal, field, type JsonObject } from '../../../guard/json.ts';
-import type { Job } from '../job.ts';
+import { type Job, named } from '../job.ts';
 import { mapField, withFields } from '../tree.ts';
 
 /** A policy is enabled unless it says otherwise. */
@@ -30,14 +30,25 @@ export function lastAuthored(from: Job, history: readonly Job[]): Authored {
   }
 }
 
-/** Whether all who were shown this version's index saw its spec, and not that of a rollback which followed it. */
-export function standsAlone(base: Job, history: readonly Job[]): boolean {
+/**
+ * The first change after a version, autoscaled counts aside. A rollback goes on showing that version's index, which
+ * then stands for two specs.
+ */
+export type Sequel = 'edit' | 'rollback' | 'nothing';
+
+/** Undefined if the versions that would tell have left the history. */
+export function sequelOf(base: Job, history: readonly Job[]): Sequel | undefined {
   for (let job = base; ; ) {
     const after = history.find(({ version }) => version === job.version + 1);
-    if (!after) return false;
-    if (!equal(authoredSpec(after), authoredSpec(job))) return !isRollback(after, job, history);
+    if (!after) return history.some(({ version }) => version > job.version) ? undefined : 'nothing';
+    if (!equal(authoredSpec(after), authoredSpec(job))) return isRollback(after, job, history) ? 'rollback' : 'edit';
     job = after;
   }
+}
+
+/** Nomad rolls back only a job that asks for it, and only to the newest stable version. */
+export function mayBeRolledBack({ stable, spec }: Job): boolean {
+  return !stable && [...named(spec, 'TaskGroups').values()].some((group) => field(group, 'Update', 'AutoRevert'));
 }
 
 /**
