@@ -1,13 +1,13 @@
 #!/usr/bin/env node
 // The entry point: picks a command, and turns its result into the exit code. Each command loads only its own code.
 import { Command, CommanderError } from 'commander';
-import { RUN_SETTINGS, SETTINGS } from './config.ts';
+import { type CommandName, UsageError, Values } from '../settings/setting.ts';
+import { addFlags, readFlags } from './flags/parse.ts';
+import { GENERAL, RUN_SETTINGS, SETTINGS, type SettingGroups } from './flags/table.ts';
 import { limitHeap } from './heap.ts';
-import { addSettings, UsageError, Values } from './setting.ts';
-import { GENERAL } from './settings.ts';
 import { VERSION } from './version.ts';
 
-const EXAMPLES = {
+const EXAMPLES: Record<CommandName, readonly string[]> = {
   serve: [
     'specgate serve --docker-listen unix:///run/specgate/docker.sock --docker-upstream unix:///var/run/docker.sock',
     'specgate serve --nomad-listen http://127.0.0.1:4747 --nomad-upstream http://127.0.0.1:4646',
@@ -27,18 +27,19 @@ function examples(lines: readonly string[]): string {
   return `Examples:\n${lines.map((line) => `  ${line}\n`).join('')}`;
 }
 
+const firstExamples = Object.values(EXAMPLES).flatMap((lines) => lines.slice(0, 1));
 const program = new Command('specgate')
   .description('A sidecar proxy that narrows the version checks of cluster APIs to the spec.')
   .version(VERSION)
   .enablePositionalOptions()
   .showHelpAfterError('(add --help to see every flag)')
-  .addHelpText('after', `\n${examples(Object.values(EXAMPLES).flatMap((lines) => lines.slice(0, 1)))}${VARIABLES}`)
+  .addHelpText('after', `\n${examples(firstExamples)}${VARIABLES}`)
   .exitOverride();
 
 function define(
-  name: keyof typeof EXAMPLES,
+  name: CommandName,
   description: string,
-  settings: typeof SETTINGS,
+  settings: SettingGroups,
   action: (values: Values, args: string[]) => Promise<number>,
 ): Command {
   const command = program
@@ -46,26 +47,28 @@ function define(
     .description(description)
     .addHelpText('before', examples(EXAMPLES[name]))
     .addHelpText('after', VARIABLES);
-  return addSettings(command, settings).action(async () => {
-    process.exit(await action(new Values(command, process.env), command.args));
+  addFlags(command, name, settings);
+  return command.action(async () => {
+    const values = new Values(name, readFlags(command), process.env);
+    process.exit(await action(values, command.args));
   });
 }
 
 define('serve', 'run the sidecar', SETTINGS, async (values) => {
   limitHeap();
-  return (await import('./serve.ts')).serve(values);
+  return (await import('./commands/serve.ts')).serve(values);
 });
 define('run', 'run one command through a private sidecar', RUN_SETTINGS, async (values, [file = '', ...args]) =>
-  (await import('./run.ts')).run(values, file, args),
+  (await import('./commands/run.ts')).run(values, file, args),
 )
   .usage('[options] -- <command...>')
   .argument('<command...>', 'the command and its arguments')
   .passThroughOptions();
 define('doctor', 'check the set-up and say what to fix', SETTINGS, async (values) =>
-  (await import('./doctor.ts')).doctor(values),
+  (await import('./commands/doctor.ts')).doctor(values),
 );
 define('health', 'exit 0 if a running sidecar is ready', { Options: [GENERAL.adminListen] }, async (values) =>
-  (await import('./health.ts')).health(values),
+  (await import('./commands/health.ts')).health(values),
 );
 
 try {

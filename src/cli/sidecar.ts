@@ -10,12 +10,13 @@ import { createAdminServer } from '../telemetry/admin.ts';
 import { observeStores } from '../telemetry/gauges.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import { WriteRecorder } from '../telemetry/writes.ts';
-import type { Config } from './config.ts';
-import type { FrontConfig } from './front-config.ts';
+import type { Config } from './flags/config.ts';
+import type { FrontConfig } from './flags/front-config.ts';
 
-// With the default --flush-timeout, these stay under the 10 s after which Docker kills a container.
-/** Until then, writes that were already queued still get their turns. */
+// With the default --flush-timeout, the drain times stay under the 10 s after which Docker kills a container.
+/** For this long after a stop, writes that were already queued still get their turns. */
 const QUEUE_DRAIN_MS = 5_000;
+/** How long a stop waits for a front's requests in flight. */
 const DRAIN_MS = 7_000;
 const PROBE_TIMEOUT_MS = 2_000;
 const MAX_ADMIN_CONNECTIONS = 64;
@@ -35,12 +36,12 @@ const timer: Timer = (delayMs, callback) => {
 
 /** What all fronts share. */
 export function createCore(config: Config, telemetry: Telemetry): Omit<FrontContext, 'upstream'> {
-  const { limits, policy, coalesce, follow } = config;
+  const { limits, policy } = config;
   const guard = new Guard(limits, timer);
   const ledger = new Ledger(limits.ledgerBytes);
   const budget = new Budget(limits.maxBufferedBytes);
   observeStores(telemetry.meter, guard, ledger, budget);
-  return { guard, ledger, budget, limits, telemetry, writes: new WriteRecorder(telemetry), policy, coalesce, follow };
+  return { guard, ledger, budget, limits, telemetry, writes: new WriteRecorder(telemetry), policy };
 }
 
 export async function startSidecar(
@@ -60,18 +61,18 @@ export async function startSidecar(
       throw new Error(`cannot listen on ${options.endpoint.url}: ${(error as Error).message}`, { cause: error });
     }
   };
-  for (const { entry, listen: endpoint, listenTls: tls, permissions, upstream, admit, create } of chosen) {
+  for (const { definition, listen: endpoint, listenTls: tls, permissions, upstream, admit, create } of chosen) {
     const front = await create({ ...core, upstream });
-    fronts.set(entry.name, front);
+    fronts.set(definition.name, front);
     const accept: ListenOptions['accept'] = (socket, admitted) => {
       if (admit?.() === false) socket.destroy();
       else front.accept(socket, admitted);
     };
     const { maxConnections } = config.limits;
-    await bind(entry.name, { endpoint, tls, permissions, alpn: front.alpn, maxConnections, accept });
+    await bind(definition.name, { endpoint, tls, permissions, alpn: front.alpn, maxConnections, accept });
   }
   if (config.admin) {
-    const admin = createAdminServer(() => problems(fronts, listeners), telemetry.scrape);
+    const admin = createAdminServer(() => readinessProblems(fronts, listeners), telemetry.scrape);
     const accept: ListenOptions['accept'] = (socket) => void admin.emit('connection', socket);
     await bind('admin', { endpoint: config.admin, alpn: [], maxConnections: MAX_ADMIN_CONNECTIONS, accept });
   }
@@ -83,7 +84,7 @@ export async function startSidecar(
       // The admin listener stays to the end, so that /readyz can say why.
       for (const name of fronts.keys()) listeners.get(name)?.close();
       const cancel = timer(QUEUE_DRAIN_MS, () => core.guard.close());
-      await within(DRAIN_MS, Promise.all([...fronts.values()].map((front) => front.drain())));
+      await Promise.allSettled([...fronts.values()].map((front) => Promise.race([front.drain(), sleep(DRAIN_MS)])));
       cancel();
       listeners.get('admin')?.close();
       for (const listener of listeners.values()) listener.destroyConnections();
@@ -94,7 +95,7 @@ export async function startSidecar(
   };
 }
 
-async function problems(fronts: Map<string, Front>, listeners: Map<string, Listener>): Promise<string[]> {
+async function readinessProblems(fronts: Map<string, Front>, listeners: Map<string, Listener>): Promise<string[]> {
   const checks = [...fronts].map(async ([name, front]) => {
     if (!listeners.get(name)?.bound) return [`${name}: not listening`];
     return front.probe(AbortSignal.timeout(PROBE_TIMEOUT_MS)).then(
@@ -103,8 +104,4 @@ async function problems(fronts: Map<string, Front>, listeners: Map<string, Liste
     );
   });
   return (await Promise.all(checks)).flat();
-}
-
-async function within(limitMs: number, work: Promise<unknown>): Promise<void> {
-  await Promise.race([work.catch(() => undefined), sleep(limitMs)]);
 }

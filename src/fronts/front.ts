@@ -25,9 +25,6 @@ export interface FrontContext {
   readonly writes: WriteRecorder;
   /** For a request that names none. */
   readonly policy: Policy;
-  readonly coalesce: boolean;
-  /** Whether the ledger follows the cluster's events. */
-  readonly follow: boolean;
 }
 
 /** One line of `doctor`'s report. */

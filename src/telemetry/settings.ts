@@ -1,7 +1,8 @@
 // The standard OTEL_ variables, read once. The SDK packages in use leave most of them to the program.
 import type { BatchSpanProcessorOptions } from '@opentelemetry/sdk-trace';
+import { oneOf } from '../settings/parsers.ts';
 import { readTarget, type Target } from './target.ts';
-import { choice, isTrue, pairs, ratio, Variables, whole } from './variables.ts';
+import { isTrue, pairs, ratio, Variables, whole } from './variables.ts';
 
 const ROOT_SAMPLERS = ['always_on', 'always_off', 'traceidratio'];
 const SAMPLERS = [...ROOT_SAMPLERS, ...ROOT_SAMPLERS.map((name) => `parentbased_${name}`)];
@@ -40,7 +41,7 @@ export function readTelemetrySettings(env: NodeJS.ProcessEnv): TelemetrySettings
 function readTraces(variables: Variables): TraceSettings | undefined {
   const target = readTarget(variables, 'traces');
   if (!target) return undefined;
-  const sampler = variables.get('OTEL_TRACES_SAMPLER', choice(SAMPLERS)) ?? 'parentbased_always_on';
+  const sampler = variables.get('OTEL_TRACES_SAMPLER', oneOf(SAMPLERS)) ?? 'parentbased_always_on';
   const share = sampler.endsWith('traceidratio') ? variables.get('OTEL_TRACES_SAMPLER_ARG', ratio) : undefined;
   return {
     target,

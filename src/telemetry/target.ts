@@ -1,6 +1,7 @@
 // Where one signal is exported: the OTEL_EXPORTER_OTLP_ variables, each for that signal or else for all.
 import { readFileSync } from 'node:fs';
-import { choice, isTrue, pairs, refuse, type Variables, whole } from './variables.ts';
+import { oneOf } from '../settings/parsers.ts';
+import { isTrue, pairs, refuse, type Variables, whole } from './variables.ts';
 
 export type Signal = 'traces' | 'metrics';
 
@@ -21,7 +22,7 @@ export function readTarget(variables: Variables, signal: Signal): Target | undef
   return variables.unless(`${signal} are not exported`, () => {
     if (variables.strict(either('ENDPOINT'), String) === undefined) return undefined;
     if (variables.strict(`OTEL_${signal.toUpperCase()}_EXPORTER`, namesOtlp) === false) return undefined;
-    const protocol = variables.get(either('PROTOCOL'), choice(['http/protobuf', 'grpc'])) ?? 'http/protobuf';
+    const protocol = variables.get(either('PROTOCOL'), oneOf(['http/protobuf', 'grpc'])) ?? 'http/protobuf';
     const bare = protocol === 'grpc' ? (variables.get(either('INSECURE'), isTrue) ? 'http://' : 'https://') : '';
     const url =
       variables.strict(own('ENDPOINT'), (text) => address(text, bare)) ??
@@ -32,7 +33,7 @@ export function readTarget(variables: Variables, signal: Signal): Target | undef
     );
     if (!cert !== !key) refuse('OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY go together');
     const timeoutMs = variables.get(either('TIMEOUT'), whole('milliseconds'));
-    const compression = variables.get(either('COMPRESSION'), choice(['gzip', 'none']));
+    const compression = variables.get(either('COMPRESSION'), oneOf(['gzip', 'none']));
     return url && { signal, protocol, url, timeoutMs, compression, tls: { ca, cert, key } };
   });
 }

@@ -1,4 +1,5 @@
 // Reads OTEL_ variables as people type them. Other programs share them, so a bad one is named and never fatal.
+import { oneOf } from '../settings/parsers.ts';
 
 /** Gets trimmed text. Throws an Error that says what to type, and never quotes the text: it may hold a credential. */
 export type Parse<T> = (text: string) => T;
@@ -41,12 +42,8 @@ export class Variables {
   }
 }
 
-export function choice<const T extends string>(choices: readonly T[]): Parse<T> {
-  return (text) => choices.find((each) => each === text.toLowerCase()) ?? refuse(`type one of ${choices.join(', ')}`);
-}
-
 export function isTrue(text: string): boolean {
-  return choice(['true', 'false'])(text) === 'true';
+  return oneOf(['true', 'false'])(text) === 'true';
 }
 
 /** Nine digits keep a time within what Node's timers take. */

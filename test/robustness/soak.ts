@@ -1,7 +1,7 @@
 // npm run soak -- [--duration 10m] [--seed WORD] [--cluster NAME]...: checked traffic under faults, for as long as asked.
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
-import { duration } from '../../src/cli/parsers.ts';
+import { duration } from '../../src/settings/parsers.ts';
 import { cleanUp, lacking } from '../lab/index.ts';
 import { run } from './run.ts';
 import { NEEDS, CLUSTERS } from '../lab/guarded-cluster/index.ts';

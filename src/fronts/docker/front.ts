@@ -5,7 +5,8 @@ import { HttpRelay } from '../../relay/http/relay.ts';
 import type { Route } from '../../relay/http/route.ts';
 import { closeWhenPeerIsGone, HTTP2_PREFACE, opensWith, splice } from '../../relay/sockets.ts';
 import { HttpSpans } from '../../telemetry/http.ts';
-import type { Front, FrontContext } from '../front.ts';
+import type { Front } from '../front.ts';
+import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { examine } from './examine.ts';
 import { Follower } from './follower.ts';
 import { Memory } from './memory.ts';
@@ -14,7 +15,7 @@ import { recognise } from './routes.ts';
 import { type Engine, update } from './update.ts';
 import { viewOf } from './views.ts';
 
-export function createDockerFront(front: FrontContext): Front {
+export function createDockerFront(front: SwarmContext): Front {
   const { upstream, telemetry, limits, budget } = front;
   const spans = new HttpSpans(telemetry, 'docker');
   const client = new HttpClient(upstream, spans);

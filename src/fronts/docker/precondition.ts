@@ -8,7 +8,7 @@ import { NO_BYTES } from '../../relay/sockets.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { queryValue } from '../../relay/http/target.ts';
-import type { FrontContext } from '../front.ts';
+import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { isDuplicate } from './duplicate.ts';
 import type { Entry, Kind } from './kinds.ts';
 import type { Memory } from './memory.ts';
@@ -32,7 +32,7 @@ export interface Update {
 export function precondition(
   update: Update,
   memory: Memory,
-  { ledger, coalesce }: FrontContext,
+  { ledger, coalesce }: SwarmContext,
 ): Precondition<HttpReply> {
   const { call, request, kind, id, version, reader, context } = update;
   const isService = kind.name === 'service';

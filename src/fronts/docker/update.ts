@@ -5,7 +5,7 @@ import type { HttpClient } from '../../relay/http/client.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue, withQueryValue } from '../../relay/http/target.ts';
-import type { FrontContext } from '../front.ts';
+import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { checkNesting, guardedReply, requestPolicy, writeHeaders } from '../http-write.ts';
 import { swarmObject } from '../swarm.ts';
 import type { Kind } from './kinds.ts';
@@ -19,7 +19,7 @@ import { PLAIN } from './views.ts';
 const ROTATIONS = ['rotateWorkerToken', 'rotateManagerToken', 'rotateManagerUnlockKey'];
 
 export interface Engine {
-  readonly front: FrontContext;
+  readonly front: SwarmContext;
   readonly client: HttpClient;
   readonly memory: Memory;
 }

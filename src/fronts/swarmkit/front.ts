@@ -10,7 +10,8 @@ import { terminateTls } from '../../relay/tls.ts';
 import type { DialOptions, Upstream } from '../../relay/upstream.ts';
 import { RpcSpans } from '../../telemetry/rpc.ts';
 import { keepFollowing } from '../following.ts';
-import type { Front, FrontContext } from '../front.ts';
+import type { Front } from '../front.ts';
+import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { selfSigned } from './certificate.ts';
 import { follow } from './follower.ts';
 import { CONTROL } from './kinds.ts';
@@ -21,7 +22,7 @@ const ALPN = ['h2'];
 /** A call that succeeds and finds nothing. The daemon logs an error for each one that fails. */
 const PROBE = ListRequest.encode({ filters: { id_prefixes: ['-'] } }).finish();
 
-export function createSwarmkitFront(front: FrontContext): Front {
+export function createSwarmkitFront(front: SwarmContext): Front {
   const { upstream, telemetry, limits, budget } = front;
   const { log } = telemetry;
   const dial = dialOptions(upstream);

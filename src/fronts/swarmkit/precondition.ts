@@ -7,7 +7,7 @@ import type { JsonObject } from '../../guard/json.ts';
 import type { Precondition } from '../../guard/write.ts';
 import type { GrpcClient } from '../../relay/grpc/client.ts';
 import { type GrpcReply, type Metadata, Status } from '../../relay/grpc/message.ts';
-import type { FrontContext } from '../front.ts';
+import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { sideReadMetadata } from '../grpc-write.ts';
 import { CONTROL, type Entry } from './kinds.ts';
 import { type Memory, PLAIN, type Seen, type View, WITH_DEFAULTS } from './memory.ts';
@@ -16,7 +16,7 @@ import type { UpdateRequest } from './request.ts';
 import { decodeTree } from './tree.ts';
 
 export interface Control {
-  readonly front: FrontContext;
+  readonly front: SwarmContext;
   readonly client: GrpcClient;
   readonly memory: Memory;
 }

@@ -2,13 +2,15 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { SETTINGS } from '../../../src/cli/config.ts';
-import { FRONTS } from '../../../src/cli/fronts/index.ts';
+import { SETTINGS } from '../../../src/cli/flags/table.ts';
+import { FRONTS } from '../../../src/fronts/index.ts';
 import { ROOT, startCollector } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 import { command } from '../../lab/commands.ts';
 
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');
+const flags = (text: string) => text.match(/(?<=^ {2}--)[\w-]+/gm);
+const isTls = (flag: string) => /-(cert|key|ca)$/.test(flag);
 
 test('--version is the package’s', async () => {
   expect(await command(['--version'])).toMatchObject({
@@ -27,11 +29,17 @@ test('`run --help` opens with an example, has the defaults of `run`, and puts th
   const { stdout } = await command(['run', '--help']);
   expect(stdout).toMatch(/^Examples:\n {2}specgate run -- docker/);
   expect(/--follow[^]*?\(default:\s+(\w+)\)/.exec(stdout)[1]).toBe('off');
-  const flags = (text: string) => text.match(/(?<=^ {2}--)[\w-]+/gm);
-  const isTls = (flag: string) => /-(cert|key|ca)$/.test(flag);
   expect(flags(stdout).slice(0, 8)).toEqual(expect.arrayContaining(['policy', 'docker-upstream', 'nomad-upstream']));
   expect(flags(stdout).slice(flags(stdout).findIndex(isTls)).every(isTls)).toBe(true);
   expect(flags(stdout).toSorted()).toEqual(flags((await command(['serve', '--help'])).stdout).toSorted());
+});
+
+test('`serve --help` opens with an example and the addresses, and puts the TLS flags last', async () => {
+  const { stdout } = await command(['serve', '--help']);
+  expect(stdout).toMatch(/^Examples:\n {2}specgate serve --docker-listen/);
+  expect(/--follow[^]*?\(default:\s+(\w+)\)/.exec(stdout)[1]).toBe('on');
+  expect(flags(stdout).slice(0, 2)).toEqual(['docker-listen', 'docker-upstream']);
+  expect(flags(stdout).slice(flags(stdout).findIndex(isTls)).every(isTls)).toBe(true);
 });
 
 test('docs/configuration.md has each flag of --help with its default, and no other', async () => {

@@ -1,0 +1,65 @@
+// `specgate doctor`: tries the set-up that `serve` would use, binds nothing, and says what to fix.
+import type { Finding, Front } from '../../fronts/front.ts';
+import type { Values } from '../../settings/setting.ts';
+import { createLogger } from '../../telemetry/log.ts';
+import { startTelemetry } from '../../telemetry/telemetry.ts';
+import { readConfig } from '../flags/config.ts';
+import type { FrontConfig } from '../flags/front-config.ts';
+import { lendsRights } from '../listener-access.ts';
+import { selectServeFronts } from '../select-fronts.ts';
+import { createCore } from '../sidecar.ts';
+import { VERSION } from '../version.ts';
+import { diagnoseOtlp } from './doctor-otlp.ts';
+
+const TIMEOUT_MS = 10_000;
+
+export async function doctor(values: Values): Promise<number> {
+  const config = readConfig(values);
+  const fronts = await selectServeFronts(values);
+  const log = await createLogger('silent', 'json');
+  const core = createCore(config, await startTelemetry(log, VERSION));
+  const sections = await Promise.all(
+    fronts.map(async (front) => {
+      const { definition, upstream, source } = front;
+      const title = `${definition.name}: ${upstream.endpoint.url}${source ? `, from ${source}` : ''}`;
+      const findings = await diagnoseUpstream(front, await front.create({ ...core, upstream }));
+      return { title, findings: [...findings, ...diagnoseListener(front)] };
+    }),
+  );
+  sections.push({ title: 'telemetry', findings: await diagnoseOtlp(values.env, log) });
+  for (const { title, findings } of sections) process.stdout.write(`${title}\n${findings.map(show).join('')}`);
+  return sections.some(({ findings }) => findings.some(({ level }) => level === 'fail')) ? 1 : 0;
+}
+
+async function diagnoseUpstream(config: FrontConfig, front: Front): Promise<Finding[]> {
+  const deadline = AbortSignal.timeout(TIMEOUT_MS);
+  try {
+    await front.probe(deadline);
+    return await front.examine(deadline);
+  } catch (error) {
+    const { message } = error as Error;
+    return [{ level: 'fail', text: message, fix: remedy(message, config) }];
+  }
+}
+
+function remedy(message: string, { definition, upstream, source }: FrontConfig): string {
+  const flag = `--${definition.upstream.address.flag}`;
+  if (message.includes('EACCES')) return "run as a user in the socket's group, or as root";
+  if (/CERT|SSL|TLS|VERIFY|EPROTO|certificate/.test(message))
+    return `check the scheme, and the CA, certificate and key (${flag}-ca, -cert, -key)`;
+  if (upstream.endpoint.transport === 'ssh') return 'check that ssh logs in there, and that its user can run docker';
+  return `check that it is running and healthy, or correct ${source ?? flag}`;
+}
+
+/** A TCP listener that asks for no certificate can be allowed, but an operator should know what it grants. */
+function diagnoseListener({ definition, listen, listenTls, upstream }: FrontConfig): Finding[] {
+  if (!lendsRights(upstream) || listen.transport === 'unix' || listenTls?.().ca) return [];
+  const text = `whoever can reach ${listen.url} acts with the sidecar's rights`;
+  return [{ level: 'warn', text, fix: `require client certificates (--${definition.listen.ca.flag})` }];
+}
+
+function show(finding: Finding): string {
+  // Part of the text is the upstream's, and must not steer the terminal.
+  const line = `  ${finding.level.padEnd(4)}  ${finding.text.replace(/\p{Cc}+/gu, ' ')}\n`;
+  return finding.level === 'ok' ? line : `${line}        fix: ${finding.fix}\n`;
+}

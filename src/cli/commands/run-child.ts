@@ -1,0 +1,50 @@
+// Runs a command as if nothing stood between it and whoever started us: same stdio, same signals, same end.
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { once } from 'node:events';
+
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'] as const;
+
+/** A process's exit code, or the signal that ended it. */
+export type Exit = number | NodeJS.Signals;
+
+/** Rejects if the program cannot be started. */
+export async function runChild(program: string, args: readonly string[], env: NodeJS.ProcessEnv): Promise<Exit> {
+  let sentinel = startSentinel();
+  const child = spawn(program, args, { stdio: 'inherit', env });
+  for (const signal of SIGNALS) {
+    process.on(signal, () => {
+      const previous = sentinel;
+      sentinel = startSentinel();
+      void diedOf(previous, signal).then((wentToGroup) => {
+        if (!wentToGroup) child.kill(signal);
+      });
+    });
+  }
+  const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];
+  return code ?? signal;
+}
+
+interface Sentinel {
+  readonly cat: ChildProcessWithoutNullStreams;
+  readonly end: Promise<NodeJS.Signals | null>;
+}
+
+/**
+ * Ctrl-C and many CI runners signal the whole process group. The command then has the signal already, and Terraform
+ * takes a second one as an order to abandon its state. Node cannot see where a signal was sent, but an idle process in
+ * the same group can: it dies. That sentinel also ends with specgate, when its input closes.
+ */
+function startSentinel(): Sentinel {
+  const cat = spawn('cat');
+  cat.stdin.on('error', () => undefined);
+  return {
+    cat,
+    end: new Promise((resolve) => cat.on('error', () => resolve(null)).on('exit', (_, by) => resolve(by))),
+  };
+}
+
+async function diedOf({ cat, end }: Sentinel, signal: NodeJS.Signals): Promise<boolean> {
+  // A signal that is pending acts before the end of input can be read.
+  cat.stdin.end();
+  return (await end) === signal;
+}

@@ -1,0 +1,34 @@
+// Turns the settings that belong to no one front into a validated Config, before anything is started.
+import { COALESCE } from '../../fronts/shared/swarm/flags.ts';
+import type { Policy } from '../../guard/decide.ts';
+import type { Endpoint } from '../../relay/endpoint.ts';
+import type { Values } from '../../settings/setting.ts';
+import type { LOG_FORMATS, LOG_LEVELS } from '../../telemetry/log.ts';
+import { GENERAL, LIMITS, type Limits, SETTINGS } from './table.ts';
+
+export interface Config {
+  readonly admin?: Endpoint;
+  readonly policy: Policy;
+  readonly limits: Limits;
+  readonly logLevel: (typeof LOG_LEVELS)[number];
+  readonly logFormat: (typeof LOG_FORMATS)[number];
+}
+
+export function readConfig(values: Values): Config {
+  // Every setting is parsed here, so that a wrong value is reported even if no running front uses it.
+  for (const setting of Object.values(SETTINGS).flat()) values.all(setting);
+  const limits = Object.entries(LIMITS).map(([name, setting]) => [name, values.get(setting)]);
+  return {
+    admin: values.get(GENERAL.adminListen),
+    policy: readPolicy(values),
+    limits: Object.fromEntries(limits) as Limits,
+    logLevel: values.get(GENERAL.logLevel),
+    logFormat: values.get(GENERAL.logFormat),
+  };
+}
+
+/** Only writes under `merge` can be coalesced, so --coalesce makes that the default policy, on every front. */
+function readPolicy(values: Values): Policy {
+  if (values.get(COALESCE) && !values.has(GENERAL.policy)) return 'merge';
+  return values.get(GENERAL.policy);
+}

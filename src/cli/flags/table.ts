@@ -1,0 +1,178 @@
+// The settings that belong to no one front, and the groups in which --help and the manual show every setting.
+import { tlsSettingsOf } from '../../fronts/definition.ts';
+import { FRONTS } from '../../fronts/index.ts';
+import { POLICIES } from '../../guard/decide.ts';
+import { bytes, count, duration, endpoint, fileMode, group, oneOf, onOff } from '../../settings/parsers.ts';
+import type { Setting } from '../../settings/setting.ts';
+import { LOG_FORMATS, LOG_LEVELS } from '../../telemetry/log.ts';
+
+/** Settings by their heading, in the order shown. */
+export type SettingGroups = Readonly<Record<string, readonly Setting<unknown>[]>>;
+
+export const GENERAL = {
+  policy: {
+    flag: 'policy',
+    placeholder: 'NAME',
+    fallback: 'spec',
+    parse: oneOf(POLICIES),
+    help: `when a stale write is accepted: ${POLICIES.join(', ')}`,
+  },
+  adminListen: {
+    flag: 'admin-listen',
+    placeholder: 'URL',
+    parse: endpoint(['http'], 'http://127.0.0.1:9470'),
+    help: 'where to serve /livez, /readyz and /metrics (http://)',
+  },
+  logLevel: {
+    flag: 'log-level',
+    placeholder: 'LEVEL',
+    fallback: 'info',
+    runFallback: 'warn',
+    parse: oneOf(LOG_LEVELS),
+    help: `${LOG_LEVELS.join(', ')}; run logs writes only if this is given`,
+  },
+  logFormat: {
+    flag: 'log-format',
+    placeholder: 'FORMAT',
+    fallback: 'auto',
+    parse: oneOf(LOG_FORMATS),
+    help: 'json, text, or auto, which is text on a terminal; logs go to stderr',
+  },
+} as const satisfies Record<string, Setting<unknown>>;
+
+export const ACCESS = {
+  socketMode: {
+    flag: 'socket-mode',
+    placeholder: 'MODE',
+    parse: fileMode,
+    fallbackHelp: "the upstream's",
+    help: "the mode of unix listeners, such as 660; never more open than the upstream's socket",
+  },
+  socketGroup: {
+    flag: 'socket-group',
+    placeholder: 'GROUP',
+    parse: group,
+    fallbackHelp: "the upstream's",
+    help: 'the group of unix listeners, by number or by a name in /etc/group; implies mode 660',
+  },
+  insecureListen: {
+    flag: 'insecure-listen',
+    parse: onOff,
+    help: 'allow a listener beyond loopback that asks for no client certificate',
+  },
+} as const satisfies Record<string, Setting<unknown>>;
+
+/** Each default is far above real use. docs/limits.md gives the reasons. */
+export const LIMITS = {
+  maxBodyBytes: {
+    flag: 'max-body',
+    placeholder: 'SIZE',
+    fallback: '32MiB',
+    parse: bytes,
+    help: 'the largest guarded body, also after gunzip',
+  },
+  maxBufferedBytes: {
+    flag: 'max-buffered',
+    placeholder: 'SIZE',
+    fallback: '128MiB',
+    parse: bytes,
+    help: 'all guarded bodies in memory at once',
+  },
+  maxDepth: {
+    flag: 'max-depth',
+    placeholder: 'N',
+    fallback: '100',
+    parse: count,
+    help: 'the deepest nesting in a guarded body',
+  },
+  maxQueue: {
+    flag: 'max-queue',
+    placeholder: 'N',
+    fallback: '1024',
+    parse: count,
+    help: 'writes waiting for one object',
+  },
+  maxWaitMs: {
+    flag: 'max-wait',
+    placeholder: 'TIME',
+    fallback: '90s',
+    parse: duration,
+    help: 'how long a write waits for its turn',
+  },
+  maxAttempts: {
+    flag: 'max-attempts',
+    placeholder: 'N',
+    fallback: '10',
+    parse: count,
+    help: 'how often one write is sent, if each send is refused as stale',
+  },
+  maxConnections: {
+    flag: 'max-connections',
+    placeholder: 'N',
+    fallback: '4096',
+    parse: count,
+    help: 'open connections to one listener',
+  },
+  readTimeoutMs: {
+    flag: 'read-timeout',
+    placeholder: 'TIME',
+    fallback: '60s',
+    parse: duration,
+    help: 'how long a client may take to send headers, or a guarded body',
+  },
+  writeTimeoutMs: {
+    flag: 'write-timeout',
+    placeholder: 'TIME',
+    fallback: '60s',
+    parse: duration,
+    help: 'how long a write may hold its turn',
+  },
+  flushTimeoutMs: {
+    flag: 'flush-timeout',
+    placeholder: 'TIME',
+    fallback: '2s',
+    parse: duration,
+    help: 'how long an exit waits for the collector to take the last spans and metrics',
+  },
+  ledgerBytes: {
+    flag: 'ledger-size',
+    placeholder: 'SIZE',
+    fallback: '24MiB',
+    parse: bytes,
+    help: 'memory for the specs that Swarm clients have read',
+  },
+} as const satisfies Record<string, Setting<number>>;
+
+export type Limits = Record<keyof typeof LIMITS, number>;
+
+/** For `serve`, `doctor` and the manual. It holds every setting. */
+export const SETTINGS: SettingGroups = {
+  Addresses: FRONTS.flatMap(({ listen, upstream }) => [listen.address, upstream.address]),
+  Policy: [GENERAL.policy],
+  ...settingsByCluster(),
+  'Logs and metrics': [GENERAL.logLevel, GENERAL.logFormat, GENERAL.adminListen],
+  'Who may connect': Object.values(ACCESS),
+  Limits: Object.values(LIMITS),
+  TLS: FRONTS.flatMap(tlsSettingsOf),
+};
+
+/** The same settings for `run`. Few people place its listeners, so those come late. */
+export const RUN_SETTINGS: SettingGroups = {
+  Policy: [GENERAL.policy],
+  'Which cluster to guard': FRONTS.map(({ upstream }) => upstream.address),
+  ...settingsByCluster(),
+  'Logs and metrics': [GENERAL.logLevel, GENERAL.logFormat, GENERAL.adminListen],
+  Limits: Object.values(LIMITS),
+  Listeners: [...FRONTS.map(({ listen }) => listen.address), ...Object.values(ACCESS)],
+  TLS: FRONTS.flatMap(tlsSettingsOf),
+};
+
+/** A setting that two fronts of one cluster share is listed once. */
+function settingsByCluster(): SettingGroups {
+  const groups: Record<string, Setting<unknown>[]> = {};
+  for (const { cluster, settings, clusterSettings = [] } of FRONTS) {
+    const earlier = groups[cluster] ?? [];
+    groups[cluster] = [...new Set([...earlier, ...clusterSettings, ...settings])];
+  }
+  return groups;
+}

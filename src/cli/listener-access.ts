@@ -1,0 +1,77 @@
+// Who may connect to a listener. Whoever does acts with the sidecar's socket or certificate, so a listener must be no
+// more open than its upstream.
+import { BlockList, isIP } from 'node:net';
+import type { FrontDefinition } from '../fronts/definition.ts';
+import { type Audience, audienceOf } from '../relay/audience.ts';
+import type { Endpoint } from '../relay/endpoint.ts';
+import type { Permissions } from '../relay/socket-file.ts';
+import type { Upstream } from '../relay/upstream.ts';
+import { UsageError, type Values } from '../settings/setting.ts';
+import { ACCESS } from './flags/table.ts';
+
+const CLOSED: Permissions = { mode: 0o600 };
+const LOOPBACK = new BlockList();
+LOOPBACK.addSubnet('127.0.0.0', 8);
+LOOPBACK.addAddress('::1', 'ipv6');
+
+/** Whether the sidecar gets in by something of its own: a socket's permissions, an ssh login or a certificate. */
+export function lendsRights({ endpoint, tls }: Upstream): boolean {
+  return endpoint.transport !== 'tcp' || tls?.().cert !== undefined;
+}
+
+function isLoopback(host: string): boolean {
+  return host === 'localhost' || (isIP(host) !== 0 && LOOPBACK.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));
+}
+
+/**
+ * Throws if the listener would be too open. For a unix socket it returns the function that says who may open it now,
+ * since the upstream's own socket can come later, or change.
+ */
+export function checkListenerAccess(
+  definition: FrontDefinition,
+  listen: Endpoint,
+  upstream: Endpoint,
+  values: Values,
+): (() => Permissions) | undefined {
+  const wantsCertificates = values.has(definition.listen.ca);
+  if (listen.transport !== 'unix') {
+    if (wantsCertificates || isLoopback(listen.host) || values.get(ACCESS.insecureListen)) return undefined;
+    throw new UsageError(
+      `anyone who can reach ${listen.url} would act with the sidecar's rights at ${upstream.url}. ` +
+        `Listen on 127.0.0.1, or require client certificates with --${definition.listen.address.flag}-cert, -key and -ca, ` +
+        `or add --${ACCESS.insecureListen.flag} if the network is closed`,
+    );
+  }
+  const gid = values.get(ACCESS.socketGroup);
+  const mode = values.get(ACCESS.socketMode) ?? (gid === undefined ? undefined : 0o660);
+  if (upstream.transport !== 'unix' || (wantsCertificates && mode !== undefined))
+    return () => (mode === undefined ? CLOSED : { mode, gid });
+
+  const decide = (audience: Audience): Permissions => {
+    const usual = likeUpstream(audience);
+    return mode === undefined ? usual : { mode, gid: gid ?? usual.gid };
+  };
+  const now = audienceOf(upstream.path);
+  if (now && exceeds(decide(now), now)) {
+    const allowed = now.groups.length > 0 ? `its owner and group ${now.groups.join(' or ')}` : 'its owner';
+    throw new UsageError(
+      `${listen.path} would be more open than ${upstream.path}, which only ${allowed} can open. ` +
+        `Leave out --${ACCESS.socketMode.flag} and --${ACCESS.socketGroup.flag} to match it, or open the upstream's socket first`,
+    );
+  }
+  return () => {
+    const audience = audienceOf(upstream.path);
+    return audience && !exceeds(decide(audience), audience) ? decide(audience) : CLOSED;
+  };
+}
+
+function likeUpstream({ everyone, groups }: Audience): Permissions {
+  if (everyone) return { mode: 0o666 };
+  // Only root can give a file to a group that it is not in.
+  const gid = groups.find((group) => process.geteuid?.() === 0 || process.getgroups?.().includes(group));
+  return gid === undefined ? CLOSED : { mode: 0o660, gid };
+}
+
+function exceeds({ mode, gid = process.getegid?.() ?? -1 }: Permissions, { everyone, groups }: Audience): boolean {
+  return !everyone && ((mode & 0o002) !== 0 || ((mode & 0o020) !== 0 && !groups.includes(gid)));
+}

@@ -1,0 +1,87 @@
+// Which fronts start: those that a setting names, or else those that the user's own CLIs point to.
+import { once } from 'node:events';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { type FrontDefinition, ownSettingsOf } from '../fronts/definition.ts';
+import { FRONTS } from '../fronts/index.ts';
+import { UsageError, type Values } from '../settings/setting.ts';
+import { type FrontConfig, type Placement, readFront } from './flags/front-config.ts';
+import { lendsRights } from './listener-access.ts';
+
+const CONNECT_TIMEOUT_MS = 2_000;
+
+/** For `serve` and `doctor`. A CLI's default address counts only if something is there. */
+export async function selectServeFronts(values: Values): Promise<FrontConfig[]> {
+  const read = (definition: FrontDefinition): FrontConfig =>
+    readFront(definition, values, defaultPlacement(values.env));
+  const named = namedByFlags(values);
+  if (named.length > 0) return named.map(read);
+  const tried = FRONTS.filter((definition) => startsWithoutFlags(definition, values.env)).map(read);
+  const present = await Promise.all(tried.map(async (front) => front.source !== undefined || isListening(front)));
+  if (present.includes(true)) return tried.filter((_front, at) => present[at]);
+  throw new UsageError(
+    `nothing answers at ${tried.map(({ upstream }) => upstream.endpoint.url).join(' or ')}. ` +
+      'Name an upstream, as in --docker-upstream URL or --nomad-upstream URL',
+  );
+}
+
+/** For `run`. A CLI that is set up wrongly must not stop a command that never uses it, so it is only reported. */
+export function selectRunFronts(values: Values, folder: string, warn: (text: string) => void): FrontConfig[] {
+  const place = privatePlacement(folder);
+  const named = namedByFlags(values);
+  if (named.length > 0) return named.map((definition) => readFront(definition, values, place));
+  return FRONTS.filter((definition) => startsWithoutFlags(definition, values.env)).flatMap((definition) => {
+    try {
+      return [readFront(definition, values, place)];
+    } catch (error) {
+      warn(`${definition.name} is not guarded: ${(error as Error).message}`);
+      return [];
+    }
+  });
+}
+
+function namedByFlags(values: Values): FrontDefinition[] {
+  return FRONTS.filter((definition) => ownSettingsOf(definition).some((setting) => values.has(setting)));
+}
+
+function startsWithoutFlags({ autoStart, clients }: FrontDefinition, env: NodeJS.ProcessEnv): boolean {
+  if (autoStart !== 'variable') return autoStart === 'default-address';
+  try {
+    return clients.findTarget(env).source !== undefined;
+  } catch {
+    // A variable is set wrongly, and readFront will say how.
+    return true;
+  }
+}
+
+/**
+ * Every user of the machine can reach a loopback port, so a socket is safer. But older Nomad clients know no sockets,
+ * so a front that takes http:// gets a port unless the sidecar would lend its rights there.
+ */
+function privatePlacement(folder: string): Placement {
+  return ({ name, listen }, upstream) => {
+    const portWillDo = listen.schemes.includes('http') && !lendsRights(upstream);
+    if (portWillDo || !listen.schemes.includes('unix')) return 'http://127.0.0.1:0';
+    return `unix://${join(folder, `${name}.sock`)}`;
+  };
+}
+
+/** Only root can make sockets in /run/specgate, so other users get a folder of their own. */
+function defaultPlacement(env: NodeJS.ProcessEnv): Placement {
+  const own = env.XDG_RUNTIME_DIR ? join(env.XDG_RUNTIME_DIR, 'specgate') : join(homedir(), '.specgate');
+  return ({ listen }) =>
+    process.geteuid?.() === 0 ? listen.example : listen.example.replace('/run/specgate', () => own);
+}
+
+async function isListening({ upstream }: FrontConfig): Promise<boolean> {
+  const socket = upstream.dial();
+  try {
+    await once(socket, 'connect', { signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS) });
+    return true;
+  } catch (error) {
+    // A socket that is closed to this user is there, and the user should hear why it cannot be used.
+    return (error as NodeJS.ErrnoException).code === 'EACCES';
+  } finally {
+    socket.destroy();
+  }
+}

@@ -1,0 +1,49 @@
+// How an API's own CLI finds its server, and how to point that CLI at a listener instead.
+import type { Endpoint } from '../relay/endpoint.ts';
+import type { TlsFiles } from '../relay/tls.ts';
+import type { Verification } from '../relay/upstream.ts';
+
+export interface ClientTarget {
+  /** As the upstream's flag would take it. */
+  readonly address: string;
+  /** The variable or file that named it. Absent if it is only the CLI's default. */
+  readonly source?: string;
+  /** Present if the CLI would speak TLS. */
+  readonly tls?: TlsFiles & Verification;
+}
+
+/** A command that `run` is about to start. */
+export interface Launch {
+  readonly program: string;
+  readonly args: readonly string[];
+  readonly env: NodeJS.ProcessEnv;
+  readonly listener: Endpoint;
+  /** Present if a flag named the upstream, which may then be another server than the user's clients would find. */
+  readonly givenUpstream?: Endpoint;
+  /** A folder that only this user can open. It is removed when the command has ended. */
+  readonly folder: string;
+  readonly warn: (text: string) => void;
+}
+
+export interface Redirect {
+  /** The variables to change. One that is undefined is removed. */
+  readonly env: NodeJS.ProcessEnv;
+  /** Asked at each new connection to the listener, which is closed unread if the answer is no. */
+  readonly admit?: () => boolean;
+}
+
+export interface Clients {
+  /** The server that the CLI would use. Throws an Error that says what is wrong with the user's set-up. */
+  findTarget(env: NodeJS.ProcessEnv): ClientTarget;
+  /** Sends to the listener the calls that are meant for its upstream. A call to another server must still get there. */
+  redirect(launch: Launch): Redirect;
+}
+
+/** An empty variable is an unset one. */
+export function variable(env: NodeJS.ProcessEnv, name: string): string | undefined {
+  return env[name]?.trim() || undefined;
+}
+
+export function bypassWarning(flag: string, front: string): string {
+  return `${flag} sends this command past the sidecar; give that address to --${front}-upstream instead`;
+}

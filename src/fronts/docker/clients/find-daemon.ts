@@ -1,0 +1,92 @@
+// The docker CLI takes DOCKER_HOST, then DOCKER_CONTEXT, then the context in its config file, then its default.
+import { createHash } from 'node:crypto';
+import { existsSync, readFileSync, realpathSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { field, type Json, parseJson } from '../../../guard/json.ts';
+import type { TlsFiles } from '../../../relay/tls.ts';
+import { type ClientTarget, variable } from '../../clients.ts';
+
+const DEFAULT_SOCKET = 'unix:///var/run/docker.sock';
+
+export interface Daemon extends ClientTarget {
+  /** The address as the variable or the context spells it. */
+  readonly host: string;
+  /** Absent for the default context, which is made of the variables. */
+  readonly context?: string;
+}
+
+export function configFolder(env: NodeJS.ProcessEnv): string {
+  return variable(env, 'DOCKER_CONFIG') ?? join(env.HOME ?? homedir(), '.docker');
+}
+
+export function findDaemon(env: NodeJS.ProcessEnv): Daemon {
+  const home = configFolder(env);
+  const context = variable(env, 'DOCKER_HOST')
+    ? undefined
+    : (variable(env, 'DOCKER_CONTEXT') ?? field(readJson(join(home, 'config.json')), 'currentContext'));
+  return typeof context === 'string' && context !== '' && context !== 'default'
+    ? fromContext(context, home)
+    : fromVariables(env, home);
+}
+
+/** Whether the SDKs, which know no contexts, reach this daemon too. Docker Desktop links their socket to its own. */
+export function isDefaultDaemon({ address }: ClientTarget): boolean {
+  const realPath = (url: string): string => {
+    const path = url.replace(/^unix:\/\//, '');
+    return existsSync(path) ? realpathSync(path) : path;
+  };
+  return realPath(address) === realPath(DEFAULT_SOCKET);
+}
+
+function fromVariables(env: NodeJS.ProcessEnv, home: string): Daemon {
+  // The CLI takes any value of these two variables as on, even 0.
+  const verifies = Boolean(env.DOCKER_TLS_VERIFY);
+  const secure = verifies || Boolean(env.DOCKER_TLS);
+  const host = variable(env, 'DOCKER_HOST');
+  const defaultAddress = secure ? 'tcp://localhost:2376' : DEFAULT_SOCKET;
+  const address = host ? completeAddress(host) : defaultAddress;
+  const found = { address, host: env.DOCKER_HOST || address, source: host && 'DOCKER_HOST' };
+  if (!secure || !address.startsWith('tcp:')) return found;
+  const folder = variable(env, 'DOCKER_CERT_PATH') ?? home;
+  return { ...found, tls: { ...filesIn(folder), ca: join(folder, 'ca.pem'), skipVerify: !verifies } };
+}
+
+function fromContext(name: string, home: string): Daemon {
+  const id = createHash('sha256').update(name).digest('hex');
+  const source = `the Docker context ${JSON.stringify(name)}`;
+  const endpoint = field(readJson(join(home, 'contexts/meta', id, 'meta.json')), 'Endpoints', 'docker');
+  const host = field(endpoint, 'Host');
+  if (typeof host !== 'string') throw new Error(`${source} does not exist; see docker context ls`);
+  const address = completeAddress(host);
+  const files = filesIn(join(home, 'contexts/tls', id, 'docker'));
+  const skipVerify = field(endpoint, 'SkipTLSVerify') === true;
+  const secure = address.startsWith('tcp:') && (skipVerify || Object.values(files).some(Boolean));
+  return { address, host, context: name, source, tls: secure ? { ...files, skipVerify } : undefined };
+}
+
+/** The CLI lets a user leave out the scheme, the host, the port and the socket's path. */
+function completeAddress(text: string): string {
+  const [, scheme = 'tcp', rest = ''] = /^(?:(\w+):\/\/)?(.*)$/s.exec(text) ?? [];
+  if (scheme.toLowerCase() === 'unix' && rest === '') return DEFAULT_SOCKET;
+  if (scheme.toLowerCase() !== 'tcp') return text;
+  const [whole, host, port] = /^(\[.*\]|[^:/]*)(?::(\d*))?\/*$/.exec(rest) ?? [];
+  return whole === undefined ? text : `tcp://${host || 'localhost'}:${port || 2375}`;
+}
+
+function filesIn(folder: string): TlsFiles {
+  const [ca, cert, key] = ['ca', 'cert', 'key']
+    .map((name) => join(folder, `${name}.pem`))
+    .map((path) => (existsSync(path) ? path : undefined));
+  return cert && key ? { ca, cert, key } : { ca };
+}
+
+function readJson(path: string): Json | undefined {
+  const text = existsSync(path) ? readFileSync(path, 'utf8').trim() : '';
+  try {
+    return text === '' ? undefined : parseJson(text);
+  } catch {
+    // The parser's own message could quote a registry password.
+    throw new Error(`${path} is not valid JSON`);
+  }
+}

@@ -1,0 +1,43 @@
+// The nomad CLI, Terraform and Pulumi all take NOMAD_ADDR and its TLS variables.
+import { basename } from 'node:path';
+import { bypassWarning, type Clients, variable } from '../clients.ts';
+
+const TLS_VARIABLES = ['CACERT', 'CAPATH', 'CLIENT_CERT', 'CLIENT_KEY', 'TLS_SERVER_NAME', 'SKIP_VERIFY'] as const;
+/** The CLI sends the user and password as Basic auth. It drops the path, unless that names a socket. */
+const ADDRESS = /^(\w+:\/\/)(?:([^/]*)@)?([^/?#]*)(.*)/;
+
+export const nomadClients: Clients = {
+  findTarget(env) {
+    const text = variable(env, 'NOMAD_ADDR');
+    if (!text) return { address: 'http://127.0.0.1:4646' };
+    const [, scheme, , host, path] = ADDRESS.exec(text) ?? [];
+    const place = scheme?.toLowerCase() === 'unix://' ? `${host}${path}` : host;
+    const found = { address: scheme ? `${scheme}${place}` : text, source: 'NOMAD_ADDR' };
+    if (scheme?.toLowerCase() !== 'https://') return found;
+    const [file, folder, cert, key, serverName, skip] = TLS_VARIABLES.map((name) => variable(env, `NOMAD_${name}`));
+    if (!cert !== !key) throw new Error('set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY together');
+    return {
+      ...found,
+      tls: { ca: file ?? folder, cert, key, serverName, skipVerify: /^(1|t|true)$/i.test(skip ?? '') },
+    };
+  },
+  // The TLS variables stay for a call that names another agent: Nomad's client uses them only for https://.
+  redirect({ program, args, env, listener, givenUpstream, warn }) {
+    if (basename(program) === 'nomad' && args.some((arg) => /^--?address(=|$)/.test(arg)))
+      warn(bypassWarning('-address', 'nomad'));
+    // The login stays inside the address, because NOMAD_HTTP_AUTH would go to every agent that the command names.
+    const [, scheme, login, host] = ADDRESS.exec(variable(env, 'NOMAD_ADDR') ?? '') ?? [];
+    const isForUpstream = !givenUpstream || isSameAgent(`${scheme}${host}`, givenUpstream.url);
+    return {
+      env: {
+        NOMAD_ADDR: login && isForUpstream ? listener.url.replace('://', () => `://${login}@`) : listener.url,
+        // The CLI's links to the web UI would lead to a listener that is gone.
+        NOMAD_CLI_SHOW_HINTS: env.NOMAD_CLI_SHOW_HINTS ?? 'false',
+      },
+    };
+  },
+};
+
+function isSameAgent(one: string, other: string): boolean {
+  return URL.canParse(one) && new URL(one).host === new URL(other).host;
+}

@@ -1,0 +1,84 @@
+// The Nomad front's flags and clients, and how to load it.
+import { readFileSync } from 'node:fs';
+import { count, oneOf, onOff, path } from '../../settings/parsers.ts';
+import { type Setting, UsageError } from '../../settings/setting.ts';
+import { variable } from '../clients.ts';
+import { type FrontDefinition, listenSettings, upstreamSettings } from '../definition.ts';
+import { nomadClients } from './clients.ts';
+
+const SCHEMES = ['http', 'https', 'unix'];
+
+const NOMAD = {
+  index: {
+    flag: 'nomad-index',
+    placeholder: 'live|authored',
+    fallback: 'live',
+    parse: oneOf(['live', 'authored']),
+    help: 'the index that jobs show; authored ignores rollbacks and autoscaled counts, for Terraform and Pulumi',
+  },
+  shared: {
+    flag: 'nomad-shared',
+    parse: onOff,
+    help: 'act as one with other sidecars, through locks and notes in Nomad Variables',
+  },
+  tokenFile: {
+    flag: 'nomad-token-file',
+    placeholder: 'FILE',
+    parse: path,
+    help: "the sidecar's own ACL token, used for its Nomad Variables alone",
+  },
+  maxConnections: {
+    flag: 'nomad-max-connections',
+    placeholder: 'N',
+    parse: count,
+    help: "Nomad's limits.http_max_conns_per_client, if it is not 100",
+  },
+} as const satisfies Record<string, Setting<unknown>>;
+
+export const nomad: FrontDefinition = {
+  name: 'nomad',
+  cluster: 'Nomad',
+  autoStart: 'default-address',
+  listen: listenSettings('nomad', {
+    schemes: SCHEMES,
+    example: 'http://127.0.0.1:4747',
+    help: 'where Nomad clients connect',
+  }),
+  upstream: upstreamSettings('nomad', { schemes: SCHEMES, example: 'http://127.0.0.1:4646', help: 'the Nomad agent' }),
+  clients: nomadClients,
+  settings: Object.values(NOMAD),
+  configure(values) {
+    const tokenFile = values.get(NOMAD.tokenFile);
+    const options = {
+      index: values.get(NOMAD.index),
+      shared: values.get(NOMAD.shared) ?? false,
+      token: tokenFile === undefined ? undefined : watchToken(tokenFile),
+      maxConnections: values.get(NOMAD.maxConnections),
+      user: { token: variable(values.env, 'NOMAD_TOKEN'), namespace: variable(values.env, 'NOMAD_NAMESPACE') },
+    };
+    return async (context) => (await import('./front.ts')).createNomadFront(context, options);
+  },
+};
+
+/** Reads the file at each use, since tokens are rotated. */
+function watchToken(file: string): () => string {
+  const read = (): string => {
+    const token = readFileSync(file, 'utf8').trim();
+    if (!/^[!-~]+$/.test(token)) throw new Error("it must hold a token's Secret ID and nothing else");
+    return token;
+  };
+  let token: string;
+  try {
+    token = read();
+  } catch (error) {
+    throw new UsageError(`--${NOMAD.tokenFile.flag} cannot be used: ${(error as Error).message}`);
+  }
+  return () => {
+    try {
+      token = read();
+    } catch {
+      // The file is being replaced, so the last good token stays.
+    }
+    return token;
+  };
+}

@@ -1,0 +1,38 @@
+// The settings that the Docker and SwarmKit fronts share, and that no other front has.
+import { onOff } from '../../../settings/parsers.ts';
+import type { Setting, Values } from '../../../settings/setting.ts';
+import type { FrontContext } from '../../front.ts';
+
+export const COALESCE = {
+  flag: 'coalesce',
+  parse: onOff,
+  help: 'fold queued, disjoint edits of a service into one write; makes merge the default policy',
+} as const satisfies Setting<boolean>;
+
+const FOLLOW = {
+  flag: 'follow',
+  placeholder: 'on|off',
+  fallback: 'on',
+  // Under `run` the command's own reads give its bases, and a daemon that the command never uses must not be called.
+  runFallback: 'off',
+  parse: onOff,
+  help: "record versions from Swarm's events too, for clients that read them elsewhere",
+} as const satisfies Setting<boolean>;
+
+export const SWARM_SETTINGS: readonly Setting<unknown>[] = [COALESCE, FOLLOW];
+
+export interface SwarmOptions {
+  readonly coalesce: boolean;
+  /** Whether the ledger follows the cluster's events. */
+  readonly follow: boolean;
+}
+
+export type SwarmContext = FrontContext & SwarmOptions;
+
+export function readSwarmOptions(values: Values): SwarmOptions {
+  return {
+    coalesce: values.get(COALESCE) ?? false,
+    // `doctor` serves no write, so it has no use for the ledger.
+    follow: values.command !== 'doctor' && values.get(FOLLOW),
+  };
+}
