@@ -1,6 +1,6 @@
 // What dockerd makes of a posted service spec. It decodes the body into Go structs and converts those to SwarmKit's, so
 // a read shows defaults that were never sent, and lacks empty values that were.
-import { equal, foldName, isObject, type Json, type JsonObject } from '../../guard/json.ts';
+import { equal, foldName, isObject, type Json } from '../../guard/json.ts';
 import { type Call, olderThan } from './routes.ts';
 
 type Value = Json | undefined;

@@ -26,9 +26,8 @@ test.each([
   expect(shown(entry)).toBe(path);
 });
 
-test('no base64 text shows', () => {
-  holds(fc.property(fc.base64String({ minLength: 4 }), (entry) => shown(entry) === ''));
-});
+test('no base64 text shows', () =>
+  holds(fc.property(fc.base64String({ minLength: 4 }), (entry) => shown(entry) === '')));
 
 /** Every keyed list that a shape describes. */
 function lists(shape): any[] {
