@@ -40,7 +40,7 @@ const overGrpc = ({ details, trailers }: GrpcResult) => ({
   said: JSON.stringify([details, trailers]),
 });
 
-export async function startFronts(args: string[], env: NodeJS.ProcessEnv) {
+export async function startFronts(args: string[], env: NodeJS.ProcessEnv, main?: string) {
   const [swarm, nomad, etcd] = await Promise.all([startSwarm(), startNomad({ acl: true }), startEtcd()]);
   const dir = tempDir();
   const urls = {
@@ -51,7 +51,7 @@ export async function startFronts(args: string[], env: NodeJS.ProcessEnv) {
   };
   const upstreams = { docker: swarm.host, swarmkit: `unix://${swarm.controlSocket}`, nomad: nomad.url, etcd: etcd.url };
   const flags = FRONTS.flatMap((name) => [`--${name}-listen`, urls[name], `--${name}-upstream`, upstreams[name]]);
-  const sidecar = await startSidecar([...flags, '--etcd-scope', '/config/', ...args], { env });
+  const sidecar = await startSidecar([...flags, '--etcd-scope', '/config/', ...args], { env, main });
   const engine = api(urls.docker);
   const manager = control(urls.swarmkit);
   const jobs = api(urls.nomad, tokenHeader(nomad.token));

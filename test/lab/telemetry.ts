@@ -20,7 +20,7 @@ export async function adminListener() {
     const samples = (await scrape()).text.matchAll(/^([^#\n].*) (\S+)$/gm);
     return Object.fromEntries([...samples].map(([, name, value]) => [name, Number(value)]));
   };
-  return { args: ['--admin-listen', url], scrape, series };
+  return { url, args: ['--admin-listen', url], scrape, series };
 }
 
 /** A sidecar for tests that are about what it exports and not about a cluster. Its upstream answers all with 200. */
