@@ -27,12 +27,13 @@ export async function variables(main: string) {
     env[`SPECGATE_${front.toUpperCase()}_UPSTREAM`] = overTcp ? 'http://127.0.0.1:1' : `unix://${dir}/absent.sock`;
   }
   const nodeArgs = ['--import', new URL('lookups.js', import.meta.url).href];
-  const runs = [
-    await specgate(['doctor'], { main, nodeArgs, env }),
-    await specgate(['run', '--', 'true'], { main, nodeArgs, env: { ...nowhere(), ...collector.env } }),
-  ];
-  const wanted = /(?<=^looked up )(SPECGATE_|OTEL_|DOCKER_|NOMAD_|ETCD|TRACEPARENT|TRACESTATE)\w*/gm;
-  return sorted(runs.flatMap(({ stdout }) => matches(stdout, wanted)));
+  const doctor = await specgate(['doctor'], { main, nodeArgs, env });
+  const runEnv = { ...nowhere(), ...collector.env, NOMAD_CLI_SHOW_HINTS: 'true' };
+  const run = await specgate(['run', '--', 'printenv'], { main, nodeArgs, env: runEnv });
+  const lookedUp = /(?<=^looked up )(SPECGATE_|OTEL_|DOCKER_|NOMAD_(?!CLI_)|ETCD|TRACEPARENT|TRACESTATE)\w*/gm;
+  // `run` only gives this one a default, perhaps in a copy of the environment, so the command shows if it was kept.
+  const kept = /^NOMAD_CLI_SHOW_HINTS=.*/gm;
+  return sorted([...matches(doctor.stdout + run.stdout, lookedUp), ...matches(run.stdout, kept)]);
 }
 
 export async function exitCodes(main: string) {
