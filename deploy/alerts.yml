@@ -28,6 +28,28 @@ groups:
             {{ if eq $labels.outcome "failed" }}Writes got no reply from the upstream, and may have been applied.
             {{- else }}Writes were not sent, because of a limit or a lock.{{ end }} The sidecar's log has the cause.
 
+      # A loss comes just after a restart, perhaps before the first scrape. Hence the second half.
+      - alert: SpecgateNomadEditLost
+        expr: |
+          increase(specgate_nomad_lost_edits_total[1h]) > 0
+          or (specgate_nomad_lost_edits_total > 0 unless specgate_nomad_lost_edits_total offset 1h)
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            Nomad accepted two writes to a job at once, and one edit was overwritten. The sidecar's log names the job
+            and both versions.
+
+      - alert: SpecgateNomadWritesOverdue
+        expr: specgate_nomad_overdue_writes > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Nomad has not answered a write, and its job takes no other until it does. Mend Nomad first: restarting the
+            sidecar now can lose an edit.
+
       - alert: SpecgateBasesUnknown
         expr: |
           sum by (instance, front) (increase(specgate_writes_total{outcome="unknown-base"}[30m])) > 3

@@ -7,7 +7,7 @@ import type { Daemon } from './dockerd.ts';
 import { type Api, api } from './http.ts';
 import type { Host } from './lan.ts';
 import { must, type Options, type Process, run, start } from './process.ts';
-import { program } from './programs.ts';
+import { type Program, program } from './programs.ts';
 import { type SidecarOptions, startSidecar } from './sidecar.ts';
 
 export type Nomad = Awaited<ReturnType<typeof startNomad>>;
@@ -69,7 +69,13 @@ export function clientRole(servers: NomadPorts[], daemon?: Daemon) {
  */
 export async function startNomadAgent(
   hcl: string,
-  { name = 'server', ports = undefined as NomadPorts, host = undefined as Host, daemon = undefined as Daemon } = {},
+  {
+    name = 'server',
+    ports = undefined as NomadPorts,
+    host = undefined as Host,
+    daemon = undefined as Daemon,
+    release = 'nomad' as Program,
+  } = {},
 ) {
   if (!['root', 'user'].includes(process.env.LAB_NAMESPACE)) throw new Error("Nomad runs only in the lab's namespace");
   ports ??= await nomadPorts();
@@ -95,10 +101,12 @@ export async function startNomadAgent(
     url: `http://${ports.address}:${ports.http}`,
     process: undefined as Process,
     kill: () => self.process.stop('SIGKILL'),
-    /** Starts the agent again after kill(), on the same data and ports. */
-    boot() {
+    /** Freezes the agent, whose kernel still takes connections and requests, or lets it go on. */
+    signal: (signal: 'SIGSTOP' | 'SIGCONT') => process.kill(-self.process.pid, signal),
+    /** Starts the agent again after kill(), on the same data and ports, and perhaps as another release. */
+    boot(as = release) {
       const enter = daemon?.beside() ?? (host ? ['nsenter', ...host.nsenter] : []);
-      const [command, ...args] = [...enter, 'unshare', ...unshare, program('nomad'), 'agent', '-config', config];
+      const [command, ...args] = [...enter, 'unshare', ...unshare, program(as), 'agent', '-config', config];
       self.process = start(command, args, { name: `nomad ${name}`, kept: true });
     },
   };
@@ -114,6 +122,11 @@ export function nomadReady(agent: NomadAgent, client: Api = api(agent.url)) {
     async () => (await client.read('/.well-known/jwks.json')).keys?.length > 0,
     60_000,
   );
+}
+
+/** For releases before 1.7, which publish no keys. */
+export function nomadLeads(agent: NomadAgent, client: Api = api(agent.url)) {
+  return agent.process.until('Nomad to have a leader', async () => (await client.get('/v1/jobs')).status < 500, 60_000);
 }
 
 /** A CA, and certificates from it for the agents and for a client of the API. */
@@ -138,13 +151,19 @@ async function certificates() {
  * A server, with a separate raw_exec client if asked. `api` and `cli` hold the management token and the client
  * certificate, where there are any. `config` is more HCL for the server.
  */
-export async function startNomad({ client = false, acl = false, tls = false, config = '' } = {}) {
+export async function startNomad({
+  client = false,
+  acl = false,
+  tls = false,
+  config = '',
+  release = 'nomad' as Program,
+} = {}) {
   const pki = tls ? await certificates() : undefined;
   const common = (role: string) => `acl { enabled = ${acl} }\n${pki?.hcl(role) ?? ''}`;
-  const server = await startNomadAgent(`${serverRole()}\n${common('server')}\n${config}`);
+  const server = await startNomadAgent(`${serverRole()}\n${common('server')}\n${config}`, { release });
   const url = tls ? server.url.replace('http', 'https') : server.url;
   const pem = pki && Object.fromEntries(Object.entries(pki.files).map(([name, path]) => [name, readFileSync(path)]));
-  await nomadReady(server, api(url, {}, pem));
+  await (release === 'nomad' ? nomadReady : nomadLeads)(server, api(url, {}, pem));
   const token: string = acl ? (await api(url, {}, pem).ok('PUT', '/v1/acl/bootstrap')).SecretID : undefined;
   const admin = api(url, tokenHeader(token), pem);
   if (client) {

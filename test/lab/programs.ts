@@ -33,6 +33,8 @@ export const PROGRAMS = {
   'docker-29': { conda: 'docker-cli=29', file: 'bin/docker', accepts: version(/version 29\./) },
   buildx: { conda: 'docker-buildx', file: 'bin/docker-buildx' },
   nomad: { conda: 'nomad=1.11.3', file: 'bin/nomad', accepts: version(/v1\.11\.3\b/) },
+  'nomad-1.3': { conda: 'nomad=1.3.14', file: 'bin/nomad', accepts: version(/v1\.3\.14\b/) },
+  'nomad-1.4': { conda: 'nomad=1.4.9', file: 'bin/nomad', accepts: version(/v1\.4\.9\b/) },
   etcd: { debian: 'etcd-server', file: 'usr/bin/etcd' },
   etcdctl: { debian: 'etcd-client', file: 'usr/bin/etcdctl' },
   grpcurl: { conda: 'grpcurl', file: 'bin/grpcurl' },

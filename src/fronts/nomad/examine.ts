@@ -1,13 +1,24 @@
 // What `doctor` asks Nomad: whether its check-index is atomic, and what the two tokens may do.
 import { randomUUID } from 'node:crypto';
 import { ROOT_CONTEXT } from '@opentelemetry/api';
-import { field, parseUnambiguous } from '../../guard/json.ts';
-import type { HttpReply } from '../../relay/http/message.ts';
 import type { Finding } from '../front.ts';
 import type { Nomad, NomadOptions } from './nomad.ts';
+import {
+  type Get,
+  lacksLocks,
+  leaderKeepsHistory,
+  losesUpdates,
+  rewritesHistory,
+  serverReleases,
+  TURNS_ONLY,
+} from './releases.ts';
 import { failure, type Variables } from './shared/variables.ts';
 
-type Get = (target: string) => Promise<HttpReply>;
+const NO_LOCKS: Finding = {
+  level: 'fail',
+  text: '--nomad-shared needs the variable locks of Nomad 1.7, and without them every write is refused',
+  fix: 'upgrade every server to 1.7 or later, or run one sidecar without --nomad-shared',
+};
 
 export async function examine(
   { pools, shared }: Nomad,
@@ -16,14 +27,21 @@ export async function examine(
   signal: AbortSignal,
 ): Promise<Finding[]> {
   const headers = user.token ? ['X-Nomad-Token', user.token] : [];
-  const get: Get = (target) => pools.writes.fetch({ method: 'GET', target, headers }, { signal });
+  const get: Get = (path, query) => {
+    const target = query ? `${path}?${new URLSearchParams(query).toString()}` : path;
+    return pools.writes.fetch({ method: 'GET', target, headers }, { signal });
+  };
   const leader = await get('/v1/status/leader');
   if (!/^".*"\s*$/.test(leader.body.toString())) {
     const text = `GET /v1/status/leader gave status ${leader.status}, and no Nomad agent's answer`;
     return [{ level: 'fail', text, fix: 'check the address and its scheme, and what a gateway before it allows' }];
   }
-  const findings = [...(await servers(get, shared !== undefined)), await userRights(get, user.namespace ?? 'default')];
-  if (shared) findings.push(await ownRights(variables, signal));
+  const releases = await serverReleases(get);
+  const findings = [
+    ...(await servers(get, releases, shared !== undefined)),
+    await userRights(get, user.namespace ?? 'default'),
+  ];
+  if (shared) findings.push(releases.some(lacksLocks) ? NO_LOCKS : await ownRights(variables, signal));
   else if (index === 'authored')
     findings.push({
       level: 'warn',
@@ -33,29 +51,27 @@ export async function examine(
   return findings;
 }
 
-/** The state store checks the index again from 2.0.1, and from two Enterprise patch releases. */
-export function losesUpdates(version: string): boolean {
-  const [major = 0, minor = 0, patch = 0] = version.split('.').map((part) => Number.parseInt(part, 10));
-  if (major === 1 && version.includes('+ent')) return !((minor === 11 && patch >= 5) || (minor === 10 && patch >= 11));
-  return major < 2 || (major === 2 && minor === 0 && patch < 1);
-}
-
-async function servers(get: Get, shared: boolean): Promise<Finding[]> {
-  const members = field(parseUnambiguous((await get('/v1/agent/members')).body), 'Members');
-  const builds = (Array.isArray(members) ? members : []).map((member) => field(member, 'Tags', 'build'));
-  const versions = [...new Set(builds.filter((build) => typeof build === 'string'))];
-  if (versions.length === 0)
-    return [{ level: 'warn', text: "the servers' version is hidden", fix: 'set a NOMAD_TOKEN that may read nodes' }];
-  const named: Finding = { level: 'ok', text: `Nomad ${versions.join(', ')}, with a leader` };
-  if (!versions.some(losesUpdates)) return [named, { level: 'ok', text: 'its check-index is atomic' }];
+async function servers(get: Get, releases: string[], shared: boolean): Promise<Finding[]> {
+  const turnsOnly = (cause: string): Finding => ({
+    level: 'warn',
+    text: `${cause}, so ${TURNS_ONLY}`,
+    fix: 'upgrade every server to 1.4 or later',
+  });
+  if (releases.length === 0) {
+    const fix = 'set a NOMAD_TOKEN that may read nodes';
+    const hidden: Finding = { level: 'warn', text: "the servers' version is hidden", fix };
+    return (await leaderKeepsHistory(get)) ? [hidden] : [hidden, turnsOnly('Nomad is not shown to be 1.4 or later')];
+  }
+  const findings: Finding[] = [{ level: 'ok', text: `Nomad ${releases.join(', ')}, with a leader` }];
+  if (releases.some(rewritesHistory)) findings.push(turnsOnly('before 1.4 a scale rewrites job history'));
+  if (!releases.some(losesUpdates)) return [...findings, { level: 'ok', text: 'its check-index is atomic' }];
   const route = shared ? 'sidecars that have --nomad-shared' : 'this one sidecar, or give several --nomad-shared';
   const text = 'its check-index is not atomic: a write that bypasses specgate can be lost, or lose another';
-  return [named, { level: 'warn', text, fix: `send every write through ${route}; or upgrade to 2.0.1` }];
+  return [...findings, { level: 'warn', text, fix: `send every write through ${route}; or upgrade to 2.0.1` }];
 }
 
 async function userRights(get: Get, namespace: string): Promise<Finding> {
-  const query = new URLSearchParams({ namespace }).toString();
-  const { status } = await get(`/v1/job/${randomUUID()}/versions?${query}`);
+  const { status } = await get(`/v1/job/${randomUUID()}/versions`, { namespace });
   if (status === 404) return { level: 'ok', text: `you may read job history in the namespace ${namespace}` };
   const text = `you may not read job history in the namespace ${namespace} (status ${status}), so your writes only take turns`;
   return { level: 'warn', text, fix: 'set a NOMAD_TOKEN that has read-job' };
@@ -79,5 +95,9 @@ async function ownRights(variables: Variables, signal: AbortSignal): Promise<Fin
         fix: 'give it read, write and destroy on the variables specgate/*',
       };
   }
+  // The release may be hidden. Before 1.7 this is a write that lacks Items (400), or no route at all (an empty 404).
+  const lock = variables.of('locks', job, ROOT_CONTEXT);
+  const { status, body } = await lock('PUT', signal, { 'lock-renew': '' }, { Lock: { ID: randomUUID() } });
+  if (status === 400 || (status === 404 && !body.includes('variable'))) return NO_LOCKS;
   return { level: 'ok', text: 'the sidecar may keep its locks and notes' };
 }

@@ -8,12 +8,15 @@ import { jobInPath } from './address.ts';
 import { Authorship } from './authored/authorship.ts';
 import { planJob, showJob } from './authored/reads.ts';
 import { examine } from './examine.ts';
+import { LostEdits } from './lost-edits.ts';
 import { Memory } from './memory.ts';
 import type { Nomad, NomadOptions } from './nomad.ts';
 import { createPools, MAX_WAITING } from './pools.ts';
 import { Regions } from './regions.ts';
+import { Releases } from './releases.ts';
 import { errorReply } from './replies.ts';
 import { recognise } from './routes.ts';
+import { Sends } from './sends.ts';
 import { Locks } from './shared/locks.ts';
 import { Notes } from './shared/notes.ts';
 import { Variables } from './shared/variables.ts';
@@ -34,6 +37,9 @@ export function createNomadFront(front: FrontContext, options: NomadOptions): Fr
     shared,
     memory,
     regions: new Regions(limits.writeTimeoutMs),
+    releases: new Releases(telemetry.log),
+    sends: new Sends(pools.writes, front),
+    lostEdits: new LostEdits(front),
     authorship: options.index === 'authored' ? new Authorship(shared?.notes, memory) : undefined,
   };
   const api = { route: (request: HttpRequest) => route(nomad, request), error: errorReply };

@@ -16,7 +16,7 @@ export async function indexAfterRegister(
   if (reported === undefined || reported === evaluation) return reported;
   // A periodic or parameterized job gets no evaluation, so its reply does not show whether it was written.
   if (enforced !== undefined && evaluation !== '0') return enforced;
-  const job = await reader.current(deadline).catch(() => undefined);
+  const job = await reader.currentOnAnyRelease(deadline).catch(() => undefined);
   // Both are positions in the Raft log. A later one is a rival's, which this caller has not seen.
   return job && BigInt(job.index) <= BigInt(reported) ? job.index : reported;
 }

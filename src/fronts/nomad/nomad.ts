@@ -1,9 +1,12 @@
 // What the parts of the Nomad front share.
 import type { FrontContext } from '../front.ts';
 import type { Authorship } from './authored/authorship.ts';
+import type { LostEdits } from './lost-edits.ts';
 import type { Memory } from './memory.ts';
 import type { Pools } from './pools.ts';
 import type { Regions } from './regions.ts';
+import type { Releases } from './releases.ts';
+import type { Sends } from './sends.ts';
 import type { Locks } from './shared/locks.ts';
 import type { Notes } from './shared/notes.ts';
 
@@ -23,6 +26,9 @@ export interface Nomad {
   readonly pools: Pools;
   readonly memory: Memory;
   readonly regions: Regions;
+  readonly releases: Releases;
+  readonly sends: Sends;
+  readonly lostEdits: LostEdits;
   /** Present with `--nomad-index authored`. */
   readonly authorship?: Authorship;
   /** Present with `--nomad-shared`. */

@@ -1,5 +1,5 @@
 // The side reads of one request. They carry its caller's token, and never ask for a stale answer.
-import type { Context } from '@opentelemetry/api';
+import { type Context, ROOT_CONTEXT } from '@opentelemetry/api';
 import { isObject, type JsonObject, parseJson } from '../../guard/json.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
@@ -7,9 +7,11 @@ import { JsonScanner } from '../../relay/json-scanner.ts';
 import type { Address, JobRef } from './address.ts';
 import type { Job } from './job.ts';
 import type { Memory } from './memory.ts';
+import type { Nomad } from './nomad.ts';
+import { type Releases, withoutRewritten } from './releases.ts';
 import { pick, text } from './slices.ts';
 
-/** Every method rejects if Nomad does not give what was asked for. */
+/** Every method rejects if Nomad does not give what was asked for, or is too old for its jobs to be compared. */
 export class Reader {
   readonly job: JobRef;
   /** The parent of the reads' spans. */
@@ -18,17 +20,28 @@ export class Reader {
   replyHeaders: RawHeaders = [];
   readonly #client: HttpClient;
   readonly #memory: Memory;
+  readonly #releases: Releases;
   readonly #headers: RawHeaders;
+  readonly #isTraced: boolean;
 
-  constructor(client: HttpClient, memory: Memory, { job, headers }: Address, context: Context) {
+  constructor(client: HttpClient, { memory, releases }: Nomad, { job, headers }: Address, context?: Context) {
     this.job = job;
-    this.context = context;
+    this.context = context ?? ROOT_CONTEXT;
+    this.#isTraced = context !== undefined;
     this.#client = client;
     this.#memory = memory;
+    this.#releases = releases;
     this.#headers = headers;
   }
 
   async current(signal: AbortSignal): Promise<Job> {
+    const job = await this.currentOnAnyRelease(signal);
+    await this.#checkRelease(job.json, signal);
+    return job;
+  }
+
+  /** For a use that compares no versions. */
+  async currentOnAnyRelease(signal: AbortSignal): Promise<Job> {
     const job = this.#memory.learn(this.job, await this.#get('/v1/job/{id}', signal));
     if (!job) throw new Error('the reply is not the job');
     return job;
@@ -37,9 +50,10 @@ export class Reader {
   /** Newest first, perhaps with gaps. The first need not be the current one. */
   async history(signal: AbortSignal): Promise<Job[]> {
     const { versions } = pick(await this.#get('/v1/job/{id}/versions', signal), 'versions');
-    const jobs: (Job | undefined)[] = [];
-    const scanner = new JsonScanner(Infinity, (json) => jobs.push(this.#memory.learn(this.job, json)));
-    if (versions) scanner.push(versions.bytes);
+    const all: Buffer[] = [];
+    if (versions) new JsonScanner(Infinity, (json) => all.push(json)).push(versions.bytes);
+    const isUpgraded = all[0] && (await this.#checkRelease(all[0], signal)) === 'upgraded';
+    const jobs = (isUpgraded ? withoutRewritten(all) : all).map((json) => this.#memory.learn(this.job, json));
     return jobs.filter((job) => job !== undefined).sort((a, b) => b.version - a.version);
   }
 
@@ -67,6 +81,10 @@ export class Reader {
     return status === 404 && body.toString() === 'job versions not found';
   }
 
+  #checkRelease(job: Buffer, signal: AbortSignal): Promise<'current' | 'upgraded'> {
+    return this.#releases.check(job, (path, query) => this.#fetch(path, signal, undefined, query));
+  }
+
   async #get(template: string, signal: AbortSignal, elsewhere?: Partial<JobRef>): Promise<Buffer> {
     const { status, headers, body } = await this.#fetch(template, signal, elsewhere);
     if (status !== 200) throw new Error(`${template} gave status ${status}`);
@@ -74,11 +92,16 @@ export class Reader {
     return body;
   }
 
-  #fetch(template: string, signal: AbortSignal, elsewhere?: Partial<JobRef>): Promise<HttpReply> {
+  #fetch(
+    template: string,
+    signal: AbortSignal,
+    elsewhere?: Partial<JobRef>,
+    more?: Record<string, string>,
+  ): Promise<HttpReply> {
     const { region, namespace, id } = { ...this.job, ...elsewhere };
-    const query = new URLSearchParams({ namespace, ...(region && { region }) });
+    const query = new URLSearchParams({ namespace, ...(region && { region }), ...more });
     const target = `${template.replace('{id}', () => encodeURIComponent(id))}?${query.toString()}`;
     const request = { method: 'GET', target, headers: this.#headers };
-    return this.#client.fetch(request, { context: this.context, template, signal });
+    return this.#client.fetch(request, { context: this.#isTraced ? this.context : undefined, template, signal });
   }
 }

@@ -10,6 +10,11 @@ import { digits, pick, replace, text } from './slices.ts';
 // Anchored at both ends: other errors can quote text that a user chose. Each hop between agents adds a prefix.
 const STALE =
   /^(rpc error: )*(Enforcing job modify index \d+: job (exists with conflicting job modify index: \d+|already exists|does not exist)|Current job has version \d+; enforcing version \d+)$/;
+/** A gateway in between has lost the reply. */
+const GATEWAY_FAILURES: ReadonlySet<number> = new Set([502, 504]);
+/** An agent has lost its connection to the leader, or the leader its office, with the write under way. */
+const LOST_INSIDE =
+  /^(rpc error: )*((unexpected )?EOF|i\/o deadline reached|session shutdown|stream closed|connection reset|leadership lost while committing log)$/;
 const ACCEPT_ENCODING: ReadonlySet<string> = new Set(['accept-encoding']);
 const compress = promisify(gzip);
 
@@ -17,6 +22,9 @@ const compress = promisify(gzip);
 export function classify(reply: HttpReply): Sent<HttpReply> {
   if (reply.status === 200) return { status: 'applied', reply, version: indexIn(reply) };
   if (reply.status === 500 && STALE.test(reply.body.toString())) return { status: 'stale', reply };
+  if (GATEWAY_FAILURES.has(reply.status) || (reply.status === 500 && LOST_INSIDE.test(reply.body.toString()))) {
+    return { status: 'failed', reply, lost: true };
+  }
   return { status: reply.status === 400 ? 'invalid' : 'failed', reply };
 }
 

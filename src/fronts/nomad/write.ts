@@ -12,34 +12,36 @@ import { indexAfterRegister } from './no-op.ts';
 import type { Nomad } from './nomad.ts';
 import { precondition } from './precondition.ts';
 import { Reader } from './reader.ts';
-import { classify, explain, forCaller, forUpstream, withIndex, withWarning } from './replies.ts';
+import { explain, forCaller, forUpstream, withIndex, withWarning } from './replies.ts';
 import type { Call } from './routes.ts';
-import { settled } from './settle.ts';
+import { HOLD_AFTER_LOST_REPLY_MS } from './sends.ts';
+import { pick } from './slices.ts';
 import { withSource } from './source.ts';
 
 export async function writeJob(nomad: Nomad, call: Call, exchange: Exchange): Promise<HttpReply> {
-  const { front, pools, memory, shared } = nomad;
+  const { front, pools, shared } = nomad;
   const { request, hangUp } = exchange;
   checkNesting(request.body, front.limits.maxDepth);
   const policy = requestPolicy(request.headers, front.policy);
   const { address, kind } = await resolve(nomad, call, exchange);
-  const object = await nomad.regions.object(new Reader(pools.writes, memory, address, exchange.context), kind);
+  const object = await nomad.regions.object(new Reader(pools.writes, nomad, address, exchange.context), kind);
 
   const { job, index } = address;
   const record = front.writes.begin({ front: 'nomad', object, policy, version: index }, exchange.context);
   if (object.cluster !== 'nomad') record.note('region', job.region);
-  const reader = new Reader(pools.writes, memory, address, record.context);
+  const reader = new Reader(pools.writes, nomad, address, record.context);
   const write: Write<HttpReply> = {
     object,
     // Under `strict` too an authored index is mapped, since clients see no other. The precondition allows no more.
     policy: policy === 'strict' && nomad.authorship ? 'spec' : policy,
     hangUp,
     observer: record,
+    holdAfterLostReplyMs: HOLD_AFTER_LOST_REPLY_MS,
     precondition: index === undefined ? undefined : precondition(nomad, { call, exchange, index, policy, reader }),
     // A body that names no job is about to be refused.
     lock:
       shared && job.id !== '' ? (deadline) => shared.locks.acquire(job, record.context, hangUp, deadline) : undefined,
-    send: (deadline, rewrite) => send(nomad, { call, exchange, index, reader, record }, deadline, rewrite),
+    send: (deadline, rewrite) => send(nomad, { call, exchange, address, reader, record }, deadline, rewrite),
   };
   return forCaller(await guardedReply(front.guard, write, explain), request);
 }
@@ -48,7 +50,7 @@ export async function writeJob(nomad: Nomad, call: Call, exchange: Exchange): Pr
 async function resolve(nomad: Nomad, call: Call, exchange: Exchange): Promise<{ address: Address; kind: string }> {
   const address = addressOf(call, exchange.request);
   if (call.role !== 'deployment') return { address, kind: 'job' };
-  const reader = new Reader(nomad.pools.writes, nomad.memory, address, exchange.context);
+  const reader = new Reader(nomad.pools.writes, nomad, address, exchange.context);
   const job = await reader.deployedJob(AbortSignal.timeout(nomad.front.limits.writeTimeoutMs)).catch(() => undefined);
   return job ? { address: { ...address, job }, kind: 'job' } : { address, kind: 'deployment' };
 }
@@ -56,17 +58,18 @@ async function resolve(nomad: Nomad, call: Call, exchange: Exchange): Promise<{ 
 interface Sending {
   readonly call: Call;
   readonly exchange: Exchange;
-  readonly index: string | undefined;
+  readonly address: Address;
   readonly reader: Reader;
   readonly record: WriteRecord;
 }
 
 async function send(
-  { pools, authorship, shared }: Nomad,
-  { call, exchange, index, reader, record }: Sending,
+  nomad: Nomad,
+  { call, exchange, address, reader, record }: Sending,
   signal: AbortSignal,
   rewrite: Rewrite | undefined,
 ): Promise<Sent<HttpReply>> {
+  const { pools, sends, lostEdits, authorship, shared } = nomad;
   const { role, template } = call;
   const { request, account } = exchange;
   const { context, resendCount } = record;
@@ -75,13 +78,22 @@ async function send(
   const kept = authored && (await keepCounts(asked, reader, account, signal));
   const body = kept || rewrite ? withSource(kept?.body ?? asked, { isMerged: rewrite?.spec !== undefined }) : asked;
   const message = forUpstream(request, body);
-  const sent = classify(await settled(pools.writes.fetch(message, { context, template, resendCount, signal })));
+  const sentAt = performance.now();
+  const sent = await sends.send(address.job, message, { context, template, resendCount }, signal);
   if (sent.status !== 'applied') return sent;
+
+  const enforced = rewrite?.version ?? address.index;
+  // A scale without a count writes no version.
+  const isScale = role === 'scale' && pick(request.body, 'count').count !== undefined;
+  if (sent.version !== undefined && (isScale || role === 'register' || role === 'revert')) {
+    const later = new Reader(pools.ordinary, nomad, address);
+    lostEdits.watch({ index: sent.version, enforced, isScale }, performance.now() - sentAt, later);
+  }
 
   if (role === 'stop' && isTrue(queryValue(call.target, 'purge'))) await shared?.notes.remove(reader, signal);
   if (role !== 'register' && role !== 'revert') return sent;
   if (kept) record.note('kept_counts', kept.groups);
-  const version = await indexAfterRegister(sent.reply, rewrite?.version ?? index, reader, signal);
+  const version = await indexAfterRegister(sent.reply, enforced, reader, signal);
   const shown = (await authored?.indexFor(version, reader, signal)) ?? version;
   return { ...sent, version, reply: withWarning(withIndex(sent.reply, shown), kept?.warning) };
 }

@@ -67,15 +67,29 @@ export class HttpClient {
       signal: options.signal,
     });
     outgoing.maxHeadersCount = 0;
+    if (options.signal && this.#pool.waiting > 0) this.#withdrawOn(options.signal, outgoing);
     span?.follow(outgoing);
     return outgoing;
   }
 
+  #withdrawOn(signal: AbortSignal, outgoing: ClientRequest): void {
+    const withdraw = (): void => this.#pool.withdraw(outgoing, new Error('no connection was free'));
+    if (signal.aborted) return withdraw();
+    signal.addEventListener('abort', withdraw);
+    outgoing.once('close', () => signal.removeEventListener('abort', withdraw));
+  }
+
   /** Sends a request once, and reads the reply whole. Rejects with a 502 or 504 HttpError. */
   fetch(message: HttpRequest, options: CallOptions): Promise<HttpReply> {
+    return this.start(message, options).reply;
+  }
+
+  /** As `fetch`. Until the request is connected, aborting it proves that none of it went out. */
+  start(message: HttpRequest, options: CallOptions): { reply: Promise<HttpReply>; isConnected: () => boolean } {
     const headers = withoutHeaders(message.headers, FRAMING);
     if (message.body) headers.push('Content-Length', String(message.body.length));
-    return new Promise((resolve, reject) => {
+    let connection: Socket | undefined;
+    const whole = new Promise<HttpReply>((resolve, reject) => {
       const outgoing = this.open({ ...message, headers }, options);
       const fail = (error: Error): void => reject(this.failure(error, message.method, options.signal));
       outgoing.on('error', fail).on('response', (reply: IncomingMessage) => {
@@ -94,8 +108,9 @@ export class HttpClient {
         socket.destroy();
         fail(new Error(UNASKED_SWITCH));
       });
-      outgoing.end(message.body);
+      outgoing.once('socket', (socket) => (connection = socket)).end(message.body);
     });
+    return { reply: whole, isConnected: () => connection !== undefined && !connection.connecting };
   }
 
   /** The one place where a failure to hear from the upstream is put into words. */

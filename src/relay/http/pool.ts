@@ -34,6 +34,14 @@ export class Pool extends Agent {
     else this.#waiting.push(request);
   }
 
+  /** Fails a request that still waits for a connection. Node would keep it, and report its end only once it had one. */
+  withdraw(request: ClientRequest, error: Error): void {
+    const at = this.#waiting.indexOf(request);
+    if (at < 0) return;
+    this.#waiting.splice(at, 1);
+    request.destroy(error).onSocket(undefined as unknown as Socket);
+  }
+
   #connect(): Duplex {
     // Node writes headers that include Expect in the socket's default encoding. We hold one character for each byte.
     const socket = this.#dial().setDefaultEncoding('latin1');

@@ -13,6 +13,8 @@ tests:
       - { series: 'specgate_write_wait_duration_bucket{instance="a",le="10"}', values: 0+100x40 }
       - { series: 'specgate_write_wait_duration_bucket{instance="a",le="+Inf"}', values: 0+100x40 }
       - { series: 'specgate_queue_depth{instance="a"}', values: 100x40 }
+      - { series: 'specgate_nomad_lost_edits_total{instance="a"}', values: 0x40 }
+      - { series: 'specgate_nomad_overdue_writes{instance="a"}', values: 0x40 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 5m }
       - { expr: ALERTS, eval_time: 40m }
@@ -65,3 +67,23 @@ tests:
           - { labels: '{alertname="SpecgateBasesUnknown"}', value: 1 }
           - { labels: '{alertname="SpecgateWritesWaiting"}', value: 1 }
           - { labels: '{alertname="SpecgateQueueLong"}', value: 1 }
+
+  - name: a lost edit counts for an hour, even one from before the first scrape
+    interval: 1m
+    input_series:
+      - { series: 'up{job="specgate",instance="a"}', values: 1x90 }
+      - { series: 'specgate_nomad_lost_edits_total{instance="a"}', values: 0x9 1x80 }
+      - { series: 'specgate_nomad_lost_edits_total{instance="b"}', values: _x10 1x80 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 9m }
+      - { expr: *firing, eval_time: 11m, exp_samples: [{ labels: '{alertname="SpecgateNomadEditLost"}', value: 2 }] }
+      - { expr: *firing, eval_time: 75m }
+
+  - name: a write is overdue for five minutes
+    interval: 1m
+    input_series:
+      - { series: 'up{job="specgate",instance="a"}', values: 1x9 }
+      - { series: 'specgate_nomad_overdue_writes{instance="a"}', values: 0 1x8 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 5m }
+      - { expr: *firing, eval_time: 6m, exp_samples: [{ labels: '{alertname="SpecgateNomadWritesOverdue"}', value: 1 }] }

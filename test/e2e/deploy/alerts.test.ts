@@ -28,7 +28,8 @@ suite('the series in the alert rules', ['swarm'], () => {
     await unseen.send(sidecar.api);
 
     const { text } = await api(admin).get('/metrics');
-    const named = readFileSync(RULES, 'utf8').match(/\bspecgate_\w+/g);
+    // Only a Nomad front has series of its own. nomad/stall.test.ts reads those.
+    const named = readFileSync(RULES, 'utf8').match(/\bspecgate_(?!nomad_)\w+/g);
     expect(text.match(/^\w+/gm)).toEqual(expect.arrayContaining(named));
     expect(text).toMatch(/^specgate_writes_total\{(?=.*front="docker")(?=.*outcome="unknown-base")/m);
   });

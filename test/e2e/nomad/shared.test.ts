@@ -4,6 +4,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import {
   api,
+  checkedRegister,
   createJob,
   idleJob,
   jobPath,
@@ -101,6 +102,33 @@ test('a lock is renewed while a slow write holds it, and every connection for wr
   const locking = upstream.requests.filter(({ url }) => url.includes('lock-'));
   expect(locking.map(({ url }) => /lock-\w+/.exec(url)[0])).toEqual(['lock-acquire', 'lock-renew', 'lock-release']);
   expect(new Set(locking.map(({ body }) => JSON.parse(body).Lock.ID)).size).toBe(1);
+});
+
+test.each([
+  ['is refused a renewal', 409, 1],
+  ['cannot renew its lock for 10 s', 500, 4],
+])('a sidecar that %s does not send a rebased write', async (_name, renewal, renewals) => {
+  const job = (JobModifyIndex: number) => ({
+    ID: 'web',
+    NodePool: 'default',
+    Version: 0,
+    CreateIndex: 1,
+    JobModifyIndex,
+  });
+  const calls = (part: string) => upstream.requests.filter(({ url }) => url.includes(part)).length;
+  const upstream = await startScriptedUpstream(async ({ url }, response) => {
+    if (url.includes('lock-renew')) return response.writeHead(renewal).end();
+    if (url.includes('/versions')) return response.end(JSON.stringify({ Versions: [job(2), job(1)] }));
+    if (url !== '/v1/jobs') return response.end(JSON.stringify(job(2)));
+    await waitFor('the renewals', () => calls('lock-renew') >= renewals);
+    response.writeHead(500).end('Enforcing job modify index 1: job exists with conflicting job modify index: 2');
+  });
+  const sidecar = await startNomadSidecar({ url: upstream.host }, ['--nomad-shared']);
+  expect(await checkedRegister(sidecar.api, idleJob('web'), 1)).toMatchObject({
+    status: 503,
+    text: expect.stringMatching(/lock .* was lost.*the write was not sent$/),
+  });
+  expect(calls('/v1/jobs')).toBe(1);
 });
 
 test('a lock that may have been granted is released, and its write is not sent', async () => {

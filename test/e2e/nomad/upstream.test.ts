@@ -58,6 +58,7 @@ test.each([
 test("a rival's newer index never ends up on an older body", async () => {
   const version = (Version: number, Priority: number) => ({
     ID: 'web',
+    NodePool: 'default',
     Version,
     Priority,
     CreateIndex: 10,

@@ -13,17 +13,18 @@ import type { Authorship } from './authorship.ts';
 import { keepCounts } from './counts.ts';
 
 export async function showJob(
-  { front, pools, memory, shared }: Nomad,
+  nomad: Nomad,
   authorship: Authorship,
   call: Call,
   { request, context, hangUp }: Exchange,
 ): Promise<HttpReply> {
+  const { front, pools, shared } = nomad;
   const { template, endless } = call;
   const client = endless ? pools.endless : pools.ordinary;
   const signal = endless ? hangUp : undefined;
   const reply = await client.fetch(forUpstream(request, request.body), { context, template, signal });
 
-  const reader = new Reader(pools.ordinary, memory, addressOf(call, request), context);
+  const reader = new Reader(pools.ordinary, nomad, addressOf(call, request), context);
   const deadline = AbortSignal.timeout(front.limits.writeTimeoutMs);
   // The job was collected, or purged past the sidecar. A follower may just be behind.
   const isGone = reply.status === 404 && reply.body.toString() === 'job not found';
@@ -33,17 +34,18 @@ export async function showJob(
 }
 
 export async function planJob(
-  { front, pools, memory }: Nomad,
+  nomad: Nomad,
   authorship: Authorship,
   call: Call,
   { request, context, account }: Exchange,
 ): Promise<HttpReply> {
+  const { front, pools } = nomad;
   const { maxDepth, writeTimeoutMs } = front.limits;
   const send = (body: Buffer): Promise<HttpReply> =>
     pools.ordinary.fetch(forUpstream(request, body), { context, template: call.template });
   if (!isDecodable(request.body, maxDepth)) return forCaller(await send(request.body), request);
 
-  const reader = new Reader(pools.ordinary, memory, addressOf(call, request), context);
+  const reader = new Reader(pools.ordinary, nomad, addressOf(call, request), context);
   const kept = await keepCounts(request.body, reader, account, AbortSignal.timeout(writeTimeoutMs));
   const planned = kept && (await send(kept.body));
   // A plan writes nothing, so one that fails with our counts can be made again without them.

@@ -8,10 +8,15 @@ import { digits, pick } from '../slices.ts';
 import { failure, type Variable, type Variables } from './variables.ts';
 
 /** The shortest that Nomad allows. It frees a crashed holder's lock after twice the TTL, plus the delay. */
-const LEASE = { TTL: '10s', LockDelay: '1ms' };
+const TTL_MS = 10_000;
+const LEASE = { TTL: `${TTL_MS / 1000}s`, LockDelay: '1ms' };
 const RENEW_MS = 3_000;
 /** Nomad keeps no queue for a lock, and each try is a Raft write. */
 const RETRY_MS = { first: 4, most: 250, growth: 1.1 };
+
+interface LockId {
+  readonly ID: string;
+}
 
 export class Locks {
   readonly #variables: Variables;
@@ -33,34 +38,63 @@ export class Locks {
       return refusal(cause);
     };
     // It ends the wait only between tries. One that was cut short could be granted after its release.
-    const patience = AbortSignal.timeout(this.#waitMs);
+    const waited = AbortSignal.timeout(this.#waitMs);
     for (let pauseMs = RETRY_MS.first; ; pauseMs = Math.min(pauseMs * RETRY_MS.growth, RETRY_MS.most)) {
+      const sentAt = performance.now();
       const reply = await variable('PUT', deadline, { 'lock-acquire': '' }, { Lock: { ...Lock, ...LEASE } }).catch(
         (error: Error) => {
           throw giveUp(error.message.replace(/; the request may.*/, ''));
         },
       );
-      if (reply.status === 200) break;
+      if (reply.status === 200) return new Lease(variable, Lock, sentAt);
       if (reply.status !== 409) throw (reply.status < 500 ? refusal : giveUp)(failure(reply));
       await sleep(pauseMs * (0.5 + Math.random()));
       if (hangUp.aborted) throw new Refusal('hung-up', "the caller hung up while waiting for the job's lock");
-      if (patience.aborted) throw refusal(`another sidecar held it for ${this.#waitMs / 1000} s`);
+      if (waited.aborted) throw refusal(`another sidecar held it for ${this.#waitMs / 1000} s`);
     }
-    const renewal = setInterval(() => {
-      variable('PUT', AbortSignal.timeout(RENEW_MS), { 'lock-renew': '' }, { Lock }).catch(() => undefined);
-    }, RENEW_MS);
-    return {
-      lost: false,
-      release() {
-        clearInterval(renewal);
-        return release(variable, Lock);
-      },
-    };
+  }
+}
+
+/** A lock that this sidecar holds, and renews until it is released. */
+class Lease implements Lock {
+  readonly #variable: Variable;
+  readonly #id: LockId;
+  readonly #renewal: NodeJS.Timeout;
+  /** When the last request that Nomad granted was sent. Nomad's own count starts no earlier. */
+  #grantedAt: number;
+  #isRefused = false;
+
+  constructor(variable: Variable, id: LockId, grantedAt: number) {
+    this.#variable = variable;
+    this.#id = id;
+    this.#grantedAt = grantedAt;
+    this.#renewal = setInterval(() => void this.#renew(), RENEW_MS);
+  }
+
+  get lost(): boolean {
+    return this.#isRefused || performance.now() - this.#grantedAt > TTL_MS;
+  }
+
+  release(): Promise<void> {
+    clearInterval(this.#renewal);
+    return release(this.#variable, this.#id);
+  }
+
+  async #renew(): Promise<void> {
+    const sentAt = performance.now();
+    const signal = AbortSignal.timeout(RENEW_MS);
+    const reply = await this.#variable('PUT', signal, { 'lock-renew': '' }, { Lock: this.#id }).catch(() => undefined);
+    if (reply?.status === 200) this.#grantedAt = sentAt;
+    // Another sidecar has the lock (409), or has had it and deleted it (404).
+    if (reply?.status === 409 || reply?.status === 404) {
+      this.#isRefused = true;
+      clearInterval(this.#renewal);
+    }
   }
 }
 
 /** Deleting leaves nothing behind for an id that somebody made up, and gives other sidecars a moment to get in. */
-async function release(variable: Variable, Lock: object): Promise<void> {
+async function release(variable: Variable, Lock: LockId): Promise<void> {
   const signal = AbortSignal.timeout(RENEW_MS);
   const { status, body } = await variable('PUT', signal, { 'lock-release': '' }, { Lock });
   const cas = digits(pick(body, 'modifyindex').modifyindex);

@@ -1,0 +1,80 @@
+// Sends job writes. Nomad goes on with a write whose connection was closed, and before 2.0.1 it would check the next
+// write against the old job and accept both. So a write that has gone out keeps its connection past its deadline.
+import { LostReply, Refusal, type Sent } from '../../guard/write.ts';
+import type { CallOptions, HttpClient } from '../../relay/http/client.ts';
+import { type HttpReply, type HttpRequest, NoReply } from '../../relay/http/message.ts';
+import { clip } from '../../telemetry/clip.ts';
+import type { Logger } from '../../telemetry/log.ts';
+import type { FrontContext } from '../front.ts';
+import type { JobRef } from './address.ts';
+import { jobName } from './regions.ts';
+import { classify } from './replies.ts';
+
+/** How long a turn is kept after a write's connection has died. A commit takes milliseconds. */
+export const HOLD_AFTER_LOST_REPLY_MS = 2_000;
+/** Past this many overdue writes no other is sent. Over TCP the pool's size is as a rule the lower bound. */
+const MAX_OVERDUE = 64;
+
+export class Sends {
+  readonly #client: HttpClient;
+  readonly #log: Logger;
+  /** An overdue write's body no longer counts against `--max-buffered`, since its caller has been answered. */
+  readonly #maxOverdueBytes: number;
+  readonly #overdue = { writes: 0, bytes: 0 };
+
+  constructor(client: HttpClient, { telemetry, budget }: FrontContext) {
+    this.#client = client;
+    this.#log = telemetry.log;
+    this.#maxOverdueBytes = budget.maxBytes / 4;
+    telemetry.meter
+      .createObservableGauge('specgate.nomad.overdue_writes', {
+        description: 'Writes past --write-timeout that keep their turn until Nomad answers',
+      })
+      .addCallback((result) => result.observe(this.#overdue.writes));
+  }
+
+  /** Throws a Refusal if the write did not go out, and a LostReply if it did and has no reply by the deadline. */
+  async send(job: JobRef, message: HttpRequest, options: CallOptions, deadline: AbortSignal): Promise<Sent<HttpReply>> {
+    const { writes, bytes } = this.#overdue;
+    if (writes >= MAX_OVERDUE || bytes >= this.#maxOverdueBytes) {
+      throw new Refusal('queue-full', `Nomad has yet to answer ${writes} writes that timed out`);
+    }
+    if (deadline.aborted) throw new Refusal('wait-timeout', "the write's time ran out (--write-timeout)");
+
+    const cancel = new AbortController();
+    const { reply, isConnected } = this.#client.start(message, { ...options, signal: cancel.signal });
+    const sending = reply.then(classify);
+    const sent = await before(deadline, sending).catch((error: unknown) => {
+      throw error instanceof NoReply ? new LostReply(error) : error;
+    });
+    if (sent) return sent;
+
+    if (!isConnected()) {
+      cancel.abort();
+      throw new Refusal('wait-timeout', 'no connection to Nomad could be had in time (--write-timeout)');
+    }
+    void this.#follow(job, message.body?.length ?? 0, sending);
+    throw new LostReply(this.#client.failure(new Error('timed out'), message.method, deadline), sending);
+  }
+
+  /** Counts an overdue write, and logs what became of it, which its caller never learns. */
+  async #follow(job: JobRef, bytes: number, sending: Promise<Sent<HttpReply>>): Promise<void> {
+    const fields = { front: 'nomad', id: clip(jobName(job)) };
+    this.#log.warn(fields, 'Nomad has not answered a write, so the job takes no other until it does');
+    this.#overdue.writes++;
+    this.#overdue.bytes += bytes;
+    const sent = await sending.catch(() => undefined);
+    this.#overdue.writes--;
+    this.#overdue.bytes -= bytes;
+    this.#log.warn({ ...fields, status: !sent || sent.lost ? 'unknown' : sent.status }, 'an overdue write has ended');
+  }
+}
+
+/** Undefined if the deadline comes first. The work goes on. */
+function before<Value>(deadline: AbortSignal, work: Promise<Value>): Promise<Value | undefined> {
+  return new Promise((resolve, reject) => {
+    const onDeadline = (): void => resolve(undefined);
+    deadline.addEventListener('abort', onDeadline);
+    void work.then(resolve, reject).finally(() => deadline.removeEventListener('abort', onDeadline));
+  });
+}
