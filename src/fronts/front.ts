@@ -40,7 +40,7 @@ export interface Front {
   /** Resolves if the upstream answers. Otherwise it rejects with the cause. */
   probe(deadline: AbortSignal): Promise<void>;
   /** What `doctor` says about an upstream that answers. It may reject, as `probe` does. */
-  examine(deadline: AbortSignal): Promise<Finding[]>;
+  diagnose(deadline: AbortSignal): Promise<Finding[]>;
   /** Takes no new requests, and resolves when only streams are left. */
   drain(): Promise<void>;
 }

@@ -35,7 +35,7 @@ async function diagnoseUpstream(config: FrontConfig, front: Front): Promise<Find
   const deadline = AbortSignal.timeout(TIMEOUT_MS);
   try {
     await front.probe(deadline);
-    return await front.examine(deadline);
+    return await front.diagnose(deadline);
   } catch (error) {
     const { message } = error as Error;
     return [{ level: 'fail', text: message, fix: remedy(message, config) }];

@@ -7,7 +7,7 @@ import { closeWhenPeerIsGone, HTTP2_PREFACE, opensWith, splice } from '../../rel
 import { HttpSpans } from '../../telemetry/http.ts';
 import type { Front } from '../front.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
-import { examine } from './examine.ts';
+import { diagnose } from './doctor.ts';
 import { Follower } from './follower.ts';
 import { Memory } from './memory.ts';
 import { errorReply } from './replies.ts';
@@ -40,7 +40,7 @@ export function createDockerFront(front: SwarmContext): Front {
       // A gateway that wants credentials is still an answer.
       if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
     },
-    examine: (signal) => examine(client, signal),
+    diagnose: (signal) => diagnose(client, signal),
     drain() {
       stopping.abort();
       return relay.drain();

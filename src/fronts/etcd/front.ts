@@ -13,7 +13,7 @@ import { RpcSpans } from '../../telemetry/rpc.ts';
 import type { Front, FrontContext } from '../front.ts';
 import { CHANGES } from './changes.ts';
 import type { Etcd, EtcdOptions } from './etcd.ts';
-import { examine } from './examine.ts';
+import { diagnose } from './doctor.ts';
 import { changeMembers } from './membership.ts';
 import { httpErrorReply } from './replies.ts';
 import { grpcRoute, httpRoute, METHOD } from './routes.ts';
@@ -49,7 +49,7 @@ export function createEtcdFront(front: FrontContext, options: EtcdOptions): Fron
       const cause = signal.aborted ? 'timed out' : details;
       throw new Error(`the upstream at ${upstream.endpoint.url} does not answer as etcd (${cause})`);
     },
-    examine: (signal) => examine(etcd, signal),
+    diagnose: (signal) => diagnose(etcd, signal),
     async drain() {
       const reason = notSent(Status.UNAVAILABLE, 'the sidecar is shutting down');
       const timer = setTimeout(() => stopping.abort(reason), SHUTDOWN_PATIENCE_MS);

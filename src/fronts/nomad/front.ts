@@ -56,7 +56,7 @@ export function createNomadFront(front: FrontContext, options: NomadOptions): Fr
       // A gateway that wants credentials is still an answer.
       if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
     },
-    examine: (signal) => examine(nomad, variables, options, signal),
+    diagnose: (signal) => examine(nomad, variables, options, signal),
     drain: () => relay.drain(),
   };
 }

@@ -67,7 +67,7 @@ export function createSwarmkitFront(front: SwarmContext): Front {
       throw new Error(`cannot use the upstream at ${upstream.endpoint.url} (${cause})`);
     },
     // The probe's call succeeds only where both hold. The API has no version to ask for.
-    examine: async () => [{ level: 'ok', text: 'a manager, in a Swarm that has a leader' }],
+    diagnose: async () => [{ level: 'ok', text: 'a manager, in a Swarm that has a leader' }],
     drain() {
       stopping.abort();
       return relay.drain();

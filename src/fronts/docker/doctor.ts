@@ -8,7 +8,7 @@ const NOT_ACTIVE: Readonly<Record<string, Finding>> = {
   locked: { level: 'fail', text: 'its Swarm is locked', fix: 'run docker swarm unlock' },
 };
 
-export async function examine(client: HttpClient, signal: AbortSignal): Promise<Finding[]> {
+export async function diagnose(client: HttpClient, signal: AbortSignal): Promise<Finding[]> {
   const get = async (target: string): Promise<{ status: number; json: Json | undefined }> => {
     const { status, body } = await client.fetch({ method: 'GET', target, headers: [] }, { signal });
     return { status, json: parseUnambiguous(body) };

@@ -3,7 +3,7 @@ import type { Finding } from '../front.ts';
 import type { Etcd } from './etcd.ts';
 import { hasStarted, label, Peers } from './peers.ts';
 
-export async function examine({ client, spans }: Etcd, signal: AbortSignal): Promise<Finding[]> {
+export async function diagnose({ client, spans }: Etcd, signal: AbortSignal): Promise<Finding[]> {
   const peers = new Peers(client, spans, {});
   try {
     const { version, leader, isLearner, header } = await peers.status(client, { signal });
