@@ -7,7 +7,7 @@ import type { Front, FrontContext } from '../front.ts';
 import { jobInPath } from './address.ts';
 import { Authorship } from './authored/authorship.ts';
 import { planJob, showJob } from './authored/reads.ts';
-import { examine } from './examine.ts';
+import { diagnose } from './doctor.ts';
 import { LostEdits } from './lost-edits.ts';
 import { Memory } from './memory.ts';
 import type { Nomad, NomadOptions } from './nomad.ts';
@@ -56,7 +56,7 @@ export function createNomadFront(front: FrontContext, options: NomadOptions): Fr
       // A gateway that wants credentials is still an answer.
       if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
     },
-    diagnose: (signal) => examine(nomad, variables, options, signal),
+    diagnose: (signal) => diagnose(nomad, variables, options, signal),
     drain: () => relay.drain(),
   };
 }

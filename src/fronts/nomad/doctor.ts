@@ -20,7 +20,7 @@ const NO_LOCKS: Finding = {
   fix: 'upgrade every server to 1.7 or later, or run one sidecar without --nomad-shared',
 };
 
-export async function examine(
+export async function diagnose(
   { pools, shared }: Nomad,
   variables: Variables,
   { user, index }: NomadOptions,
