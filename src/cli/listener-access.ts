@@ -2,9 +2,8 @@
 // more open than its upstream.
 import { BlockList, isIP } from 'node:net';
 import type { FrontDefinition } from '../fronts/definition.ts';
-import { type Audience, audienceOf } from '../relay/audience.ts';
 import type { Endpoint } from '../relay/endpoint.ts';
-import type { Permissions } from '../relay/socket-file.ts';
+import { accessTo, type Permissions, type SocketAccess } from '../relay/unix-socket.ts';
 import type { Upstream } from '../relay/upstream.ts';
 import { UsageError, type Values } from '../settings/setting.ts';
 import { ACCESS } from './flags/table.ts';
@@ -47,11 +46,11 @@ export function checkListenerAccess(
   if (upstream.transport !== 'unix' || (wantsCertificates && mode !== undefined))
     return () => (mode === undefined ? CLOSED : { mode, gid });
 
-  const decide = (audience: Audience): Permissions => {
-    const usual = likeUpstream(audience);
+  const decide = (access: SocketAccess): Permissions => {
+    const usual = likeUpstream(access);
     return mode === undefined ? usual : { mode, gid: gid ?? usual.gid };
   };
-  const now = audienceOf(upstream.path);
+  const now = accessTo(upstream.path);
   if (now && exceeds(decide(now), now)) {
     const allowed = now.groups.length > 0 ? `its owner and group ${now.groups.join(' or ')}` : 'its owner';
     throw new UsageError(
@@ -60,18 +59,18 @@ export function checkListenerAccess(
     );
   }
   return () => {
-    const audience = audienceOf(upstream.path);
-    return audience && !exceeds(decide(audience), audience) ? decide(audience) : CLOSED;
+    const access = accessTo(upstream.path);
+    return access && !exceeds(decide(access), access) ? decide(access) : CLOSED;
   };
 }
 
-function likeUpstream({ everyone, groups }: Audience): Permissions {
+function likeUpstream({ everyone, groups }: SocketAccess): Permissions {
   if (everyone) return { mode: 0o666 };
   // Only root can give a file to a group that it is not in.
   const gid = groups.find((group) => process.geteuid?.() === 0 || process.getgroups?.().includes(group));
   return gid === undefined ? CLOSED : { mode: 0o660, gid };
 }
 
-function exceeds({ mode, gid = process.getegid?.() ?? -1 }: Permissions, { everyone, groups }: Audience): boolean {
+function exceeds({ mode, gid = process.getegid?.() ?? -1 }: Permissions, { everyone, groups }: SocketAccess): boolean {
   return !everyone && ((mode & 0o002) !== 0 || ((mode & 0o020) !== 0 && !groups.includes(gid)));
 }

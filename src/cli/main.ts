@@ -1,10 +1,10 @@
 #!/usr/bin/env node
 // The entry point: picks a command, and turns its result into the exit code. Each command loads only its own code.
 import { Command, CommanderError } from 'commander';
+import { limitHeap } from '../node-workarounds/heap-flags.ts';
 import { type CommandName, UsageError, Values } from '../settings/setting.ts';
 import { addFlags, readFlags } from './flags/parse.ts';
 import { GENERAL, RUN_SETTINGS, SETTINGS, type SettingGroups } from './flags/table.ts';
-import { limitHeap } from './heap.ts';
 import { VERSION } from './version.ts';
 
 const EXAMPLES: Record<CommandName, readonly string[]> = {

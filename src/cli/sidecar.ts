@@ -4,7 +4,7 @@ import type { Front, FrontContext } from '../fronts/front.ts';
 import { Guard } from '../guard/guard.ts';
 import { Ledger } from '../guard/ledger.ts';
 import type { Timer } from '../guard/turns.ts';
-import { Budget } from '../relay/budget.ts';
+import { BufferBudget } from '../relay/buffer-budget.ts';
 import { type Listener, type ListenOptions, listen } from '../relay/listener.ts';
 import { createAdminServer } from '../telemetry/admin.ts';
 import { observeStores } from '../telemetry/gauges.ts';
@@ -39,7 +39,7 @@ export function createCore(config: Config, telemetry: Telemetry): Omit<FrontCont
   const { limits, policy } = config;
   const guard = new Guard(limits, timer);
   const ledger = new Ledger(limits.ledgerBytes);
-  const budget = new Budget(limits.maxBufferedBytes);
+  const budget = new BufferBudget(limits.maxBufferedBytes);
   observeStores(telemetry.meter, guard, ledger, budget);
   return { guard, ledger, budget, limits, telemetry, writes: new WriteRecorder(telemetry), policy };
 }

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import type { Policy } from '../guard/decide.ts';
 import type { Guard } from '../guard/guard.ts';
 import type { Ledger } from '../guard/ledger.ts';
-import type { Budget } from '../relay/budget.ts';
+import type { BufferBudget } from '../relay/buffer-budget.ts';
 import type { Upstream } from '../relay/upstream.ts';
 import type { Telemetry } from '../telemetry/telemetry.ts';
 import type { WriteRecorder } from '../telemetry/writes.ts';
@@ -19,7 +19,7 @@ export interface FrontContext {
   readonly upstream: Upstream;
   readonly guard: Guard;
   readonly ledger: Ledger;
-  readonly budget: Budget;
+  readonly budget: BufferBudget;
   readonly limits: FrontLimits;
   readonly telemetry: Telemetry;
   readonly writes: WriteRecorder;

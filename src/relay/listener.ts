@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Socket } from 'node:net';
 import type { Endpoint } from './endpoint.ts';
-import { bindSocketFile, type Permissions } from './socket-file.ts';
+import { bindSocketFile, type Permissions } from './unix-socket.ts';
 import { KEEP_ALIVE_MS } from './sockets.ts';
 import { type TlsMaterial, terminateTls } from './tls.ts';
 

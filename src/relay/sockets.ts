@@ -1,7 +1,7 @@
 // What the relays do with raw connections: look at their first bytes, join two, notice that a peer is gone.
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { sweepBehind } from './sweep.ts';
+import { collectRelayedBuffers } from '../node-workarounds/force-gc.ts';
 
 /** Keeps a NAT from forgetting a stream that is silent, and finds a peer that vanished. */
 export const KEEP_ALIVE_MS = 30_000;
@@ -34,8 +34,8 @@ export function splice(client: Duplex, upstream: Duplex): void {
   const finish = (): void => void client.end(() => client.destroy());
   upstream.once('close', finish);
   client.once('close', () => upstream.destroy());
-  client.on('data', sweepBehind).pipe(upstream);
-  upstream.on('data', sweepBehind).pipe(client);
+  client.on('data', collectRelayedBuffers).pipe(upstream);
+  upstream.on('data', collectRelayedBuffers).pipe(client);
 }
 
 /**

@@ -1,5 +1,6 @@
 // The admin endpoints: /livez, /readyz and /metrics.
 import { createServer, type IncomingMessage, type RequestListener, type Server, type ServerResponse } from 'node:http';
+import { enforceTimeouts } from '../node-workarounds/http-server-switches.ts';
 import { reportUncaught } from '../relay/faults.ts';
 
 /** Resolves to what is wrong, one line each. Ready means none. */
@@ -25,8 +26,7 @@ export function createAdminServer(problems: ReadinessCheck, scrape: RequestListe
       else answer(response, 500, 'internal error');
     });
   });
-  // Node starts to enforce its timeouts on this event.
-  server.emit('listening');
+  enforceTimeouts(server);
   return server;
 }
 

@@ -2,9 +2,9 @@
 import type { Meter } from '@opentelemetry/api';
 import type { Guard } from '../guard/guard.ts';
 import type { Ledger } from '../guard/ledger.ts';
-import type { Budget } from '../relay/budget.ts';
+import type { BufferBudget } from '../relay/buffer-budget.ts';
 
-export function observeStores(meter: Meter, guard: Guard, ledger: Ledger, budget: Budget): void {
+export function observeStores(meter: Meter, guard: Guard, ledger: Ledger, budget: BufferBudget): void {
   const gauge = (name: string, unit: string, description: string, read: () => number): void =>
     meter.createObservableGauge(name, { unit, description }).addCallback((result) => result.observe(read()));
   gauge('specgate.queue.depth', '', 'Writes waiting for a turn, less those that hold one', () => guard.queueDepth);

@@ -2,9 +2,11 @@
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import { type Attributes, type Context, SpanKind } from '@opentelemetry/api';
 import { type RawHeaders, withoutHeaders } from '../relay/http/message.ts';
+import type { HttpClientSpan, HttpObserver, ServerSpan } from '../relay/observer.ts';
 import type { Upstream } from '../relay/upstream.ts';
 import { clip } from './clip.ts';
 import { shownMethod, shownPath, spanName } from './http-names.ts';
+import { logInternalError } from './log.ts';
 import { callerContext, traceHeaders } from './propagation.ts';
 import type { Telemetry } from './telemetry.ts';
 import { type Durations, durations, Timed } from './timed.ts';
@@ -14,7 +16,7 @@ const TRACE_CONTEXT = new Set(['traceparent', 'tracestate']);
 const SERVER = { kind: SpanKind.SERVER };
 const CLIENT = { kind: SpanKind.CLIENT };
 
-export class HttpSpans {
+export class HttpSpans implements HttpObserver {
   readonly #telemetry: Telemetry;
   readonly #front: string;
   readonly #serverTime: Durations;
@@ -41,7 +43,7 @@ export class HttpSpans {
     }
     const labels = this.#labels(method, 'http.route', template);
     labels['url.scheme'] = 'encrypted' in socket ? 'https' : 'http';
-    return new ServerSpan(span, parent, this.#serverTime, labels);
+    return new IncomingSpan(span, parent, this.#serverTime, labels);
   }
 
   client(
@@ -50,7 +52,7 @@ export class HttpSpans {
     { endpoint, secure }: Upstream,
     parent: Context,
     { template, resendCount }: { readonly template?: string; readonly resendCount?: number },
-  ): ClientSpan {
+  ): HttpClientSpan {
     const span = this.#telemetry.tracer.startSpan(spanName(method, template), CLIENT, parent);
     if (span.isRecording()) {
       const authority = endpoint.transport === 'tcp' ? endpoint.url.slice(endpoint.url.indexOf('//') + 2) : 'localhost';
@@ -61,7 +63,11 @@ export class HttpSpans {
         'http.request.resend_count': resendCount || undefined,
       });
     }
-    return new ClientSpan(span, parent, this.#clientTime, this.#labels(method, 'url.template', template));
+    return new OutgoingSpan(span, parent, this.#clientTime, this.#labels(method, 'url.template', template));
+  }
+
+  internalError(error: unknown, during?: ServerSpan): void {
+    logInternalError(this.#telemetry.log, error, during?.context);
   }
 
   #labels(method: string, templateName: 'http.route' | 'url.template', template: string | undefined): Attributes {
@@ -71,14 +77,13 @@ export class HttpSpans {
   }
 }
 
-export class ServerSpan extends Timed {
-  /** Without a status, the caller left before it was answered. */
+class IncomingSpan extends Timed implements ServerSpan {
   end(status: number | undefined): void {
     this.finish('http.response.status_code', status, errorType(status, 500));
   }
 }
 
-export class ClientSpan extends Timed {
+class OutgoingSpan extends Timed implements HttpClientSpan {
   inject(headers: RawHeaders): string[] | undefined {
     const added = traceHeaders(this.span, this.parent);
     if (!added) return undefined;
@@ -88,15 +93,11 @@ export class ClientSpan extends Timed {
     return sent;
   }
 
-  /** Ends the span when the reply's headers arrive. */
-  follow(outgoing: ClientRequest & { res?: IncomingMessage }): void {
+  endWith(outgoing: ClientRequest): void {
     if (!this.observed) return;
-    // A listener for `upgrade` would take charge of the socket. Node closes the request then, with the reply on it.
-    const onHead = (): void => {
-      const status = outgoing.res?.statusCode;
-      this.finish('http.response.status_code', status, errorType(status, 400));
-    };
-    outgoing.on('response', onHead).on('close', onHead);
+    const end = (status?: number): void => this.finish('http.response.status_code', status, errorType(status, 400));
+    const onHead = (reply: IncomingMessage): void => end(reply.statusCode);
+    outgoing.on('response', onHead).on('upgrade', onHead).on('close', end);
     outgoing.on('error', ({ code, name }: NodeJS.ErrnoException) => {
       const cancelled = code === 'ECONNRESET' && outgoing.destroyed;
       this.finish('http.response.status_code', undefined, cancelled ? undefined : (code ?? name));

@@ -1,5 +1,5 @@
 // Logs go to stderr: JSON lines, or readable text on a terminal.
-import { isSpanContextValid, type Span } from '@opentelemetry/api';
+import { type Context, isSpanContextValid, type Span, trace } from '@opentelemetry/api';
 import { destination, type Level, type Logger, pino, stdTimeFunctions } from 'pino';
 
 export type { Logger };
@@ -30,7 +30,13 @@ export function traceFields(span: Span): { trace_id?: string; span_id?: string }
   return isSpanContextValid(ids) ? { trace_id: ids.traceId, span_id: ids.spanId } : {};
 }
 
-/** An unexpected error without its message. */
+/** `context` is that of the request which was being served. */
+export function logInternalError(log: Logger, error: unknown, context?: Context): void {
+  const span = context && trace.getSpan(context);
+  log.error({ ...(span && traceFields(span)), ...crashFields(error) }, 'internal error');
+}
+
+/** An unexpected error as its type and its stack frames. Its message is left out, since that could quote a request. */
 export function crashFields(error: unknown): { error: string; stack?: string[] } {
   if (!(error instanceof Error)) return { error: typeof error };
   const frames = error.stack?.slice(error.stack.indexOf(error.message) + error.message.length);

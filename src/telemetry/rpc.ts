@@ -2,7 +2,9 @@
 import { type Attributes, type Context, type Span, SpanKind } from '@opentelemetry/api';
 import type { Endpoint } from '../relay/endpoint.ts';
 import { firstValue, type GrpcCall, type Metadata, STATUS_NAMES, Status } from '../relay/grpc/message.ts';
+import type { GrpcClientSpan, GrpcObserver, ServerSpan } from '../relay/observer.ts';
 import { clip } from './clip.ts';
+import { logInternalError } from './log.ts';
 import { callerContext, traceHeaders } from './propagation.ts';
 import type { Telemetry } from './telemetry.ts';
 import { type Durations, durations, Timed } from './timed.ts';
@@ -17,7 +19,7 @@ const SERVER_ERRORS: ReadonlySet<number | undefined> = new Set([
   Status.DATA_LOSS,
 ]);
 
-export class RpcSpans {
+export class RpcSpans implements GrpcObserver {
   readonly #telemetry: Telemetry;
   readonly #front: string;
   readonly #serverTime: Durations;
@@ -30,19 +32,27 @@ export class RpcSpans {
     this.#clientTime = durations(telemetry, 'rpc.client.call.duration', 'gRPC calls made to an upstream');
   }
 
-  server({ method, metadata }: GrpcCall, known: boolean, clientAddress: string | undefined): RpcServerSpan {
+  server({ method, metadata }: GrpcCall, known: boolean, clientAddress: string | undefined): ServerSpan {
     const fallback = this.#telemetry.parent;
     const parent = callerContext(firstValue(metadata, 'traceparent'), firstValue(metadata, 'tracestate'), fallback);
     const { span, labels } = this.#start(method, known, SpanKind.SERVER, parent);
     if (clientAddress !== undefined) span.setAttribute('client.address', clientAddress);
-    return new RpcServerSpan(span, parent, this.#serverTime, labels);
+    return new IncomingSpan(span, parent, this.#serverTime, labels);
   }
 
-  client(method: string, known: boolean, endpoint: Endpoint, parent: Context): RpcClientSpan {
+  client(method: string, known: boolean, endpoint: Endpoint, parent: Context): GrpcClientSpan {
     const { span, labels } = this.#start(method, known, SpanKind.CLIENT, parent);
     span.setAttribute('server.address', endpoint.transport === 'unix' ? endpoint.path : endpoint.host);
     if (endpoint.transport === 'tcp') span.setAttribute('server.port', endpoint.port);
-    return new RpcClientSpan(span, parent, this.#clientTime, labels);
+    return new OutgoingSpan(span, parent, this.#clientTime, labels);
+  }
+
+  internalError(error: unknown, during?: ServerSpan): void {
+    logInternalError(this.#telemetry.log, error, during?.context);
+  }
+
+  refusingConnections(cause: Error): void {
+    this.#telemetry.log.warn({ error: cause.message }, 'refusing gRPC connections');
   }
 
   #start(method: string, known: boolean, kind: SpanKind, parent: Context): { span: Span; labels: Attributes } {
@@ -54,15 +64,14 @@ export class RpcSpans {
   }
 }
 
-export class RpcServerSpan extends Timed {
-  /** Without a code, the caller left before it was answered. */
+class IncomingSpan extends Timed implements ServerSpan {
   end(code: number | undefined): void {
     const status = statusName(code);
     this.finish('rpc.status_code', status, SERVER_ERRORS.has(code) ? status : undefined);
   }
 }
 
-export class RpcClientSpan extends Timed {
+class OutgoingSpan extends Timed implements GrpcClientSpan {
   inject(metadata: Metadata): Metadata {
     const added = traceHeaders(this.span, this.parent);
     if (!added) return metadata;

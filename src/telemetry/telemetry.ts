@@ -3,7 +3,7 @@ import type { RequestListener } from 'node:http';
 import { type Context, createNoopMeter, type Meter, ROOT_CONTEXT, type Tracer, trace } from '@opentelemetry/api';
 import { Backlog } from '../relay/backlog.ts';
 import { surviveUncaughtErrors } from '../relay/faults.ts';
-import { crashFields, type Logger } from './log.ts';
+import { type Logger, logInternalError } from './log.ts';
 import { inheritedContext } from './propagation.ts';
 import { readTelemetrySettings } from './settings.ts';
 
@@ -36,7 +36,7 @@ export async function startTelemetry(log: Logger, version: string, options: Tele
   for (const problem of settings.problems) log.error(problem);
   const read = !settings.disabled && (scraped || settings.traces || settings.metrics);
   const { traces, metrics } = read ? await (await import('./sdk.ts')).startSdk(settings, scraped, log, version) : {};
-  surviveUncaughtErrors((error) => log.error(crashFields(error), 'internal error'));
+  surviveUncaughtErrors((error) => logInternalError(log, error));
   const backlog = new Backlog();
   // Ahead of the logger's own listener, so that a sudden exit does not cost the line of a write that was answered.
   process.prependListener('exit', () => backlog.clear());

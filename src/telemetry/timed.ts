@@ -1,7 +1,6 @@
 // One side of a request or call: its span, and its record in the histogram of the semantic conventions.
 import { type Attributes, type Context, type Histogram, type Span, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Backlog } from '../relay/backlog.ts';
-import { traceFields } from './log.ts';
 import type { Telemetry } from './telemetry.ts';
 
 const BOUNDARIES = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10];
@@ -38,10 +37,6 @@ export class Timed {
   /** The parent for what is done on behalf of this request. */
   get context(): Context {
     return trace.setSpan(this.parent, this.span);
-  }
-
-  get logFields(): object {
-    return traceFields(this.span);
   }
 
   /** Whether `finish` has anything left to do. */

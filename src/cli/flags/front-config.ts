@@ -2,7 +2,7 @@
 import type { ClientTarget } from '../../fronts/clients.ts';
 import type { CreateFront, EndpointSettings, FrontDefinition } from '../../fronts/definition.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
-import type { Permissions } from '../../relay/socket-file.ts';
+import type { Permissions } from '../../relay/unix-socket.ts';
 import { type TlsFiles, type TlsMaterial, watchTlsFiles } from '../../relay/tls.ts';
 import { createUpstream, type Upstream } from '../../relay/upstream.ts';
 import { UsageError, type Values, withoutPassword } from '../../settings/setting.ts';

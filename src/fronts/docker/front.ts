@@ -21,7 +21,7 @@ export function createDockerFront(front: SwarmContext): Front {
   const client = new HttpClient(upstream, spans);
   const engine: Engine = { front, client, memory: new Memory(front.ledger) };
   const api = { route: (request: HttpRequest) => route(engine, request), error: errorReply };
-  const relay = new HttpRelay({ api, client, spans, log: telemetry.log, limits, budget });
+  const relay = new HttpRelay({ api, client, observer: spans, limits, budget });
   const stopping = new AbortController();
   if (front.follow) void new Follower(client, engine.memory, telemetry.log).run(stopping.signal);
 
@@ -51,11 +51,13 @@ export function createDockerFront(front: SwarmContext): Front {
 function route(engine: Engine, request: HttpRequest): Route {
   const call = recognise(request);
   const { role, template } = call;
-  if (!('kind' in role)) return { template, endless: role.is === 'stream', hijacks: role.is === 'hijack' };
-  if (role.is === 'update') return { template, handle: (exchange) => update(engine, call, role.kind, exchange) };
+  if (role.is === 'hijack') return { mode: 'hijack', template };
+  if (!('kind' in role)) return { mode: 'pass', template, endless: role.is === 'stream' };
+  if (role.is === 'update')
+    return { mode: 'buffer', template, handle: (exchange) => update(engine, call, role.kind, exchange) };
   const learner = (): ((chunk: Buffer) => void) =>
     role.is === 'list'
       ? engine.memory.listLearner(role.kind, viewOf(call))
       : engine.memory.learner(role.kind, viewOf(call), 'read', call.ref);
-  return { template, watch: (reply) => (reply.statusCode === 200 ? learner() : undefined) };
+  return { mode: 'watch', template, watch: (reply) => (reply.statusCode === 200 ? learner() : undefined) };
 }

@@ -1,6 +1,6 @@
 // What the parts of the etcd front share.
 import { BinaryReader } from '@bufbuild/protobuf/wire';
-import { bounded } from '../../relay/grpc/bounded.ts';
+import { limitFields } from '../../relay/grpc/decode-limit.ts';
 import type { GrpcClient } from '../../relay/grpc/client.ts';
 import type { RpcSpans } from '../../telemetry/rpc.ts';
 import type { FrontContext } from '../front.ts';
@@ -23,7 +23,7 @@ export interface Etcd extends EtcdOptions {
 /** Undefined for bytes that are no such message, or a flood of fields. What to say of those is left to etcd. */
 export function tryDecode<T>(codec: { decode(reader: BinaryReader): T }, bytes: Uint8Array | undefined): T | undefined {
   try {
-    return bytes && codec.decode(bounded(new BinaryReader(bytes)));
+    return bytes && codec.decode(limitFields(new BinaryReader(bytes)));
   } catch {
     return undefined;
   }

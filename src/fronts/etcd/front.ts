@@ -26,16 +26,22 @@ const NO_ANSWER: ReadonlySet<number> = new Set([Status.CANCELLED, Status.UNIMPLE
 
 export function createEtcdFront(front: FrontContext, options: EtcdOptions): Front {
   const { upstream, telemetry, limits, budget } = front;
-  const shared = { log: telemetry.log, limits, budget };
   const spans = new RpcSpans(telemetry, 'etcd');
   const stopping = new AbortController();
   // Each queued membership change listens to it.
   setMaxListeners(0, stopping.signal);
   const etcd: Etcd = { ...options, front, spans, client: new GrpcClient(upstream, spans), stopping: stopping.signal };
-  const grpc = new GrpcRelay({ ...shared, upstream, spans, followsUpstream: true, route: (call) => route(etcd, call) });
+  const grpc = new GrpcRelay({
+    upstream,
+    observer: spans,
+    limits,
+    budget,
+    disconnectsWithUpstream: true,
+    route: (call) => route(etcd, call),
+  });
   const httpSpans = new HttpSpans(telemetry, 'etcd');
   const api = { route: httpRoute, error: httpErrorReply };
-  const http = new HttpRelay({ ...shared, api, spans: httpSpans, client: new HttpClient(upstream, httpSpans) });
+  const http = new HttpRelay({ api, limits, budget, observer: httpSpans, client: new HttpClient(upstream, httpSpans) });
 
   return {
     // gRPC clients offer only h2. Others must get HTTP/1, since a plaintext etcd takes all HTTP/2 for gRPC.
@@ -62,8 +68,8 @@ export function createEtcdFront(front: FrontContext, options: EtcdOptions): Fron
 
 function route(etcd: Etcd, { method }: GrpcCall): GrpcRoute {
   const change = CHANGES.get(method);
-  if (change) return { known: true, handle: (exchange) => changeMembers(etcd, change, exchange) };
+  if (change) return { mode: 'buffer', known: true, handle: (exchange) => changeMembers(etcd, change, exchange) };
   if (method === METHOD.txn && etcd.scopes.length > 0)
-    return { known: true, handle: (exchange) => txn(etcd, exchange) };
+    return { mode: 'buffer', known: true, handle: (exchange) => txn(etcd, exchange) };
   return grpcRoute(method);
 }

@@ -32,12 +32,15 @@ const GRPC_ROUTES = new Map<string, GrpcRoute>(
   Object.entries(SERVICES).flatMap(([service, names]) =>
     names
       .split(/\s+/)
-      .map((name) => [`${service}/${name.replace('*', '')}`, { known: true, endless: name.endsWith('*') }] as const),
+      .map(
+        (name) =>
+          [`${service}/${name.replace('*', '')}`, { mode: 'pass', known: true, endless: name.endsWith('*') }] as const,
+      ),
   ),
 );
 
 export function grpcRoute(method: string): GrpcRoute {
-  return GRPC_ROUTES.get(method) ?? { known: false };
+  return GRPC_ROUTES.get(method) ?? { mode: 'pass', known: false };
 }
 
 const PLAIN = /^\/(health|version|metrics|livez|readyz)$/;
@@ -47,9 +50,10 @@ const GATEWAY_STREAM = /\/(watch|lease\/keepalive|lock\/lock|election\/(campaign
 export function httpRoute(request: HttpRequest): Route {
   const target = parseTarget(request.target);
   const { path } = target;
-  if (PLAIN.test(path)) return { template: path };
-  if (path.startsWith('/v2/keys')) return { template: '/v2/keys/{key}', endless: isTrue(queryValue(target, 'wait')) };
+  if (PLAIN.test(path)) return { mode: 'pass', template: path };
+  if (path.startsWith('/v2/keys'))
+    return { mode: 'pass', template: '/v2/keys/{key}', endless: isTrue(queryValue(target, 'wait')) };
   const [, service, method] = GATEWAY.exec(path) ?? [];
-  if (!service) return {};
-  return { template: `/v3/${service}${method ? '/{method}' : ''}`, endless: GATEWAY_STREAM.test(path) };
+  if (!service) return { mode: 'pass' };
+  return { mode: 'pass', template: `/v3/${service}${method ? '/{method}' : ''}`, endless: GATEWAY_STREAM.test(path) };
 }

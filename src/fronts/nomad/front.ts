@@ -43,7 +43,7 @@ export function createNomadFront(front: FrontContext, options: NomadOptions): Fr
     authorship: options.index === 'authored' ? new Authorship(shared?.notes, memory) : undefined,
   };
   const api = { route: (request: HttpRequest) => route(nomad, request), error: errorReply };
-  const relay = new HttpRelay({ api, client: pools.ordinary, spans, log: telemetry.log, limits, budget });
+  const relay = new HttpRelay({ api, client: pools.ordinary, observer: spans, limits, budget });
 
   return {
     alpn: ['http/1.1'],
@@ -66,19 +66,20 @@ function route(nomad: Nomad, request: HttpRequest): Route {
   const { role, template, endless } = call;
   const { authorship, pools } = nomad;
   if (role !== 'plain' && role !== 'stream' && role !== 'read' && role !== 'plan') {
-    return { template, handle: (exchange) => writeJob(nomad, call, exchange) };
+    return { mode: 'buffer', template, handle: (exchange) => writeJob(nomad, call, exchange) };
   }
   // Never refused for a full queue, which would turn Terraform's check off. Its body counts against --max-buffered.
   if (role === 'plan' && authorship)
-    return { template, handle: (exchange) => planJob(nomad, authorship, call, exchange) };
+    return { mode: 'buffer', template, handle: (exchange) => planJob(nomad, authorship, call, exchange) };
   const client = endless ? pools.endless : pools.ordinary;
-  if (client.waiting >= MAX_WAITING) return { template, handle: refuseToQueue };
-  const passed: Route = { template, endless, client };
+  if (client.waiting >= MAX_WAITING) return { mode: 'buffer', template, handle: refuseToQueue };
+  const passed: Route = { mode: 'pass', template, endless, client };
   if (role !== 'read') return passed;
   // From Nomad 2.0 a read may come as a websocket.
   if (/websocket/i.test(header(request.headers, 'upgrade') ?? '')) return passed;
-  if (authorship) return { ...passed, handle: (exchange) => showJob(nomad, authorship, call, exchange) };
-  return { ...passed, watch: (reply) => nomad.memory.learner(jobInPath(call), reply) };
+  if (authorship)
+    return { ...passed, mode: 'buffer', handle: (exchange) => showJob(nomad, authorship, call, exchange) };
+  return { ...passed, mode: 'watch', watch: (reply) => nomad.memory.learner(jobInPath(call), reply) };
 }
 
 function refuseToQueue(): never {

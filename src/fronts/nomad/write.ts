@@ -71,11 +71,11 @@ async function send(
 ): Promise<Sent<HttpReply>> {
   const { pools, sends, lostEdits, authorship, shared } = nomad;
   const { role, template } = call;
-  const { request, account } = exchange;
+  const { request, reservation } = exchange;
   const { context, resendCount } = record;
   const authored = role === 'register' ? authorship : undefined;
   const asked = rewrite ? rewritten(request.body, rewrite) : request.body;
-  const kept = authored && (await keepCounts(asked, reader, account, signal));
+  const kept = authored && (await keepCounts(asked, reader, reservation, signal));
   const body = kept || rewrite ? withSource(kept?.body ?? asked, { isMerged: rewrite?.spec !== undefined }) : asked;
   const message = forUpstream(request, body);
   const sentAt = performance.now();

@@ -30,7 +30,7 @@ export function createSwarmkitFront(front: SwarmContext): Front {
   const client = new GrpcClient(upstream, spans, dial);
   const memory = new Memory(front.ledger);
   const route = createRouter({ front, client, memory });
-  const relay = new GrpcRelay({ route, upstream, dial, spans, log, limits, budget });
+  const relay = new GrpcRelay({ route, upstream, dial, observer: spans, limits, budget });
   const stopping = new AbortController();
   if (front.follow)
     void keepFollowing('swarmkit', log, stopping.signal, (onSeeded) =>

@@ -3,7 +3,7 @@ import { Version } from '../../generated/swarmkit/common.ts';
 import type { JsonObject } from '../../guard/json.ts';
 import type { Rewrite } from '../../guard/write.ts';
 import { notSent } from '../../relay/grpc/body.ts';
-import { bounded } from '../../relay/grpc/bounded.ts';
+import { limitFields } from '../../relay/grpc/decode-limit.ts';
 import { Status } from '../../relay/grpc/message.ts';
 import type { Kind } from './kinds.ts';
 import { decodeTree, encodeTree } from './tree.ts';
@@ -94,7 +94,7 @@ export class UpdateRequest {
 /** Only --max-depth is reason to refuse. On a spec that we cannot read, the upstream has the last word. */
 function isReadable({ codec }: Kind, spec: Buffer, maxDepth: number): boolean {
   try {
-    codec.decode(bounded(new StrictReader(spec, maxDepth)));
+    codec.decode(limitFields(new StrictReader(spec, maxDepth)));
     return true;
   } catch (error) {
     if (error instanceof PastLimit) throw error;

@@ -10,25 +10,31 @@ const STREAMS = ['Logs/SubscribeLogs', 'LogBroker/ListenSubscriptions', 'LogBrok
 const PLAIN_CALLS = `Control/GetTask Control/ListTasks Control/RemoveTask Control/ListServiceStatuses Control/GetNetwork
   Control/ListNetworks Control/CreateNetwork Control/RemoveNetwork Control/GetExtension Control/CreateExtension
   Control/RemoveExtension Health/Check CA/GetRootCACertificate CA/GetUnlockKey`.split(/\s+/);
-const UNKNOWN: GrpcRoute = { known: false };
+const UNKNOWN: GrpcRoute = { mode: 'pass', known: false };
 
 export function createRouter(control: Control): GrpcRouter {
   const { memory } = control;
   const routes = new Map<string, GrpcRoute>();
-  for (const name of STREAMS) routes.set(`docker.swarmkit.v1.${name}`, { known: true, endless: true });
-  for (const name of PLAIN_CALLS) routes.set(`docker.swarmkit.v1.${name}`, { known: true });
-  routes.set(WATCH, { known: true, endless: true, watch: (message) => memory.learnEvents(message) });
+  for (const name of STREAMS) routes.set(`docker.swarmkit.v1.${name}`, { mode: 'pass', known: true, endless: true });
+  for (const name of PLAIN_CALLS) routes.set(`docker.swarmkit.v1.${name}`, { mode: 'pass', known: true });
+  routes.set(WATCH, { mode: 'watch', known: true, endless: true, watch: (message) => memory.learnEvents(message) });
   for (const kind of Object.values(KINDS)) {
-    const shows: GrpcRoute = { known: true, watch: (reply) => void memory.learn(kind, PLAIN, 'read', reply) };
+    const shows: GrpcRoute = {
+      mode: 'watch',
+      known: true,
+      watch: (reply) => void memory.learn(kind, PLAIN, 'read', reply),
+    };
     for (const name of [`Get${kind.title}`, `List${kind.title}s`, `Create${kind.title}`])
       routes.set(`${CONTROL}/${name}`, shows);
-    routes.set(`${CONTROL}/Remove${kind.title}`, { known: true });
+    routes.set(`${CONTROL}/Remove${kind.title}`, { mode: 'pass', known: true });
     routes.set(`${CONTROL}/Update${kind.title}`, {
+      mode: 'buffer',
       known: true,
       handle: (exchange) => update(control, kind, exchange),
     });
   }
   routes.set(`${CONTROL}/GetService`, {
+    mode: 'watch',
     known: true,
     watch(reply, request) {
       if (!request) return;

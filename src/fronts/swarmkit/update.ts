@@ -37,8 +37,8 @@ export async function update(control: Control, kind: Kind, exchange: GrpcExchang
     observer: record,
     precondition: condition,
     async send(signal, rewrite) {
-      const shared = condition?.batch !== undefined && rewrite?.spec !== undefined;
-      const reply = await exchange.send({ context, signal, shared, message: rewrite && request.rewrite(rewrite) });
+      const coalesced = condition?.batch !== undefined && rewrite?.spec !== undefined;
+      const reply = await exchange.send({ context, signal, coalesced, message: rewrite && request.rewrite(rewrite) });
       return classify(kind, reply, memory);
     },
   });

@@ -1,11 +1,11 @@
 // The sidecar's own gRPC calls to one address: side reads, probes and watches. Each is sent at most once.
 import type { Client, Metadata as GrpcMetadata, StatusObject } from '@grpc/grpc-js';
 import type { Context } from '@opentelemetry/api';
-import type { RpcSpans } from '../../telemetry/rpc.ts';
 import { reportUncaught } from '../faults.ts';
+import type { GrpcObserver } from '../observer.ts';
 import type { TlsMaterial } from '../tls.ts';
 import type { DialOptions, Upstream } from '../upstream.ts';
-import { ignore } from './link.ts';
+import { ignore } from './upstream-session.ts';
 import { GrpcError, type GrpcReply, type Metadata, Status } from './message.ts';
 
 export interface CallOptions {
@@ -19,14 +19,14 @@ const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.
 
 export class GrpcClient {
   readonly upstream: Upstream;
-  readonly #spans: RpcSpans;
+  readonly #observer: GrpcObserver;
   readonly #dial: DialOptions;
   #channel: { readonly client: Client; readonly tls: TlsMaterial | undefined } | undefined;
 
   /** For another address, give it `createUpstream(endpoint, upstream.tls)`. It connects at the first call. */
-  constructor(upstream: Upstream, spans: RpcSpans, dial: DialOptions = {}) {
+  constructor(upstream: Upstream, observer: GrpcObserver, dial: DialOptions = {}) {
     this.upstream = upstream;
-    this.#spans = spans;
+    this.#observer = observer;
     this.#dial = dial;
   }
 
@@ -55,8 +55,9 @@ export class GrpcClient {
     if (signal?.aborted) return { code: Status.CANCELLED, details: 'cancelled before it was sent' };
     const tls = this.upstream.tls?.();
     if (this.#channel && (this.#channel.tls !== tls || grpc.isBackingOff(this.#channel.client))) this.close();
-    const { client } = (this.#channel ??= { client: grpc.openChannel(this.upstream, this.#dial), tls });
-    const span = context && this.#spans.client(method, true, this.upstream.endpoint, context);
+    this.#channel ??= { client: grpc.openChannel(this.upstream, this.#dial), tls };
+    const { client } = this.#channel;
+    const span = context && this.#observer.client(method, true, this.upstream.endpoint, context);
     let sent: GrpcMetadata;
     try {
       sent = grpc.toGrpcMetadata(span?.inject(metadata) ?? metadata);
@@ -82,9 +83,11 @@ export class GrpcClient {
     });
     const status = await new Promise<StatusObject>((resolve) => call.on('status', resolve));
     // The status can overtake messages that the stream still holds.
-    while (call.read() !== null);
+    while (call.read() !== null) {
+      // Each read emits `data`.
+    }
     signal?.removeEventListener('abort', cancel);
-    // The connection may have stalled as in stalled.ts, and grpc-js would keep it for good.
+    // The connection may have stalled as in tls-stall.ts, and grpc-js would keep it for good.
     if (signal?.aborted && this.#channel?.client === client) this.close();
     span?.end(status.code);
     const { code, details } = status;

@@ -1,11 +1,11 @@
 // Passes one call and its reply through as streams, with back-pressure both ways.
 import { constants, type Http2Stream, type ServerHttp2Stream } from 'node:http2';
-import { sweepBehind } from '../sweep.ts';
+import { collectRelayedBuffers } from '../../node-workarounds/force-gc.ts';
 import { FrameScanner, MAX_REPLY_BYTES, unframe } from './frames.ts';
-import type { Outgoing } from './link.ts';
+import type { Outgoing } from './upstream-session.ts';
 import { errorReply, exactMetadata, firstValue, type Metadata, Status, statusCode } from './message.ts';
 import { isOpen, respond, sendHeaders, sendTrailers } from './respond.ts';
-import type { GrpcRoute } from './route.ts';
+import type { GrpcWatcher } from './route.ts';
 
 /** A watcher wants a request only for its options. */
 const MAX_WATCHED_REQUEST_BYTES = 16 * 1024;
@@ -15,7 +15,7 @@ export function forward(
   caller: ServerHttp2Stream,
   metadata: Metadata,
   { stream: upstream, lost }: Outgoing,
-  { watch }: GrpcRoute,
+  watch: GrpcWatcher | undefined,
   onStatus: (code: number | undefined) => void,
 ): void {
   let request: Buffer | undefined;
@@ -28,13 +28,17 @@ export function forward(
 
   copy(caller, upstream, watch && scan(metadata, MAX_WATCHED_REQUEST_BYTES, (message) => (request = message)));
   // Node also ends the input of a stream that was reset, and that must not pass for a half-close.
-  caller.on('end', () => isOpen(caller) && !ended && isOpen(upstream) && upstream.end());
+  caller.on('end', () => {
+    if (isOpen(caller) && !ended && isOpen(upstream)) upstream.end();
+  });
   // Node keeps a stream that was reset with no error until all of it is read and written, which might be never.
   const dropRequest = (): void => void caller.removeAllListeners('data').resume();
-  caller.on('aborted', dropRequest).on('end', () => caller.closed && caller.writableLength > 0 && caller.destroy());
+  caller.on('aborted', dropRequest).on('end', () => {
+    if (caller.closed && caller.writableLength > 0) caller.destroy();
+  });
   caller.on('close', () => {
     end(undefined);
-    // close() would first end the input, for the same wrong impression.
+    // close() would first end the request, and the upstream would take a cancelled call for a whole one.
     if (upstream.writableEnded && isOpen(upstream)) upstream.close(constants.NGHTTP2_CANCEL);
     else if (!upstream.destroyed) upstream.destroy(upstream.closed ? undefined : new Error('cancelled'));
   });
@@ -71,9 +75,11 @@ export function forward(
 
 function copy(from: Http2Stream, to: Http2Stream, scanner: FrameScanner | undefined): void {
   from.on('data', (chunk: Buffer) => {
-    sweepBehind(chunk);
+    collectRelayedBuffers(chunk);
     scanner?.push(chunk);
-    if (!isOpen(to) || to.writableEnded || to.write(chunk)) return;
+    if (!isOpen(to) || to.writableEnded) return;
+    const hasRoom = to.write(chunk);
+    if (hasRoom) return;
     from.pause();
     to.once('drain', () => from.resume());
   });
@@ -84,7 +90,7 @@ function scan(headers: Metadata, maxBytes: number, onMessage: (message: Buffer) 
     try {
       onMessage(unframe(framed, firstValue(headers, 'grpc-encoding'), maxBytes));
     } catch {
-      // What cannot be read teaches nothing, and still belongs to the caller.
+      // A message that the watcher cannot read still goes to the caller.
     }
   });
 }

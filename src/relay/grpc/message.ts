@@ -65,7 +65,8 @@ export function exactMetadata(joined: object, raw: readonly string[]): Metadata 
   if (Object.keys(joined).length * 2 === raw.length) return joined as Metadata;
   const exact: Record<string, string | string[]> = Object.create(null);
   for (let i = 0; i < raw.length; i += 2) {
-    const [name, value] = [raw[i] as string, raw[i + 1] as string];
+    const name = raw[i] as string;
+    const value = raw[i + 1] as string;
     const earlier = exact[name];
     if (Array.isArray(earlier)) earlier.push(value);
     else exact[name] = earlier === undefined ? value : [earlier, value];

@@ -1,34 +1,33 @@
-// The gRPC relay: asks the front about each call, then forwards its streams or hands it over.
+// The gRPC relay: asks the front for each call's route, and serves the call in that route's mode.
 import { createServer, type Http2Server, type ServerHttp2Session, type ServerHttp2Stream } from 'node:http2';
 import type { Socket } from 'node:net';
-import { setImmediate as nextTurn } from 'node:timers/promises';
-import { crashFields, type Logger } from '../../telemetry/log.ts';
-import type { RpcServerSpan } from '../../telemetry/rpc.ts';
+import { setImmediate as nextLoop } from 'node:timers/promises';
+import { markAsHttp2 } from '../../node-workarounds/http2-without-alpn.ts';
+import { closeWhenStalled } from '../../node-workarounds/tls-stall.ts';
 import { parseTarget } from '../http/target.ts';
 import { InFlight } from '../in-flight.ts';
+import type { ServerSpan } from '../observer.ts';
 import type { DialOptions } from '../upstream.ts';
 import { forward } from './forward.ts';
-import { CONNECTION_WINDOW_BYTES, ignore, Link, SESSION_OPTIONS } from './link.ts';
+import { CONNECTION_WINDOW_BYTES, ignore, UpstreamSession, SESSION_OPTIONS } from './upstream-session.ts';
 import { errorReply, exactMetadata, firstValue, type GrpcCall, GrpcError, type GrpcReply, Status } from './message.ts';
 import { isOpen, respond } from './respond.ts';
-import type { GrpcRoute, GrpcRouter } from './route.ts';
-import { closeWhenStalled } from './stalled.ts';
-import { type TakeOverOptions, takeOver } from './take-over.ts';
+import type { GrpcBufferRoute, GrpcRoute, GrpcRouter } from './route.ts';
+import { type BufferedCallOptions, serveBuffered } from './buffered-call.ts';
 
 /** A client with more calls than this on one connection holds them back until others end. */
 const MAX_STREAMS_PER_CONNECTION = 4096;
 /** How long a connection past the limit is kept, so that its first calls can be told why. */
 const REFUSAL_MS = 2_000;
 
-export interface GrpcRelayOptions extends Omit<TakeOverOptions, 'link'> {
+export interface GrpcRelayOptions extends Omit<BufferedCallOptions, 'upstreamSession'> {
   readonly route: GrpcRouter;
-  readonly log: Logger;
   readonly dial?: DialOptions;
   /**
    * Keeps callers connected only while the upstream is. For an API whose clients hold several endpoints and choose
    * among those that are connected: a sidecar that answered with errors would keep its share of their calls.
    */
-  readonly followsUpstream?: boolean;
+  readonly disconnectsWithUpstream?: boolean;
 }
 
 interface Peer {
@@ -37,7 +36,7 @@ interface Peer {
 }
 
 export class GrpcRelay {
-  readonly #options: GrpcRelayOptions & TakeOverOptions;
+  readonly #options: GrpcRelayOptions & BufferedCallOptions;
   readonly #server: Http2Server;
   readonly #sessions = new Set<ServerHttp2Session>();
   readonly #inFlight = new InFlight();
@@ -45,18 +44,18 @@ export class GrpcRelay {
   #refusing = false;
 
   constructor(options: GrpcRelayOptions) {
-    const onLost = options.followsUpstream ? () => this.#sendAway() : undefined;
-    this.#options = { ...options, link: new Link(options.upstream, options.dial, onLost) };
+    const onLost = options.disconnectsWithUpstream ? () => this.#sendAway() : undefined;
+    this.#options = { ...options, upstreamSession: new UpstreamSession(options.upstream, options.dial, onLost) };
     const settings = { ...SESSION_OPTIONS.settings, maxConcurrentStreams: MAX_STREAMS_PER_CONNECTION };
     this.#server = createServer({ ...SESSION_OPTIONS, settings });
   }
 
   /** Takes a connection that speaks HTTP/2, after any TLS. It may have been through `opensWith`. */
   accept(socket: Socket, admitted: boolean): void {
-    const { followsUpstream, link, log } = this.#options;
-    if (!followsUpstream || !admitted) return this.#serve(socket, admitted);
-    void link.check().then((failure) => {
-      if (failure && !this.#refusing) log.warn({ error: failure.message }, 'refusing gRPC connections');
+    const { disconnectsWithUpstream, upstreamSession, observer } = this.#options;
+    if (!disconnectsWithUpstream || !admitted) return this.#serve(socket, admitted);
+    void upstreamSession.check().then((failure) => {
+      if (failure && !this.#refusing) observer.refusingConnections(failure);
       this.#refusing = failure !== undefined;
       if (failure || socket.destroyed) socket.destroy();
       else this.#serve(socket, admitted);
@@ -68,13 +67,15 @@ export class GrpcRelay {
     const onSession = (session: ServerHttp2Session): void => {
       this.#sessions.add(session);
       session.on('error', ignore).once('close', () => this.#sessions.delete(session));
-      session.once('connect', () => session.destroyed || session.setLocalWindowSize(CONNECTION_WINDOW_BYTES));
+      session.once('connect', () => {
+        if (!session.destroyed) session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
+      });
       session.on('stream', (caller: ServerHttp2Stream, joined: object, _flags: number, raw: string[]) => {
         try {
           this.#onCall(caller.on('error', ignore), describe(joined, raw), peer);
         } catch (error) {
           // A call that the front cannot classify may be a write, so it is refused and not passed on.
-          this.#options.log.error(crashFields(error), 'internal error');
+          this.#options.observer.internalError(error);
           respond(caller, errorReply(new GrpcError(Status.INTERNAL, 'internal error; the call was not sent')));
         }
       });
@@ -83,18 +84,17 @@ export class GrpcRelay {
     socket.once('end', () => socket.destroy());
     closeWhenStalled(socket);
     if (!admitted) setTimeout(() => socket.destroy(), REFUSAL_MS).unref();
-    // Node would turn away a TLS client that names no protocol, although it has shown that it speaks this one.
-    if ('alpnProtocol' in socket) socket.alpnProtocol = 'h2';
+    markAsHttp2(socket);
     this.#server.once('session', onSession).emit('connection', socket);
     this.#server.off('session', onSession);
   }
 
-  /** Refuses new calls, and resolves when only streams are left. */
+  /** Refuses new calls, and resolves when only endless ones are left. */
   async drain(): Promise<void> {
     this.#draining = true;
     this.#sendAway();
     await this.#inFlight.idle();
-    await nextTurn();
+    await nextLoop();
   }
 
   /** Calls that have begun carry on. */
@@ -104,7 +104,7 @@ export class GrpcRelay {
 
   #onCall(caller: ServerHttp2Stream, call: GrpcCall, peer: Peer): void {
     const route = this.#options.route(call);
-    const span = this.#options.spans.server(call, route.known, peer.address);
+    const span = this.#options.observer.server(call, route.known, peer.address);
     if (!route.endless) {
       this.#inFlight.begin();
       caller.on('close', () => this.#inFlight.end());
@@ -116,7 +116,7 @@ export class GrpcRelay {
         const cause = 'too many connections are open (--max-connections); the call was not sent';
         throw new GrpcError(Status.RESOURCE_EXHAUSTED, cause);
       }
-      if (route.handle) void this.#handle(caller, call, route, route.handle, span);
+      if (route.mode === 'buffer') void this.#buffer(caller, call, route, span);
       else this.#forward(caller, call, route, span);
     } catch (error) {
       answer(caller, this.#errorReply(error, span), span);
@@ -128,30 +128,25 @@ export class GrpcRelay {
     caller: ServerHttp2Stream,
     { method, metadata }: GrpcCall,
     route: GrpcRoute,
-    server: RpcServerSpan,
+    server: ServerSpan,
     read?: Buffer,
   ): void {
-    const { link, spans, upstream } = this.#options;
-    const client = spans.client(method, route.known, upstream.endpoint, server.context);
-    const outgoing = link.open(client.inject(metadata), caller.endAfterHeaders);
-    forward(caller, metadata, outgoing, route, (code) => {
+    const { upstreamSession, observer, upstream } = this.#options;
+    const client = observer.client(method, route.known, upstream.endpoint, server.context);
+    const outgoing = upstreamSession.open(client.inject(metadata), caller.endAfterHeaders);
+    const watch = route.mode === 'watch' ? route.watch : undefined;
+    forward(caller, metadata, outgoing, watch, (code) => {
       client.end(code);
       server.end(code);
     });
     if (read) outgoing.stream.end(read);
   }
 
-  async #handle(
-    caller: ServerHttp2Stream,
-    call: GrpcCall,
-    route: GrpcRoute,
-    handle: NonNullable<GrpcRoute['handle']>,
-    span: RpcServerSpan,
-  ): Promise<void> {
+  async #buffer(caller: ServerHttp2Stream, call: GrpcCall, route: GrpcBufferRoute, span: ServerSpan): Promise<void> {
     // A write outlives a caller that hangs up, and a shutdown waits for it all the same.
     this.#inFlight.begin();
     try {
-      const handled = await takeOver(this.#options, caller, call, span.context, handle);
+      const handled = await serveBuffered(this.#options, caller, call, span.context, route);
       if (!Buffer.isBuffer(handled)) answer(caller, handled, span);
       else if (isOpen(caller)) this.#forward(caller, call, route, span, handled);
       else span.end(undefined);
@@ -162,10 +157,9 @@ export class GrpcRelay {
     }
   }
 
-  #errorReply(error: unknown, span: RpcServerSpan): GrpcReply {
+  #errorReply(error: unknown, span: ServerSpan): GrpcReply {
     if (error instanceof GrpcError) return errorReply(error);
-    // The message of an unexpected error could quote the request, so only its type and its stack frames are logged.
-    this.#options.log.error({ ...span.logFields, ...crashFields(error) }, 'internal error');
+    this.#options.observer.internalError(error, span);
     return errorReply(new GrpcError(Status.INTERNAL, 'internal error; the call may or may not have been applied'));
   }
 }
@@ -177,7 +171,7 @@ function describe(joined: object, raw: string[]): GrpcCall {
   return { method: path.startsWith('/') ? path.slice(1) : path, metadata };
 }
 
-function answer(caller: ServerHttp2Stream, reply: GrpcReply, span: RpcServerSpan): void {
+function answer(caller: ServerHttp2Stream, reply: GrpcReply, span: ServerSpan): void {
   span.end(isOpen(caller) ? reply.code : undefined);
   respond(caller, reply);
 }

@@ -13,14 +13,15 @@ export function isOpen(stream: { readonly closed: boolean; readonly destroyed: b
 
 export function sendHeaders(caller: ServerHttp2Stream, headers: Metadata): void {
   // Without a listener, Node would end a stream that is being reset as if all were well.
-  if (isOpen(caller)) attempt(caller, () => caller.on('wantTrailers', () => undefined).respond(headers, OPENING));
+  if (isOpen(caller))
+    destroyOnThrow(caller, () => caller.on('wantTrailers', () => undefined).respond(headers, OPENING));
 }
 
 /** Ends the reply. Before any headers, the trailers stand for them too. */
 export function sendTrailers(caller: ServerHttp2Stream, trailers: Metadata): void {
   if (!isOpen(caller)) return;
   const finish = (send: () => void): void => {
-    attempt(caller, send);
+    destroyOnThrow(caller, send);
     // A caller that is still sending is told to stop, once the reply has left.
     if (!caller.readableEnded) setImmediate(() => caller.resume().close());
   };
@@ -36,7 +37,7 @@ export function respond(caller: ServerHttp2Stream, reply: GrpcReply): void {
 }
 
 /** Node throws on some metadata that it received without complaint. That must end one stream, not the process. */
-function attempt(caller: ServerHttp2Stream, send: () => void): void {
+function destroyOnThrow(caller: ServerHttp2Stream, send: () => void): void {
   try {
     send();
   } catch (error) {

@@ -1,7 +1,10 @@
 // Reads a request's body whole, within the limits on its size, on memory and on a slow sender.
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Account } from '../budget.ts';
+import type { Reservation } from '../buffer-budget.ts';
 import { HttpError } from './message.ts';
+
+const MAX_CHUNKS = 1024;
+const SMALL_CHUNK_BYTES = 1024;
 
 export interface BodyLimits {
   readonly maxBodyBytes: number;
@@ -17,14 +20,18 @@ export function noRoom(): HttpError {
   return new HttpError(503, 'too many large writes are in memory (--max-buffered); the write was not sent');
 }
 
+export function expectsContinue({ headers, httpVersion }: IncomingMessage): boolean {
+  return httpVersion === '1.1' && /^100-continue$/i.test(headers.expect ?? '');
+}
+
 export function readBody(
   incoming: IncomingMessage,
   response: ServerResponse,
   limits: BodyLimits,
-  account: Account,
+  reservation: Reservation,
 ): Promise<Buffer> {
   if (Number(incoming.headers['content-length']) > limits.maxBodyBytes) return Promise.reject(tooLarge(limits));
-  if (/^100-continue$/i.test(incoming.headers.expect ?? '')) response.writeContinue();
+  if (expectsContinue(incoming)) response.writeContinue();
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let bytes = 0;
@@ -43,10 +50,10 @@ export function readBody(
     const onData = (chunk: Buffer): void => {
       bytes += chunk.length;
       if (bytes > limits.maxBodyBytes) return refuse(tooLarge(limits));
-      if (!account.take(chunk.length)) return refuse(noRoom());
+      if (!reservation.take(chunk.length)) return refuse(noRoom());
       // Each chunk costs far more than its bytes, so a body sent a byte at a time is compacted as it comes.
-      if (chunks.push(chunk) > 1024)
-        chunks.push(Buffer.concat(chunks.splice(chunks.findLastIndex((part) => part.length >= 1024) + 1)));
+      chunks.push(chunk);
+      if (chunks.length > MAX_CHUNKS) joinSmallTail(chunks);
     };
     incoming.on('data', onData);
     incoming.on('error', () => refuse(new HttpError(400, 'the body ended early; the write was not sent')));
@@ -55,4 +62,10 @@ export function readBody(
       resolve(Buffer.concat(chunks.splice(0)));
     });
   });
+}
+
+function joinSmallTail(chunks: Buffer[]): void {
+  const lastLarge = chunks.findLastIndex((chunk) => chunk.length >= SMALL_CHUNK_BYTES);
+  const tail = chunks.splice(lastLarge + 1);
+  chunks.push(Buffer.concat(tail));
 }

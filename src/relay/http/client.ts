@@ -2,7 +2,7 @@
 import { type ClientRequest, type IncomingMessage, request } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Context } from '@opentelemetry/api';
-import type { HttpSpans } from '../../telemetry/http.ts';
+import type { HttpObserver } from '../observer.ts';
 import type { DialOptions, Upstream } from '../upstream.ts';
 import { FRAMING, HttpError, type HttpReply, type HttpRequest, header, NoReply, withoutHeaders } from './message.ts';
 import { Pool } from './pool.ts';
@@ -34,12 +34,12 @@ export interface CallOptions {
 
 export class HttpClient {
   readonly upstream: Upstream;
-  readonly #spans: HttpSpans;
+  readonly #observer: HttpObserver;
   readonly #pool: Pool;
 
-  constructor(upstream: Upstream, spans: HttpSpans, pool: PoolOptions = {}) {
+  constructor(upstream: Upstream, observer: HttpObserver, pool: PoolOptions = {}) {
     this.upstream = upstream;
-    this.#spans = spans;
+    this.#observer = observer;
     this.#pool = new Pool(() => upstream.dial(pool.dialOptions?.()), pool.maxConnections);
   }
 
@@ -50,7 +50,7 @@ export class HttpClient {
 
   /** Starts a request, whose body the caller writes. */
   open({ method, target, headers }: HttpRequest, options: CallOptions): ClientRequest {
-    const span = options.context && this.#spans.client(method, target, this.upstream, options.context, options);
+    const span = options.context && this.#observer.client(method, target, this.upstream, options.context, options);
     const given = this.upstream.ownHost ? withoutHeaders(headers, HOST) : headers;
     const sent = span?.inject(given) ?? [...given];
     if (header(sent, 'host') === undefined) sent.push('Host', authority(this.upstream));
@@ -68,7 +68,7 @@ export class HttpClient {
     });
     outgoing.maxHeadersCount = 0;
     if (options.signal && this.#pool.waiting > 0) this.#withdrawOn(options.signal, outgoing);
-    span?.follow(outgoing);
+    span?.endWith(outgoing);
     return outgoing;
   }
 

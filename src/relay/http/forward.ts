@@ -1,12 +1,12 @@
 // Passes one request and its reply through as streams, with back-pressure both ways.
 import type { ClientRequest, IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
+import { collectRelayedBuffers } from '../../node-workarounds/force-gc.ts';
 import { catching } from '../faults.ts';
 import { NO_BYTES } from '../sockets.ts';
-import { sweepBehind } from '../sweep.ts';
 import { UNASKED_SWITCH } from './client.ts';
-import { HOP_BY_HOP, headerPairs, withoutHeaders } from './message.ts';
-import type { Route } from './route.ts';
+import { HOP_BY_HOP, headerPairs, type ReplyHead, withoutHeaders } from './message.ts';
+import type { PassRoute, WatchRoute } from './route.ts';
 import { sendableHeaders, sendableReason } from './sendable.ts';
 
 /** Node frames the reply as this client's version of HTTP allows. */
@@ -27,13 +27,13 @@ export function forward(
   incoming: IncomingMessage,
   response: ServerResponse,
   outgoing: ClientRequest,
-  route: Route,
+  route: PassRoute | WatchRoute,
   { onFailure, onFault, onWatcherFault }: ForwardEvents,
 ): void {
   const { socket } = incoming;
   let reply: IncomingMessage | undefined;
 
-  // The upstream sees the end of input as it would directly. Go takes it as the caller's leave, and ends a stream.
+  // The upstream sees the end of input as it would directly. Go takes it as a hang-up, and ends a stream.
   const passHalfClose = (): void => {
     if (!outgoing.writableFinished) outgoing.once('finish', passHalfClose);
     else if (!reply?.complete) outgoing.socket?.end();
@@ -48,8 +48,26 @@ export function forward(
     incoming.unpipe(outgoing).resume();
   });
 
+  const onHead = (head: IncomingMessage): void => {
+    reply = head;
+    const { statusCode: status = 502, statusMessage, rawHeaders: headers } = head;
+    const watcher = route.mode === 'watch' ? startWatcher(route, head, onWatcherFault) : undefined;
+    relayReply(response, { status, statusMessage, headers }, head, watcher, onFault);
+  };
+  awaitReplyHead(incoming, response, outgoing, { onHead: catching(onHead, onFault), onFailure });
+  sendBody(incoming, outgoing);
+}
+
+/** Relays a `100 Continue`, and then calls one of the two listeners. */
+export function awaitReplyHead(
+  incoming: IncomingMessage,
+  response: ServerResponse,
+  outgoing: ClientRequest,
+  { onHead, onFailure }: { onHead: (reply: IncomingMessage) => void; onFailure: (error: Error) => void },
+): void {
+  let answered = false;
   outgoing.on('error', (error) => {
-    if (!reply) onFailure(error);
+    if (!answered) onFailure(error);
   });
   outgoing.on('upgrade', (_head, upstream: Socket) => {
     upstream.destroy();
@@ -59,28 +77,42 @@ export function forward(
     // An HTTP/1.0 client would take this for the final reply.
     if (incoming.httpVersion === '1.1') response.writeContinue();
   });
-  const onResponse = (head: IncomingMessage): void => {
-    const { statusCode: status = 0 } = head;
-    reply = head;
-    if (status < 200) return onFailure(new Error(`its reply has the status ${status}`));
-    // Closing without the end of the body is how the caller learns that the upstream died in the middle of it.
-    head.on('error', () => {
-      if (!response.writableEnded) socket.end(() => socket.destroy());
-    });
-    const watch = startWatcher(route, head, onWatcherFault);
-    const headers = sendableHeaders(withoutHeaders(head.rawHeaders, NOT_RELAYED), isRelayedInChunks(incoming, head));
-    response.writeHead(status, sendableReason(head.statusMessage), headers);
-    // By then the parser has been through the packet that held the headers, and most replies are whole.
-    process.nextTick(catching(relayBody, onFault), head, response, watch);
-  };
-  outgoing.on('response', catching(onResponse, onFault));
+  outgoing.on('response', (reply: IncomingMessage) => {
+    const { statusCode: status = 0 } = reply;
+    answered = true;
+    if (status >= 200) onHead(reply);
+    else onFailure(new Error(`its reply has the status ${status}`));
+  });
+}
 
+export function sendBody(incoming: IncomingMessage, outgoing: ClientRequest): void {
   if (incoming.headers['transfer-encoding'] === undefined && !Number(incoming.headers['content-length'])) {
     outgoing.end();
   } else {
+    // Sends the headers now: the caller may want the upstream's answer to them before it sends the body.
     outgoing.write(NO_BYTES);
     pipeWithTrailers(incoming, outgoing);
   }
+}
+
+/** Gives the caller `head`, and then the body and trailers of `reply`. */
+export function relayReply(
+  response: ServerResponse,
+  head: ReplyHead,
+  reply: IncomingMessage,
+  watcher: Watcher | undefined,
+  onFault: (error: unknown) => void,
+): void {
+  const incoming = response.req;
+  const { socket } = incoming;
+  // Closing without the end of the body is how the caller learns that the upstream died in the middle of it.
+  reply.on('error', () => {
+    if (!response.writableEnded) socket.end(() => socket.destroy());
+  });
+  const headers = sendableHeaders(withoutHeaders(head.headers, NOT_RELAYED), isRelayedInChunks(incoming, reply));
+  response.writeHead(head.status, sendableReason(head.statusMessage), headers);
+  // By then the parser has been through the packet that held the headers, and most replies are whole.
+  process.nextTick(catching(relayBody, onFault), reply, response, watcher);
 }
 
 function isRelayedInChunks(incoming: IncomingMessage, { statusCode, headers }: IncomingMessage): boolean {
@@ -89,36 +121,40 @@ function isRelayedInChunks(incoming: IncomingMessage, { statusCode, headers }: I
 }
 
 /** A watcher that has thrown has missed part of the reply, so it is shown no more of it. */
-function startWatcher(route: Route, reply: IncomingMessage, onFault: (error: unknown) => void): Watcher | undefined {
+function startWatcher(
+  route: WatchRoute,
+  reply: IncomingMessage,
+  onFault: (error: unknown) => void,
+): Watcher | undefined {
   let watcher: Watcher | undefined;
   const stop = (error: unknown): void => {
     watcher = undefined;
     onFault(error);
   };
   try {
-    watcher = route.watch?.(reply);
+    watcher = route.watch(reply);
   } catch (error) {
     stop(error);
   }
   return watcher && catching((chunk: Buffer) => watcher?.(chunk), stop);
 }
 
-function relayBody(reply: IncomingMessage, response: ServerResponse, watch?: Watcher): void {
+function relayBody(reply: IncomingMessage, response: ServerResponse, watcher?: Watcher): void {
   if (reply.complete && reply.rawTrailers.length === 0 && reply.readableLength <= reply.readableHighWaterMark) {
     const body = reply.pause().read() as Buffer | null;
     reply.resume();
     response.end(body ?? undefined);
-    if (body) watch?.(body);
+    if (body) watcher?.(body);
     return;
   }
-  if (watch) reply.on('data', watch);
+  if (watcher) reply.on('data', watcher);
   // Sends the headers at once: `docker run` waits for those of /wait before it starts the container.
   response.write(NO_BYTES);
   pipeWithTrailers(reply, response);
 }
 
 export function pipeWithTrailers(from: IncomingMessage, to: ServerResponse | ClientRequest): void {
-  from.on('data', sweepBehind).pipe(to, { end: false });
+  from.on('data', collectRelayedBuffers).pipe(to, { end: false });
   from.once('end', () => {
     try {
       if (from.rawTrailers.length > 0) to.addTrailers(headerPairs(from.rawTrailers));

@@ -10,10 +10,13 @@ export interface HttpRequest {
   readonly body?: Buffer;
 }
 
-export interface HttpReply {
+export interface ReplyHead {
   readonly status: number;
   readonly statusMessage?: string;
   readonly headers: RawHeaders;
+}
+
+export interface HttpReply extends ReplyHead {
   readonly body: Buffer;
 }
 
@@ -29,6 +32,9 @@ export class HttpError extends Error {
 
 /** The upstream may have the request, and may yet act on it. */
 export class NoReply extends HttpError {}
+
+/** Ends the message of an error that leaves the outcome of a write open. */
+export const MAY_BE_APPLIED = '; the request may or may not have been applied';
 
 /** These belong to one connection, and Node writes its own. */
 export const HOP_BY_HOP: ReadonlySet<string> = new Set(['connection', 'keep-alive', 'proxy-connection', 'upgrade']);

@@ -1,19 +1,27 @@
-// The HTTP/1 relay: asks the front about each request, then forwards it, tunnels it or hands it over.
+// The HTTP/1 relay: asks the front for each request's route, and serves the request in that route's mode.
 import { type IncomingMessage, type Server, type ServerResponse, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import type { HttpSpans, ServerSpan } from '../../telemetry/http.ts';
-import { crashFields, type Logger } from '../../telemetry/log.ts';
-import type { Budget } from '../budget.ts';
+import type { BufferBudget } from '../buffer-budget.ts';
 import { InFlight } from '../in-flight.ts';
+import type { HttpObserver, ServerSpan } from '../observer.ts';
 import { closeWhenPeerIsGone } from '../sockets.ts';
 import { type BodyLimits, readBody } from './body.ts';
 import type { HttpClient } from './client.ts';
 import { forward } from './forward.ts';
-import { FRAMING, HOP_BY_HOP, HttpError, type HttpReply, type HttpRequest, withoutHeaders } from './message.ts';
-import type { Exchange, HttpApi, Route } from './route.ts';
+import {
+  FRAMING,
+  HOP_BY_HOP,
+  HttpError,
+  type HttpReply,
+  type HttpRequest,
+  MAY_BE_APPLIED,
+  withoutHeaders,
+} from './message.ts';
+import type { BufferRoute, HttpApi, PassRoute, Route, StreamRoute, WatchRoute } from './route.ts';
 import { sendableReason } from './sendable.ts';
 import { createRelayServer } from './server.ts';
+import { StreamedRequest } from './stream.ts';
 import { tunnel } from './tunnel.ts';
 
 /** How long a caller may go on sending a body that was refused. Closing at once could lose it the refusal. */
@@ -22,10 +30,17 @@ const LINGER_MS = 2_000;
 export interface HttpRelayOptions {
   readonly api: HttpApi;
   readonly client: HttpClient;
-  readonly spans: HttpSpans;
-  readonly log: Logger;
+  readonly observer: HttpObserver;
   readonly limits: BodyLimits;
-  readonly budget: Budget;
+  readonly budget: BufferBudget;
+}
+
+/** One request that is being served, other than through a tunnel. */
+interface Call {
+  readonly request: HttpRequest;
+  readonly incoming: IncomingMessage;
+  readonly response: ServerResponse;
+  readonly span: ServerSpan;
 }
 
 export class HttpRelay {
@@ -40,8 +55,8 @@ export class HttpRelay {
     this.#options = options;
     this.#server = createRelayServer(options.limits.readTimeoutMs, {
       // A write stays a write when its client offers h2c. A chunked body needs Node's parser to find its end.
-      releases: (incoming) =>
-        !this.#refusal(incoming) &&
+      grantsUpgrade: (incoming) =>
+        !this.#rejection(incoming) &&
         !incoming.headers['transfer-encoding'] &&
         mayUpgrade(this.#route(describe(incoming))),
       isTunnel: (socket) => this.#tunnels.has(socket),
@@ -60,10 +75,36 @@ export class HttpRelay {
     socket.resume();
   }
 
-  /** Refuses new requests, and resolves when only streams are left. */
+  /** Refuses new requests, and resolves when only endless ones are left. */
   async drain(): Promise<void> {
     this.#draining = true;
     await this.#inFlight.idle();
+  }
+
+  #onRequest(incoming: IncomingMessage, response: ServerResponse): void {
+    const request = describe(incoming);
+    const route = this.#route(request);
+    const rejection = this.#rejection(incoming);
+    const upgrades = incoming.headers.upgrade !== undefined && mayUpgrade(route);
+    if (!rejection && (route.mode === 'hijack' || upgrades)) return this.#tunnel(incoming, route, incoming.socket);
+
+    const span = this.#options.observer.server(incoming, route.template);
+    const call = { request, incoming, response, span };
+    if (!route.endless) this.#inFlight.begin();
+    response.once('close', () => {
+      span.end(response.headersSent ? response.statusCode : undefined);
+      if (!route.endless) this.#inFlight.end();
+    });
+    if (rejection) {
+      response.shouldKeepAlive = false;
+      this.#fail(call, rejection);
+    } else if (route.mode === 'buffer') {
+      void this.#handle(call, route, (hangUp) => this.#buffer(call, route, hangUp));
+    } else if (route.mode === 'stream') {
+      void this.#handle(call, route, (hangUp) => this.#stream(call, route, hangUp));
+    } else if (route.mode !== 'hijack') {
+      this.#forward(call, route);
+    }
   }
 
   /** A request that the front cannot classify may be a write, so it is refused and not passed on. */
@@ -71,123 +112,87 @@ export class HttpRelay {
     try {
       return this.#options.api.route(request);
     } catch (error) {
-      const refusal = (): Promise<never> => {
-        this.#logFault(error);
+      const handle = (): Promise<never> => {
+        this.#options.observer.internalError(error);
         return Promise.reject(new HttpError(502, 'internal error; the request was not sent'));
       };
-      return { handle: refusal };
+      return { mode: 'buffer', handle };
     }
   }
 
-  /** For a throw at a point where no reply can be written. */
-  #closeOnFault(socket: Socket, work: () => void): void {
-    try {
-      work();
-    } catch (error) {
-      this.#logFault(error);
-      socket.destroy();
-    }
-  }
-
-  /** The message of an unexpected error could quote the body, so only its type and its stack frames are logged. */
-  #logFault(error: unknown, span?: ServerSpan): void {
-    this.#options.log.error({ ...span?.logFields, ...crashFields(error) }, 'internal error');
-  }
-
-  #refusal({ socket }: IncomingMessage): HttpError | undefined {
+  /** Why this request is not served, whatever its route. */
+  #rejection({ socket }: IncomingMessage): HttpError | undefined {
     if (this.#draining) return new HttpError(503, 'the sidecar is shutting down; the request was not sent');
     if (!this.#overLimit.has(socket)) return undefined;
     return new HttpError(503, 'too many connections are open (--max-connections); the request was not sent');
   }
 
-  #onRequest(incoming: IncomingMessage, response: ServerResponse): void {
-    const { spans } = this.#options;
-    const request = describe(incoming);
-    const route = this.#route(request);
-    const refusal = this.#refusal(incoming);
-    const upgrades = incoming.headers.upgrade !== undefined && mayUpgrade(route);
-    if (!refusal && (route.hijacks || upgrades)) return this.#tunnel(incoming, route, incoming.socket);
-
-    const span = spans.server(incoming, route.template);
-    if (!route.endless) this.#inFlight.begin();
-    response.once('close', () => {
-      span.end(response.headersSent ? response.statusCode : undefined);
-      if (!route.endless) this.#inFlight.end();
-    });
-    const fail = (error: unknown): void =>
-      this.#closeOnFault(incoming.socket, () => {
-        const reply = this.#errorReply(error, request, span);
-        if (response.headersSent) incoming.socket.destroy();
-        else respond(incoming, response, reply);
+  #forward(call: Call, route: PassRoute | WatchRoute): void {
+    const { request, incoming, response, span } = call;
+    const client = route.client ?? this.#options.client;
+    try {
+      const sent = { ...request, headers: withoutHeaders(request.headers, HOP_BY_HOP) };
+      forward(incoming, response, client.open(sent, { context: span.context, template: route.template }), route, {
+        onFailure: (error) => {
+          if (!response.destroyed) this.#fail(call, client.failure(error, request.method));
+        },
+        onFault: (error) => this.#fail(call, error),
+        onWatcherFault: (error) => this.#options.observer.internalError(error, span),
       });
-    if (refusal) {
-      response.shouldKeepAlive = false;
-      fail(refusal);
-    } else if (route.handle) {
-      this.#handle(incoming, response, route.handle, span, route.endless).catch(fail);
-    } else {
-      try {
-        this.#forward(incoming, response, route, span, fail);
-      } catch (error) {
-        fail(error);
-      }
+    } catch (error) {
+      this.#fail(call, error);
     }
   }
 
-  #forward(
-    incoming: IncomingMessage,
-    response: ServerResponse,
-    route: Route,
-    span: ServerSpan,
-    fail: (error: unknown) => void,
-  ): void {
-    const client = route.client ?? this.#options.client;
-    const { method, target, headers } = describe(incoming);
-    const request = { method, target, headers: withoutHeaders(headers, HOP_BY_HOP) };
-    const outgoing = client.open(request, { context: span.context, template: route.template });
-    forward(incoming, response, outgoing, route, {
-      onFailure: (error) => {
-        if (!response.destroyed) fail(client.failure(error, method));
-      },
-      onFault: fail,
-      onWatcherFault: (error) => this.#logFault(error, span),
-    });
-  }
-
-  async #handle(
-    incoming: IncomingMessage,
-    response: ServerResponse,
-    handle: (exchange: Exchange) => Promise<HttpReply>,
-    { context }: ServerSpan,
-    endless = false,
-  ): Promise<void> {
-    const { socket } = incoming;
+  /** Runs a front's handler, and answers with whatever it throws. */
+  async #handle(call: Call, { endless }: Route, work: (hangUp: AbortSignal) => Promise<void>): Promise<void> {
+    const { socket } = call.incoming;
     const hangUp = new AbortController();
     const onHangUp = (): void => hangUp.abort();
     // Over TCP a hang-up cannot be told from a half-close in time, and Go's servers take both as a hang-up.
     const event = socket.remoteAddress === undefined ? 'close' : 'end';
     socket.once(event, onHangUp).once('error', onHangUp);
-    const account = this.#options.budget.open();
     // A write outlives a caller that hangs up, and a shutdown waits for it all the same.
     if (!endless) this.#inFlight.begin();
     try {
-      const body = await readBody(incoming, response, this.#options.limits, account);
-      respond(
-        incoming,
-        response,
-        await handle({ request: { ...describe(incoming), body }, context, hangUp: hangUp.signal, account }),
-      );
+      await work(hangUp.signal);
+    } catch (error) {
+      this.#fail(call, error);
     } finally {
       if (!endless) this.#inFlight.end();
-      account.close();
       socket.off(event, onHangUp).off('error', onHangUp);
     }
   }
 
+  async #buffer({ request, incoming, response, span }: Call, route: BufferRoute, hangUp: AbortSignal): Promise<void> {
+    const reservation = this.#options.budget.reserve();
+    try {
+      const body = await readBody(incoming, response, this.#options.limits, reservation);
+      const reply = await route.handle({ request: { ...request, body }, context: span.context, hangUp, reservation });
+      respond(incoming, response, reply);
+    } finally {
+      reservation.release();
+    }
+  }
+
+  async #stream(call: Call, route: StreamRoute, hangUp: AbortSignal): Promise<void> {
+    const { request, incoming, response, span } = call;
+    const streamed = new StreamedRequest(response, request, route, route.client ?? this.#options.client);
+    const send = streamed.send.bind(streamed);
+    try {
+      const reply = await route.handle({ request, context: span.context, hangUp, send });
+      if ('stream' in reply) await streamed.relay(reply, (error) => this.#fail(call, error));
+      else respond(incoming, response, reply);
+    } finally {
+      streamed.close();
+    }
+  }
+
   #tunnel(incoming: IncomingMessage, route: Route, socket: Socket, early?: Buffer): void {
+    const { observer } = this.#options;
     const request = describe(incoming);
     const client = route.client ?? this.#options.client;
-    const span = this.#options.spans.server(incoming, route.template);
+    const span = observer.server(incoming, route.template);
     let status: number | undefined;
     this.#tunnels.add(socket);
     socket.on('error', () => socket.destroy()).once('close', () => span.end(status));
@@ -195,18 +200,36 @@ export class HttpRelay {
       onStatus: (code) => (status = code),
       onFailure: (error) => this.#errorReply(client.failure(error, request.method), request, span),
       onFault: (error) => {
-        this.#logFault(error, span);
+        observer.internalError(error, span);
         socket.destroy();
       },
     });
   }
 
+  #fail({ request, incoming, response, span }: Call, error: unknown): void {
+    this.#closeOnFault(incoming.socket, () => {
+      const reply = this.#errorReply(error, request, span);
+      if (response.headersSent) incoming.socket.destroy();
+      else respond(incoming, response, reply);
+    });
+  }
+
   #errorReply(error: unknown, request: HttpRequest, span: ServerSpan): HttpReply {
     const known = error instanceof HttpError;
-    if (!known) this.#logFault(error, span);
-    const answer = known ? error : new HttpError(502, 'internal error; the request may or may not have been applied');
+    if (!known) this.#options.observer.internalError(error, span);
+    const answer = known ? error : new HttpError(502, `internal error${MAY_BE_APPLIED}`);
     const reply = this.#options.api.error(answer, request);
     return { statusMessage: STATUS_CODES[reply.status], ...reply };
+  }
+
+  /** For a throw at a point where no reply can be written. */
+  #closeOnFault(socket: Socket, work: () => void): void {
+    try {
+      work();
+    } catch (error) {
+      this.#options.observer.internalError(error);
+      socket.destroy();
+    }
   }
 }
 
@@ -214,8 +237,8 @@ function describe({ method = 'GET', url = '/', rawHeaders }: IncomingMessage): H
   return { method, target: url, headers: rawHeaders };
 }
 
-function mayUpgrade(route: Route): boolean {
-  return !route.handle && !route.watch;
+function mayUpgrade({ mode }: Route): boolean {
+  return mode === 'pass' || mode === 'hijack';
 }
 
 function respond(incoming: IncomingMessage, response: ServerResponse, reply: HttpReply): void {

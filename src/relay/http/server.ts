@@ -1,12 +1,14 @@
 // Node's HTTP/1 server with every default undone that would show between a client and its upstream.
-import { createServer, IncomingMessage, type Server, type ServerResponse, STATUS_CODES } from 'node:http';
+import { createServer, type IncomingMessage, type Server, type ServerResponse, STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { allowHalfOpen, enforceTimeouts, neverChunk } from '../../node-workarounds/http-server-switches.ts';
+import { messageThatUpgradesIf } from '../../node-workarounds/upgrade-choice.ts';
 import { MAX_HEADER_BYTES } from './client.ts';
 
 export interface ServerHandlers {
   /** Whether a request that asks for an upgrade goes to `onUpgrade`. If not, it is an ordinary request. */
-  readonly releases: (incoming: IncomingMessage) => boolean;
+  readonly grantsUpgrade: (incoming: IncomingMessage) => boolean;
   readonly onRequest: (incoming: IncomingMessage, response: ServerResponse) => void;
   readonly onUpgrade: (incoming: IncomingMessage, socket: Socket, early: Buffer) => void;
   /** Whether a connection has been given over to a raw stream. */
@@ -16,28 +18,14 @@ export interface ServerHandlers {
 const STATUS_BY_ERROR: Record<string, number> = { HPE_HEADER_OVERFLOW: 431, ERR_HTTP_REQUEST_TIMEOUT: 408 };
 /** Node goes on reading requests that wait behind another, so only closing the connection bounds them. */
 const MAX_PIPELINED = 256;
-const ASKED = Symbol('asked for an upgrade');
 
 /** The server binds nothing. It takes its connections as `connection` events. */
 export function createRelayServer(
   headersTimeoutMs: number,
-  { releases, onRequest, onUpgrade, isTunnel }: ServerHandlers,
+  { grantsUpgrade, onRequest, onUpgrade, isTunnel }: ServerHandlers,
 ): Server {
-  // Node 24 has shouldUpgradeCallback for this. Every version decides by this property.
-  class Incoming extends IncomingMessage {
-    declare [ASKED]: boolean;
-
-    get upgrade(): boolean {
-      return this[ASKED] && (this.method === 'CONNECT' || releases(this));
-    }
-
-    set upgrade(asked: boolean) {
-      this[ASKED] = asked;
-    }
-  }
-
   const server = createServer({
-    IncomingMessage: Incoming,
+    IncomingMessage: messageThatUpgradesIf(grantsUpgrade),
     // An upload may take hours, and a client may keep an idle connection for as long as it likes.
     requestTimeout: 0,
     keepAliveTimeout: 0,
@@ -47,29 +35,28 @@ export function createRelayServer(
     requireHostHeader: false,
   });
   server.maxHeadersCount = 0;
-  // Without this, a client that half-closes after its request loses the reply.
-  Object.assign(server, { httpAllowHalfOpen: true });
-  const latest = new WeakMap<Socket, ServerResponse>();
-  const waiting = new WeakMap<Socket, number>();
+  allowHalfOpen(server);
+  enforceTimeouts(server);
+
+  // For each connection, the replies that are not finished. The first is being served, and the others wait for it.
+  const unfinished = new WeakMap<Duplex, ServerResponse[]>();
   const relay = (incoming: IncomingMessage, response: ServerResponse): void => {
     const { socket } = incoming;
-    latest.set(socket, response);
-    // Node forgets an earlier half-close when it writes the headers, and a client may be reading until the end.
+    const queue = unfinished.get(socket) ?? [];
+    unfinished.set(socket, queue);
+    queue.push(response);
     response.once('finish', () => {
-      if (socket.readableEnded && latest.get(socket) === response) socket.destroySoon();
+      queue.shift();
+      // Node forgets an earlier half-close when it writes the headers, and a client may be reading until the end.
+      if (socket.readableEnded && queue.length === 0) socket.destroySoon();
     });
     response.sendDate = false;
-    // Node would send chunks to an HTTP/1.0 client that names them in a TE header. Go never does.
-    if (incoming.httpVersion !== '1.1') response.useChunkedEncodingByDefault = false;
-    if (response.shouldKeepAlive && incoming.httpVersion === '1.1') response.removeHeader('Connection');
+    if (incoming.httpVersion !== '1.1') neverChunk(response);
+    else if (response.shouldKeepAlive) response.removeHeader('Connection');
     if (response.socket) return onRequest(incoming, response);
     // Go serves a connection's requests one after another. Node would start them all at once, and in no order.
-    const count = (by: number): number => waiting.set(socket, (waiting.get(socket) ?? 0) + by).get(socket) ?? 0;
-    if (count(1) > MAX_PIPELINED) socket.destroy();
-    response.once('socket', () => {
-      count(-1);
-      onRequest(incoming, response);
-    });
+    if (queue.length - 1 > MAX_PIPELINED) socket.destroy();
+    response.once('socket', () => onRequest(incoming, response));
   };
   // Whether to go on with the body is for the upstream to say.
   server.on('request', relay).on('checkContinue', relay).on('checkExpectation', relay);
@@ -79,12 +66,11 @@ export function createRelayServer(
     if (isTunnel(socket) && code?.startsWith('HPE_')) return;
     const status = STATUS_BY_ERROR[code ?? ''] ?? 400;
     // Nothing may be written into the middle of a reply.
-    const replying = (socket as { _httpMessage?: ServerResponse })._httpMessage?.headersSent;
-    if (socket.writable && !replying && !isTunnel(socket))
+    const replying = isTunnel(socket) || unfinished.get(socket)?.[0]?.headersSent;
+    if (socket.writable && !replying) {
       socket.write(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n\r\n`);
+    }
     socket.destroy();
   });
-  // Node starts to enforce headersTimeout on this event.
-  server.emit('listening');
   return server;
 }

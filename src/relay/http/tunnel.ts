@@ -3,9 +3,10 @@
 // further requests that no front has seen.
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
+import { detachParser, hideEndFromServer } from '../../node-workarounds/detach-parser.ts';
+import { collectRelayedBuffers } from '../../node-workarounds/force-gc.ts';
 import { catching } from '../faults.ts';
 import { NO_BYTES, splice } from '../sockets.ts';
-import { sweepBehind } from '../sweep.ts';
 import { pipeWithTrailers } from './forward.ts';
 import { FRAMING, type HttpReply, headerPairs, type RawHeaders, withoutHeaders } from './message.ts';
 
@@ -67,9 +68,11 @@ export function tunnel(
     reply
       .on('error', closeWhenFlushed)
       .on('end', closeWhenFlushed)
-      .on('data', sweepBehind)
+      .on('data', collectRelayedBuffers)
       .pipe(client, { end: false });
-    sent.then(() => (raw ? client.on('data', sweepBehind).pipe(upstream) : client.resume())).catch(events.onFault);
+    sent
+      .then(() => (raw ? client.on('data', collectRelayedBuffers).pipe(upstream) : client.resume()))
+      .catch(events.onFault);
     // The body itself can be the input, and then it ends with the connection instead of a last chunk.
     if (raw && !incoming.complete) client.once('end', () => setImmediate(() => upstream.end()));
   };
@@ -90,7 +93,7 @@ async function sendReleasedBody(
     for await (const chunk of source.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
       const body = chunk.subarray(0, remaining);
       remaining -= body.length;
-      sweepBehind(body);
+      collectRelayedBuffers(body);
       if (body.length < chunk.length) client.unshift(chunk.subarray(body.length));
       if (!outgoing.write(body)) await new Promise((resolve) => outgoing.once('drain', resolve));
       if (remaining === 0) return;
@@ -109,17 +112,12 @@ async function sendReleasedBody(
 
 /** Lets Node's parser deliver the body, then takes the socket from it. */
 function sendParsedBody(incoming: IncomingMessage, client: Socket, outgoing: ClientRequest): Promise<void> {
-  // The server's own listener would treat the end of input as the end of the exchange.
-  const { length } = client.listeners('end');
-  if (length > 0) client.off('end', client.listeners('end')[length - 1] as () => void);
+  hideEndFromServer(client);
   pipeWithTrailers(incoming, outgoing);
   return new Promise((resolve) => {
     incoming.once('end', () => {
-      // A listener for data is what makes Node's parser give the socket's bytes back.
-      client.removeAllListeners('data').on('data', noop).off('data', noop).pause();
+      detachParser(client);
       resolve();
     });
   });
 }
-
-function noop(): void {}

@@ -9,7 +9,7 @@ import { decide } from '../../../src/guard/decide.ts';
 import { richJob } from '../../lab/nomad-files.ts';
 import { holds } from '../../lab/seeded.ts';
 
-const account: any = { take: () => true };
+const reservation: any = { take: () => true };
 const base: any = asStored(richJob('web'), { ID: 'web', Region: 'global', Namespace: 'default' });
 const current = structuredClone(base);
 Object.assign(current.TaskGroups[0], { Count: 4, Constraints: [{ LTarget: 'a' }] });
@@ -31,7 +31,7 @@ const spoiled = fc.tuple(fc.constantFrom(...paths(base)), junk).map(([path, valu
 test("a value of any type, anywhere in a job, is a conflict or keeps the rival's change", () =>
   holds(
     fc.property(spoiled, (body) => {
-      const edit = registerEdit({ request: { body }, account } as any, () => ({ base, current }));
+      const edit = registerEdit({ request: { body }, reservation } as any, () => ({ base, current }));
       const decision = decide(
         'merge',
         { version: '1', spec: base },
@@ -56,7 +56,7 @@ test('no job makes the merge throw, whatever its type and however many of its va
         if (typeof parent === 'object' && parent !== null) parent[path.at(-1)] = structuredClone(value);
       }
       const body = Buffer.from(JSON.stringify({ Job }));
-      const edit = registerEdit({ request: { body }, account } as any, () => ({ base, current }));
+      const edit = registerEdit({ request: { body }, reservation } as any, () => ({ base, current }));
       const [was, is] = [base, current].map((spec, n) => ({ version: String(n), spec }));
       expect(decide('merge', was, is, { shape: JOB, edit }).outcome).toBeOneOf(['merged', 'conflict']);
     }),
@@ -66,7 +66,7 @@ test('keeping counts changes the count or nothing', () =>
   holds(
     fc.asyncProperty(spoiled, async (body) => {
       const reader: any = { current: async () => ({ spec: current }) };
-      const kept = await keepCounts(body, reader, account, undefined);
+      const kept = await keepCounts(body, reader, reservation, undefined);
       const rest = (json: Buffer) =>
         JSON.parse(json.toString(), (key, value) => (/^(Count|Min)$/.test(key) ? 0 : value));
       expect(rest(kept?.body ?? body)).toEqual(rest(body));

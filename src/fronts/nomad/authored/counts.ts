@@ -1,7 +1,7 @@
 // Keeps the live count of each autoscaled group, which a job file would otherwise set back.
 import { field, type JsonObject } from '../../../guard/json.ts';
 import { shortlist } from '../../../guard/paths.ts';
-import type { Account } from '../../../relay/budget.ts';
+import type { Reservation } from '../../../relay/buffer-budget.ts';
 import { submittedJob, withJob } from '../body.ts';
 import { countPath, type Job, named } from '../job.ts';
 import { withCount } from '../merge/stored.ts';
@@ -20,10 +20,10 @@ export interface Kept {
 export async function keepCounts(
   body: Buffer,
   reader: Reader,
-  account: Account,
+  reservation: Reservation,
   signal: AbortSignal,
 ): Promise<Kept | undefined> {
-  const job = account.take(body.length) ? submittedJob(body) : undefined;
+  const job = reservation.take(body.length) ? submittedJob(body) : undefined;
   if (!job || ![...named(job, 'TaskGroups').values()].some(isAutoscaled)) return undefined;
   const live = await reader
     .current(signal)

@@ -37,7 +37,7 @@ export async function planJob(
   nomad: Nomad,
   authorship: Authorship,
   call: Call,
-  { request, context, account }: Exchange,
+  { request, context, reservation }: Exchange,
 ): Promise<HttpReply> {
   const { front, pools } = nomad;
   const { maxDepth, writeTimeoutMs } = front.limits;
@@ -46,7 +46,7 @@ export async function planJob(
   if (!isDecodable(request.body, maxDepth)) return forCaller(await send(request.body), request);
 
   const reader = new Reader(pools.ordinary, nomad, addressOf(call, request), context);
-  const kept = await keepCounts(request.body, reader, account, AbortSignal.timeout(writeTimeoutMs));
+  const kept = await keepCounts(request.body, reader, reservation, AbortSignal.timeout(writeTimeoutMs));
   const planned = kept && (await send(kept.body));
   // A plan writes nothing, so one that fails with our counts can be made again without them.
   const reply = planned?.status === 200 ? withWarning(planned, kept?.warning) : await send(request.body);

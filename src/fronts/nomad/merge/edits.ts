@@ -12,10 +12,10 @@ import { asStored, hasKnownType } from './stored.ts';
 /** The specs of the latest reading. */
 type Specs = () => Pick<Sides, 'base' | 'current'> | undefined;
 
-export function registerEdit({ request, account }: Exchange, specs: Specs): Edit {
+export function registerEdit({ request, reservation }: Exchange, specs: Specs): Edit {
   let parsed: Pick<Sides, 'sent' | 'predicted'> | undefined;
   const parse = (base: JsonObject): typeof parsed => {
-    const sent = account.take(request.body.length) ? submittedJob(request.body) : undefined;
+    const sent = reservation.take(request.body.length) ? submittedJob(request.body) : undefined;
     return sent && hasKnownType(sent) && !isIndirect(sent) ? { sent, predicted: asStored(sent, base) } : undefined;
   };
   const sides = (): Sides | undefined => {

@@ -1,15 +1,48 @@
-// The file of a unix listener: what it may replace, and who may open it.
+// The files of unix sockets: binding one for a listener, and finding out who can open the upstream's.
 import { once } from 'node:events';
-import { chmodSync, chownSync, lstatSync, mkdirSync, unlinkSync } from 'node:fs';
+import { chmodSync, chownSync, lstatSync, mkdirSync, realpathSync, type Stats, statSync, unlinkSync } from 'node:fs';
 import { connect, type Server } from 'node:net';
 import { dirname } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 
 const PERMISSIONS_INTERVAL_MS = 1_000;
+/** The bits of a file's mode for others. Those for its group are three places higher. */
+const WRITE = 0o2;
+const SEARCH = 0o1;
 
 export interface Permissions {
   readonly mode: number;
   readonly gid?: number;
+}
+
+/** Who can open a socket file, besides its owner and root. */
+export interface SocketAccess {
+  readonly everyone: boolean;
+  /** Being in any one of these is enough. */
+  readonly groups: readonly number[];
+}
+
+/** Undefined if the socket is not there. Its directories count: SwarmKit protects control.sock with them alone. */
+export function accessTo(socket: string): SocketAccess | undefined {
+  // Connecting takes the right to write to the socket, and to search each directory above it.
+  const needs: { readonly stats: Stats; readonly right: number }[] = [];
+  try {
+    let path = realpathSync(socket);
+    needs.push({ stats: statSync(path), right: WRITE });
+    while (path !== dirname(path)) {
+      path = dirname(path);
+      needs.push({ stats: statSync(path), right: SEARCH });
+    }
+  } catch {
+    return undefined;
+  }
+  const admits = (gid?: number): boolean =>
+    needs.every(({ stats, right }) => {
+      const rights = stats.gid === gid ? stats.mode >> 3 : stats.mode;
+      return (rights & right) !== 0;
+    });
+  const groups = new Set(needs.map(({ stats }) => stats.gid));
+  return { everyone: admits(), groups: [...groups].filter((gid) => admits(gid)) };
 }
 
 export async function bindSocketFile(

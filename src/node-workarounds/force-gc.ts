@@ -10,7 +10,7 @@ let collect: ((options: { type: 'minor' }) => void) | undefined;
 let passedBytes = 0;
 
 /** A listener for `data` on whatever is relayed as a stream. */
-export function sweepBehind(chunk: Buffer): void {
+export function collectRelayedBuffers(chunk: Buffer): void {
   passedBytes += chunk.length;
   if (passedBytes < SWEEP_AFTER_BYTES) return;
   passedBytes = 0;

@@ -5,7 +5,7 @@ import type { BinaryReader } from '@bufbuild/protobuf/wire';
 const MAX_VARINTS = 40_000;
 
 /** The same reader, which now throws if the message has too many fields, at whatever depth. */
-export function bounded(reader: BinaryReader): BinaryReader {
+export function limitFields(reader: BinaryReader): BinaryReader {
   // Generated codecs read each tag through this, and have no other hook.
   const read = reader.uint32.bind(reader);
   let left = MAX_VARINTS;

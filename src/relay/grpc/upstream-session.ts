@@ -1,8 +1,8 @@
 // The HTTP/2 connection that carries callers' streams to an upstream. Another is dialled when it is gone or full.
 import { type ClientHttp2Session, type ClientHttp2Stream, connect } from 'node:http2';
+import { closeWhenStalled } from '../../node-workarounds/tls-stall.ts';
 import type { DialOptions, Upstream } from '../upstream.ts';
 import { GrpcError, type Metadata, Status } from './message.ts';
-import { closeWhenStalled } from './stalled.ts';
 
 /** Node's defaults would refuse metadata that Go accepts, and fail new streams while large replies are queued. */
 export const SESSION_OPTIONS = {
@@ -37,7 +37,7 @@ export interface Outgoing {
   readonly lost: () => GrpcError | undefined;
 }
 
-export class Link {
+export class UpstreamSession {
   readonly #upstream: Upstream;
   readonly #dial: DialOptions;
   readonly #onLost: () => void;
@@ -61,7 +61,7 @@ export class Link {
       connection.open++;
       stream.once('close', () => {
         connection.open--;
-        this.#closeIfSpent(connection);
+        this.#closeIfReplaced(connection);
       });
       return { stream, lost: () => (connection.session.destroyed ? this.#failure(connection) : undefined) };
     } catch (error) {
@@ -81,11 +81,11 @@ export class Link {
     const hasRoom = last && last.streams < MAX_STREAMS && last.open < this.#maxOpen;
     if (hasRoom && !last.session.closed && !last.session.destroyed) return last;
     this.#current = this.#connect();
-    if (last) this.#closeIfSpent(last);
+    if (last) this.#closeIfReplaced(last);
     return this.#current;
   }
 
-  #closeIfSpent(connection: Connection): void {
+  #closeIfReplaced(connection: Connection): void {
     if (connection !== this.#current && connection.open === 0) connection.session.close();
   }
 

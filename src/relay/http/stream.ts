@@ -1,0 +1,125 @@
+// A request on a `stream` route. Its body stays unread until the front sends it, and then flows with back-pressure.
+import type { ClientRequest, IncomingMessage, ServerResponse } from 'node:http';
+import { expectsContinue } from './body.ts';
+import type { HttpClient } from './client.ts';
+import { awaitReplyHead, relayReply, sendBody } from './forward.ts';
+import {
+  HOP_BY_HOP,
+  HttpError,
+  type HttpRequest,
+  header,
+  headerPairs,
+  MAY_BE_APPLIED,
+  NoReply,
+  type RawHeaders,
+  withoutHeaders,
+} from './message.ts';
+import type { StreamedReply, StreamOptions, StreamRoute } from './route.ts';
+
+const BODY_FRAMING: ReadonlySet<string> = new Set(['content-length', 'transfer-encoding']);
+
+type State =
+  | { readonly phase: 'unsent' }
+  | { readonly phase: 'sent'; readonly outgoing: ClientRequest; readonly idle: NodeJS.Timeout }
+  | { readonly phase: 'closed' };
+
+export class StreamedRequest {
+  readonly #incoming: IncomingMessage;
+  readonly #response: ServerResponse;
+  readonly #request: HttpRequest;
+  readonly #route: StreamRoute;
+  readonly #client: HttpClient;
+  #state: State = { phase: 'unsent' };
+
+  constructor(response: ServerResponse, request: HttpRequest, route: StreamRoute, client: HttpClient) {
+    this.#incoming = response.req;
+    this.#response = response;
+    this.#request = request;
+    this.#route = route;
+    this.#client = client;
+  }
+
+  async send({ target, headers, context, signal }: StreamOptions = {}): Promise<StreamedReply> {
+    if (this.#state.phase !== 'unsent') throw new Error('a streamed request can be sent only once');
+    const incoming = this.#incoming;
+    const request = this.#request;
+    if (incoming.socket.destroyed || incoming.destroyed) {
+      throw new HttpError(400, 'the caller hung up; the request was not sent');
+    }
+    if (signal?.aborted) throw new HttpError(504, 'its time ran out; the request was not sent');
+    const sent = withoutHeaders(headers ? withFramingOf(request.headers, headers) : request.headers, HOP_BY_HOP);
+    const outgoing = this.#client.open(
+      { method: request.method, target: target ?? request.target, headers: sent },
+      { context, signal, template: this.#route.template },
+    );
+
+    return new Promise((resolve, reject) => {
+      const giveUp = (error: HttpError): void => {
+        reject(error);
+        clearTimeout(idle);
+        outgoing.destroy();
+      };
+      const idle = setTimeout(() => this.#onIdle(outgoing, giveUp), this.#route.idleMs);
+      this.#state = { phase: 'sent', outgoing, idle };
+      awaitReplyHead(incoming, this.#response, outgoing, {
+        onFailure: (error) => giveUp(this.#client.failure(error, request.method, signal)),
+        onHead: (stream) => {
+          // The time that the front takes over the head is not the peers' idleness, so `relay` starts the limit anew.
+          clearTimeout(idle);
+          stream.on('error', () => undefined);
+          const { statusCode: status = 502, statusMessage, rawHeaders } = stream;
+          resolve({ status, statusMessage, headers: rawHeaders, stream });
+        },
+      });
+      // Closing the connection in the middle of the body is how the upstream learns that it is not whole.
+      incoming.once('close', () => {
+        if (!outgoing.writableEnded) giveUp(new NoReply(400, `the body ended early${MAY_BE_APPLIED}`));
+      });
+      // An upstream that is not asked for its go-ahead will give none, and the caller would wait for it.
+      if (expectsContinue(incoming) && header(sent, 'expect') === undefined) this.#response.writeContinue();
+      sendBody(incoming, outgoing);
+      incoming.on('data', () => idle.refresh());
+    });
+  }
+
+  /** Streams the upstream's reply to the caller, and resolves when that has ended, well or not. */
+  async relay(reply: StreamedReply, onFault: (error: unknown) => void): Promise<void> {
+    const { stream } = reply;
+    const incoming = this.#incoming;
+    if (stream.errored) throw this.#client.failure(stream.errored, this.#request.method);
+    if (this.#response.destroyed) return;
+    const idle = setTimeout(() => incoming.socket.destroy(), this.#route.idleMs);
+    incoming.on('data', () => idle.refresh());
+    const head = { ...reply, headers: withFramingOf(stream.rawHeaders, reply.headers) };
+    relayReply(this.#response, head, stream, () => idle.refresh(), onFault);
+    await new Promise((resolve) => this.#response.once('close', resolve));
+    clearTimeout(idle);
+  }
+
+  /** Lets go of the upstream's connection, unless both messages are whole and it can be used again. */
+  close(): void {
+    const state = this.#state;
+    this.#state = { phase: 'closed' };
+    if (state.phase !== 'sent') return;
+    clearTimeout(state.idle);
+    // Node ignores this on a request whose connection has gone back to the pool.
+    state.outgoing.destroy();
+    this.#incoming.unpipe(state.outgoing).resume();
+  }
+
+  #onIdle(outgoing: ClientRequest, giveUp: (error: HttpError) => void): void {
+    const seconds = this.#route.idleMs / 1000;
+    const { url } = this.#client.upstream.endpoint;
+    const incoming = this.#incoming;
+    const waitsForCaller = !incoming.complete && incoming.readableDidRead && !outgoing.writableNeedDrain;
+    if (waitsForCaller) giveUp(new NoReply(408, `the body stopped arriving for ${seconds} s${MAY_BE_APPLIED}`));
+    else giveUp(new NoReply(504, `nothing moved to or from the upstream at ${url} for ${seconds} s${MAY_BE_APPLIED}`));
+  }
+}
+
+/** A front that changed the length of a body that it does not change would make the next message start inside it. */
+function withFramingOf(original: RawHeaders, changed: RawHeaders): RawHeaders {
+  if (changed === original) return original;
+  const framing = headerPairs(original).filter(([name]) => BODY_FRAMING.has(name.toLowerCase()));
+  return [...withoutHeaders(changed, BODY_FRAMING), ...framing.flat()];
+}
