@@ -29,12 +29,13 @@ export function sideReadMetadata(callers: Metadata): Metadata {
 }
 
 /** Runs a write through the guard. The upstream's code and message stay exact: what happened goes in trailers. */
-export async function guardedReply(guard: Guard, write: Write<GrpcReply>): Promise<GrpcReply> {
-  const { reply, outcome, paths } = await guard.write(write).catch((error: unknown) => {
+export async function guardedReply<Request>(guard: Guard, write: Write<GrpcReply, Request>): Promise<GrpcReply> {
+  const { reply, outcome, paths, reason } = await guard.write(write).catch((error: unknown) => {
     if (!(error instanceof Refusal)) throw error;
     if (error.reason === 'hung-up' && write.hangUp.reason instanceof GrpcError) throw write.hangUp.reason;
     throw new GrpcError(error.reason === 'queue-full' ? Status.RESOURCE_EXHAUSTED : Status.UNAVAILABLE, error.message);
   });
   const changed = paths.length > 0 ? paths.join(', ').slice(0, MAX_PATHS_LENGTH).trim() : undefined;
-  return { ...reply, trailers: { ...reply.trailers, 'specgate-outcome': outcome, 'specgate-paths': changed } };
+  const ours = { 'specgate-outcome': outcome, 'specgate-paths': changed, 'specgate-reason': reason };
+  return { ...reply, trailers: { ...reply.trailers, ...ours } };
 }

@@ -45,9 +45,9 @@ export function sideReadHeaders(callers: RawHeaders): RawHeaders {
 }
 
 /** Runs a write through the guard. `explain` puts the outcome into the API's own reply. */
-export async function guardedReply(
+export async function guardedReply<Request>(
   guard: Guard,
-  write: Write<HttpReply>,
+  write: Write<HttpReply, Request>,
   explain: (result: Result<HttpReply>) => HttpReply | Promise<HttpReply>,
 ): Promise<HttpReply> {
   const result = await guard.write(write).catch((error: unknown) => {

@@ -1,22 +1,6 @@
-// What the two Swarm fronts have in common: the names of objects, and the meaning of images, variables and networks.
+// The parts of a service's spec that merge alike on both Swarm fronts: images, variables and networks.
 import { equal, field, type Json } from '../guard/json.ts';
-import type { LedgerKey } from '../guard/ledger.ts';
 import { list, oneValue, type Shape } from '../guard/shape.ts';
-import type { ObjectRef } from '../guard/write.ts';
-
-export type SwarmKind = 'service' | 'node' | 'cluster' | 'secret' | 'config' | 'volume' | 'resource';
-
-/** A stack's services fit in this. What follows in a longer list is taken for polling. */
-export const READ_BYTES_PER_REPLY = 256 * 1024;
-
-export function swarmObject(kind: SwarmKind, id: string): ObjectRef {
-  return { cluster: 'swarm', kind, id };
-}
-
-export function ledgerKey(kind: SwarmKind, id: string, version: string, view: string): LedgerKey {
-  // This runs for every object of every list, where a spread would cost several times as much.
-  return Object.assign(swarmObject(kind, id), { version, view });
-}
 
 /** The CLI adds `:latest` to an untagged image whenever it updates a service. */
 export const IMAGE: Shape = oneValue({

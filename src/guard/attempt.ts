@@ -1,69 +1,122 @@
-// One write during its turn: send, and after each refusal as stale, read, decide and perhaps send again.
-import { type Decision, decide, type Snapshot } from './decide.ts';
+// One write during its turn: send it, and each time that it is refused as stale, read, decide and perhaps send again.
+import { same } from './compare.ts';
+import { type Decision, decide, type Policy, type Snapshot } from './decide.ts';
+import type { Json } from './json.ts';
 import type { Sender } from './sender.ts';
-import type { Precondition, Reading, Result, Rewrite, Sent, Write } from './write.ts';
+import type { Precondition, Reading, Result, Write } from './write.ts';
 
 export interface AttemptOptions<Reply> {
   readonly sender: Sender<Reply>;
   readonly deadline: AbortSignal;
-  readonly maxAttempts: number;
-  /** A reading made during this turn, before any send. With it, a send that is known to be stale is skipped. */
-  readonly reading?: Reading;
+  readonly sendsLeft: number;
+  /** Read during this turn, before any send. With it, a send that is known to be stale is skipped. */
+  readonly current?: Snapshot;
 }
 
-export async function attempt<Reply>(write: Write<Reply>, options: AttemptOptions<Reply>): Promise<Result<Reply>> {
-  const { precondition, policy } = write;
-  const { sender, deadline, maxAttempts } = options;
-  const send = (rewrite?: Rewrite): Promise<Sent<Reply>> => sender.send(rewrite);
-  if (!precondition) return { ...(await send()), outcome: 'forwarded', paths: [] };
+/** What to do about a stale write. */
+type Step<Reply> = Pick<Result<Reply>, 'outcome' | 'paths' | 'reason'> &
+  (
+    | { readonly action: 'refuse' }
+    | { readonly action: 'acknowledge'; readonly reply: Reply }
+    | { readonly action: 'resend'; readonly version: string; readonly request: unknown }
+  );
 
-  let attempts = 0;
-  const { reading } = options;
-  if (reading && reading.current.version !== precondition.version) {
-    // Only a send can show the caller's rights or fetch the upstream's refusal, so other decisions take the usual way.
-    const decision = decide(policy, reading.base, reading.current, precondition);
-    const rewrite = toRewrite(decision, reading.current);
-    if (rewrite && (await acknowledgement(precondition, rewrite, reading.current, deadline)) === undefined) {
-      const sent = await send(rewrite);
-      if (sent.status !== 'stale') return { ...sent, outcome: decision.outcome, paths: decision.paths };
-      attempts++;
+export async function attempt<Reply>(write: Write<Reply>, options: AttemptOptions<Reply>): Promise<Result<Reply>> {
+  const { precondition } = write;
+  const { sender, deadline, current } = options;
+  if (!precondition) return { ...(await sender.send()), outcome: 'forwarded', paths: [] };
+
+  let { sendsLeft } = options;
+  // One send is kept for the unchanged request: only that can show the caller's rights or fetch the upstream's refusal.
+  if (current && current.version !== precondition.version && sendsLeft > 1) {
+    const step = await nextStep(write, precondition, current, deadline);
+    if (step.action === 'resend') {
+      const sent = await sender.send(step);
+      if (sent.status !== 'stale') return { ...sent, outcome: step.outcome, paths: step.paths };
+      sendsLeft--;
     }
   }
 
-  const refusal = await send();
-  if (refusal.status !== 'stale') return { ...refusal, outcome: 'forwarded', paths: [] };
-  for (attempts++; attempts < maxAttempts; attempts++) {
-    const read = await sideRead(write, deadline);
-    if (!read) return { ...refusal, outcome: policy === 'strict' ? 'conflict' : 'unknown-base', paths: [] };
-    const decision = decide(policy, read.base, read.current, precondition);
-    const { outcome, paths } = decision;
-    const rewrite = toRewrite(decision, read.current);
-    if (!rewrite) return { ...refusal, outcome, paths };
-    const reply = await acknowledgement(precondition, rewrite, read.current, deadline);
-    if (reply !== undefined) return { status: 'applied', reply, outcome, paths };
-    const sent = await send(rewrite);
+  const stale = await sender.send();
+  if (stale.status !== 'stale') return { ...stale, outcome: 'forwarded', paths: [] };
+  for (sendsLeft--; sendsLeft > 0; sendsLeft--) {
+    const step = await nextStep(write, precondition, await readCurrent(write, deadline), deadline);
+    const { outcome, paths, reason } = step;
+    if (step.action === 'refuse') return { ...stale, outcome, paths, reason };
+    if (step.action === 'acknowledge') return { status: 'applied', reply: step.reply, outcome, paths };
+    const sent = await sender.send(step);
     if (sent.status !== 'stale') return { ...sent, outcome, paths };
   }
-  return { ...refusal, outcome: 'conflict', paths: [] };
+  return { ...stale, outcome: 'conflict', paths: [] };
 }
 
-/** Undefined if it fails: the sidecar never guesses, and the read's own span records why. */
-export async function sideRead<Reply>(write: Write<Reply>, deadline: AbortSignal): Promise<Reading | undefined> {
-  const reading = await write.precondition?.read(deadline).catch(() => undefined);
-  if (reading) write.observer.compared(reading.current.version);
-  return reading;
+/** Undefined if the read fails: the sidecar never guesses, and the read's own span records why. */
+export async function readCurrent(write: Write<unknown>, deadline: AbortSignal): Promise<Snapshot | undefined> {
+  const current = await write.precondition?.current(deadline).catch(() => undefined);
+  if (current) write.observer.compared(current.version);
+  return current;
 }
 
-function toRewrite(decision: Decision, { version }: Snapshot): Rewrite | undefined {
-  if (decision.outcome === 'merged') return { version, spec: decision.spec };
-  return decision.outcome === 'rebased' ? { version } : undefined;
-}
-
-async function acknowledgement<Reply>(
-  precondition: Precondition<Reply>,
-  { spec }: Rewrite,
-  current: Snapshot,
+async function nextStep<Reply>(
+  { policy, observer }: Write<Reply>,
+  precondition: Precondition<Reply, unknown>,
+  current: Snapshot | undefined,
   deadline: AbortSignal,
-): Promise<Reply | undefined> {
-  return spec === undefined ? undefined : precondition.acknowledge?.(spec, current, deadline).catch(() => undefined);
+): Promise<Step<Reply>> {
+  const undecided = {
+    action: 'refuse',
+    outcome: policy === 'strict' ? 'conflict' : 'unknown-base',
+    paths: [],
+  } as const;
+  const base = current && (await precondition.base(current, deadline).catch(() => undefined));
+  if (!current || !base) return undecided;
+  try {
+    const decision = await judge(policy, precondition, { base, current }, deadline);
+    if (decision.outcome === 'conflict' || decision.outcome === 'unknown-base')
+      return { action: 'refuse', ...decision };
+    const { outcome, paths } = decision;
+    const merged = decision.outcome === 'merged' ? decision.spec : undefined;
+    const reply = merged === undefined ? undefined : await precondition.acknowledge?.(merged, current, deadline);
+    if (reply !== undefined) return { action: 'acknowledge', reply, outcome, paths };
+    const request = precondition.rewrite(current, merged);
+    return { action: 'resend', version: current.version, request, outcome, paths };
+  } catch (error) {
+    observer.comparisonFailed(error);
+    return undecided;
+  }
+}
+
+/** The policy's decision, unless another possible base would give another result or the front objects. */
+export async function judge(
+  policy: Policy,
+  precondition: Precondition<unknown, unknown>,
+  reading: Reading,
+  deadline: AbortSignal,
+): Promise<Decision> {
+  const decision = decide(policy, reading.base, reading.current, precondition);
+  if (decision.outcome === 'conflict') return decision;
+  const spec = (): Json | undefined => resultingSpec(decision, precondition, reading);
+
+  const laterReads = precondition.laterReads ? await precondition.laterReads(reading.current, deadline) : [];
+  if (!laterReads) return { outcome: 'unknown-base', paths: [] };
+  for (const later of laterReads) {
+    const other = decide(policy, later.base, later.current, precondition);
+    if (other.outcome === 'conflict') return other;
+    if (decision.outcome === 'rebased' && other.outcome === 'rebased') continue;
+    if (!same(spec(), resultingSpec(other, precondition, later), precondition.shape)) {
+      return { outcome: 'conflict', paths: decision.paths.length > 0 ? decision.paths : other.paths };
+    }
+  }
+
+  const objection = await precondition.objection?.(spec, reading, deadline);
+  return objection ? { outcome: 'conflict', ...objection } : decision;
+}
+
+/** The spec that a rebased or merged write would carry. Undefined if the client's body cannot be read. */
+export function resultingSpec(
+  decision: Decision,
+  { edit }: Precondition<unknown, unknown>,
+  { base, current }: Reading,
+): Json | undefined {
+  return decision.outcome === 'merged' ? decision.spec : edit?.spec(base, current);
 }

@@ -23,17 +23,17 @@ export interface Snapshot {
 }
 
 /** The client's side of a merge. */
-export interface Edit {
-  /** The spec that the client sent, or undefined if it cannot be read. Called only when a merge is needed. */
-  spec(): Json | undefined;
+export interface Edit<Stored extends Snapshot = Snapshot> {
+  /** The spec that the client sent, or undefined if it cannot be read. Called only when it is needed. */
+  spec(base: Stored, current: Stored): Json | undefined;
   /** The paths, if any, at which the front knows that this request cannot carry the rival's change. */
-  veto?(base: Json, current: Json): string[];
+  veto?(base: Stored, current: Stored): string[];
 }
 
 /** `paths` are the rival's changes: those that collide in a conflict, those that were kept in a merge. */
 export type Decision =
   | { readonly outcome: 'rebased' | 'unknown-base'; readonly paths: [] }
-  | { readonly outcome: 'conflict'; readonly paths: string[] }
+  | { readonly outcome: 'conflict'; readonly paths: string[]; readonly reason?: string }
   | { readonly outcome: 'merged'; readonly paths: string[]; readonly spec: Json };
 
 export function decide(
@@ -50,9 +50,9 @@ export function decide(
   if (policy === 'strict') return conflict(changed);
   if (changed.length === 0) return { outcome: 'rebased', paths: [] };
 
-  const body = policy === 'merge' && pins.length === 0 ? edit?.spec() : undefined;
+  const body = policy === 'merge' && pins.length === 0 ? edit?.spec(base, current) : undefined;
   if (body === undefined) return conflict(changed);
-  const vetoed = edit?.veto?.(base.spec, current.spec) ?? [];
+  const vetoed = edit?.veto?.(base, current) ?? [];
   const merged = merge(base.spec, current.spec, body, shape);
   if (merged.outcome === 'conflict') return conflict([...merged.paths, ...vetoed]);
   return vetoed.length > 0 ? conflict(vetoed) : { outcome: 'merged', spec: merged.spec, paths: shortlist(changed) };

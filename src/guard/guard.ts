@@ -1,14 +1,15 @@
 // The one guard that all fronts share: gives each write its turn, and sees it through.
-import { attempt, sideRead } from './attempt.ts';
+import { attempt, readCurrent } from './attempt.ts';
 import { coalesce, type Ticket } from './coalesce.ts';
+import type { Snapshot } from './decide.ts';
 import { Sender } from './sender.ts';
 import { type Timer, type Turn, type TurnLimits, Turns } from './turns.ts';
-import { type Lock, objectKey, type Reading, Refusal, type Result, type Write } from './write.ts';
+import { type Lock, objectKey, Refusal, type Result, type Write } from './write.ts';
 
 export interface GuardLimits extends TurnLimits {
   /** How long a write may hold its turn. */
   readonly writeTimeoutMs: number;
-  /** How often a write may be refused as stale before its caller gets that refusal. */
+  /** How often a write may be sent, alone or in a batch, before its caller gets the upstream's refusal. */
   readonly maxAttempts: number;
 }
 
@@ -48,7 +49,8 @@ export class Guard {
 
   async #persist<Reply>(write: Write<Reply>): Promise<Result<Reply>> {
     // Tickets of all fronts share a queue, so their reply types are erased. A batch never spans two fronts.
-    const once = (): Promise<Result<Reply>> => this.#inTurn({ write }) as Promise<Result<Reply>>;
+    const once = (): Promise<Result<Reply>> =>
+      this.#inTurn({ write, sendsLeft: this.#limits.maxAttempts }) as Promise<Result<Reply>>;
     let result = await once();
     try {
       while (result.status === 'invalid' && (await write.again?.(result.reply))) result = await once();
@@ -66,7 +68,7 @@ export class Guard {
     const holder = this.#turns.holder(key);
     if (holder) write.observer.queued(holder.write.observer);
     const turn = await this.#turns.take(key, ticket, write.hangUp);
-    if (!turn) return ticket.shared;
+    if (!turn) return ticket.batchResult;
 
     const deadline = new AbortController();
     const cancelTimer = this.#timer(this.#limits.writeTimeoutMs, () => deadline.abort());
@@ -96,16 +98,17 @@ export class Guard {
     deadline: AbortSignal,
   ): Promise<Result<unknown>> {
     const { write } = ticket;
-    const { maxAttempts } = this.#limits;
-    let reading: Reading | undefined;
+    let current: Snapshot | undefined;
     // After a wait the version has most likely moved, so reading first saves a send.
-    if (turn.waited && write.policy === 'merge' && write.precondition?.batch && !ticket.alone) {
-      const coalesced = await coalesce(ticket, turn, sender, deadline, maxAttempts);
-      if ('result' in coalesced) return coalesced.result;
-      reading = coalesced.reading;
-    } else if (turn.waited && write.policy === 'merge') {
-      reading = await sideRead(write, deadline);
+    if (turn.waited && write.policy === 'merge') {
+      if (write.precondition?.batch && !ticket.alone) {
+        const coalesced = await coalesce(ticket, turn, sender, deadline);
+        if ('result' in coalesced) return coalesced.result;
+        current = coalesced.current;
+      } else {
+        current = await readCurrent(write, deadline);
+      }
     }
-    return attempt(write, { sender, deadline, maxAttempts, reading });
+    return attempt(write, { sender, deadline, sendsLeft: ticket.sendsLeft, current });
   }
 }

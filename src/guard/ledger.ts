@@ -19,7 +19,10 @@ export interface LedgerKey extends ObjectRef {
 export type Source = 'read' | 'bulk';
 
 export class Ledger {
+  /** Each value is a stamp, a line break and JSON. */
   readonly #halves: Record<Source, LRUCache<string, string>>;
+  /** The few views that fronts have used so far. */
+  readonly #views = new Set<string>();
   #misses = 0;
   /** Writes that queue together mostly share a base. */
   #lastDecoded: { readonly text: string; readonly entry: Json } | undefined;
@@ -46,17 +49,31 @@ export class Ledger {
     return this.#misses;
   }
 
-  /** Marks an entry as fresh. If it is there, the caller can skip decoding the object. */
-  touch(key: LedgerKey, source: Source): boolean {
+  /** Marks an entry as fresh. If it is there with this stamp, the caller can skip decoding the object. */
+  touch(key: LedgerKey, source: Source, stamp = ''): boolean {
     const name = entryName(key);
-    if (this.#halves.read.get(name) !== undefined) return true;
-    const text = this.#halves.bulk.get(name);
-    if (text !== undefined && source === 'read') this.#halves.read.set(name, text);
-    return text !== undefined;
+    const read = this.#halves.read.get(name);
+    const text = read ?? this.#halves.bulk.get(name);
+    if (text === undefined || !hasStamp(text, stamp)) return false;
+    if (read === undefined && source === 'read') this.#halves.read.set(name, text);
+    return true;
   }
 
-  remember(key: LedgerKey, entry: Json, source: Source): void {
-    this.#halves[source].set(entryName(key), stringifyJson(entry));
+  /**
+   * A cluster that is restored from a backup uses its versions again, so the latest reading of a version replaces an
+   * earlier one. `stamp`, such as the time of the write, tells two uses of a version apart in every view.
+   */
+  remember(key: LedgerKey, entry: Json, source: Source, stamp = ''): void {
+    const text = [stamp, stringifyJson(entry)].join('\n');
+    this.#views.add(key.view);
+    for (const view of this.#views) {
+      const name = entryName(key, view);
+      for (const half of Object.values(this.#halves)) {
+        const old = half.peek(name);
+        if (old !== undefined && (view === key.view ? old !== text : !hasStamp(old, stamp))) half.delete(name);
+      }
+    }
+    this.#halves[source].set(entryName(key), text);
   }
 
   /** Holds on to an entry, so that it outlasts eviction while its write waits. It is decoded only if needed. */
@@ -73,14 +90,20 @@ export class Ledger {
   }
 
   #decode(text: string): Json {
-    if (this.#lastDecoded?.text !== text) this.#lastDecoded = { text, entry: parseJson(text) };
+    if (this.#lastDecoded?.text !== text) {
+      this.#lastDecoded = { text, entry: parseJson(text.slice(text.indexOf('\n') + 1)) };
+    }
     return this.#lastDecoded.entry;
   }
 }
 
-function entryName(key: LedgerKey): string {
+function hasStamp(text: string, stamp: string): boolean {
+  return text[stamp.length] === '\n' && text.startsWith(stamp);
+}
+
+function entryName(key: LedgerKey, view = key.view): string {
   // Joined rather than concatenated: the parts may be slices that would keep a whole reply alive.
-  return [objectKey(key), key.version, key.view].join(' ');
+  return [objectKey(key), key.version, view].join(' ');
 }
 
 /** V8 spends two bytes on every character of a string that has one beyond Latin-1. */

@@ -31,8 +31,8 @@ export function shortlist(paths: readonly string[]): string[] {
 }
 
 /** What follows the upstream's own words in a conflict. */
-export function conflictNote(paths: readonly string[]): string {
-  return `(specgate: changed since it was read: ${paths.join(', ')})`;
+export function conflictNote(paths: readonly string[], reason?: string): string {
+  return `(specgate: ${reason ?? `changed since it was read: ${paths.join(', ')}`})`;
 }
 
 /** The warning in the reply to a merged write. */

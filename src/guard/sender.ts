@@ -1,6 +1,12 @@
 // Every send of one turn goes through here, so that a lost lock stops it and a lost reply keeps the turn.
 import type { Timer } from './turns.ts';
-import { type Lock, LostReply, Refusal, type Rewrite, type Sent, type Write } from './write.ts';
+import { type Lock, LostReply, Refusal, type Sent, type Write, type WriteObserver } from './write.ts';
+
+/** A request that the precondition has made conditional on a newer version. */
+interface Rewritten {
+  readonly version: string;
+  readonly request: unknown;
+}
 
 export class Sender<Reply> {
   /** Set if a send outlived its caller. It resolves when the next write may go. */
@@ -17,11 +23,14 @@ export class Sender<Reply> {
     this.#timer = timer;
   }
 
-  async send(rewrite?: Rewrite): Promise<Sent<Reply>> {
+  /** `riders` observe the other writes whose edits the request carries. */
+  async send(rewritten?: Rewritten, riders: readonly WriteObserver[] = []): Promise<Sent<Reply>> {
     if (this.#lock?.lost) throw new Refusal('no-lock', 'the lock on this object was lost to another sidecar');
-    this.#write.observer.sending(rewrite?.version ?? this.#write.precondition?.version);
+    const { observer, precondition } = this.#write;
+    for (const rider of riders) rider.joined(observer);
+    for (const each of [observer, ...riders]) each.sending(rewritten?.version ?? precondition?.version);
     try {
-      const sent = await this.#write.send(this.#deadline, rewrite);
+      const sent = await this.#write.send(this.#deadline, rewritten?.request);
       if (sent.lost) await this.#hold();
       return sent;
     } catch (error) {

@@ -12,10 +12,12 @@ export interface TurnLimits {
 export interface Turn<Ticket> {
   readonly waited: boolean;
   /**
-   * The waiters at the head of the queue, for as long as `accept` takes them. They cannot leave while they are
-   * claimed, because their edits may be on their way upstream. The claim lasts until the next one or the release.
+   * Claims the waiters at the head of the queue, for as long as `accept` takes them. They cannot leave while they are
+   * claimed, because their edits may be on their way upstream. A claim ends with the turn at the latest.
    */
-  claim(accept: (ticket: Ticket) => boolean): void;
+  claim(accept: (ticket: Ticket) => boolean): Ticket[];
+  /** Ends the claims on all but the first `count` waiters. */
+  keepClaims(count: number): void;
   /** Takes the claimed waiters out of the queue: the holder did their work. */
   dismissClaimed(): void;
   release(): void;
@@ -101,9 +103,11 @@ export class Turns<Ticket> {
   }
 
   #turn(key: string, queue: Queue<Ticket>, waited: boolean): Turn<Ticket> {
-    const unclaim = (): void => {
+    const keepClaims = (count: number): void => {
+      let position = 0;
       for (const waiter of queue.waiters) {
         if (!waiter.claimed) break;
+        if (position++ < count) continue;
         waiter.claimed = false;
         if (waiter.leaving) waiter.settle(waiter.leaving);
       }
@@ -111,17 +115,20 @@ export class Turns<Ticket> {
     return {
       waited,
       claim(accept) {
-        unclaim();
+        const claimed: Ticket[] = [];
         for (const waiter of queue.waiters) {
           if (!accept(waiter.ticket)) break;
           waiter.claimed = true;
+          claimed.push(waiter.ticket);
         }
+        return claimed;
       },
+      keepClaims,
       dismissClaimed() {
         for (const waiter of queue.waiters) if (waiter.claimed) waiter.settle(undefined);
       },
       release: () => {
-        unclaim();
+        keepClaims(0);
         const [next] = queue.waiters;
         if (next) {
           queue.holder = next.ticket;

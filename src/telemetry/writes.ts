@@ -3,7 +3,7 @@ import { type Context, type Counter, type Histogram, type Span, SpanStatusCode, 
 import type { Policy } from '../guard/decide.ts';
 import { type ObjectRef, objectKey, Refusal, type Result, type WriteObserver } from '../guard/write.ts';
 import { clip } from './clip.ts';
-import { traceFields } from './log.ts';
+import { crashFields, traceFields } from './log.ts';
 import { Rivals } from './rivals.ts';
 import type { Telemetry } from './telemetry.ts';
 
@@ -115,12 +115,19 @@ export class WriteRecord implements WriteObserver {
     this.#currentVersion = clip(currentVersion);
   }
 
+  comparisonFailed(error: unknown): void {
+    const { front, object } = this.#facts;
+    const fields = { front, kind: object.kind, id: object.id, ...crashFields(error), ...traceFields(this.#span) };
+    this.#recorder.telemetry.log.error(fields, 'cannot compare');
+  }
+
   joined(leader: WriteObserver): void {
     this.started();
     this.#link(this.#span, leader, 'shared-write');
   }
 
-  finished({ outcome, paths, status, version }: Result<unknown>): void {
+  finished({ outcome, paths, status, version, reason }: Result<unknown>): void {
+    if (reason) this.note('reason', reason);
     const { rivals, saved } = this.#recorder;
     if (this.#span.isRecording()) {
       const key = clip(objectKey(this.#facts.object));

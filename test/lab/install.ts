@@ -9,7 +9,7 @@ const exec = (command: string, args: string[], cwd?: string) =>
 
 function download(name: string, folder: string) {
   const plan = exec('apt-get', ['install', '--simulate', '--no-install-recommends', name]);
-  const libraries = [...plan.matchAll(/^Inst (lib\S+) \(/gm)].map((match) => match[1]);
+  const libraries = [...plan.matchAll(/^Inst ((?:lib|python3-)\S+) \(/gm)].map((match) => match[1]);
   exec('apt-get', ['download', name, ...libraries], folder);
 }
 

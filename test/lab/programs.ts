@@ -32,6 +32,7 @@ export const PROGRAMS = {
   'docker-20': { debian: 'docker.io', file: 'usr/bin/docker', accepts: version(/version 20\./) },
   'docker-29': { conda: 'docker-cli=29', file: 'bin/docker', accepts: version(/version 29\./) },
   buildx: { conda: 'docker-buildx', file: 'bin/docker-buildx' },
+  'docker-py': { debian: 'python3-docker', file: 'dist-packages/docker/__init__.py' },
   nomad: { conda: 'nomad=1.11.3', file: 'bin/nomad', accepts: version(/v1\.11\.3\b/) },
   'nomad-1.3': { conda: 'nomad=1.3.14', file: 'bin/nomad', accepts: version(/v1\.3\.14\b/) },
   'nomad-1.4': { conda: 'nomad=1.4.9', file: 'bin/nomad', accepts: version(/v1\.4\.9\b/) },

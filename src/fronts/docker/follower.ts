@@ -8,7 +8,7 @@ import { JsonScanner } from '../../relay/json-scanner.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import { keepFollowing } from '../following.ts';
 import { KINDS, type Kind } from './kinds.ts';
-import type { Memory } from './memory.ts';
+import type { Bases } from './bases.ts';
 import { PLAIN } from './views.ts';
 
 const FOLLOWED: readonly Kind[] = [KINDS.service, KINDS.node];
@@ -23,12 +23,12 @@ const MAX_EVENT_BYTES = 64 * 1024;
 
 export class Follower {
   readonly #client: HttpClient;
-  readonly #memory: Memory;
+  readonly #bases: Bases;
   readonly #log: Logger;
 
-  constructor(client: HttpClient, memory: Memory, log: Logger) {
+  constructor(client: HttpClient, bases: Bases, log: Logger) {
     this.#client = client;
-    this.#memory = memory;
+    this.#bases = bases;
     this.#log = log;
   }
 
@@ -77,7 +77,7 @@ export class Follower {
 
   async #read(path: string, kind: Kind): Promise<void> {
     const reply = await this.#open(path, AbortSignal.timeout(READ_TIMEOUT_MS));
-    if (reply.statusCode === 200) reply.on('data', this.#memory.learner(kind, PLAIN, 'bulk'));
+    if (reply.statusCode === 200) reply.on('data', this.#bases.recorder(kind, PLAIN, 'bulk'));
     await once(reply.resume(), 'end');
   }
 

@@ -7,23 +7,24 @@ import { closeWhenPeerIsGone, HTTP2_PREFACE, opensWith, splice } from '../../rel
 import { HttpSpans } from '../../telemetry/http.ts';
 import type { Front } from '../front.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
+import { Bases } from './bases.ts';
 import { diagnose } from './doctor.ts';
 import { Follower } from './follower.ts';
-import { Memory } from './memory.ts';
 import { errorReply } from './replies.ts';
+import { rereadsSpecs } from './rereads.ts';
 import { recognise } from './routes.ts';
-import { type Engine, update } from './update.ts';
 import { viewOf } from './views.ts';
+import { type Engine, writeObject } from './write.ts';
 
 export function createDockerFront(front: SwarmContext): Front {
   const { upstream, telemetry, limits, budget } = front;
   const spans = new HttpSpans(telemetry, 'docker');
   const client = new HttpClient(upstream, spans);
-  const engine: Engine = { front, client, memory: new Memory(front.ledger) };
+  const engine: Engine = { front, client, bases: new Bases(front.ledger) };
   const api = { route: (request: HttpRequest) => route(engine, request), error: errorReply };
   const relay = new HttpRelay({ api, client, observer: spans, limits, budget });
   const stopping = new AbortController();
-  if (front.follow) void new Follower(client, engine.memory, telemetry.log).run(stopping.signal);
+  if (front.follow) void new Follower(client, engine.bases, telemetry.log).run(stopping.signal);
 
   return {
     alpn: ['http/1.1', 'h2'],
@@ -53,11 +54,16 @@ function route(engine: Engine, request: HttpRequest): Route {
   const { role, template } = call;
   if (role.is === 'hijack') return { mode: 'hijack', template };
   if (!('kind' in role)) return { mode: 'pass', template, endless: role.is === 'stream' };
-  if (role.is === 'update')
-    return { mode: 'buffer', template, handle: (exchange) => update(engine, call, role.kind, exchange) };
-  const learner = (): ((chunk: Buffer) => void) =>
-    role.is === 'list'
-      ? engine.memory.listLearner(role.kind, viewOf(call))
-      : engine.memory.learner(role.kind, viewOf(call), 'read', call.ref);
-  return { mode: 'watch', template, watch: (reply) => (reply.statusCode === 200 ? learner() : undefined) };
+  const { kind } = role;
+  if (role.is === 'update') {
+    return { mode: 'buffer', template, handle: (exchange) => writeObject(engine, call, kind, exchange) };
+  }
+  const recorder = (): ((chunk: Buffer) => void) => {
+    const rereads = kind.name === 'service' && rereadsSpecs(request.headers);
+    // Rereads must be recorded in the order in which they were made, so such a client's lists are not put off.
+    if (role.is === 'list' && !rereads) return engine.bases.listRecorder(kind, viewOf(call));
+    const ref = role.is === 'list' ? undefined : call.ref;
+    return engine.bases.recorder(kind, viewOf(call), 'read', { ref, rereads });
+  };
+  return { mode: 'watch', template, watch: (reply) => (reply.statusCode === 200 ? recorder() : undefined) };
 }

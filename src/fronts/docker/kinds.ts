@@ -1,7 +1,7 @@
 // The versioned objects of the Engine API, and what the ledger keeps of each.
-import { field, isObject, type Json, type JsonObject } from '../../guard/json.ts';
+import { field, isObject, type Json, type JsonObject, stringifyJson } from '../../guard/json.ts';
 import type { Shape } from '../../guard/shape.ts';
-import type { SwarmKind } from '../swarm.ts';
+import type { Entry, SwarmKind } from '../shared/swarm/objects.ts';
 import { LABELLED, SERVICE, SWARM, VOLUME } from './shapes.ts';
 
 export interface Kind {
@@ -13,16 +13,16 @@ export interface Kind {
   entry(object: JsonObject): Entry;
 }
 
-export interface Entry extends JsonObject {
-  Spec: Json;
-  PreviousSpec?: Json;
-  JobIteration?: Json;
-}
-
 function labelled(name: SwarmKind, template: string): Kind {
   // An update cannot change Data.
   const entry = ({ Spec }: JsonObject): Entry => ({ Spec: isObject(Spec) ? { ...Spec, Data: undefined } : null });
   return { name, template, shape: LABELLED, entry };
+}
+
+function pausedRollout(status: Json | undefined): string | undefined {
+  const state = field(status, 'State');
+  if (state !== 'paused' && state !== 'rollback_paused') return undefined;
+  return stringifyJson([state, field(status, 'StartedAt') ?? null]);
 }
 
 export const KINDS = {
@@ -30,10 +30,11 @@ export const KINDS = {
     name: 'service',
     template: '/services/{id}',
     shape: SERVICE,
-    entry: ({ Spec = null, PreviousSpec, JobStatus }) => ({
+    entry: ({ Spec = null, PreviousSpec, JobStatus, UpdateStatus }) => ({
       Spec,
       PreviousSpec,
       JobIteration: field(JobStatus, 'JobIteration'),
+      PausedRollout: pausedRollout(UpdateStatus),
     }),
   },
   node: labelled('node', '/nodes/{id}'),

@@ -1,12 +1,17 @@
 // What the Engine API adds to the guard's merge: when a request cannot carry the rival's change, and when it may batch.
 import { same } from '../../guard/compare.ts';
 import { equal, field, type Json, parseUnambiguous } from '../../guard/json.ts';
-import { FRAMING, type HttpRequest, header, withoutHeaders } from '../../relay/http/message.ts';
+import { FRAMING, type HttpReply, type HttpRequest, header, withoutHeaders } from '../../relay/http/message.ts';
 import { withQueryValue } from '../../relay/http/target.ts';
 import type { Exchange } from '../../relay/http/route.ts';
+import { NO_BYTES } from '../../relay/sockets.ts';
+import type { SwarmSnapshot } from '../shared/swarm/precondition.ts';
 import { crossedNetworks, IMAGE } from '../swarm.ts';
+import { isDuplicate } from './duplicate.ts';
+import { jsonBody } from './replies.ts';
 import type { Call } from './routes.ts';
-import { droppedPaths } from './stored.ts';
+import type { SideReads } from './side-reads.ts';
+import { droppedPaths, without } from './stored.ts';
 
 const CONTAINER = 'TaskTemplate.ContainerSpec';
 
@@ -22,7 +27,7 @@ const INCIDENTAL: ReadonlySet<string> = new Set([
   'user-agent',
 ]);
 
-export function bringsCredentials({ headers }: HttpRequest): boolean {
+function bringsCredentials({ headers }: HttpRequest): boolean {
   return Boolean(header(headers, 'x-registry-auth'));
 }
 
@@ -49,9 +54,34 @@ export function batchKey(call: Call, { headers }: HttpRequest): string {
   return JSON.stringify(['docker', call.apiVersion, options, withoutHeaders(headers, INCIDENTAL)]);
 }
 
-/** One bad edit would take the others back with it. */
-export function rollsBackByItself(spec: Json): boolean {
+export function rollsBackOnFailure(spec: Json): boolean {
   return field(spec, 'UpdateConfig', 'FailureAction') === 'rollback';
+}
+
+/** The daemon's own reply to a write, if this one would store what is there. Sending it would replace PreviousSpec. */
+export async function acknowledgeDuplicate(
+  merged: Json,
+  { spec, reply }: SwarmSnapshot<HttpReply>,
+  reads: SideReads,
+  deadline: AbortSignal,
+): Promise<HttpReply | undefined> {
+  const { call, kind, request } = reads.write;
+  if (!reply || bringsCredentials(request)) return undefined;
+  const { headers } = reply;
+  if (kind.name !== 'service')
+    return same(merged, spec, kind.shape) ? { status: 200, headers, body: NO_BYTES } : undefined;
+  const duplicate = await isDuplicate(merged, spec, (name) => reads.networkId(name, deadline), call);
+  return duplicate ? { status: 200, headers, body: jsonBody({ Warnings: null }) } : undefined;
+}
+
+export function keepsTaskTemplate(
+  spec: Json,
+  current: Json,
+  reads: SideReads,
+  deadline: AbortSignal,
+): Promise<boolean> {
+  const template = (of: Json): Json => ({ TaskTemplate: without(field(of, 'TaskTemplate') ?? null, ['ForceUpdate']) });
+  return isDuplicate(template(spec), template(current), (name) => reads.networkId(name, deadline));
 }
 
 /** `false` is what a dropped flag reads as, so it needs no carrying. */

@@ -1,18 +1,11 @@
 // The ways in which one version of a service can read differently. Other kinds have only the plain view.
 import { isTrue, queryValue } from '../../relay/http/target.ts';
+import type { View } from '../shared/swarm/objects.ts';
 import { type Call, olderThan } from './routes.ts';
-
-export interface View {
-  readonly name: string;
-  /** Before API 1.25, recent daemons add a second copy of the networks. */
-  readonly legacy: boolean;
-  /** Read with `insertDefaults=true`. */
-  readonly defaults: boolean;
-}
 
 export const PLAIN: View = { name: 'engine', legacy: false, defaults: false };
 
-export const VIEWS: readonly View[] = [
+export const VIEWS: readonly [View, ...View[]] = [
   PLAIN,
   { name: 'engine+defaults', legacy: false, defaults: true },
   { name: 'engine+legacy', legacy: true, defaults: false },

@@ -1,7 +1,6 @@
 // The spec of a key, at the client's revision and now, from etcd's own history.
 import { type KeyValue, type PutRequest, RangeRequest, RangeResponse } from '../../generated/etcd/etcd.ts';
 import type { Snapshot } from '../../guard/decide.ts';
-import type { Reading } from '../../guard/write.ts';
 import type { CallOptions, GrpcClient } from '../../relay/grpc/client.ts';
 import { METHOD } from './routes.ts';
 import type { Scoped } from './scope.ts';
@@ -18,29 +17,26 @@ export interface KeySnapshot extends Snapshot {
   readonly pinned?: Record<string, string>;
 }
 
-export interface KeyReading extends Reading {
-  readonly current: KeySnapshot;
-}
-
-export async function readHistory(client: GrpcClient, scoped: Scoped, call: CallOptions): Promise<KeyReading> {
+/** The key at a revision, or now if that is 0. */
+export async function readKey(
+  client: GrpcClient,
+  scoped: Scoped,
+  revision: bigint,
+  call: CallOptions,
+): Promise<KeySnapshot> {
   const get = async (request: RangeRequest): Promise<KeyValue | undefined> =>
     RangeResponse.decode(await client.read(METHOD.range, RangeRequest.encode(request).finish(), call)).kvs?.[0];
   // These need not be one atomic read, because the rewritten Txn compares every revision that they find.
-  const at = async (revision: bigint): Promise<KeySnapshot> => {
-    const pins = scoped.others.map(async ({ name, key }) => [
-      name,
-      versionOf(await get({ key, revision, keys_only: true })),
-    ]);
-    const [found, ...pinned] = await Promise.all([get({ key: scoped.key, revision }), ...pins]);
-    return {
-      version: versionOf(found),
-      spec: specOf(found),
-      pinned: pinned.length > 0 ? Object.fromEntries(pinned) : undefined,
-    };
+  const pins = scoped.others.map(async ({ name, key }) => [
+    name,
+    versionOf(await get({ key, revision, keys_only: true })),
+  ]);
+  const [found, ...pinned] = await Promise.all([get({ key: scoped.key, revision }), ...pins]);
+  return {
+    version: versionOf(found),
+    spec: specOf(found),
+    pinned: pinned.length > 0 ? Object.fromEntries(pinned) : undefined,
   };
-  const [current, base] = await Promise.all([at(0n), at(scoped.revision).catch(() => undefined)]);
-  // At a revision that some other key made, this key has an older one. No client can have read it there.
-  return { current, base: base?.version === String(scoped.revision) ? base : undefined };
 }
 
 /** What the key would hold after this put. */

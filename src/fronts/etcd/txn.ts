@@ -3,11 +3,12 @@ import { setMaxListeners } from 'node:events';
 import { type Compare, type PutRequest, TxnRequest } from '../../generated/etcd/etcd.ts';
 import type { Edit } from '../../guard/decide.ts';
 import { struct } from '../../guard/shape.ts';
+import type { Precondition } from '../../guard/write.ts';
 import type { GrpcReply } from '../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../relay/grpc/route.ts';
 import { guardedReply, requestPolicy, sideReadMetadata } from '../grpc-write.ts';
 import type { Etcd } from './etcd.ts';
-import { type KeySnapshot, type KeySpec, readHistory, specAfter } from './history.ts';
+import { type KeySnapshot, readKey, specAfter } from './history.ts';
 import { classifyTxn } from './replies.ts';
 import { EQUAL, MOD, recognise, type Scoped } from './scope.ts';
 
@@ -23,29 +24,32 @@ export async function txn({ front, client, scopes }: Etcd, exchange: GrpcExchang
   const record = front.writes.begin({ front: 'etcd', object, policy, version }, exchange.context);
   const { context } = record;
   const metadata = sideReadMetadata(exchange.metadata);
-  // The guard asks for a rewrite, or for the edit, only on the strength of its last reading.
-  let current: KeySnapshot = { version, spec: {} };
+  const read = (revision: bigint, deadline: AbortSignal): Promise<KeySnapshot> => {
+    const signal = AbortSignal.any([deadline, exchange.hangUp]);
+    // Every read listens to this signal, and past ten listeners Node would print a warning among the logs.
+    setMaxListeners(0, signal);
+    return readKey(client, scoped, revision, { metadata, context, signal });
+  };
+  const precondition: Precondition<GrpcReply, Uint8Array, KeySnapshot> = {
+    version,
+    shape: KEY_SHAPE,
+    current: (deadline) => read(0n, deadline),
+    async base(_current, deadline) {
+      const base = await read(scoped.revision, deadline);
+      // At a revision that some other key made, this key has an older one. No client can have read it there.
+      return base.version === version ? base : undefined;
+    },
+    edit: scoped.onlyPut && editOf(scoped.onlyPut),
+    rewrite: (current) => rebased(scoped, current),
+  };
 
   return guardedReply(front.guard, {
     object,
     policy,
     observer: record,
     hangUp: exchange.hangUp,
-    precondition: {
-      version,
-      shape: KEY_SHAPE,
-      edit: scoped.onlyPut && editOf(scoped.onlyPut, () => current.spec),
-      async read(turn) {
-        const signal = AbortSignal.any([turn, exchange.hangUp]);
-        // Every read listens to it, and past ten Node would print a warning among the logs.
-        setMaxListeners(0, signal);
-        const reading = await readHistory(client, scoped, { metadata, context, signal });
-        current = reading.current;
-        return reading;
-      },
-    },
-    send: async (signal, rewrite) =>
-      classifyTxn(await exchange.send({ context, signal, message: rewrite && rebased(scoped, current) })),
+    precondition,
+    send: async (signal, message) => classifyTxn(await exchange.send({ context, signal, message })),
   });
 }
 
@@ -64,11 +68,10 @@ function rebased({ request, key, others }: Scoped, { version, pinned }: KeySnaps
  * A put is never altered, because its client takes what it sent to be the key's content at the reply's revision. So it
  * merges only if, as it stands, it keeps all that the rival changed.
  */
-function editOf(put: PutRequest, current: () => KeySpec): Edit {
+function editOf(put: PutRequest): Edit<KeySnapshot> {
   return {
-    spec: () => specAfter(put, current()),
-    veto(base) {
-      const [was, is] = [base as KeySpec, current()];
+    spec: (_base, current) => specAfter(put, current.spec),
+    veto({ spec: was }, { spec: is }) {
       if (was.create_revision !== is.create_revision) return ['create_revision'];
       const after = specAfter(put, is);
       return (['value', 'lease'] as const).filter((field) => was[field] !== is[field] && after[field] !== is[field]);

@@ -1,7 +1,6 @@
 // The job inside a register or plan request, for the few cases in which the sidecar changes it.
 import { field, type Json, type JsonObject, parseUnambiguous, stringifyJson } from '../../guard/json.ts';
 import { members, struct } from '../../guard/shape.ts';
-import type { Rewrite } from '../../guard/write.ts';
 import { named } from './job.ts';
 import { digits, pick, replace, slices } from './slices.ts';
 
@@ -24,7 +23,7 @@ export function withJob(body: Buffer, job: Json): Buffer {
 }
 
 /** A scale has no Job, and so only gets the index. */
-export function rewritten(body: Buffer, { version, spec }: Rewrite): Buffer {
+export function rewritten(body: Buffer, index: string, spec: Json | undefined): Buffer {
   const { jobmodifyindex, job } = pick(body, 'jobmodifyindex', 'job');
-  return replace(body, [jobmodifyindex, version], [job, job && spec !== undefined ? stringifyJson(spec) : undefined]);
+  return replace(body, [jobmodifyindex, index], [job, job && spec !== undefined ? stringifyJson(spec) : undefined]);
 }

@@ -1,4 +1,5 @@
 // One stored version of a job, and its spec: the job less what the server owns.
+import type { Snapshot } from '../../guard/decide.ts';
 import { field, isObject, type Json, type JsonObject, parseJson } from '../../guard/json.ts';
 import { elementPath } from '../../guard/paths.ts';
 import { checkNesting } from '../http-write.ts';
@@ -26,6 +27,12 @@ export interface Job {
   readonly json: Buffer;
   /** Parsed on first use. Throws if the job is past the limits of a write. */
   readonly spec: JsonObject;
+}
+
+/** A job as the guard compares it. */
+export interface JobSnapshot extends Snapshot {
+  readonly spec: JsonObject;
+  readonly job: Job;
 }
 
 /** Undefined if it is not a job, which is what Nomad answers for one whose id ends as another route does. */

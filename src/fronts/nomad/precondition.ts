@@ -1,10 +1,11 @@
 // The index that a register or scale enforces, as the guard needs it: how to find its base, and how to merge.
-import type { Policy, Snapshot } from '../../guard/decide.ts';
+import type { Policy } from '../../guard/decide.ts';
 import type { Precondition } from '../../guard/write.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { withCountsOf } from './authored/counts.ts';
-import type { Job } from './job.ts';
+import { rewritten } from './body.ts';
+import type { Job, JobSnapshot } from './job.ts';
 import { acknowledgeDuplicate } from './merge/duplicate.ts';
 import { registerEdit, scaleEdit } from './merge/edits.ts';
 import { JOB } from './merge/shapes.ts';
@@ -12,6 +13,13 @@ import type { Nomad } from './nomad.ts';
 import type { Reader } from './reader.ts';
 import { withIndex } from './replies.ts';
 import type { Call } from './routes.ts';
+
+/** A request's body, made conditional on a newer index. */
+export interface Rewritten {
+  readonly index: string;
+  readonly body: Buffer;
+  readonly isMerged: boolean;
+}
 
 interface Checked {
   readonly call: Call;
@@ -24,12 +32,16 @@ interface Checked {
 export function precondition(
   { front, memory, authorship }: Nomad,
   { call, exchange, index, policy, reader }: Checked,
-): Precondition<HttpReply> {
+): Precondition<HttpReply, Rewritten, JobSnapshot> {
   const held = memory.hold(reader.job, index);
   const arrived = memory.now();
   const pinsIndex = policy === 'strict' && authorship !== undefined;
-  let base: Job | undefined;
-  let current: Job | undefined;
+  const snapshot = (job: Job): JobSnapshot => ({
+    version: job.index,
+    spec: job.spec,
+    pinned: pinsIndex ? { JobModifyIndex: job.index } : undefined,
+    job,
+  });
 
   // Called only after the caller's own token has read the job, which is the right that reading its history takes.
   async function findBase(live: Job, deadline: AbortSignal): Promise<Job | undefined> {
@@ -51,29 +63,28 @@ export function precondition(
     return history.find((job) => job.index === index) ?? remembered();
   }
 
-  const specs = () => base && current && { base: base.spec, current: current.spec };
   return {
     version: index,
     shape: JOB,
-    async read(deadline) {
-      current = await reader.current(deadline);
-      base = await findBase(current, deadline);
+    current: async (deadline) => snapshot(await reader.current(deadline)),
+    async base(current, deadline) {
+      const base = await findBase(current.job, deadline);
       if (!base) front.ledger.countMiss();
+      if (!base || base.createIndex === current.job.createIndex) return base && snapshot(base);
       // A job that was purged and registered again is another job, however alike the two are.
-      const reborn = base !== undefined && base.createIndex !== current.createIndex;
-      const snapshot = ({ index: version, spec, createIndex }: Job): Snapshot => ({
-        version,
-        spec,
-        pinned: reborn ? { CreateIndex: createIndex } : pinsIndex ? { JobModifyIndex: version } : undefined,
-      });
-      return { base: base && snapshot(base), current: snapshot(current) };
+      return { ...snapshot(base), pinned: { ...current.pinned, CreateIndex: base.createIndex } };
     },
-    edit: (call.role === 'scale' ? scaleEdit : registerEdit)(exchange, specs),
-    async acknowledge(merged, _current, deadline) {
-      if (call.role === 'scale' || !current) return undefined;
-      const reply = await acknowledgeDuplicate(merged, current, reader, deadline);
-      return reply && withIndex(reply, await authorship?.indexFor(current.index, reader, deadline));
+    edit: (call.role === 'scale' ? scaleEdit : registerEdit)(exchange),
+    async acknowledge(merged, current, deadline) {
+      if (call.role === 'scale') return undefined;
+      const reply = await acknowledgeDuplicate(merged, current.job, reader, deadline);
+      return reply && withIndex(reply, await authorship?.indexFor(current.version, reader, deadline));
     },
+    rewrite: ({ version }, merged) => ({
+      index: version,
+      body: rewritten(exchange.request.body, version, merged),
+      isMerged: merged !== undefined,
+    }),
   };
 }
 

@@ -1,5 +1,5 @@
 // One write of a job: finds out which job it means, and takes it through the guard.
-import type { Rewrite, Sent, Write } from '../../guard/write.ts';
+import type { Sent, Write } from '../../guard/write.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../relay/http/target.ts';
@@ -7,10 +7,9 @@ import type { WriteRecord } from '../../telemetry/writes.ts';
 import { checkNesting, guardedReply, requestPolicy } from '../http-write.ts';
 import { type Address, addressOf } from './address.ts';
 import { keepCounts } from './authored/counts.ts';
-import { rewritten } from './body.ts';
 import { indexAfterRegister } from './no-op.ts';
 import type { Nomad } from './nomad.ts';
-import { precondition } from './precondition.ts';
+import { precondition, type Rewritten } from './precondition.ts';
 import { Reader } from './reader.ts';
 import { explain, forCaller, forUpstream, withIndex, withWarning } from './replies.ts';
 import type { Call } from './routes.ts';
@@ -30,7 +29,7 @@ export async function writeJob(nomad: Nomad, call: Call, exchange: Exchange): Pr
   const record = front.writes.begin({ front: 'nomad', object, policy, version: index }, exchange.context);
   if (object.cluster !== 'nomad') record.note('region', job.region);
   const reader = new Reader(pools.writes, nomad, address, record.context);
-  const write: Write<HttpReply> = {
+  const write: Write<HttpReply, Rewritten> = {
     object,
     // Under `strict` too an authored index is mapped, since clients see no other. The precondition allows no more.
     policy: policy === 'strict' && nomad.authorship ? 'spec' : policy,
@@ -67,22 +66,22 @@ async function send(
   nomad: Nomad,
   { call, exchange, address, reader, record }: Sending,
   signal: AbortSignal,
-  rewrite: Rewrite | undefined,
+  rewrite: Rewritten | undefined,
 ): Promise<Sent<HttpReply>> {
   const { pools, sends, lostEdits, authorship, shared } = nomad;
   const { role, template } = call;
   const { request, reservation } = exchange;
   const { context, resendCount } = record;
   const authored = role === 'register' ? authorship : undefined;
-  const asked = rewrite ? rewritten(request.body, rewrite) : request.body;
+  const asked = rewrite?.body ?? request.body;
   const kept = authored && (await keepCounts(asked, reader, reservation, signal));
-  const body = kept || rewrite ? withSource(kept?.body ?? asked, { isMerged: rewrite?.spec !== undefined }) : asked;
+  const body = kept || rewrite ? withSource(kept?.body ?? asked, { isMerged: rewrite?.isMerged ?? false }) : asked;
   const message = forUpstream(request, body);
   const sentAt = performance.now();
   const sent = await sends.send(address.job, message, { context, template, resendCount }, signal);
   if (sent.status !== 'applied') return sent;
 
-  const enforced = rewrite?.version ?? address.index;
+  const enforced = rewrite?.index ?? address.index;
   // A scale without a count writes no version.
   const isScale = role === 'scale' && pick(request.body, 'count').count !== undefined;
   if (sent.version !== undefined && (isScale || role === 'register' || role === 'revert')) {

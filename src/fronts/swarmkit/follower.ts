@@ -3,7 +3,7 @@ import { WatchRequest } from '../../generated/swarmkit/watch.ts';
 import type { GrpcClient } from '../../relay/grpc/client.ts';
 import { NO_BYTES } from '../../relay/sockets.ts';
 import { CONTROL, KINDS, WATCH } from './kinds.ts';
-import { type Memory, PLAIN } from './memory.ts';
+import { type Bases, PLAIN } from './bases.ts';
 
 const FOLLOWED = [KINDS.service, KINDS.node];
 const CREATE_OR_UPDATE = 3;
@@ -16,18 +16,13 @@ const LIST_TIMEOUT_MS = 60_000;
 const WATCH_MS = 10 * 60_000;
 
 /** One watch, from its start to its end. It always rejects, with the cause. */
-export async function follow(
-  client: GrpcClient,
-  memory: Memory,
-  stop: AbortSignal,
-  onSeeded: () => void,
-): Promise<void> {
+export async function follow(client: GrpcClient, bases: Bases, stop: AbortSignal, onSeeded: () => void): Promise<void> {
   const ended = new AbortController();
   const end = (cause?: unknown): void => ended.abort(cause);
   const seed = async (): Promise<void> => {
     for (const kind of FOLLOWED) {
       const signal = AbortSignal.timeout(LIST_TIMEOUT_MS);
-      memory.learn(kind, PLAIN, 'bulk', await client.read(`${CONTROL}/List${kind.title}s`, NO_BYTES, { signal }));
+      bases.record(kind, PLAIN, 'bulk', await client.read(`${CONTROL}/List${kind.title}s`, NO_BYTES, { signal }));
     }
     onSeeded();
   };
@@ -35,7 +30,7 @@ export async function follow(
   const onMessage = (message: Buffer): void => {
     // The first message says that the watch is in place. A change between the lists and that would be missed.
     seeding ??= seed().catch(end);
-    memory.learnEvents(message);
+    bases.recordEvents(message);
   };
   stop.addEventListener('abort', end);
   const renewal = setTimeout(() => end(new Error('the watch is renewed')), WATCH_MS).unref();

@@ -15,7 +15,7 @@ import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { selfSigned } from './certificate.ts';
 import { follow } from './follower.ts';
 import { CONTROL } from './kinds.ts';
-import { Memory } from './memory.ts';
+import { Bases } from './bases.ts';
 import { createRouter } from './routes.ts';
 
 const ALPN = ['h2'];
@@ -28,13 +28,13 @@ export function createSwarmkitFront(front: SwarmContext): Front {
   const dial = dialOptions(upstream);
   const spans = new RpcSpans(telemetry, 'swarmkit');
   const client = new GrpcClient(upstream, spans, dial);
-  const memory = new Memory(front.ledger);
-  const route = createRouter({ front, client, memory });
+  const bases = new Bases(front.ledger);
+  const route = createRouter({ front, client, bases });
   const relay = new GrpcRelay({ route, upstream, dial, observer: spans, limits, budget });
   const stopping = new AbortController();
   if (front.follow)
     void keepFollowing('swarmkit', log, stopping.signal, (onSeeded) =>
-      follow(client, memory, stopping.signal, onSeeded),
+      follow(client, bases, stopping.signal, onSeeded),
     );
 
   const certificate = selfSigned();

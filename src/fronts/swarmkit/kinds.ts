@@ -1,4 +1,11 @@
 // The versioned objects of the Control API, and what the ledger keeps of each.
+import {
+  ObjectEnvelope,
+  ResourceEnvelope,
+  ResourceUpdateEnvelope,
+  ServiceEnvelope,
+  ServiceEnvelope_UpdateStatus_State as RolloutState,
+} from '../../generated/swarmkit/envelopes.ts';
 import { ServiceSpec } from '../../generated/swarmkit/service.ts';
 import {
   ClusterSpec,
@@ -8,13 +15,12 @@ import {
   SecretSpec,
   VolumeSpec,
 } from '../../generated/swarmkit/specs.ts';
-import type { JsonObject } from '../../guard/json.ts';
 import type { Shape } from '../../guard/shape.ts';
 import { NO_BYTES } from '../../relay/sockets.ts';
-import type { SwarmKind } from '../swarm.ts';
+import type { Entry, SwarmKind } from '../shared/swarm/objects.ts';
 import { CLUSTER, LABELLED, RESOURCE, SERVICE, VOLUME } from './shapes.ts';
 import type { Codec } from './tree.ts';
-import { encodeField, type Field, fields, message, StrictReader } from './wire.ts';
+import { StrictReader } from './wire.ts';
 
 export const CONTROL = 'docker.swarmkit.v1.Control';
 export const WATCH = 'docker.swarmkit.v1.Watch/Watch';
@@ -23,63 +29,61 @@ export interface Kind {
   readonly name: SwarmKind;
   /** As in the names of its methods. */
   readonly title: string;
-  /** Its field in the object of a watch event. */
-  readonly watchField: number;
   readonly codec: Codec;
   readonly shape: Shape;
-  /** Given the fields of an object. Payloads and keys are left out: a watch shows them, and a read does not. */
-  entry(object: readonly Field[]): Entry;
+  /** Specs are messages in base64. Payloads and keys are left out: a watch shows them, and a read does not. */
+  entry(object: Uint8Array): Entry;
 }
 
-/** Messages in base64, decoded only when a write is refused as stale. */
-export interface Entry extends JsonObject {
-  spec: string;
-  previous_spec?: string;
-  job_iteration?: string;
+function base64(bytes: Uint8Array = NO_BYTES): string {
+  return Buffer.from(bytes).toString('base64');
 }
 
-const base64 = (bytes: Uint8Array): string => Buffer.from(bytes).toString('base64');
-const specOf = (object: readonly Field[]): Buffer => message(object, 3) ?? NO_BYTES;
-const plain = (object: readonly Field[]): Entry => ({ spec: base64(specOf(object)) });
+function specOf(object: Uint8Array): Uint8Array {
+  return ObjectEnvelope.decode(object).spec ?? NO_BYTES;
+}
 
-/** An update cannot change the data. */
-function withoutData(codec: Codec): Kind['entry'] {
+function plainEntry(object: Uint8Array): Entry {
+  return { Spec: base64(specOf(object)) };
+}
+
+/** An update cannot change the data of a secret or a config. */
+function entryWithoutData(codec: Codec): Kind['entry'] {
   return (object) => {
     const spec = codec.decode(new StrictReader(specOf(object)));
-    return { spec: base64(codec.encode({ ...spec, data: undefined }).finish()) };
+    return { Spec: base64(codec.encode({ ...spec, data: undefined }).finish()) };
   };
 }
 
-function serviceEntry(object: readonly Field[]): Entry {
-  const [previous, job] = [message(object, 6), message(object, 12)];
-  const iteration = job && (message(fields(job), 1) ?? NO_BYTES);
+function serviceEntry(object: Uint8Array): Entry {
+  const { spec, previous_spec, job_status, update_status } = ServiceEnvelope.decode(object);
+  const { state, started_at } = update_status ?? {};
+  const paused = state === RolloutState.PAUSED || state === RolloutState.ROLLBACK_PAUSED;
   return {
-    ...plain(object),
-    previous_spec: previous && base64(previous),
-    job_iteration: iteration && base64(iteration),
+    Spec: base64(spec),
+    PreviousSpec: previous_spec && base64(previous_spec),
+    JobIteration: job_status && base64(job_status.job_iteration),
+    PausedRollout: paused ? [state, started_at?.seconds, started_at?.nanos].join(' ') : undefined,
   };
 }
 
-function clusterEntry(object: readonly Field[]): Entry {
+function clusterEntry(object: Uint8Array): Entry {
   const spec = ClusterSpec.decode(new StrictReader(specOf(object)));
   const ca_config = { ...spec.ca_config, signing_ca_cert: undefined, signing_ca_key: undefined };
-  return { spec: base64(ClusterSpec.encode({ ...spec, ca_config }).finish()) };
+  return { Spec: base64(ClusterSpec.encode({ ...spec, ca_config }).finish()) };
 }
 
-function resourceEntry(object: readonly Field[]): Entry {
-  return { spec: base64(Buffer.concat([encodeField(3, message(object, 3)), encodeField(4, message(object, 5))])) };
-}
-
-function kind(name: SwarmKind, watchField: number, codec: Codec, shape: Shape, entry: Kind['entry'] = plain): Kind {
-  return { name, title: name.replace(/^./, (first) => first.toUpperCase()), watchField, codec, shape, entry };
+function resourceEntry(object: Uint8Array): Entry {
+  const { annotations, payload } = ResourceEnvelope.decode(object);
+  return { Spec: base64(ResourceUpdateEnvelope.encode({ annotations, payload }).finish()) };
 }
 
 export const KINDS: Readonly<Record<SwarmKind, Kind>> = {
-  node: kind('node', 1, NodeSpec, LABELLED),
-  service: kind('service', 2, ServiceSpec, SERVICE, serviceEntry),
-  cluster: kind('cluster', 5, ClusterSpec, CLUSTER, clusterEntry),
-  secret: kind('secret', 6, SecretSpec, LABELLED, withoutData(SecretSpec)),
-  resource: kind('resource', 7, ResourceSpec, RESOURCE, resourceEntry),
-  config: kind('config', 9, ConfigSpec, LABELLED, withoutData(ConfigSpec)),
-  volume: kind('volume', 10, VolumeSpec, VOLUME),
+  node: { name: 'node', title: 'Node', codec: NodeSpec, shape: LABELLED, entry: plainEntry },
+  service: { name: 'service', title: 'Service', codec: ServiceSpec, shape: SERVICE, entry: serviceEntry },
+  cluster: { name: 'cluster', title: 'Cluster', codec: ClusterSpec, shape: CLUSTER, entry: clusterEntry },
+  secret: { name: 'secret', title: 'Secret', codec: SecretSpec, shape: LABELLED, entry: entryWithoutData(SecretSpec) },
+  resource: { name: 'resource', title: 'Resource', codec: ResourceSpec, shape: RESOURCE, entry: resourceEntry },
+  config: { name: 'config', title: 'Config', codec: ConfigSpec, shape: LABELLED, entry: entryWithoutData(ConfigSpec) },
+  volume: { name: 'volume', title: 'Volume', codec: VolumeSpec, shape: VOLUME, entry: plainEntry },
 };

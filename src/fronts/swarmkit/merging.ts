@@ -1,11 +1,12 @@
 // What the Control API adds to the guard's merge: what must not be combined, and when a write may batch.
 import { Rollout_FailureAction } from '../../generated/swarmkit/service.ts';
 import { same } from '../../guard/compare.ts';
-import { equal, field, isObject, type Json } from '../../guard/json.ts';
+import { equal, field, isObject, type Json, type JsonObject } from '../../guard/json.ts';
 import { type Metadata, withoutMetadata } from '../../relay/grpc/message.ts';
 import { sideReadMetadata } from '../grpc-write.ts';
 import { crossedNetworks, IMAGE } from '../swarm.ts';
 import type { UpdateRequest } from './request.ts';
+import { SERVICE } from './shapes.ts';
 
 const RUNTIME = ['task', 'runtime'];
 const IMAGE_PATH = [...RUNTIME, 'container', 'image'];
@@ -39,13 +40,22 @@ function misplacedCredentials(base: Json, current: Json, body: Json | undefined)
 }
 
 /** Equal for requests with the same credentials and options. */
-export function batchKey(request: UpdateRequest, metadata: Metadata, body: Json | undefined): string {
+export function batchKey(request: UpdateRequest, metadata: Metadata): string {
   const identity = withoutMetadata(sideReadMetadata(metadata), (name) => INCIDENTAL.test(name));
-  return JSON.stringify(['swarmkit', identity, request.options().toString('base64'), field(body, ...CREDENTIALS)]);
+  return JSON.stringify([
+    'swarmkit',
+    identity,
+    request.options().toString('base64'),
+    field(request.spec(), ...CREDENTIALS),
+  ]);
 }
 
-/** One bad edit would take the others back with it. */
-export function rollsBackByItself(spec: Json): boolean {
+export function keepsTaskTemplate(spec: Json, current: Json): boolean {
+  const template = (of: Json): Json => ({ task: { ...(field(of, 'task') as JsonObject), force_update: undefined } });
+  return same(template(spec), template(current), SERVICE);
+}
+
+export function rollsBackOnFailure(spec: Json): boolean {
   return field(spec, 'update', 'failure_action') === Rollout_FailureAction.ROLLBACK;
 }
 

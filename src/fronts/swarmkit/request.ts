@@ -1,7 +1,6 @@
 // An update request: what it names, what it asks for, and the same bytes with another version or spec.
 import { Version } from '../../generated/swarmkit/common.ts';
-import type { JsonObject } from '../../guard/json.ts';
-import type { Rewrite } from '../../guard/write.ts';
+import type { Json, JsonObject } from '../../guard/json.ts';
 import { notSent } from '../../relay/grpc/body.ts';
 import { limitFields } from '../../relay/grpc/decode-limit.ts';
 import { Status } from '../../relay/grpc/message.ts';
@@ -28,6 +27,7 @@ export class UpdateRequest {
   readonly #bytes: Buffer;
   readonly #fields: readonly Field[];
   readonly #spec: Buffer | undefined;
+  #decoded: JsonObject | undefined;
 
   /** Throws a GrpcError if the bytes are no request, or are past a limit. */
   constructor(kind: Kind, bytes: Buffer, maxDepth: number) {
@@ -55,18 +55,19 @@ export class UpdateRequest {
 
   /** The spec that the client sent, or undefined if the upstream might read it otherwise than we do. */
   spec(): JsonObject | undefined {
-    if (!this.#spec) return undefined;
+    if (!this.#spec || this.#decoded) return this.#decoded;
     const { codec, shape } = this.kind;
     try {
       // Not by way of the tree, whose objects would move a label named `1` to the front.
       const again = Buffer.from(codec.encode(codec.decode(new StrictReader(this.#spec))).finish());
-      return survived(this.#spec, again) ? decodeTree(codec, shape, this.#spec) : undefined;
+      if (survived(this.#spec, again)) this.#decoded = decodeTree(codec, shape, this.#spec);
+      return this.#decoded;
     } catch {
       return undefined;
     }
   }
 
-  rewrite({ version, spec }: Rewrite): Buffer {
+  rewrite(version: string, spec?: Json): Buffer {
     const parts = [
       this.#join(({ number }) => number !== VERSION && (spec === undefined || !this.#isSpec(number))),
       encodeField(VERSION, Version.encode({ index: BigInt(version) }).finish()),

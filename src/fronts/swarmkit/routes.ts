@@ -2,9 +2,8 @@
 import { GetRequest } from '../../generated/swarmkit/control.ts';
 import type { GrpcRoute, GrpcRouter } from '../../relay/grpc/route.ts';
 import { CONTROL, KINDS, WATCH } from './kinds.ts';
-import { PLAIN, WITH_DEFAULTS } from './memory.ts';
-import type { Control } from './precondition.ts';
-import { update } from './update.ts';
+import { PLAIN, WITH_DEFAULTS } from './bases.ts';
+import { type Control, writeObject } from './write.ts';
 
 const STREAMS = ['Logs/SubscribeLogs', 'LogBroker/ListenSubscriptions', 'LogBroker/PublishLogs'];
 const PLAIN_CALLS = `Control/GetTask Control/ListTasks Control/RemoveTask Control/ListServiceStatuses Control/GetNetwork
@@ -13,16 +12,16 @@ const PLAIN_CALLS = `Control/GetTask Control/ListTasks Control/RemoveTask Contro
 const UNKNOWN: GrpcRoute = { mode: 'pass', known: false };
 
 export function createRouter(control: Control): GrpcRouter {
-  const { memory } = control;
+  const { bases } = control;
   const routes = new Map<string, GrpcRoute>();
   for (const name of STREAMS) routes.set(`docker.swarmkit.v1.${name}`, { mode: 'pass', known: true, endless: true });
   for (const name of PLAIN_CALLS) routes.set(`docker.swarmkit.v1.${name}`, { mode: 'pass', known: true });
-  routes.set(WATCH, { mode: 'watch', known: true, endless: true, watch: (message) => memory.learnEvents(message) });
+  routes.set(WATCH, { mode: 'watch', known: true, endless: true, watch: (message) => bases.recordEvents(message) });
   for (const kind of Object.values(KINDS)) {
     const shows: GrpcRoute = {
       mode: 'watch',
       known: true,
-      watch: (reply) => void memory.learn(kind, PLAIN, 'read', reply),
+      watch: (reply) => void bases.record(kind, PLAIN, 'read', reply),
     };
     for (const name of [`Get${kind.title}`, `List${kind.title}s`, `Create${kind.title}`])
       routes.set(`${CONTROL}/${name}`, shows);
@@ -30,7 +29,7 @@ export function createRouter(control: Control): GrpcRouter {
     routes.set(`${CONTROL}/Update${kind.title}`, {
       mode: 'buffer',
       known: true,
-      handle: (exchange) => update(control, kind, exchange),
+      handle: (exchange) => writeObject(control, kind, exchange),
     });
   }
   routes.set(`${CONTROL}/GetService`, {
@@ -38,7 +37,7 @@ export function createRouter(control: Control): GrpcRouter {
     known: true,
     watch(reply, request) {
       if (!request) return;
-      memory.learn(KINDS.service, GetRequest.decode(request).insert_defaults ? WITH_DEFAULTS : PLAIN, 'read', reply);
+      bases.record(KINDS.service, GetRequest.decode(request).insert_defaults ? WITH_DEFAULTS : PLAIN, 'read', reply);
     },
   });
   return ({ method }) => routes.get(method) ?? UNKNOWN;

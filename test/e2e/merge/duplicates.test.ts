@@ -18,6 +18,7 @@ import {
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 import { race } from './race.ts';
+import { stallable } from './stall.ts';
 
 /** The services of one stack file, each as sparse as people write them. */
 const SERVICES = {
@@ -143,6 +144,15 @@ suite('duplicate deploys', ['swarm', 'docker-20', 'docker-29'], () => {
     expect(release((await stored()).PreviousSpec)).toBe('RELEASE=1');
     expect((await post({}, '/v1.29')).status).toBe(200);
     expect(release((await stored()).PreviousSpec)).toBe('RELEASE=2');
+  });
+
+  test('that queue up under --coalesce make no write', async () => {
+    const upstream = await stallable(swarm.host);
+    const coalescing = await startDockerSidecar(upstream.host, ['--coalesce', '--admin-listen', upstream.admin]);
+    const { post, stored } = await sparseService(coalescing);
+    const replies = await upstream.behind(post, [post, post, post]);
+    expect(replies.map(({ status }) => status)).toEqual([200, 200, 200]);
+    expect(release((await stored()).PreviousSpec)).toBe('RELEASE=1');
   });
 
   test.each([['--policy', 'merge'], ['--coalesce']])('over gRPC, with %s, keep the previous spec', async (...flags) => {

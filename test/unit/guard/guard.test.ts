@@ -11,6 +11,8 @@ const LIMITS = { maxQueue: 100, maxWaitMs: 1000, writeTimeoutMs: 500, maxAttempt
 const observer = Object.fromEntries(
   ['queued', 'started', 'sending', 'compared', 'joined', 'finished', 'failed'].map((name) => [name, () => {}]),
 );
+const faults = [];
+observer.comparisonFailed = (error?) => void faults.push(error);
 
 function world() {
   const clock = manualClock();
@@ -18,16 +20,18 @@ function world() {
   const store = { version: 1, spec: {}, sends: [], applied: 0, beforeSend: (_spec, _deadline): any => settled() };
   const snapshot = () => ({ version: String(store.version), spec: store.spec });
   /** Reads now. The returned function writes. */
-  const client = (edit, { policy = 'spec', batch = undefined, ...overrides }: any = {}) => {
+  const client = (edit, { policy = 'spec', batch = undefined, ...overrides }: any = {}, replyFor = undefined) => {
     const base = snapshot();
     const body = { ...base.spec, ...edit };
     const precondition = {
       version: base.version,
       shape: MAP,
-      read: async () => ({ base, current: snapshot() }),
+      current: async () => snapshot(),
+      base: async () => base,
+      rewrite: ({ version }, spec) => ({ version, spec }),
       edit: { spec: () => body },
       acknowledge: async (merged, current) => (same(merged, current.spec, MAP) ? 'unwritten' : undefined),
-      batch: batch && { key: batch, base: () => base, allows: () => true },
+      batch: batch && { key: batch, allows: () => true, replyFor },
       ...overrides,
     };
     const send = async (deadline, rewrite) => {
@@ -49,7 +53,7 @@ function world() {
 test('a fresh write costs one send and no read', async () => {
   const { store, client } = world();
   let reads = 0;
-  expect(await client({ a: '1' }, { read: async () => reads++ })()).toMatchObject({
+  expect(await client({ a: '1' }, { current: async () => reads++ })()).toMatchObject({
     outcome: 'forwarded',
     reply: 'ok',
   });
@@ -65,7 +69,7 @@ test("when the attempts run out, the caller gets the upstream's refusal of its o
 
 test('a failed side read leaves the refusal as it is', async () => {
   const { store, client } = world();
-  const write = client({ a: '1' }, { read: () => Promise.reject(new Error('403')) });
+  const write = client({ a: '1' }, { current: () => Promise.reject(new Error('403')) });
   store.version++;
   expect(await write()).toMatchObject({ outcome: 'unknown-base', reply: 'stale at 1' });
   expect(store.sends).toHaveLength(1);
@@ -109,6 +113,33 @@ test('a duplicate is acknowledged only after the upstream has seen its request',
   expect([store.sends.length, store.applied]).toEqual([2, 1]);
 });
 
+const boom = () => {
+  throw new TypeError('a fault of ours');
+};
+
+describe.each([
+  ['the edit', { edit: { spec: boom } }],
+  ['the veto', { edit: { spec: () => ({}), veto: boom } }],
+  ['the objection', { objection: boom }],
+  ['the check for a duplicate', { acknowledge: boom }],
+  ['the rewrite', { rewrite: boom }],
+])('a throw in %s', (_where, fault) => {
+  test.each([undefined, 'same'])('is reported, and that write alone goes unchanged (batch: %s)', async (batch) => {
+    const { store, client } = world();
+    const options = { policy: 'merge', batch };
+    const writes = [
+      client({ a: '1' }, options),
+      client({ b: '1' }, { ...options, ...fault }),
+      client({ c: '1' }, options),
+    ];
+    faults.length = 0;
+    const results = await Promise.all(writes.map((write) => write()));
+    expect(results.map(({ reply }) => reply)).toEqual(['ok', 'stale at 1', 'ok']);
+    expect(store.sends).toEqual([{ a: '1' }, { b: '1' }, { a: '1', c: '1' }]);
+    expect(faults[0]).toBeInstanceOf(TypeError);
+  });
+});
+
 describe('coalescing', () => {
   const batched = { policy: 'merge', batch: 'same' };
   const together = (client, ...edits) => edits.map((edit) => client(edit, batched)).map((write) => write());
@@ -118,6 +149,23 @@ describe('coalescing', () => {
     const results = await Promise.all(together(client, { a: '1' }, { b: '1' }, { c: '1' }, { d: '1' }));
     expect(results.map(({ outcome }) => outcome)).toEqual(['forwarded', 'merged', 'merged', 'merged']);
     expect(store.sends).toEqual([{ a: '1' }, { a: '1', b: '1', c: '1', d: '1' }]);
+  });
+
+  test('each member can have a reply of its own', async () => {
+    const { client } = world();
+    const member = (name) => client({ [name]: '1' }, batched, (reply) => `${reply} for ${name}`);
+    const results = await Promise.all(['a', 'b', 'c'].map(member).map((write) => write()));
+    expect(results.map(({ reply }) => reply)).toEqual(['ok', 'ok for b', 'ok for c']);
+  });
+
+  test('no edit is sent more often than the attempts allow, batches included', async () => {
+    const { store, client } = world();
+    const writes = ['a', 'b', 'c'].map((name) => client({ [name]: '1' }, batched));
+    store.beforeSend = () => store.version++;
+    const results = await Promise.all(writes.map((write) => write()));
+    expect(results.map(({ reply }) => reply)).toEqual(Array(3).fill('stale at 1'));
+    const sends = ['a', 'b', 'c'].map((name) => store.sends.filter((spec) => spec[name]).length);
+    expect(sends).toEqual(Array(3).fill(LIMITS.maxAttempts));
   });
 
   test('a write with another key is not folded in, and is not overtaken', async () => {

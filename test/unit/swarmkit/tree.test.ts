@@ -2,7 +2,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { KINDS } from '../../../src/fronts/swarmkit/kinds.ts';
-import { Memory, PLAIN } from '../../../src/fronts/swarmkit/memory.ts';
+import { holdBase } from '../../../src/fronts/shared/swarm/objects.ts';
+import { Bases, PLAIN } from '../../../src/fronts/swarmkit/bases.ts';
 import { UpdateRequest } from '../../../src/fronts/swarmkit/request.ts';
 import { changedPaths } from '../../../src/guard/compare.ts';
 import { Ledger } from '../../../src/guard/ledger.ts';
@@ -28,7 +29,7 @@ describe.each(Object.values(KINDS))('a $name', (kind) => {
       const request = new UpdateRequest(kind, bytes, 100);
       expect(request.spec()).toBeDefined();
       const version = '18446744073709551615';
-      const rewritten = requestDeserialize(request.rewrite({ version, spec: request.spec() }));
+      const rewritten = requestDeserialize(request.rewrite(version, request.spec()));
       expect(withoutZeros(rewritten)).toEqual(
         withoutZeros({ ...requestDeserialize(bytes), version: { index: version } }),
       );
@@ -45,7 +46,7 @@ describe.each(Object.values(KINDS))('a $name', (kind) => {
         for (const [at, value] of flips) bytes[at % bytes.length] = value;
         try {
           const request = new UpdateRequest(kind, bytes, 100);
-          expect(new UpdateRequest(kind, request.rewrite({ version: '7', spec: request.spec() }), 100)).toMatchObject({
+          expect(new UpdateRequest(kind, request.rewrite('7', request.spec()), 100)).toMatchObject({
             id: request.id,
             version: '7',
           });
@@ -75,7 +76,7 @@ test('a label named by a number may come after others, as Go sends it', () => {
 test('a ratio that is not a number equals itself, and is not zero', () => {
   const spec = field(6, Buffer.from('2d0000c07f', 'hex'));
   const request = new UpdateRequest(KINDS.service, updateRequest(1, spec), 100);
-  expect(request.rewrite({ version: '1', spec: request.spec() })).toEqual(updateRequest(1, spec));
+  expect(request.rewrite('1', request.spec())).toEqual(updateRequest(1, spec));
   expect(changedPaths(treeOf(spec), treeOf(spec), KINDS.service.shape)).toEqual([]);
   expect(changedPaths(treeOf(spec), treeOf(field(6)), KINDS.service.shape)).toEqual(['update.max_failure_ratio']);
 });
@@ -103,21 +104,24 @@ test.each([
 
 test('the ledger keeps no payload and no CA key from a watch, and has what a read would show', () => {
   const object = (spec: Buffer[]) => [field(1, 'id'), field(2, field(1, field(1, 5))), field(3, ...spec)];
-  const [watched, read] = [new Memory(new Ledger(1e6)), new Memory(new Ledger(1e6))];
+  const [watched, read] = [new Ledger(1e6), new Ledger(1e6)];
+  const entryIn = (ledger, kind) => holdBase(ledger, { kind: kind.name, id: 'id' }, '5', [PLAIN]).entry();
   const cases = [
-    [KINDS.secret, field(2, 'planted'), Buffer.of()],
-    [KINDS.config, field(2, 'planted'), field(2, 'planted')],
-    [KINDS.cluster, field(6, field(3, 'planted'), field(4, 'planted')), field(6)],
+    [KINDS.secret, 6, field(2, 'planted'), Buffer.of()],
+    [KINDS.config, 9, field(2, 'planted'), field(2, 'planted')],
+    [KINDS.cluster, 5, field(6, field(3, 'planted'), field(4, 'planted')), field(6)],
   ] as const;
-  for (const [kind, hidden, shown] of cases) {
+  for (const [kind, watchField, hidden, shown] of cases) {
     const rootCa = field(4, field(1, 'planted'));
-    watched.learnEvents(field(1, field(2, field(kind.watchField, ...object([labels({ a: 'kept' }), hidden]), rootCa))));
-    read.learn(kind, PLAIN, 'read', field(1, ...object([labels({ a: 'kept' }), shown])));
-    const entry = watched.base(kind, 'id', '5').entry();
+    new Bases(watched).recordEvents(
+      field(1, field(2, field(watchField, ...object([labels({ a: 'kept' }), hidden]), rootCa))),
+    );
+    new Bases(read).record(kind, PLAIN, 'read', field(1, ...object([labels({ a: 'kept' }), shown])));
+    const entry = entryIn(watched, kind);
     const text = Object.values(entry)
       .map((part) => Buffer.from(part as string, 'base64').toString())
       .join();
     expect([text.includes('kept'), text.includes('planted')]).toEqual([true, false]);
-    expect(entry).toEqual(read.base(kind, 'id', '5').entry());
+    expect(entry).toEqual(entryIn(read, kind));
   }
 });

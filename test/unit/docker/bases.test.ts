@@ -1,15 +1,15 @@
 import { expect, test } from 'vitest';
 import { KINDS } from '../../../src/fronts/docker/kinds.ts';
-import { Memory } from '../../../src/fronts/docker/memory.ts';
+import { Bases } from '../../../src/fronts/docker/bases.ts';
 import { PLAIN } from '../../../src/fronts/docker/views.ts';
 import { Ledger } from '../../../src/guard/ledger.ts';
 
 test('a write that follows a list at once finds its base', () => {
-  const memory = new Memory(new Ledger(1e6));
+  const bases = new Bases(new Ledger(1e6));
   const list = Buffer.from(JSON.stringify(['a', 'b'].map((ID) => ({ ID, Version: { Index: 7 }, Spec: { Name: ID } }))));
-  const learn = memory.listLearner(KINDS.service, PLAIN);
+  const learn = bases.listRecorder(KINDS.service, PLAIN);
   for (const chunk of [list.subarray(0, -10), list.subarray(-10)]) learn(chunk);
 
-  expect(memory.idOf(KINDS.service, 'b', '7')).toBe('b');
-  expect(memory.base(KINDS.service, 'b', '7').entry()).toEqual({ Spec: { Name: 'b' } });
+  expect(bases.idOf(KINDS.service, 'b', '7')).toBe('b');
+  expect(bases.base(KINDS.service, 'b', '7').entry()).toEqual({ Spec: { Name: 'b' } });
 });

@@ -1,0 +1,115 @@
+// The Engine API's side of the ledger: records objects as their replies stream past, and finds a write's base.
+import { LRUCache } from 'lru-cache';
+import { field, type JsonObject, parseJson } from '../../guard/json.ts';
+import type { Ledger, Source } from '../../guard/ledger.ts';
+import { Backlog } from '../../relay/backlog.ts';
+import { JsonScanner } from '../../relay/json-scanner.ts';
+import {
+  type Base,
+  type Entry,
+  holdBase,
+  ledgerKey,
+  READ_BYTES_PER_REPLY,
+  type View,
+} from '../shared/swarm/objects.ts';
+import { type Kind, versionedObjects } from './kinds.ts';
+import { Rereads } from './rereads.ts';
+import { VIEWS } from './views.ts';
+
+/** Twice a service at Swarm's limit with its previous spec. */
+const MAX_OBJECT_BYTES = 8 * 1024 * 1024;
+const MAX_NAME_BYTES = 2 * 1024 * 1024;
+/** How the daemon opens an object. One that is already in the ledger need not be decoded. */
+const OPENING = /^\{"ID":"(\w+)","Version":\{"Index":(\d+)\},"CreatedAt":"[^"]*","UpdatedAt":"([^"]+)"/;
+const OPENING_BYTES = 192;
+
+export interface Seen {
+  readonly id: string;
+  readonly version: string;
+  readonly entry: Entry;
+}
+
+export interface ReadOptions {
+  /** How the request named the object, if it did. */
+  readonly ref?: string;
+  /** The client is one whose reads go into `rereads`. */
+  readonly rereads?: boolean;
+}
+
+export class Bases {
+  readonly rereads = new Rereads();
+  readonly #ledger: Ledger;
+  readonly #unreadLists = new Backlog();
+  /** Which id a name or prefix stood for when a version was last read under it. */
+  readonly #ids = new LRUCache<string, string>({
+    maxSize: MAX_NAME_BYTES,
+    sizeCalculation: (id, key) => id.length + key.length + 100,
+  });
+
+  constructor(ledger: Ledger) {
+    this.#ledger = ledger;
+  }
+
+  /** Returns the function that takes a reply's chunks. */
+  recorder(kind: Kind, view: View, source: Source, { ref, rereads }: ReadOptions = {}): (chunk: Buffer) => void {
+    let bytes = 0;
+    const scanner = new JsonScanner(MAX_OBJECT_BYTES, (object) => {
+      const from = bytes < READ_BYTES_PER_REPLY ? source : 'bulk';
+      bytes += object.length;
+      const [, id, version, updatedAt] = OPENING.exec(object.toString('latin1', 0, OPENING_BYTES)) ?? [];
+      const known = id && version && this.#ledger.touch(ledgerKey(kind.name, id, version, view), from, updatedAt);
+      for (const seen of known ? [{ id, version }] : this.record(kind, view, from, object)) {
+        if (ref !== undefined && ref !== seen.id) this.#ids.set(nameKey(kind, ref, seen.version), seen.id);
+        if (rereads) this.rereads.add(seen.id, { version: seen.version, view });
+      }
+    });
+    return (chunk) => scanner.push(chunk);
+  }
+
+  /** A list is recorded a moment after it has passed, so that its caller does not wait, or as soon as a write needs it. */
+  listRecorder(kind: Kind, view: View): (chunk: Buffer) => void {
+    const record = this.recorder(kind, view, 'read');
+    return (chunk) => this.#unreadLists.add(() => record(chunk));
+  }
+
+  flush(): void {
+    this.#unreadLists.clear();
+  }
+
+  /** Records the objects in one JSON document, and returns them. What cannot be read is left out. */
+  record(kind: Kind, view: View, source: Source, document: Buffer): Seen[] {
+    let objects: JsonObject[];
+    try {
+      objects = versionedObjects(kind, parseJson(document.toString()));
+    } catch {
+      return [];
+    }
+    return objects.flatMap((object) => {
+      const { ID: id, UpdatedAt } = object;
+      const index = field(object, 'Version', 'Index');
+      if (typeof id !== 'string' || !object.Spec || (typeof index !== 'number' && typeof index !== 'bigint')) return [];
+      const seen = { id, version: String(index), entry: kind.entry(object) };
+      const key = ledgerKey(kind.name, id, seen.version, view);
+      const stamp = typeof UpdatedAt === 'string' ? UpdatedAt : undefined;
+      if (!stamp || !this.#ledger.touch(key, source, stamp)) this.#ledger.remember(key, seen.entry, source, stamp);
+      return [seen];
+    });
+  }
+
+  /** The id of the object that a client read under this name at this version, if it read it through us. */
+  idOf(kind: Kind, ref: string, version: string): string | undefined {
+    return this.base(kind, ref, version) ? ref : this.#ids.get(nameKey(kind, ref, version));
+  }
+
+  base(kind: Kind, id: string, version: string): Base | undefined {
+    const find = (): Base | undefined => holdBase(this.#ledger, { kind: kind.name, id }, version, VIEWS);
+    const known = find();
+    if (known) return known;
+    this.flush();
+    return find();
+  }
+}
+
+function nameKey(kind: Kind, ref: string, version: string): string {
+  return [kind.name, version, ref].join(' ');
+}

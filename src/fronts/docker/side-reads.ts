@@ -1,0 +1,56 @@
+// The side reads of one write. They carry its caller's headers, and what they see goes into the ledger.
+import type { Context } from '@opentelemetry/api';
+import { field, parseUnambiguous } from '../../guard/json.ts';
+import type { HttpClient } from '../../relay/http/client.ts';
+import type { HttpReply } from '../../relay/http/message.ts';
+import type { Exchange } from '../../relay/http/route.ts';
+import { sideReadHeaders } from '../http-write.ts';
+import type { View } from '../shared/swarm/objects.ts';
+import type { Found } from '../shared/swarm/precondition.ts';
+import type { Bases } from './bases.ts';
+import type { Kind } from './kinds.ts';
+import type { Call } from './routes.ts';
+import { PLAIN, prefixFor } from './views.ts';
+
+export interface EngineWrite {
+  readonly call: Call;
+  readonly kind: Kind;
+  readonly request: Exchange['request'];
+  /** The parent of the side reads' spans. */
+  readonly context: Context;
+}
+
+export class SideReads {
+  readonly write: EngineWrite;
+  readonly #client: HttpClient;
+  readonly #bases: Bases;
+
+  constructor(client: HttpClient, bases: Bases, write: EngineWrite) {
+    this.#client = client;
+    this.#bases = bases;
+    this.write = write;
+  }
+
+  /** The object that the write's path names now. Rejects if it cannot be read. */
+  async current(view: View, signal: AbortSignal): Promise<Found<HttpReply>> {
+    const { kind, call } = this.write;
+    const reply = await this.#get(kind.template, call.ref, view, view.defaults ? '?insertDefaults=true' : '', signal);
+    const [seen] = reply.status === 200 ? this.#bases.record(kind, view, 'read', reply.body) : [];
+    if (!seen) throw new Error(`reading the ${kind.name} gave status ${reply.status} and no object`);
+    return { ...seen, reply };
+  }
+
+  async networkId(name: string, signal: AbortSignal): Promise<string | undefined> {
+    const reply = await this.#get('/networks/{name}', name, PLAIN, '?scope=swarm', signal);
+    const id = field(parseUnambiguous(reply.body), 'Id');
+    return reply.status === 200 && typeof id === 'string' ? id : undefined;
+  }
+
+  #get(template: string, ref: string, view: View, query: string, signal: AbortSignal): Promise<HttpReply> {
+    const { call, request, context } = this.write;
+    const path = template.replace(/\{\w+\}/, () => encodeURIComponent(ref));
+    const target = `${prefixFor(view, call)}${path}${query}`;
+    const headers = sideReadHeaders(request.headers);
+    return this.#client.fetch({ method: 'GET', target, headers }, { context, template, signal });
+  }
+}

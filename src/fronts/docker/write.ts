@@ -1,0 +1,117 @@
+// One versioned write of the Engine API: finds out which object it means, and takes it through the guard.
+import { type Json, parseUnambiguous, stringifyJson } from '../../guard/json.ts';
+import type { Write } from '../../guard/write.ts';
+import type { HttpClient } from '../../relay/http/client.ts';
+import type { HttpReply } from '../../relay/http/message.ts';
+import type { Exchange } from '../../relay/http/route.ts';
+import { isTrue, queryValue, withQueryValue } from '../../relay/http/target.ts';
+import type { SwarmContext } from '../shared/swarm/flags.ts';
+import { checkNesting, guardedReply, requestPolicy, writeHeaders } from '../http-write.ts';
+import { swarmObject } from '../shared/swarm/objects.ts';
+import { type SwarmApi, type SwarmUpdate, swarmPolicy, swarmPrecondition } from '../shared/swarm/precondition.ts';
+import type { Bases } from './bases.ts';
+import type { Kind } from './kinds.ts';
+import { acknowledgeDuplicate, batchKey, keepsTaskTemplate, rollsBackOnFailure, vetoedPaths } from './merging.ts';
+import { classify, explain } from './replies.ts';
+import { rereadsSpecs } from './rereads.ts';
+import type { Call } from './routes.ts';
+import { SideReads } from './side-reads.ts';
+import { PLAIN, VIEWS } from './views.ts';
+
+const ROTATIONS = ['rotateWorkerToken', 'rotateManagerToken', 'rotateManagerUnlockKey'];
+const PATHS = { previousSpec: 'PreviousSpec', jobIteration: 'JobIteration', rolloutState: 'UpdateStatus.State' };
+
+export interface Engine {
+  readonly front: SwarmContext;
+  readonly client: HttpClient;
+  readonly bases: Bases;
+}
+
+interface Rewritten {
+  readonly target: string;
+  readonly body: Buffer;
+}
+
+export async function writeObject(engine: Engine, call: Call, kind: Kind, exchange: Exchange): Promise<HttpReply> {
+  const { front, client, bases } = engine;
+  const { request, hangUp } = exchange;
+  checkNesting(request.body, front.limits.maxDepth);
+  const rotates = kind.name === 'cluster' && ROTATIONS.some((name) => isTrue(queryValue(call.target, name)));
+  const policy = swarmPolicy(requestPolicy(request.headers, front.policy), rotates);
+  const version = versionIn(call);
+  const id = (version && bases.idOf(kind, call.ref, version)) || (await resolveName(engine, call, kind, exchange));
+
+  const object = swarmObject(kind.name, id);
+  const record = front.writes.begin({ front: 'docker', object, policy, version }, exchange.context);
+  const { context } = record;
+  const reads = new SideReads(client, bases, { call, kind, request, context });
+  const update = version === undefined ? undefined : updateIn(call, kind, id, version);
+  const write: Write<HttpReply, Rewritten> = {
+    object,
+    policy,
+    hangUp,
+    observer: record,
+    precondition: update && swarmPrecondition(update, engineApi(engine, update, reads), front.ledger),
+    async send(signal, { target, body } = request) {
+      const message = { method: request.method, target, headers: writeHeaders(request.headers), body };
+      const options = { context, template: call.template, resendCount: record.resendCount, signal };
+      return classify(await client.fetch(message, options));
+    },
+  };
+  return guardedReply(front.guard, write, explain);
+}
+
+/** Daemons differ on what a semicolon in a query means. Such a write takes its turn, and is sent only as it came. */
+function versionIn({ target }: Call): string | undefined {
+  const text = target.rawQuery.includes(';') ? undefined : queryValue(target, 'version');
+  return text !== undefined && /^0*\d{1,20}$/.test(text) ? text.replace(/^0+(?=\d)/, '') : undefined;
+}
+
+/** Writes by name and by id must share a turn. If the name cannot be resolved, the daemon is the one to say why. */
+async function resolveName(
+  { front, client, bases }: Engine,
+  call: Call,
+  kind: Kind,
+  { request, context }: Exchange,
+): Promise<string> {
+  const reads = new SideReads(client, bases, { call, kind, request, context });
+  const found = await reads.current(PLAIN, AbortSignal.timeout(front.limits.writeTimeoutMs)).catch(() => undefined);
+  return found?.id ?? call.ref;
+}
+
+function updateIn({ target }: Call, kind: Kind, id: string, version: string): SwarmUpdate {
+  const isService = kind.name === 'service';
+  const rollsBack = isService && !['', 'none'].includes(queryValue(target, 'rollback') ?? '');
+  const usesPreviousSpec = rollsBack || (isService && queryValue(target, 'registryAuthFrom') === 'previous-spec');
+  return { kind: kind.name, id, version, rollsBack, usesPreviousSpec };
+}
+
+function engineApi(
+  { front, bases }: Engine,
+  { id, version }: SwarmUpdate,
+  reads: SideReads,
+): SwarmApi<HttpReply, Rewritten> {
+  const { call, kind, request } = reads.write;
+  const isService = kind.name === 'service';
+  let parsed: Json | undefined;
+  return {
+    shape: kind.shape,
+    views: VIEWS,
+    paths: PATHS,
+    decode: (spec) => spec,
+    flush: () => bases.flush(),
+    read: (view, deadline) => reads.current(view, deadline),
+    rereads: isService && rereadsSpecs(request.headers) ? () => bases.rereads.since(id, version) : undefined,
+    edit: {
+      spec: () => (parsed ??= parseUnambiguous(request.body)),
+      veto: isService ? (base, current) => vetoedPaths(call, request, base.spec, current.spec) : undefined,
+    },
+    keepsTaskTemplate: (spec, current, deadline) => keepsTaskTemplate(spec, current, reads, deadline),
+    acknowledge: (merged, current, deadline) => acknowledgeDuplicate(merged, current, reads, deadline),
+    rewrite: (current, merged) => ({
+      target: withQueryValue(call.target, 'version', current),
+      body: merged === undefined ? request.body : Buffer.from(stringifyJson(merged)),
+    }),
+    batch: front.coalesce ? { key: batchKey(call, request), rollsBackOnFailure } : undefined,
+  };
+}

@@ -1,0 +1,180 @@
+// Swarm's rules for a versioned write, which are the same over the Engine API and over SwarmKit's Control API.
+import type { Edit, Policy, Snapshot } from '../../../guard/decide.ts';
+import type { Json, JsonObject } from '../../../guard/json.ts';
+import type { Ledger } from '../../../guard/ledger.ts';
+import type { Shape } from '../../../guard/shape.ts';
+import type { Objection, Precondition, Reading } from '../../../guard/write.ts';
+import { type Base, type Entry, holdBase, type SwarmKind, type View } from './objects.ts';
+
+/** What an update request asks for. */
+export interface SwarmUpdate {
+  readonly kind: SwarmKind;
+  readonly id: string;
+  readonly version: string;
+  /** The service is to go back to its previous spec. */
+  readonly rollsBack: boolean;
+  /** What the request does depends on the previous spec, which can change while the spec does not. */
+  readonly usesPreviousSpec: boolean;
+}
+
+/** What a side read found. */
+export interface Found<Reply> {
+  readonly id: string;
+  readonly version: string;
+  readonly entry: Entry;
+  readonly reply: Reply;
+}
+
+export interface SwarmSnapshot<Reply> extends Snapshot {
+  readonly id: string;
+  readonly view: View;
+  readonly pausedRollout: string | undefined;
+  /** The reply to the side read. A base has none. */
+  readonly reply?: Reply;
+}
+
+/** What one of the two APIs brings to those rules, for one request. */
+export interface SwarmApi<Reply, Request> {
+  readonly shape: Shape;
+  /** The plain view comes first. */
+  readonly views: readonly [View, ...View[]];
+  /** How this API spells the fields outside the spec that a conflict can name. */
+  readonly paths: { readonly previousSpec: string; readonly jobIteration: string; readonly rolloutState: string };
+  /** Turns a spec in a ledger entry into the tree that is compared. */
+  readonly decode: (spec: Json) => Json;
+  /** Puts into the ledger whatever has passed through and is not there yet. */
+  readonly flush?: () => void;
+  readonly read: (view: View, deadline: AbortSignal) => Promise<Found<Reply>>;
+  /** Present for a client that may have read the object again: the later versions that it may have used, if known. */
+  readonly rereads?: () => { readonly version: string; readonly view: View }[] | undefined;
+  readonly edit: Edit;
+  /** Whether a service with `spec` would have the task template of `current`, a forced restart aside. */
+  readonly keepsTaskTemplate: (spec: Json, current: Json, deadline: AbortSignal) => Promise<boolean>;
+  readonly acknowledge: (
+    merged: Json,
+    current: SwarmSnapshot<Reply>,
+    deadline: AbortSignal,
+  ) => Promise<Reply | undefined>;
+  readonly rewrite: (version: string, merged: Json | undefined) => Request;
+  /** Present if writes may be coalesced. The key is equal for requests with the same credentials and options. */
+  readonly batch?: { readonly key: string; readonly rollsBackOnFailure: (spec: Json) => boolean };
+}
+
+/** Rotating a join token or the unlock key leaves no mark on the spec, so only the version shows that another came first. */
+export function swarmPolicy(asked: Policy, rotates: boolean): Policy {
+  return rotates ? 'strict' : asked;
+}
+
+export function swarmPrecondition<Reply, Request>(
+  update: SwarmUpdate,
+  api: SwarmApi<Reply, Request>,
+  ledger: Ledger,
+): Precondition<Reply, Request, SwarmSnapshot<Reply>> {
+  const { id, version } = update;
+  const { batch, rereads } = api;
+  const [plain] = api.views;
+  // Held from the start, so that the ledger cannot evict it while the write waits for its turn.
+  const held = holdBase(ledger, update, version, api.views);
+  const findBase = (views: readonly View[]): Base | undefined => {
+    api.flush?.();
+    return holdBase(ledger, update, version, views) ?? (held && views.includes(held.view) ? held : undefined);
+  };
+
+  return {
+    version,
+    shape: api.shape,
+    current: (deadline) => read(update, api, findBase(api.views)?.view ?? plain, deadline),
+    async base(current) {
+      const base = findBase([current.view]);
+      if (!base && current.version !== version) ledger.countMiss();
+      // The name in the request may have been given to another object since.
+      return base && current.id === id
+        ? toSnapshot(update, api, { id, version, entry: base.entry() }, base.view)
+        : undefined;
+    },
+    laterReads: rereads && ((current, deadline) => laterReads(update, api, ledger, current, deadline)),
+    edit: api.edit,
+    objection: (spec, reading, deadline) => restartsPausedRollout(update, api, spec, reading, deadline),
+    acknowledge: api.acknowledge,
+    rewrite: (current, merged) => api.rewrite(current.version, merged),
+    // The members of a batch share one reading, so their bases must be of one view. Where a failed rollout is rolled
+    // back, one bad edit would take the others back with it.
+    batch:
+      batch && update.kind === 'service' && held?.view === plain && !rereads
+        ? { key: batch.key, allows: (spec) => !batch.rollsBackOnFailure(spec) }
+        : undefined,
+  };
+}
+
+async function read<Reply>(
+  update: SwarmUpdate,
+  api: SwarmApi<Reply, unknown>,
+  view: View,
+  deadline: AbortSignal,
+): Promise<SwarmSnapshot<Reply>> {
+  return toSnapshot(update, api, await api.read(view, deadline), view);
+}
+
+function toSnapshot<Reply>(
+  { usesPreviousSpec }: SwarmUpdate,
+  { decode, paths }: SwarmApi<Reply, unknown>,
+  { id, version, entry, reply }: Omit<Found<Reply>, 'reply'> & { readonly reply?: Reply },
+  view: View,
+): SwarmSnapshot<Reply> {
+  const pins: JsonObject = {};
+  if (usesPreviousSpec) pins[paths.previousSpec] = entry.PreviousSpec === undefined ? null : decode(entry.PreviousSpec);
+  // Every update of a job-mode service runs it again, so a write must not pass over another's run.
+  if (entry.JobIteration !== undefined) pins[paths.jobIteration] = entry.JobIteration;
+  const pinned = Object.keys(pins).length > 0 ? pins : undefined;
+  return { id, version, view, spec: decode(entry.Spec), pinned, pausedRollout: entry.PausedRollout, reply };
+}
+
+/** Each reread beside the current object in the view of that reread. */
+async function laterReads<Reply>(
+  update: SwarmUpdate,
+  api: SwarmApi<Reply, unknown>,
+  ledger: Ledger,
+  first: SwarmSnapshot<Reply>,
+  deadline: AbortSignal,
+): Promise<Reading<SwarmSnapshot<Reply>>[] | undefined> {
+  const rereads = api.rereads?.();
+  if (!rereads) return undefined;
+  const currents = new Map([[first.view, first]]);
+  const readings: Reading<SwarmSnapshot<Reply>>[] = [];
+  for (const { version, view } of rereads) {
+    const entry = holdBase(ledger, update, version, [view])?.entry();
+    if (!entry) return undefined;
+    // If the object has moved since the first read, the daemon refuses the write whatever is decided here.
+    const current = currents.get(view) ?? (await read(update, api, view, deadline));
+    currents.set(view, current);
+    readings.push({ base: toSnapshot(update, api, { id: update.id, version, entry }, view), current });
+  }
+  return readings;
+}
+
+/**
+ * Any update starts a paused rollout again and becomes the rollback target. That is right for a write that brings another
+ * task template, such as the fix. A client that only edits a label, and has not seen the failure, would spread it.
+ */
+async function restartsPausedRollout<Reply>(
+  update: SwarmUpdate,
+  api: SwarmApi<Reply, unknown>,
+  resultingSpec: () => Json | undefined,
+  { base, current }: Reading<SwarmSnapshot<Reply>>,
+  deadline: AbortSignal,
+): Promise<Objection | undefined> {
+  const pausedSinceRead = current.pausedRollout !== undefined && current.pausedRollout !== base.pausedRollout;
+  if (!pausedSinceRead || update.rollsBack) return undefined;
+  const objection = {
+    paths: [api.paths.rolloutState],
+    reason: 'its rollout has paused since it was read, and this update would start that rollout again',
+  };
+  const spec = resultingSpec();
+  if (spec === undefined || (await api.keepsTaskTemplate(spec, current.spec, deadline))) return objection;
+  // The client may have posted back the defaults of another view, which are no fix either.
+  const otherView = api.views.find(
+    ({ defaults, legacy }) => defaults !== current.view.defaults && legacy === current.view.legacy,
+  );
+  const other = otherView && (await read(update, api, otherView, deadline));
+  return other && (await api.keepsTaskTemplate(spec, other.spec, deadline)) ? objection : undefined;
+}

@@ -1,0 +1,71 @@
+// The Control API's side of the ledger: records the objects in replies and in watch events.
+import type { Timestamp } from '../../generated/swarmkit/common.ts';
+import { ObjectEnvelope, ObjectsEnvelope, WatchEnvelope } from '../../generated/swarmkit/envelopes.ts';
+import type { Ledger, Source } from '../../guard/ledger.ts';
+import { ledgerKey, READ_BYTES_PER_REPLY, type View } from '../shared/swarm/objects.ts';
+import { KINDS, type Kind } from './kinds.ts';
+
+export const PLAIN: View = { name: 'swarmkit', defaults: false, legacy: false };
+export const WITH_DEFAULTS: View = { name: 'swarmkit+defaults', defaults: true, legacy: false };
+
+export interface Seen {
+  readonly id: string;
+  readonly version: string;
+  readonly object: Uint8Array;
+}
+
+export class Bases {
+  readonly #ledger: Ledger;
+
+  constructor(ledger: Ledger) {
+    this.#ledger = ledger;
+  }
+
+  /** Takes the reply to a get, list, create or update, and returns its last object. */
+  record(kind: Kind, view: View, source: Source, reply: Uint8Array): Seen | undefined {
+    let seen: Seen | undefined;
+    let bytes = 0;
+    for (const object of ifReadable(() => ObjectsEnvelope.decode(reply).objects) ?? []) {
+      seen = ifReadable(() => this.#recordObject(kind, view, bytes < READ_BYTES_PER_REPLY ? source : 'bulk', object));
+      bytes += object.length;
+    }
+    return seen;
+  }
+
+  /** Takes one message of a watch. */
+  recordEvents(message: Uint8Array): void {
+    const events = ifReadable(() => WatchEnvelope.decode(message).events) ?? [];
+    for (const subject of events.flatMap((event) => [event.old_object, event.object])) {
+      for (const kind of Object.values(KINDS)) {
+        const object = subject?.[kind.name];
+        if (object) ifReadable(() => this.#recordObject(kind, PLAIN, 'bulk', object));
+      }
+    }
+  }
+
+  #recordObject(kind: Kind, view: View, source: Source, object: Uint8Array): Seen | undefined {
+    const { id, meta } = ObjectEnvelope.decode(object);
+    if (!id || meta?.version?.index === undefined) return undefined;
+    const key = ledgerKey(kind.name, id, String(meta.version.index), view);
+    const stamp = meta.updated_at && asEngineTime(meta.updated_at);
+    if (!stamp || !this.#ledger.touch(key, source, stamp))
+      this.#ledger.remember(key, kind.entry(object), source, stamp);
+    return { id, version: key.version, object };
+  }
+}
+
+/** The time as the Engine API prints it, so that the two fronts stamp one write alike. */
+function asEngineTime({ seconds = 0n, nanos = 0 }: Timestamp): string {
+  const wholeSeconds = new Date(Number(seconds) * 1000).toISOString().slice(0, -'.000Z'.length);
+  const fraction = `.${String(nanos).padStart(9, '0')}`.replace(/\.?0*$/, '');
+  return `${wholeSeconds}${fraction}Z`;
+}
+
+/** What cannot be decoded is left out of the ledger, and still reaches the caller. */
+function ifReadable<T>(decode: () => T): T | undefined {
+  try {
+    return decode();
+  } catch {
+    return undefined;
+  }
+}

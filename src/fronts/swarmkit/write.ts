@@ -1,0 +1,125 @@
+// One versioned write of the Control API, taken through the guard.
+import type { Context } from '@opentelemetry/api';
+import { GetRequest } from '../../generated/swarmkit/control.ts';
+import { same } from '../../guard/compare.ts';
+import type { Snapshot } from '../../guard/decide.ts';
+import type { JsonObject } from '../../guard/json.ts';
+import type { Sent } from '../../guard/write.ts';
+import type { GrpcClient } from '../../relay/grpc/client.ts';
+import { type GrpcReply, type Metadata, Status } from '../../relay/grpc/message.ts';
+import type { GrpcExchange } from '../../relay/grpc/route.ts';
+import type { SwarmContext } from '../shared/swarm/flags.ts';
+import { guardedReply, requestPolicy, sideReadMetadata } from '../grpc-write.ts';
+import { swarmObject } from '../shared/swarm/objects.ts';
+import { type SwarmApi, swarmPolicy, swarmPrecondition } from '../shared/swarm/precondition.ts';
+import { type Bases, PLAIN, WITH_DEFAULTS } from './bases.ts';
+import { CONTROL, type Kind } from './kinds.ts';
+import { batchKey, keepsTaskTemplate, rollsBackOnFailure, vetoedPaths } from './merging.ts';
+import { UpdateRequest } from './request.ts';
+import { decodeTree } from './tree.ts';
+
+const PATHS = { previousSpec: 'previous_spec', jobIteration: 'job_iteration', rolloutState: 'update_status.state' };
+/** SwarmKit gives these while it validates, before it proposes anything. */
+const INVALID: ReadonlySet<number> = new Set([
+  Status.INVALID_ARGUMENT,
+  Status.NOT_FOUND,
+  Status.ALREADY_EXISTS,
+  Status.FAILED_PRECONDITION,
+  Status.UNIMPLEMENTED,
+]);
+
+export interface Control {
+  readonly front: SwarmContext;
+  readonly client: GrpcClient;
+  readonly bases: Bases;
+}
+
+interface Rewritten {
+  readonly message: Uint8Array;
+  readonly merged: boolean;
+}
+
+export async function writeObject(control: Control, kind: Kind, exchange: GrpcExchange): Promise<GrpcReply> {
+  const { front, bases } = control;
+  const { metadata, hangUp } = exchange;
+  const request = new UpdateRequest(kind, exchange.message, front.limits.maxDepth);
+  const { id, version, rollsBack } = request;
+  const policy = swarmPolicy(requestPolicy(metadata, front.policy), request.rotates);
+  const object = swarmObject(kind.name, id);
+  const record = front.writes.begin({ front: 'swarmkit', object, policy, version }, exchange.context);
+  const { context } = record;
+  const update =
+    version === undefined ? undefined : { kind: kind.name, id, version, rollsBack, usesPreviousSpec: rollsBack };
+  const precondition =
+    update && swarmPrecondition(update, controlApi(control, request, metadata, context), front.ledger);
+  return guardedReply<Rewritten>(front.guard, {
+    object,
+    policy,
+    hangUp,
+    observer: record,
+    precondition,
+    async send(signal, rewritten) {
+      const coalesced = precondition?.batch !== undefined && rewritten?.merged;
+      return classify(kind, await exchange.send({ context, signal, coalesced, message: rewritten?.message }), bases);
+    },
+  });
+}
+
+function controlApi(
+  { front, client, bases }: Control,
+  request: UpdateRequest,
+  metadata: Metadata,
+  context: Context,
+): SwarmApi<GrpcReply, Rewritten> {
+  const { kind, id } = request;
+  const isService = kind.name === 'service';
+  const read: SwarmApi<GrpcReply, Rewritten>['read'] = async (view, signal) => {
+    const asked = GetRequest.encode({ id, insert_defaults: view.defaults }).finish();
+    const options = { metadata: sideReadMetadata(metadata), context, signal };
+    const message = await client.read(`${CONTROL}/Get${kind.title}`, asked, options);
+    const seen = bases.record(kind, view, 'read', message);
+    if (!seen) throw new Error(`reading the ${kind.name} gave no object`);
+    const reply = { code: Status.OK, details: '', message };
+    return { id, version: seen.version, entry: kind.entry(seen.object), reply };
+  };
+  const sentSpec = (base: Snapshot): JsonObject | undefined => {
+    const sent = request.spec();
+    // What a resource's update leaves out stays as it is.
+    return sent && kind.name === 'resource' ? { ...(base.spec as JsonObject), ...sent } : sent;
+  };
+
+  return {
+    shape: kind.shape,
+    views: [PLAIN, WITH_DEFAULTS],
+    paths: PATHS,
+    decode: (spec) => decodeTree(kind.codec, kind.shape, Buffer.from(spec as string, 'base64')),
+    read,
+    edit: {
+      spec: sentSpec,
+      veto: isService ? (base, current) => vetoedPaths(base.spec, current.spec, request.spec()) : undefined,
+    },
+    keepsTaskTemplate: async (spec, current) => keepsTaskTemplate(spec, current),
+    // Registry credentials are part of this API's spec, so a write that brings new ones is never a duplicate.
+    async acknowledge(merged, current, deadline) {
+      // An option that we do not know may ask for more than a spec.
+      if (request.options().length > 0 || !same(merged, current.spec, kind.shape)) return undefined;
+      // The replies to a get and to an update are laid out alike, but an update's has no defaults.
+      const stored = current.view === PLAIN ? current : await read(PLAIN, deadline);
+      return stored.version === current.version ? stored.reply : undefined;
+    },
+    rewrite: (version, merged) => ({ message: request.rewrite(version, merged), merged: merged !== undefined }),
+    batch: front.coalesce && isService ? { key: batchKey(request, metadata), rollsBackOnFailure } : undefined,
+  };
+}
+
+function classify(kind: Kind, reply: GrpcReply, bases: Bases): Sent<GrpcReply> {
+  const { code, details, message } = reply;
+  if (code === Status.OK) {
+    const stored = message && bases.record(kind, PLAIN, 'read', message);
+    return { status: 'applied', reply, version: stored?.version };
+  }
+  // The whole text must match: other errors can quote text that a user chose.
+  const conflictCode = kind.name === 'resource' ? Status.INVALID_ARGUMENT : Status.UNKNOWN;
+  if (code === conflictCode && details === 'update out of sequence') return { status: 'stale', reply };
+  return { status: INVALID.has(code) ? 'invalid' : 'failed', reply };
+}
