@@ -17,7 +17,7 @@ import {
 } from '../../lab/index.ts';
 import type { Need } from '../../lab/needs.ts';
 import { suite } from '../../lab/suite.ts';
-import { seeded } from '../traffic/random.ts';
+import { seeded } from '../../lab/random.ts';
 import { parseMessage, spellReply, spellRequest } from './pass-through.ts';
 
 const CASES = Number(process.env.SPELLINGS ?? 200);

@@ -1,5 +1,5 @@
 // Requests that no front guards, and replies to them: valid HTTP, with the headers and framing that are seldom seen.
-import type { Random } from '../traffic/random.ts';
+import type { Random } from '../../lab/random.ts';
 
 export interface Message {
   /** The bytes, as latin1. */
