@@ -18,6 +18,7 @@ export default defineConfig({
     maxWorkers: 2,
     projects: [
       { extends: true, test: { name: 'main', include: ['test/**/*.test.ts'] } },
+      onNode('node-22'),
       onNode('node-24'),
       onNode('node-26'),
     ],

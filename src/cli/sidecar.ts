@@ -8,7 +8,7 @@ import { BufferBudget } from '../relay/buffer-budget.ts';
 import { type Listener, type ListenOptions, listen } from '../relay/listener.ts';
 import { createAdminServer } from '../telemetry/admin.ts';
 import { observeStores } from '../telemetry/gauges.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
+import type { Telemetry } from '../telemetry/start.ts';
 import { WriteRecorder } from '../telemetry/writes.ts';
 import type { Config } from './flags/config.ts';
 import type { FrontConfig } from './flags/front-config.ts';

@@ -5,7 +5,7 @@ import type { Guard } from '../guard/guard.ts';
 import type { Ledger } from '../guard/ledger.ts';
 import type { BufferBudget } from '../relay/buffer-budget.ts';
 import type { Upstream } from '../relay/upstream.ts';
-import type { Telemetry } from '../telemetry/telemetry.ts';
+import type { Telemetry } from '../telemetry/start.ts';
 import type { WriteRecorder } from '../telemetry/writes.ts';
 
 export interface FrontLimits {

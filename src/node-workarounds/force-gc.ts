@@ -1,10 +1,14 @@
-// Frees the buffers that have passed through. Node allocates one for every read, outside the heap, and V8 lets 32 to
+// Frees buffers that the relay has passed on. Node allocates one for every read, outside the heap, and V8 lets 32 to
 // 128 MB of dead ones gather before it collects for their sake. No flag lowers that on every version of Node.
+//
+// Needed on: every version.
+// Test: test/e2e/docker/transparency/memory.test.ts.
+// Can go: when that test passes without it.
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 
-/** They are all young, and a collection of the young heap costs far less than copying this much. */
-const SWEEP_AFTER_BYTES = 4 * 2 ** 20;
+/** The buffers are all young, and a collection of the young heap costs far less than copying this much. */
+const COLLECT_AFTER_BYTES = 4 * 2 ** 20;
 
 let collect: ((options: { type: 'minor' }) => void) | undefined;
 let passedBytes = 0;
@@ -12,13 +16,13 @@ let passedBytes = 0;
 /** A listener for `data` on whatever is relayed as a stream. */
 export function collectRelayedBuffers(chunk: Buffer): void {
   passedBytes += chunk.length;
-  if (passedBytes < SWEEP_AFTER_BYTES) return;
+  if (passedBytes < COLLECT_AFTER_BYTES) return;
   passedBytes = 0;
   collect ??= collector();
   collect({ type: 'minor' });
 }
 
-/** The flag reaches only contexts that are made after it. */
+/** V8 gives `gc` only to contexts that are made after the flag is set. */
 function collector(): NonNullable<typeof collect> {
   setFlagsFromString('--expose-gc');
   return runInNewContext('gc') as NonNullable<typeof collect>;

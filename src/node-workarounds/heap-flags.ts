@@ -1,11 +1,15 @@
 // V8 sizes its heap for a process that has the machine to itself. A sidecar keeps little, and shares a manager.
+//
+// Needed on: 24 and later for the young heap, and every version for the old one.
+// Test: test/e2e/docker/transparency/heap.test.ts.
+// Can go: when Node's defaults keep the young heap small, or its limit can be set in a running process.
 import { setFlagsFromString } from 'node:v8';
 
 const SEMI_SPACE = '--max-semi-space-size';
 
 export function limitHeap(): void {
   // From Node 24 the young heap grows to 192 MB under load. Only a flag at start can limit that, so the process starts
-  // again with one, and keeps its id and stdio. Versions with no execve have no need.
+  // again with one, and keeps its id and stdio. Node 20 has no execve, and needs none.
   const { execve } = process as { execve?: (file: string, args: readonly string[], env: object) => never };
   const given = [...process.execArgv, process.env.NODE_OPTIONS].join(' ').replaceAll('_', '-');
   // A supervisor's IPC channel would not survive.

@@ -15,7 +15,7 @@ export function allowHalfOpen(server: Server): void {
 
 /**
  * Node starts to enforce `headersTimeout` when a server listens, and ours are handed their connections instead.
- * Test: "headers that never end" in test/unit/relay/server.test.ts.
+ * Test: "an idle connection all go on" in test/e2e/docker/transparency/streams.test.ts, for its 408.
  */
 export function enforceTimeouts(server: Server): void {
   server.emit('listening');

@@ -1,6 +1,11 @@
-// Ends a TLS connection that Node has lost track of. On Node 20 and 24, when the peer goes away just before two writes of
-// an HTTP/2 session, the first fails unreported and the second never completes. The session reads nothing while it
-// writes, so it never learns of the end: every stream on it hangs, and so does every new one.
+// Ends a TLS connection that Node has lost track of. When the peer goes away just before two writes of an HTTP/2
+// session, the first fails unreported and the second never completes. The session reads nothing while it writes, so it
+// never learns of the end: every stream on it hangs, and so does every new one.
+// This reads the private `_handle` of the socket.
+//
+// Needed on: 20 and 24, where it was seen. It is not known to be mended in any later version.
+// Test: TESTNAME
+// Can go: when that test passes without it on every supported version.
 import type { Duplex } from 'node:stream';
 
 const CHECK_MS = 1_000;
@@ -17,7 +22,8 @@ export function closeWhenStalled(socket: Duplex): void {
   const timer = setInterval(() => {
     const tls = (socket as { _handle?: TlsHandle })._handle;
     // TLS holds bytes that it has not handed on. With a peer that is merely slow, they wait in the socket below.
-    const written = tls?.writeQueueSize && tls._parent?.writeQueueSize === 0 ? tls._parent.bytesWritten : undefined;
+    const holdsBytes = Boolean(tls?.writeQueueSize) && tls?._parent?.writeQueueSize === 0;
+    const written = holdsBytes ? tls?._parent?.bytesWritten : undefined;
     if (written && written === stalledAt) socket.destroy();
     stalledAt = written;
   }, CHECK_MS).unref();

@@ -1,16 +1,18 @@
-// Server and client spans and durations by the HTTP semantic conventions. Bodies are never recorded.
+// Server and client spans and durations by the HTTP semantic conventions. Bodies are never recorded, and nor are
+// queries: build arguments and exec commands travel in them.
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import { type Attributes, type Context, SpanKind } from '@opentelemetry/api';
 import { type RawHeaders, withoutHeaders } from '../relay/http/message.ts';
+import { parseTarget } from '../relay/http/target.ts';
 import type { HttpClientSpan, HttpObserver, ServerSpan } from '../relay/observer.ts';
 import type { Upstream } from '../relay/upstream.ts';
-import { clip } from './clip.ts';
-import { shownMethod, shownPath, spanName } from './http-names.ts';
 import { logInternalError } from './log.ts';
 import { callerContext, traceHeaders } from './propagation.ts';
-import type { Telemetry } from './telemetry.ts';
-import { type Durations, durations, Timed } from './timed.ts';
+import { type Durations, durations, RequestSpan } from './request-span.ts';
+import type { Telemetry } from './start.ts';
+import { truncate } from './truncate.ts';
 
+const KNOWN_METHODS = new Set(['CONNECT', 'DELETE', 'GET', 'HEAD', 'OPTIONS', 'PATCH', 'POST', 'PUT', 'TRACE']);
 const TRACEPARENT = new Set(['traceparent']);
 const TRACE_CONTEXT = new Set(['traceparent', 'tracestate']);
 const SERVER = { kind: SpanKind.SERVER };
@@ -38,7 +40,7 @@ export class HttpSpans implements HttpObserver {
       span.setAttributes({
         'url.path': shownPath(url, template),
         'client.address': socket.remoteAddress,
-        'user_agent.original': headers['user-agent'] && clip(headers['user-agent']),
+        'user_agent.original': headers['user-agent'] && truncate(headers['user-agent']),
       });
     }
     const labels = this.#labels(method, 'http.route', template);
@@ -77,13 +79,13 @@ export class HttpSpans implements HttpObserver {
   }
 }
 
-class IncomingSpan extends Timed implements ServerSpan {
+class IncomingSpan extends RequestSpan implements ServerSpan {
   end(status: number | undefined): void {
     this.finish('http.response.status_code', status, errorType(status, 500));
   }
 }
 
-class OutgoingSpan extends Timed implements HttpClientSpan {
+class OutgoingSpan extends RequestSpan implements HttpClientSpan {
   inject(headers: RawHeaders): string[] | undefined {
     const added = traceHeaders(this.span, this.parent);
     if (!added) return undefined;
@@ -107,4 +109,18 @@ class OutgoingSpan extends Timed implements HttpClientSpan {
 
 function errorType(status: number | undefined, errorsFrom: number): string | undefined {
   return status !== undefined && status >= errorsFrom ? String(status) : undefined;
+}
+
+function shownMethod(method: string): string {
+  return KNOWN_METHODS.has(method) ? method : '_OTHER';
+}
+
+function spanName(method: string, template: string | undefined): string {
+  const name = KNOWN_METHODS.has(method) ? method : 'HTTP';
+  return template === undefined ? name : `${name} ${template}`;
+}
+
+/** A key in a store is its users' own text, and may be a secret. A route with `{key}` shows only its template. */
+function shownPath(target: string, template: string | undefined): string {
+  return template?.includes('{key}') ? template : truncate(parseTarget(target).rawPath);
 }

@@ -1,10 +1,15 @@
 // The metrics SDK, loaded only when something will read it: the admin listener, a collector, or both.
 import type { RequestListener } from 'node:http';
 import type { Meter } from '@opentelemetry/api';
-import { MeterProvider, type MetricReader, PeriodicExportingMetricReader } from '@opentelemetry/sdk-metrics';
-import { Delivery } from './delivery.ts';
+import {
+  MeterProvider,
+  type MetricReader,
+  PeriodicExportingMetricReader,
+  type PushMetricExporter,
+} from '@opentelemetry/sdk-metrics';
+import { ExportHealth } from './export-health.ts';
+import type { MetricSettings } from './otel-env.ts';
 import type { Origin } from './sdk.ts';
-import type { MetricSettings } from './settings.ts';
 
 export interface Metrics {
   readonly meter: Meter;
@@ -19,7 +24,7 @@ export async function startMetrics(
 ): Promise<Metrics> {
   const readers: MetricReader[] = [];
   let scrape: RequestListener | undefined;
-  let delivery: Delivery | undefined;
+  let health: ExportHealth | undefined;
   if (scraped) {
     const { PrometheusExporter } = await import('@opentelemetry/exporter-prometheus');
     const prometheus = new PrometheusExporter({ preventServerStart: true, withoutScopeInfo: true });
@@ -31,15 +36,19 @@ export async function startMetrics(
     const { OTLPMetricExporter } = await (target.protocol === 'grpc'
       ? import('@opentelemetry/exporter-metrics-otlp-grpc')
       : import('@opentelemetry/exporter-metrics-otlp-proto'));
-    delivery = new Delivery(target, log);
-    const exporter = new OTLPMetricExporter(delivery.options);
-    delivery.watch(exporter);
+    health = new ExportHealth(target, log);
+    const otlp = new OTLPMetricExporter(health.options);
+    const exporter: PushMetricExporter = {
+      ...health.wrap(otlp),
+      selectAggregation: (type) => otlp.selectAggregation(type),
+      selectAggregationTemporality: (type) => otlp.selectAggregationTemporality(type),
+    };
     readers.push(new PeriodicExportingMetricReader({ exporter, exportIntervalMillis, exportTimeoutMillis }));
   }
   const provider = new MeterProvider({ resource, readers });
   return {
     meter: provider.getMeter('specgate', version),
     scrape,
-    flush: async (limitMs) => delivery?.finish(provider.shutdown(), limitMs),
+    flush: async (limitMs) => health?.finish(provider.shutdown(), limitMs),
   };
 }

@@ -1,9 +1,19 @@
 // W3C trace context, read from a caller or from the environment, and written to the upstream.
-import { type Context, createContextKey, createTraceState, ROOT_CONTEXT, type Span, trace } from '@opentelemetry/api';
-import { clip } from './clip.ts';
+import { createRequire } from 'node:module';
+import {
+  type Context,
+  createContextKey,
+  defaultTextMapGetter,
+  defaultTextMapSetter,
+  ROOT_CONTEXT,
+  type Span,
+  type TextMapPropagator,
+  trace,
+} from '@opentelemetry/api';
+import type * as Core from '@opentelemetry/core';
 import type { Logger } from './log.ts';
+import { truncate } from './truncate.ts';
 
-const FORMAT = /^(?!ff)[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-([\da-f]{2})(?:-|$)/;
 /** Marks a trace that came from the environment, and so is in none of the caller's headers. */
 const INHERITED = createContextKey('specgate inherited trace');
 
@@ -13,22 +23,26 @@ export interface TraceHeaders {
   readonly tracestate?: string;
 }
 
+let loaded: TextMapPropagator | undefined;
+
+/** The package is slow to load, so a `run` that meets no trace starts without it. */
+function propagator(): TextMapPropagator {
+  if (!loaded) {
+    const core = createRequire(import.meta.url)('@opentelemetry/core') as typeof Core;
+    loaded = new core.W3CTraceContextPropagator();
+  }
+  return loaded;
+}
+
 export function callerContext(
   traceparent: string | undefined,
   tracestate: string | undefined,
   fallback: Context,
 ): Context {
-  const match = traceparent === undefined ? null : FORMAT.exec(clip(traceparent.trim()));
-  if (!match) return fallback;
-  const [, traceId = '', spanId = '', flags = ''] = match;
-  const traceState = tracestate ? createTraceState(tracestate) : undefined;
-  return trace.setSpanContext(ROOT_CONTEXT, {
-    traceId,
-    spanId,
-    traceFlags: Number.parseInt(flags, 16),
-    traceState,
-    isRemote: true,
-  });
+  if (traceparent === undefined) return fallback;
+  const carrier = { traceparent: truncate(traceparent.trim()), tracestate };
+  const context = propagator().extract(ROOT_CONTEXT, carrier, defaultTextMapGetter);
+  return trace.getSpan(context) ? context : fallback;
 }
 
 export function inheritedContext({ TRACEPARENT, TRACESTATE }: NodeJS.ProcessEnv, log: Logger): Context {
@@ -48,5 +62,9 @@ export function traceHeaders(span: Span, parent: Context): TraceHeaders | undefi
 
 function traceparentOf(span: Span): string {
   const { traceId, spanId, traceFlags } = span.spanContext();
-  return `00-${traceId}-${spanId}-${traceFlags.toString(16).padStart(2, '0')}`;
+  // The propagator writes a zero and then the flags, so it has room for four bits. The standard defines two.
+  const context = trace.setSpanContext(ROOT_CONTEXT, { traceId, spanId, traceFlags: traceFlags & 0x0f });
+  const carrier = { traceparent: '' };
+  propagator().inject(context, carrier, defaultTextMapSetter);
+  return carrier.traceparent;
 }

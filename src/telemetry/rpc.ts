@@ -3,11 +3,11 @@ import { type Attributes, type Context, type Span, SpanKind } from '@opentelemet
 import type { Endpoint } from '../relay/endpoint.ts';
 import { firstValue, type GrpcCall, type Metadata, STATUS_NAMES, Status } from '../relay/grpc/message.ts';
 import type { GrpcClientSpan, GrpcObserver, ServerSpan } from '../relay/observer.ts';
-import { clip } from './clip.ts';
 import { logInternalError } from './log.ts';
 import { callerContext, traceHeaders } from './propagation.ts';
-import type { Telemetry } from './telemetry.ts';
-import { type Durations, durations, Timed } from './timed.ts';
+import { type Durations, durations, RequestSpan } from './request-span.ts';
+import type { Telemetry } from './start.ts';
+import { truncate } from './truncate.ts';
 
 /** Any other status is the caller's doing, and an error only on the client's side. */
 const SERVER_ERRORS: ReadonlySet<number | undefined> = new Set([
@@ -56,7 +56,7 @@ export class RpcSpans implements GrpcObserver {
   }
 
   #start(method: string, known: boolean, kind: SpanKind, parent: Context): { span: Span; labels: Attributes } {
-    const name = clip(method);
+    const name = truncate(method);
     const span = this.#telemetry.tracer.startSpan(known ? name : 'grpc', { kind }, parent);
     if (!known) span.setAttribute('rpc.method_original', name);
     const labels = { 'rpc.method': known ? name : '_OTHER', 'rpc.system.name': 'grpc', 'specgate.front': this.#front };
@@ -64,14 +64,14 @@ export class RpcSpans implements GrpcObserver {
   }
 }
 
-class IncomingSpan extends Timed implements ServerSpan {
+class IncomingSpan extends RequestSpan implements ServerSpan {
   end(code: number | undefined): void {
     const status = statusName(code);
     this.finish('rpc.status_code', status, SERVER_ERRORS.has(code) ? status : undefined);
   }
 }
 
-class OutgoingSpan extends Timed implements GrpcClientSpan {
+class OutgoingSpan extends RequestSpan implements GrpcClientSpan {
   inject(metadata: Metadata): Metadata {
     const added = traceHeaders(this.span, this.parent);
     if (!added) return metadata;

@@ -4,10 +4,10 @@ import { hostname } from 'node:os';
 import { DiagLogLevel, diag } from '@opentelemetry/api';
 import { setGlobalErrorHandler } from '@opentelemetry/core';
 import { defaultResource, type Resource, resourceFromAttributes } from '@opentelemetry/resources';
-import { seldom } from './delivery.ts';
+import { throttle } from './export-health.ts';
 import type { Logger } from './log.ts';
 import type { Metrics } from './metrics.ts';
-import type { TelemetrySettings } from './settings.ts';
+import type { TelemetrySettings } from './otel-env.ts';
 import type { Traces } from './traces.ts';
 
 export interface Origin {
@@ -26,22 +26,29 @@ export async function startSdk(
   const own = { 'service.version': version, 'service.instance.id': randomUUID(), 'host.name': hostname() };
   const resource = defaultResource().merge(resourceFromAttributes({ ...own, ...settings.resource }));
   const origin = { resource, version, log };
-  const traces = settings.traces && (await (await import('./traces.ts')).startTraces(origin, settings.traces));
-  const metered = scraped || settings.metrics;
-  const metrics = metered && (await (await import('./metrics.ts')).startMetrics(origin, scraped, settings.metrics));
-  // Only now: while starting, the exporters would complain again of bad variables, and quote them.
+  let traces: Traces | undefined;
+  let metrics: Metrics | undefined;
+  if (settings.traces) {
+    const { startTraces } = await import('./traces.ts');
+    traces = await startTraces(origin, settings.traces);
+  }
+  if (scraped || settings.metrics) {
+    const { startMetrics } = await import('./metrics.ts');
+    metrics = await startMetrics(origin, scraped, settings.metrics);
+  }
+  // Not sooner, since an exporter that is starting complains again of bad variables, and quotes them.
   listenToSdk(log);
   return { traces, metrics };
 }
 
 /** This is how the SDK says that it dropped spans from a full queue, or that the collector took only some. */
 function listenToSdk(log: Logger): void {
-  const due = seldom();
+  const mayLog = throttle();
   const warn = (cause: unknown): void => {
-    if (due()) log.warn({ cause: String(cause) }, 'telemetry is incomplete');
+    if (mayLog()) log.warn({ cause: String(cause) }, 'telemetry is incomplete');
   };
   diag.setLogger({ error: warn, warn, info: ignore, debug: ignore, verbose: ignore }, DiagLogLevel.WARN);
-  // It gets failed exports, which a Delivery has reported already.
+  // The global handler gets failed exports, which ExportHealth has reported already.
   setGlobalErrorHandler(ignore);
 }
 

@@ -7,9 +7,9 @@ import {
   TraceIdRatioBasedSampler,
   TracerProvider,
 } from '@opentelemetry/sdk-trace';
-import { Delivery } from './delivery.ts';
+import { ExportHealth } from './export-health.ts';
+import type { TraceSettings } from './otel-env.ts';
 import type { Origin } from './sdk.ts';
-import type { TraceSettings } from './settings.ts';
 
 export interface Traces {
   readonly tracer: Tracer;
@@ -21,11 +21,10 @@ export async function startTraces({ resource, version, log }: Origin, settings: 
   const { OTLPTraceExporter } = await (target.protocol === 'grpc'
     ? import('@opentelemetry/exporter-trace-otlp-grpc')
     : import('@opentelemetry/exporter-trace-otlp-proto'));
-  const delivery = new Delivery(target, log);
+  const health = new ExportHealth(target, log);
   // Enough to send the whole queue at exit, and all that a collector which never finishes a reply can make us hold.
   const concurrencyLimit = Math.ceil(batch.maxQueueSize / batch.maxExportBatchSize) + 1;
-  const exporter = new OTLPTraceExporter({ ...delivery.options, concurrencyLimit });
-  delivery.watch(exporter);
+  const exporter = health.wrap(new OTLPTraceExporter({ ...health.options, concurrencyLimit }));
   const root = sampler.ratio === 1 ? new AlwaysOnSampler() : new TraceIdRatioBasedSampler(sampler.ratio);
   const provider = new TracerProvider({
     resource,
@@ -34,6 +33,6 @@ export async function startTraces({ resource, version, log }: Origin, settings: 
   });
   return {
     tracer: provider.getTracer('specgate', version),
-    flush: (limitMs) => delivery.finish(provider.shutdown(), limitMs),
+    flush: (limitMs) => health.finish(provider.shutdown(), limitMs),
   };
 }

@@ -2,10 +2,10 @@
 import { type Context, type Counter, type Histogram, type Span, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Policy } from '../guard/decide.ts';
 import { type ObjectRef, objectKey, Refusal, type Result, type WriteObserver } from '../guard/write.ts';
-import { clip } from './clip.ts';
 import { crashFields, traceFields } from './log.ts';
 import { Rivals } from './rivals.ts';
-import type { Telemetry } from './telemetry.ts';
+import type { Telemetry } from './start.ts';
+import { truncate } from './truncate.ts';
 
 const SECONDS = {
   unit: 's',
@@ -48,8 +48,8 @@ export class WriteRecorder {
 
   /** The record must then be given to the guard, which ends it. */
   begin(facts: WriteFacts, parent: Context): WriteRecord {
-    const object = { ...facts.object, id: clip(facts.object.id) };
-    return new WriteRecord(this, { ...facts, object, version: facts.version && clip(facts.version) }, parent);
+    const object = { ...facts.object, id: truncate(facts.object.id) };
+    return new WriteRecord(this, { ...facts, object, version: facts.version && truncate(facts.version) }, parent);
   }
 }
 
@@ -112,7 +112,7 @@ export class WriteRecord implements WriteObserver {
   }
 
   compared(currentVersion: string): void {
-    this.#currentVersion = clip(currentVersion);
+    this.#currentVersion = truncate(currentVersion);
   }
 
   comparisonFailed(error: unknown): void {
@@ -130,7 +130,7 @@ export class WriteRecord implements WriteObserver {
     if (reason) this.note('reason', reason);
     const { rivals, saved } = this.#recorder;
     if (this.#span.isRecording()) {
-      const key = clip(objectKey(this.#facts.object));
+      const key = truncate(objectKey(this.#facts.object));
       const collided = outcome === 'conflict' || outcome === 'merged' || outcome === 'unknown-base';
       for (const context of collided ? rivals.since(key, this.#facts.version) : []) {
         this.#span.addLink({ context, attributes: { 'specgate.link': 'rival' } });
@@ -157,21 +157,22 @@ export class WriteRecord implements WriteObserver {
   #end(outcome: string, status: string, paths: readonly string[]): void {
     this.started();
     const endedAt = performance.now();
-    this.#recorder.telemetry.backlog.add(() => this.#record(endedAt, outcome, status, paths));
+    this.#recorder.telemetry.deferred.add(() => this.#record(endedAt, outcome, status, paths));
   }
 
   #record(endedAt: number, outcome: string, status: string, paths: readonly string[]): void {
     const { count, waitTime, upstreamTime, telemetry } = this.#recorder;
     const { front, object, policy, version } = this.#facts;
     const startedAt = this.#startedAt ?? this.#arrivedAt;
-    const [waitMs, upstreamMs] = [startedAt - this.#arrivedAt, endedAt - startedAt];
+    const waitMs = startedAt - this.#arrivedAt;
+    const upstreamMs = endedAt - startedAt;
     const attempts = this.#attempts;
     this.#span.setAttributes({
       'specgate.outcome': outcome,
       'specgate.status': status,
       'specgate.attempts': attempts,
       'specgate.version.current': this.#currentVersion,
-      'specgate.paths': paths.length > 0 ? paths.map(clip) : undefined,
+      'specgate.paths': paths.length > 0 ? paths.map(truncate) : undefined,
     });
     this.#span.end(endedAt);
     const labels = { front, kind: object.kind };
@@ -190,9 +191,7 @@ export class WriteRecord implements WriteObserver {
       version,
       currentVersion: this.#currentVersion,
     };
-    telemetry.log[status === 'applied' ? 'info' : 'warn'](
-      { ...fields, ...times, ...this.#notes, ...traceFields(this.#span) },
-      'write',
-    );
+    const level = status === 'applied' ? 'info' : 'warn';
+    telemetry.log[level]({ ...fields, ...times, ...this.#notes, ...traceFields(this.#span) }, 'write');
   }
 }

@@ -51,6 +51,7 @@ export const PROGRAMS = {
   'systemd-analyze': { debian: 'systemd', file: 'usr/bin/systemd-analyze' },
   'systemd-tmpfiles': { debian: 'systemd', file: 'bin/systemd-tmpfiles' },
   libfaketime: { debian: 'libfaketime', file: 'faketime/libfaketimeMT.so.1' },
+  'node-22': { conda: 'nodejs=22', file: 'bin/node', accepts: version(/^v22\./) },
   'node-24': { conda: 'nodejs=24', file: 'bin/node', accepts: version(/^v24\./) },
   'node-26': { conda: 'nodejs=26', file: 'bin/node', accepts: version(/^v26\./) },
 } satisfies Record<string, Source>;

@@ -9,7 +9,7 @@ import { PROGRAMS, type Program, program, ROOT } from './programs.ts';
 export const SPECGATE = join(ROOT, JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8')).bin.specgate);
 
 export interface SidecarOptions extends Options {
-  /** The Node to run it on: a path, `node-24` or `node-26`. Defaults to $LAB_NODE, then to this one. */
+  /** The Node to run it on: a path, `node-22`, `node-24` or `node-26`. Defaults to $LAB_NODE, then to this one. */
   node?: string;
   /** Flags for that Node. */
   nodeArgs?: string[];

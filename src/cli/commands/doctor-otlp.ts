@@ -2,10 +2,9 @@
 import type { ExportResult } from '@opentelemetry/core';
 import { emptyResource } from '@opentelemetry/resources';
 import type { Finding } from '../../fronts/front.ts';
-import { Delivery, describe } from '../../telemetry/delivery.ts';
+import { describe, ExportHealth } from '../../telemetry/export-health.ts';
 import type { Logger } from '../../telemetry/log.ts';
-import { readTelemetrySettings } from '../../telemetry/settings.ts';
-import type { Target } from '../../telemetry/target.ts';
+import { readTelemetrySettings, type Target } from '../../telemetry/otel-env.ts';
 
 /** The OTLP exporters retry a failed export until their timeout, so `doctor` gives them a short one. */
 const TIMEOUT_MS = 3_000;
@@ -23,7 +22,7 @@ export async function diagnoseOtlp(env: NodeJS.ProcessEnv, log: Logger): Promise
 
 async function diagnoseTarget(target: Target, log: Logger): Promise<Finding> {
   const { signal, protocol, url } = target;
-  const { error } = await sendEmpty(target, { ...new Delivery(target, log).options, timeoutMillis: TIMEOUT_MS });
+  const { error } = await sendEmpty(target, { ...new ExportHealth(target, log).options, timeoutMillis: TIMEOUT_MS });
   if (!error) return { level: 'ok', text: `${url.origin} takes ${signal} over ${protocol}` };
   return {
     level: 'fail',

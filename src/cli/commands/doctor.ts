@@ -2,7 +2,7 @@
 import type { Finding, Front } from '../../fronts/front.ts';
 import type { Values } from '../../settings/setting.ts';
 import { createLogger } from '../../telemetry/log.ts';
-import { startTelemetry } from '../../telemetry/telemetry.ts';
+import { startTelemetry } from '../../telemetry/start.ts';
 import { readConfig } from '../flags/config.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 import { lendsRights } from '../listener-access.ts';

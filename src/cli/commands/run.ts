@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import type { Launch, Redirect } from '../../fronts/clients.ts';
 import type { Values } from '../../settings/setting.ts';
 import { createLogger } from '../../telemetry/log.ts';
-import { startTelemetry, type Telemetry } from '../../telemetry/telemetry.ts';
+import { startTelemetry, type Telemetry } from '../../telemetry/start.ts';
 import { type Config, readConfig } from '../flags/config.ts';
 import { GENERAL } from '../flags/table.ts';
 import { selectRunFronts } from '../select-fronts.ts';

@@ -2,7 +2,7 @@
 
 import type { Values } from '../../settings/setting.ts';
 import { createLogger } from '../../telemetry/log.ts';
-import { startTelemetry } from '../../telemetry/telemetry.ts';
+import { startTelemetry } from '../../telemetry/start.ts';
 import { readConfig } from '../flags/config.ts';
 import { selectServeFronts } from '../select-fronts.ts';
 import { startSidecar } from '../sidecar.ts';
@@ -22,7 +22,7 @@ export async function serve(values: Values): Promise<number> {
 
   const signal = await signalled;
   // Deferred log lines go out first, so that a write logged after "stopping" is one that finished after the signal.
-  telemetry.backlog.clear();
+  telemetry.deferred.flush();
   log.info({ signal }, 'stopping');
   await sidecar.stop();
   log.info('stopped');

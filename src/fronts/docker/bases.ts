@@ -2,7 +2,7 @@
 import { LRUCache } from 'lru-cache';
 import { field, type JsonObject, parseJson } from '../../guard/json.ts';
 import type { Ledger, Source } from '../../guard/ledger.ts';
-import { Backlog } from '../../relay/backlog.ts';
+import { DeferredTasks } from '../../relay/deferred.ts';
 import { JsonScanner } from '../../relay/json-scanner.ts';
 import {
   type Base,
@@ -39,7 +39,7 @@ export interface ReadOptions {
 export class Bases {
   readonly rereads = new Rereads();
   readonly #ledger: Ledger;
-  readonly #unreadLists = new Backlog();
+  readonly #unreadLists = new DeferredTasks();
   /** Which id a name or prefix stood for when a version was last read under it. */
   readonly #ids = new LRUCache<string, string>({
     maxSize: MAX_NAME_BYTES,
@@ -73,7 +73,7 @@ export class Bases {
   }
 
   flush(): void {
-    this.#unreadLists.clear();
+    this.#unreadLists.flush();
   }
 
   /** Records the objects in one JSON document, and returns them. What cannot be read is left out. */

@@ -3,7 +3,7 @@
 import type { Counter } from '@opentelemetry/api';
 import { LRUCache } from 'lru-cache';
 import { equal, field, isObject, type Json, type JsonObject } from '../../guard/json.ts';
-import { clip } from '../../telemetry/clip.ts';
+import { truncate } from '../../telemetry/truncate.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import type { FrontContext } from '../front.ts';
 import type { Job } from './job.ts';
@@ -62,7 +62,7 @@ export class LostEdits {
   }
 
   async #check(applied: Applied, reader: Reader): Promise<void> {
-    const fields = { front: 'nomad', id: clip(jobName(reader.job)) };
+    const fields = { front: 'nomad', id: truncate(jobName(reader.job)) };
     try {
       const history = await reader.history(AbortSignal.timeout(this.#timeoutMs));
       const loss = findLoss(applied, history, ({ index }) => this.#own.has(versionKey(reader, index)));
@@ -81,7 +81,7 @@ export class LostEdits {
 }
 
 function versionKey({ job }: Reader, index: string): string {
-  return `${index}/${clip(jobName(job))}`;
+  return `${index}/${truncate(jobName(job))}`;
 }
 
 export function findLoss(applied: Applied, history: readonly Job[], isOwn: (job: Job) => boolean): Loss | undefined {

@@ -3,7 +3,7 @@
 import { LostReply, Refusal, type Sent } from '../../guard/write.ts';
 import type { CallOptions, HttpClient } from '../../relay/http/client.ts';
 import { type HttpReply, type HttpRequest, NoReply } from '../../relay/http/message.ts';
-import { clip } from '../../telemetry/clip.ts';
+import { truncate } from '../../telemetry/truncate.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import type { FrontContext } from '../front.ts';
 import type { JobRef } from './address.ts';
@@ -59,7 +59,7 @@ export class Sends {
 
   /** Counts an overdue write, and logs what became of it, which its caller never learns. */
   async #follow(job: JobRef, bytes: number, sending: Promise<Sent<HttpReply>>): Promise<void> {
-    const fields = { front: 'nomad', id: clip(jobName(job)) };
+    const fields = { front: 'nomad', id: truncate(jobName(job)) };
     this.#log.warn(fields, 'Nomad has not answered a write, so the job takes no other until it does');
     this.#overdue.writes++;
     this.#overdue.bytes += bytes;

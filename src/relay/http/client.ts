@@ -4,7 +4,16 @@ import type { Socket } from 'node:net';
 import type { Context } from '@opentelemetry/api';
 import type { HttpObserver } from '../observer.ts';
 import type { DialOptions, Upstream } from '../upstream.ts';
-import { FRAMING, HttpError, type HttpReply, type HttpRequest, header, NoReply, withoutHeaders } from './message.ts';
+import {
+  FRAMING,
+  HttpError,
+  type HttpReply,
+  type HttpRequest,
+  header,
+  MAY_BE_APPLIED,
+  NoReply,
+  withoutHeaders,
+} from './message.ts';
 import { Pool } from './pool.ts';
 import { sendableHeaders } from './sendable.ts';
 
@@ -67,16 +76,9 @@ export class HttpClient {
       signal: options.signal,
     });
     outgoing.maxHeadersCount = 0;
-    if (options.signal && this.#pool.waiting > 0) this.#withdrawOn(options.signal, outgoing);
+    if (options.signal && this.#pool.waiting > 0) failAtOnceOnAbort(outgoing, options.signal);
     span?.endWith(outgoing);
     return outgoing;
-  }
-
-  #withdrawOn(signal: AbortSignal, outgoing: ClientRequest): void {
-    const withdraw = (): void => this.#pool.withdraw(outgoing, new Error('no connection was free'));
-    if (signal.aborted) return withdraw();
-    signal.addEventListener('abort', withdraw);
-    outgoing.once('close', () => signal.removeEventListener('abort', withdraw));
   }
 
   /** Sends a request once, and reads the reply whole. Rejects with a 502 or 504 HttpError. */
@@ -97,7 +99,8 @@ export class HttpClient {
         let bytes = 0;
         reply.on('error', fail).on('data', (chunk: Buffer) => {
           chunks.push(chunk);
-          if ((bytes += chunk.length) > MAX_REPLY_BYTES) outgoing.destroy(new Error('its reply is too large'));
+          bytes += chunk.length;
+          if (bytes > MAX_REPLY_BYTES) outgoing.destroy(new Error('its reply is too large'));
         });
         reply.on('end', () => {
           const { statusCode: status = 502, statusMessage, rawHeaders } = reply;
@@ -108,7 +111,11 @@ export class HttpClient {
         socket.destroy();
         fail(new Error(UNASKED_SWITCH));
       });
-      outgoing.once('socket', (socket) => (connection = socket)).end(message.body);
+      // The body is handed over only now, so that a request which is aborted in the queue does not hold on to it.
+      outgoing.once('socket', (socket) => {
+        connection = socket;
+        outgoing.end(message.body);
+      });
     });
     return { reply: whole, isConnected: () => connection !== undefined && !connection.connecting };
   }
@@ -120,11 +127,27 @@ export class HttpClient {
     if (error.syscall === 'connect' || error.syscall === 'getaddrinfo' || /CERT|SSL|TLS|VERIFY/.test(cause)) {
       return new HttpError(502, `cannot reach the upstream at ${url} (${cause})`, { cause: error });
     }
-    const doubt = method === 'GET' || method === 'HEAD' ? '' : '; the request may or may not have been applied';
+    const outcome = method === 'GET' || method === 'HEAD' ? '' : MAY_BE_APPLIED;
     if (deadline?.aborted)
-      return new NoReply(504, `the upstream at ${url} did not answer in time${doubt}`, { cause: error });
-    return new NoReply(502, `lost the connection to the upstream at ${url} (${cause})${doubt}`, { cause: error });
+      return new NoReply(504, `the upstream at ${url} did not answer in time${outcome}`, { cause: error });
+    return new NoReply(502, `lost the connection to the upstream at ${url} (${cause})${outcome}`, { cause: error });
   }
+}
+
+/**
+ * Node never sends a request that was aborted while it waited for a connection. But it keeps the request in the queue,
+ * and reports the error only when a connection is free, which against a stalled upstream may be never.
+ */
+function failAtOnceOnAbort(outgoing: ClientRequest, signal: AbortSignal): void {
+  const fail = (): void => {
+    outgoing.emit('error', new Error('no connection was free'));
+    // The listeners hold the caller's data, and have no use for Node's own error.
+    outgoing.removeAllListeners().on('error', () => undefined);
+  };
+  if (signal.aborted) return process.nextTick(fail);
+  signal.addEventListener('abort', fail);
+  const stop = (): void => signal.removeEventListener('abort', fail);
+  outgoing.once('socket', stop).once('close', stop);
 }
 
 function authority({ endpoint }: Upstream): string {

@@ -3,8 +3,8 @@ import { createNoopMeter, ROOT_CONTEXT } from '@opentelemetry/api';
 import { InMemorySpanExporter, SimpleSpanProcessor, TracerProvider } from '@opentelemetry/sdk-trace';
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
-import { Backlog } from '../../../src/relay/backlog.ts';
-import type { Telemetry } from '../../../src/telemetry/telemetry.ts';
+import { DeferredTasks } from '../../../src/relay/deferred.ts';
+import type { Telemetry } from '../../../src/telemetry/start.ts';
 import { WriteRecorder } from '../../../src/telemetry/writes.ts';
 
 const APPLIED = { outcome: 'forwarded', status: 'applied', paths: [], reply: undefined } as const;
@@ -13,16 +13,16 @@ const APPLIED = { outcome: 'forwarded', status: 'applied', paths: [], reply: und
 function twoWrites() {
   const exporter = new InMemorySpanExporter();
   const tracer = new TracerProvider({ spanProcessors: [new SimpleSpanProcessor({ exporter })] }).getTracer('test');
-  const [log, backlog] = [pino({ level: 'silent' }), new Backlog()];
-  const recorder = new WriteRecorder({ tracer, meter: createNoopMeter(), log, backlog } as Telemetry);
+  const [log, deferred] = [pino({ level: 'silent' }), new DeferredTasks()];
+  const recorder = new WriteRecorder({ tracer, meter: createNoopMeter(), log, deferred } as Telemetry);
   const facts = { front: 'etcd', object: { cluster: 'etcd', kind: 'members', id: 'list' }, policy: 'spec' } as const;
   const [mine, other] = [recorder.begin(facts, ROOT_CONTEXT), recorder.begin(facts, ROOT_CONTEXT)];
   const links = () => {
     mine.finished(APPLIED);
-    backlog.clear();
+    deferred.flush();
     const spans = [...exporter.getFinishedSpans()];
     other.finished(APPLIED);
-    backlog.clear();
+    deferred.flush();
     const otherId = exporter.getFinishedSpans().at(-1).spanContext().spanId;
     const toOther = (link) => link.context.spanId === otherId && link.attributes['specgate.link'];
     return spans.map((span) => [span.name, ...span.links.map(toOther)]);

@@ -1,7 +1,7 @@
 // A note per job in Nomad Variables, which keeps its authored index when history no longer shows it. It is a cache.
 import { createHash, randomInt } from 'node:crypto';
 import { field, isObject, type Json, parseUnambiguous, stringifyJson } from '../../../guard/json.ts';
-import { clip } from '../../../telemetry/clip.ts';
+import { truncate } from '../../../telemetry/truncate.ts';
 import type { Logger } from '../../../telemetry/log.ts';
 import { type Authored, authoredSpec } from '../authored/history.ts';
 import type { Job } from '../job.ts';
@@ -84,7 +84,7 @@ export class Notes {
 
   #warn({ job }: Reader, error: unknown): void {
     this.#log.warn(
-      { front: 'nomad', id: clip(jobName(job)), cause: (error as Error).message },
+      { front: 'nomad', id: truncate(jobName(job)), cause: (error as Error).message },
       "cannot keep the job's note",
     );
   }

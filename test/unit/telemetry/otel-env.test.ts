@@ -1,6 +1,6 @@
 // What becomes of each kind of bad OTEL_ variable.
 import { expect, test } from 'vitest';
-import { readTelemetrySettings } from '../../../src/telemetry/settings.ts';
+import { readTelemetrySettings } from '../../../src/telemetry/otel-env.ts';
 
 const GOOD = { OTEL_EXPORTER_OTLP_ENDPOINT: 'http://collector:4318', OTEL_TRACES_SAMPLER: 'traceidratio' };
 

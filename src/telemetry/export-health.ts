@@ -1,8 +1,8 @@
-// Watches the exports of one signal, and tells the log when they fail: at once, and then seldom.
+// Watches the exports of one signal, and tells the log when they fail: at once, and then every few minutes.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ExportResult } from '@opentelemetry/core';
 import type { Logger } from './log.ts';
-import type { Target } from './target.ts';
+import type { Target } from './otel-env.ts';
 
 const REPEAT_MS = 5 * 60_000;
 /** A collector that is known to be down gets only a moment to show that it is back. */
@@ -10,10 +10,12 @@ const FAILING_FLUSH_MS = 250;
 
 interface Exporter<Items> {
   export(items: Items, done: (result: ExportResult) => void): void;
+  forceFlush(): Promise<void>;
+  shutdown(): Promise<void>;
 }
 
 /** Returns a function that is true at its first call, and then at most once in REPEAT_MS. */
-export function seldom(): () => boolean {
+export function throttle(): () => boolean {
   let nextAt = 0;
   return () => {
     if (performance.now() < nextAt) return false;
@@ -22,10 +24,10 @@ export function seldom(): () => boolean {
   };
 }
 
-export class Delivery {
+export class ExportHealth {
   readonly #target: Target;
   readonly #log: Logger;
-  readonly #due = seldom();
+  readonly #mayLog = throttle();
   #state: 'working' | 'failing' | 'reported' = 'working';
   #failedExports = 0;
 
@@ -41,28 +43,31 @@ export class Delivery {
     return { url: address, timeoutMillis: timeoutMs, compression, httpAgentOptions: { keepAlive: true, ...tls } };
   }
 
-  watch<Items>(exporter: Exporter<Items>): void {
-    const send = exporter.export.bind(exporter);
-    exporter.export = (items, done) =>
-      send(items, (result) => {
-        if (result.error) this.#failed(describe(result.error));
-        else this.#succeeded();
-        done(result);
-      });
+  /** An exporter that does what this one does, and whose results are noted. */
+  wrap<Items>(exporter: Exporter<Items>): Exporter<Items> {
+    return {
+      export: (items, done) =>
+        exporter.export(items, (result) => {
+          if (result.error) this.#failed(describe(result.error));
+          else this.#succeeded();
+          done(result);
+        }),
+      forceFlush: () => exporter.forceFlush(),
+      shutdown: () => exporter.shutdown(),
+    };
   }
 
   /** Waits for the last exports, but not for long. */
   async finish(shutdown: Promise<void>, mostMs: number): Promise<void> {
     const limitMs = this.#state === 'working' ? mostMs : Math.min(mostMs, FAILING_FLUSH_MS);
-    const late = sleep(limitMs, true, { ref: false });
-    if (await Promise.race([shutdown.catch(() => undefined), late]))
-      this.#failed(`not taken within ${limitMs} ms of exit (--flush-timeout)`);
+    const timedOut = await Promise.race([shutdown.catch(() => undefined), sleep(limitMs, true, { ref: false })]);
+    if (timedOut) this.#failed(`not taken within ${limitMs} ms of exit (--flush-timeout)`);
   }
 
   #failed(cause: string): void {
     this.#failedExports++;
     if (this.#state === 'working') this.#state = 'failing';
-    if (!this.#due()) return;
+    if (!this.#mayLog()) return;
     this.#state = 'reported';
     this.#log.warn({ cause, failedExports: this.#failedExports }, `cannot export ${this.#target.signal}`);
   }

@@ -1,11 +1,11 @@
 // Starts tracing and metrics. No SDK is loaded until something will read what it gathers.
 import type { RequestListener } from 'node:http';
 import { type Context, createNoopMeter, type Meter, ROOT_CONTEXT, type Tracer, trace } from '@opentelemetry/api';
-import { Backlog } from '../relay/backlog.ts';
+import { DeferredTasks } from '../relay/deferred.ts';
 import { surviveUncaughtErrors } from '../relay/faults.ts';
 import { type Logger, logInternalError } from './log.ts';
+import { readTelemetrySettings } from './otel-env.ts';
 import { inheritedContext } from './propagation.ts';
-import { readTelemetrySettings } from './settings.ts';
 
 export interface Telemetry {
   readonly tracer: Tracer;
@@ -14,7 +14,7 @@ export interface Telemetry {
   readonly metered: boolean;
   readonly log: Logger;
   /** For ending spans, recording metrics and logging writes. */
-  readonly backlog: Backlog;
+  readonly deferred: DeferredTasks;
   /** The parent of a request that brings no traceparent. */
   readonly parent: Context;
   /** Answers /metrics. */
@@ -34,28 +34,29 @@ export async function startTelemetry(log: Logger, version: string, options: Tele
   const { scraped = false, inherit = false } = options;
   const settings = readTelemetrySettings(process.env);
   for (const problem of settings.problems) log.error(problem);
-  const read = !settings.disabled && (scraped || settings.traces || settings.metrics);
-  const { traces, metrics } = read ? await (await import('./sdk.ts')).startSdk(settings, scraped, log, version) : {};
+  const hasReader = !settings.disabled && (scraped || settings.traces || settings.metrics);
+  const sdk = hasReader ? await import('./sdk.ts') : undefined;
+  const { traces, metrics } = (await sdk?.startSdk(settings, scraped, log, version)) ?? {};
   surviveUncaughtErrors((error) => logInternalError(log, error));
-  const backlog = new Backlog();
+  const deferred = new DeferredTasks();
   // Ahead of the logger's own listener, so that a sudden exit does not cost the line of a write that was answered.
-  process.prependListener('exit', () => backlog.clear());
+  process.prependListener('exit', () => deferred.flush());
   const scrape = metrics?.scrape;
   return {
     tracer: traces?.tracer ?? trace.getTracer('specgate'),
     meter: metrics?.meter ?? createNoopMeter(),
     metered: metrics !== undefined,
     log,
-    backlog,
+    deferred,
     parent: inherit ? inheritedContext(process.env, log) : ROOT_CONTEXT,
     scrape:
       scrape &&
       ((request, response) => {
-        backlog.clear();
+        deferred.flush();
         scrape(request, response);
       }),
     async flush(limitMs) {
-      backlog.clear();
+      deferred.flush();
       await Promise.all([traces?.flush(limitMs), metrics?.flush(limitMs)]);
     },
   };

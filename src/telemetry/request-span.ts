@@ -1,22 +1,22 @@
 // One side of a request or call: its span, and its record in the histogram of the semantic conventions.
 import { type Attributes, type Context, type Histogram, type Span, SpanStatusCode, trace } from '@opentelemetry/api';
-import type { Backlog } from '../relay/backlog.ts';
-import type { Telemetry } from './telemetry.ts';
+import type { DeferredTasks } from '../relay/deferred.ts';
+import type { Telemetry } from './start.ts';
 
 const BOUNDARIES = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10];
 
 export interface Durations {
   /** Absent when nothing reads metrics. */
   readonly histogram?: Histogram;
-  readonly backlog: Backlog;
+  readonly deferred: DeferredTasks;
 }
 
-export function durations({ meter, metered, backlog }: Telemetry, name: string, description: string): Durations {
+export function durations({ meter, metered, deferred }: Telemetry, name: string, description: string): Durations {
   const options = { description, unit: 's', advice: { explicitBucketBoundaries: BOUNDARIES } };
-  return { histogram: metered ? meter.createHistogram(name, options) : undefined, backlog };
+  return { histogram: metered ? meter.createHistogram(name, options) : undefined, deferred };
 }
 
-export class Timed {
+export class RequestSpan {
   protected readonly span: Span;
   protected readonly parent: Context;
   readonly #time: Durations;
@@ -49,7 +49,7 @@ export class Timed {
     if (!this.#observed) return;
     this.#observed = false;
     const endedAt = performance.now();
-    this.#time.backlog.add(() => this.#record(endedAt, statusName, status, errorType));
+    this.#time.deferred.add(() => this.#record(endedAt, statusName, status, errorType));
   }
 
   #record(endedAt: number, statusName: string, status?: string | number, errorType?: string): void {
