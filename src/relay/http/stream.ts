@@ -52,14 +52,20 @@ export class StreamedRequest {
       { method: request.method, target: target ?? request.target, headers: sent },
       { context, signal, template: this.#route.template },
     );
+    const upstreamIsAsked = header(sent, 'expect') !== undefined;
 
     return new Promise((resolve, reject) => {
+      let mayUpload = !upstreamIsAsked;
       const giveUp = (error: HttpError): void => {
         reject(error);
         clearTimeout(idle);
         outgoing.destroy();
       };
-      const idle = setTimeout(() => this.#onIdle(outgoing, giveUp), this.#route.idleMs);
+      const idle = setTimeout(() => giveUp(this.#idleError(outgoing, mayUpload)), this.#route.idleMs);
+      outgoing.on('continue', () => {
+        mayUpload = true;
+        idle.refresh();
+      });
       this.#state = { phase: 'sent', outgoing, idle };
       awaitReplyHead(incoming, this.#response, outgoing, {
         onFailure: (error) => giveUp(this.#client.failure(error, request.method, signal)),
@@ -76,7 +82,7 @@ export class StreamedRequest {
         if (!outgoing.writableEnded) giveUp(new NoReply(400, `the body ended early${MAY_BE_APPLIED}`));
       });
       // An upstream that is not asked for its go-ahead will give none, and the caller would wait for it.
-      if (expectsContinue(incoming) && header(sent, 'expect') === undefined) this.#response.writeContinue();
+      if (expectsContinue(incoming) && !upstreamIsAsked) this.#response.writeContinue();
       sendBody(incoming, outgoing);
       incoming.on('data', () => idle.refresh());
     });
@@ -107,13 +113,12 @@ export class StreamedRequest {
     this.#incoming.unpipe(state.outgoing).resume();
   }
 
-  #onIdle(outgoing: ClientRequest, giveUp: (error: HttpError) => void): void {
+  #idleError(outgoing: ClientRequest, mayUpload: boolean): NoReply {
     const seconds = this.#route.idleMs / 1000;
     const { url } = this.#client.upstream.endpoint;
-    const incoming = this.#incoming;
-    const waitsForCaller = !incoming.complete && incoming.readableDidRead && !outgoing.writableNeedDrain;
-    if (waitsForCaller) giveUp(new NoReply(408, `the body stopped arriving for ${seconds} s${MAY_BE_APPLIED}`));
-    else giveUp(new NoReply(504, `nothing moved to or from the upstream at ${url} for ${seconds} s${MAY_BE_APPLIED}`));
+    const waitsForCaller = mayUpload && !this.#incoming.complete && !outgoing.writableNeedDrain;
+    if (waitsForCaller) return new NoReply(408, `the body stopped arriving for ${seconds} s${MAY_BE_APPLIED}`);
+    return new NoReply(504, `nothing moved to or from the upstream at ${url} for ${seconds} s${MAY_BE_APPLIED}`);
   }
 }
 
