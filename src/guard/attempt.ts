@@ -1,9 +1,9 @@
 // One write during its turn: send it, and each time that it is refused as stale, read, decide and perhaps send again.
 import { same } from './compare.ts';
 import { type Decision, decide, type Policy, type Snapshot } from './decide.ts';
-import type { Json } from './json.ts';
+import type { Json } from '../json/value.ts';
 import type { Sender } from './sender.ts';
-import type { Precondition, Reading, Result, Write } from './write.ts';
+import type { Precondition, Reading, Result, Write } from './contract.ts';
 
 export interface AttemptOptions<Reply> {
   readonly sender: Sender<Reply>;

@@ -2,10 +2,10 @@
 import { judge, readCurrent, resultingSpec } from './attempt.ts';
 import { same } from './compare.ts';
 import type { Snapshot } from './decide.ts';
-import type { Json } from './json.ts';
+import type { Json } from '../json/value.ts';
 import type { Sender } from './sender.ts';
 import type { Turn } from './turns.ts';
-import type { Result, Sent, Write } from './write.ts';
+import type { Result, Sent, Write } from './contract.ts';
 
 /** A write's place in the queue. */
 export interface Ticket {

@@ -1,5 +1,5 @@
 // Two ways to compare specs: exactly, to name what changed, and by meaning, to see past what clients alter in passing.
-import { equal, type Json } from './json.ts';
+import { equal, type Json } from '../json/value.ts';
 import { childPath } from './paths.ts';
 import { emptyIsAbsent, inferShape, type Member, memberShape, members, type Shape } from './shape.ts';
 

@@ -1,6 +1,6 @@
 // What to do with a write that the upstream refused as stale: a pure function of policy, base, current and write.
 import { changedPaths } from './compare.ts';
-import { equal, type Json, type JsonObject } from './json.ts';
+import { equal, type Json, type JsonObject } from '../json/value.ts';
 import { merge } from './merge.ts';
 import { shortlist } from './paths.ts';
 import type { Shape } from './shape.ts';

@@ -4,7 +4,7 @@ import { coalesce, type Ticket } from './coalesce.ts';
 import type { Snapshot } from './decide.ts';
 import { Sender } from './sender.ts';
 import { type Timer, type Turn, type TurnLimits, Turns } from './turns.ts';
-import { type Lock, objectKey, Refusal, type Result, type Write } from './write.ts';
+import { type Lock, objectKey, Refusal, type Result, type Write } from './contract.ts';
 
 export interface GuardLimits extends TurnLimits {
   /** How long a write may hold its turn. */

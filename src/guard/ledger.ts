@@ -1,7 +1,7 @@
 // The specs that passed through this sidecar, by object, version and view. Bounded in bytes, and never served.
 import { LRUCache } from 'lru-cache';
-import { type Json, parseJson, stringifyJson } from './json.ts';
-import { type ObjectRef, objectKey } from './write.ts';
+import { type Json, parseJson, stringifyJson } from '../json/value.ts';
+import { type ObjectRef, objectKey } from './contract.ts';
 
 /** What the cache and the two string headers cost for each entry. */
 const ENTRY_OVERHEAD_BYTES = 160;

@@ -1,6 +1,6 @@
 // The three-way merge: applies the rival's change (base to current) to the client's body. When in doubt, conflict.
 import { changedPaths, isAbsent, same } from './compare.ts';
-import { equal, type Json } from './json.ts';
+import { equal, type Json } from '../json/value.ts';
 import { childPath } from './paths.ts';
 import { emptyIsAbsent, type Member, type Members, memberShape, members, type Shape } from './shape.ts';
 

@@ -1,6 +1,6 @@
 // Every send of one turn goes through here, so that a lost lock stops it and a lost reply keeps the turn.
 import type { Timer } from './turns.ts';
-import { type Lock, LostReply, Refusal, type Sent, type Write, type WriteObserver } from './write.ts';
+import { type Lock, LostReply, Refusal, type Sent, type Write, type WriteObserver } from './contract.ts';
 
 /** A request that the precondition has made conditional on a newer version. */
 interface Rewritten {

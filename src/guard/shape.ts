@@ -1,5 +1,5 @@
 // How a front describes the spec of one kind: which parts are maps, keyed lists, counters or single values.
-import { foldName, isObject, type Json } from './json.ts';
+import { foldName, isObject, type Json } from '../json/value.ts';
 
 export type Shape = StructShape | MapShape | ListShape | ValueShape | CounterShape;
 

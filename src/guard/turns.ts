@@ -1,5 +1,5 @@
 // One write per object at a time, first come first served. Every queue has a capacity and a longest wait.
-import { Refusal } from './write.ts';
+import { Refusal } from './contract.ts';
 
 /** Calls back after a delay, unless the returned function is called first. */
 export type Timer = (delayMs: number, callback: () => void) => () => void;

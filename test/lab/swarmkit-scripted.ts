@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createSecureServer, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { selfSigned } from '../../src/fronts/swarmkit/certificate.ts';
+import { selfSigned } from '../../src/fronts/swarmkit/self-signed.ts';
 import { closeLater, tempDir } from './basics.ts';
 import { grpcFrame } from './grpc.ts';
 

@@ -23,7 +23,7 @@ const BREAKAGES = {
   ],
   'says that an unanswered write was not sent': [
     'attempt',
-    `import { Refusal } from './write.js';
+    `import { Refusal } from './contract.js';
     export const attempt = (...args) => real.attempt(...args).catch(() => { throw new Refusal('no-lock', 'sorry'); });`,
   ],
 };

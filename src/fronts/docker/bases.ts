@@ -1,9 +1,9 @@
 // The Engine API's side of the ledger: records objects as their replies stream past, and finds a write's base.
 import { LRUCache } from 'lru-cache';
-import { field, type JsonObject, parseJson } from '../../guard/json.ts';
+import { field, type JsonObject, parseJson } from '../../json/value.ts';
 import type { Ledger, Source } from '../../guard/ledger.ts';
 import { DeferredTasks } from '../../relay/deferred.ts';
-import { JsonScanner } from '../../relay/json-scanner.ts';
+import { JsonScanner } from '../../json/scanner.ts';
 import {
   type Base,
   type Entry,

@@ -1,5 +1,5 @@
 // What `doctor` asks a Docker daemon.
-import { field, type Json, parseUnambiguous } from '../../guard/json.ts';
+import { field, type Json, parseUnambiguous } from '../../json/value.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import type { Finding } from '../front.ts';
 

@@ -1,9 +1,9 @@
 // Tells whether posting a body would leave a service's stored spec as it is.
 import { same } from '../../guard/compare.ts';
-import { equal, field, type Json } from '../../guard/json.ts';
+import { equal, field, type Json } from '../../json/value.ts';
 import { type Call, olderThan } from './routes.ts';
 import { SERVICE } from './shapes.ts';
-import { asStored, without } from './stored.ts';
+import { asStored, without } from './predict-stored.ts';
 
 const TASK_NETWORKS = ['TaskTemplate', 'Networks'];
 const TOP_NETWORKS = ['Networks'];

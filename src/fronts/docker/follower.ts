@@ -2,11 +2,11 @@
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { field, type JsonObject, parseUnambiguous } from '../../guard/json.ts';
+import { field, type JsonObject, parseUnambiguous } from '../../json/value.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
-import { JsonScanner } from '../../relay/json-scanner.ts';
+import { JsonScanner } from '../../json/scanner.ts';
 import type { Logger } from '../../telemetry/log.ts';
-import { keepFollowing } from '../following.ts';
+import { keepFollowing } from '../shared/swarm/follow.ts';
 import { KINDS, type Kind } from './kinds.ts';
 import type { Bases } from './bases.ts';
 import { PLAIN } from './views.ts';

@@ -1,5 +1,5 @@
 // The versioned objects of the Engine API, and what the ledger keeps of each.
-import { field, isObject, type Json, type JsonObject, stringifyJson } from '../../guard/json.ts';
+import { field, isObject, type Json, type JsonObject, stringifyJson } from '../../json/value.ts';
 import type { Shape } from '../../guard/shape.ts';
 import type { Entry, SwarmKind } from '../shared/swarm/objects.ts';
 import { LABELLED, SERVICE, SWARM, VOLUME } from './shapes.ts';

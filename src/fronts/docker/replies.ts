@@ -1,7 +1,7 @@
 // Reads the daemon's answers to a write, and words everything that the sidecar adds to them.
-import { field, type Json, parseUnambiguous, stringifyJson } from '../../guard/json.ts';
+import { field, type Json, parseUnambiguous, stringifyJson } from '../../json/value.ts';
 import { conflictNote, mergeNote } from '../../guard/paths.ts';
-import type { Result, Sent } from '../../guard/write.ts';
+import type { Result, Sent } from '../../guard/contract.ts';
 import type { HttpError, HttpReply } from '../../relay/http/message.ts';
 
 // Anchored at both ends: other errors can quote text that a user chose. Older daemons print the code as a number.

@@ -1,7 +1,7 @@
 // The maps, list keys and single values in the Engine API's specs.
-import { field, isObject, type Json, stringifyJson } from '../../guard/json.ts';
+import { field, isObject, type Json, stringifyJson } from '../../json/value.ts';
 import { COUNTER, list, MAP, oneValue, SET, type Shape, struct } from '../../guard/shape.ts';
-import { ENV, IMAGE, keyedBy } from '../swarm.ts';
+import { ENV, IMAGE, keyedBy } from '../shared/swarm/shapes.ts';
 
 const HOLLOW = { hollow: true };
 const DRIVER = struct({ Options: MAP });

@@ -1,10 +1,10 @@
 // The side reads of one write. They carry its caller's headers, and what they see goes into the ledger.
 import type { Context } from '@opentelemetry/api';
-import { field, parseUnambiguous } from '../../guard/json.ts';
+import { field, parseUnambiguous } from '../../json/value.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
-import { sideReadHeaders } from '../http-write.ts';
+import { sideReadHeaders } from '../shared/http-write.ts';
 import type { View } from '../shared/swarm/objects.ts';
 import type { Found } from '../shared/swarm/precondition.ts';
 import type { Bases } from './bases.ts';

@@ -1,17 +1,17 @@
 // One versioned write of the Engine API: finds out which object it means, and takes it through the guard.
-import { type Json, parseUnambiguous, stringifyJson } from '../../guard/json.ts';
-import type { Write } from '../../guard/write.ts';
+import { type Json, parseUnambiguous, stringifyJson } from '../../json/value.ts';
+import type { Write } from '../../guard/contract.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue, withQueryValue } from '../../relay/http/target.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
-import { checkNesting, guardedReply, requestPolicy, writeHeaders } from '../http-write.ts';
+import { checkNesting, guardedReply, requestPolicy, writeHeaders } from '../shared/http-write.ts';
 import { swarmObject } from '../shared/swarm/objects.ts';
 import { type SwarmApi, type SwarmUpdate, swarmPolicy, swarmPrecondition } from '../shared/swarm/precondition.ts';
 import type { Bases } from './bases.ts';
 import type { Kind } from './kinds.ts';
-import { acknowledgeDuplicate, batchKey, keepsTaskTemplate, rollsBackOnFailure, vetoedPaths } from './merging.ts';
+import { acknowledgeDuplicate, batchKey, keepsTaskTemplate, rollsBackOnFailure, vetoedPaths } from './merge-rules.ts';
 import { classify, explain } from './replies.ts';
 import { rereadsSpecs } from './rereads.ts';
 import type { Call } from './routes.ts';

@@ -1,7 +1,7 @@
 // What `doctor` asks an etcd member.
 import type { Finding } from '../front.ts';
-import type { Etcd } from './etcd.ts';
-import { hasStarted, label, Peers } from './peers.ts';
+import type { Etcd } from './context.ts';
+import { hasStarted, label, Peers } from './membership/peers.ts';
 
 export async function diagnose({ client, spans }: Etcd, signal: AbortSignal): Promise<Finding[]> {
   const peers = new Peers(client, spans, {});

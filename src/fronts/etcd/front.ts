@@ -11,13 +11,13 @@ import { HTTP2_PREFACE, NO_BYTES, opensWith } from '../../relay/sockets.ts';
 import { HttpSpans } from '../../telemetry/http.ts';
 import { RpcSpans } from '../../telemetry/rpc.ts';
 import type { Front, FrontContext } from '../front.ts';
-import { CHANGES } from './changes.ts';
-import type { Etcd, EtcdOptions } from './etcd.ts';
+import { CHANGES } from './membership/changes.ts';
+import type { Etcd, EtcdOptions } from './context.ts';
 import { diagnose } from './doctor.ts';
-import { changeMembers } from './membership.ts';
+import { changeMembers } from './membership/write.ts';
 import { httpErrorReply } from './replies.ts';
 import { grpcRoute, httpRoute, METHOD } from './routes.ts';
-import { txn } from './txn.ts';
+import { txn } from './txn/write.ts';
 
 /** A shutdown waits 7 s for replies. A change that is committed must be reported within them. */
 const SHUTDOWN_PATIENCE_MS = 4_000;

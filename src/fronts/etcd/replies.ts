@@ -1,10 +1,10 @@
 // Reads etcd's answers to a write, and words the sidecar's own on HTTP/1.
 import { TxnResponse } from '../../generated/etcd/etcd.ts';
-import type { Sent } from '../../guard/write.ts';
+import type { Sent } from '../../guard/contract.ts';
 import { type GrpcReply, Status } from '../../relay/grpc/message.ts';
 import type { HttpError, HttpReply } from '../../relay/http/message.ts';
-import type { Change } from './changes.ts';
-import { tryDecode } from './etcd.ts';
+import type { Change } from './membership/changes.ts';
+import { tryDecode } from './context.ts';
 
 /**
  * The refusals that prove that nothing was applied, and that pass by themselves. They go by their exact text, since

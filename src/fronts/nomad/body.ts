@@ -1,8 +1,8 @@
 // The job inside a register or plan request, for the few cases in which the sidecar changes it.
-import { field, type Json, type JsonObject, parseUnambiguous, stringifyJson } from '../../guard/json.ts';
+import { field, type Json, type JsonObject, parseUnambiguous, stringifyJson } from '../../json/value.ts';
 import { members, struct } from '../../guard/shape.ts';
 import { named } from './job.ts';
-import { digits, pick, replace, slices } from './slices.ts';
+import { digits, pick, replace, slices } from '../../json/in-place.ts';
 
 const STRUCT = struct({});
 

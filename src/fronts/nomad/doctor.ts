@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { ROOT_CONTEXT } from '@opentelemetry/api';
 import type { Finding } from '../front.ts';
-import type { Nomad, NomadOptions } from './nomad.ts';
+import type { Nomad, NomadOptions } from './context.ts';
 import {
   type Get,
   lacksLocks,
@@ -12,7 +12,7 @@ import {
   serverReleases,
   TURNS_ONLY,
 } from './releases.ts';
-import { failure, type Variables } from './shared/variables.ts';
+import { failure, type Variables } from './multi-sidecar/variables.ts';
 
 const NO_LOCKS: Finding = {
   level: 'fail',

@@ -4,22 +4,22 @@ import { HttpRelay } from '../../relay/http/relay.ts';
 import type { Route } from '../../relay/http/route.ts';
 import { HttpSpans } from '../../telemetry/http.ts';
 import type { Front, FrontContext } from '../front.ts';
-import { jobInPath } from './address.ts';
+import { jobInPath } from './identify-job.ts';
 import { Authorship } from './authored/authorship.ts';
 import { planJob, showJob } from './authored/reads.ts';
 import { diagnose } from './doctor.ts';
 import { LostEdits } from './lost-edits.ts';
-import { Memory } from './memory.ts';
-import type { Nomad, NomadOptions } from './nomad.ts';
+import { Memory } from './bases.ts';
+import type { Nomad, NomadOptions } from './context.ts';
 import { createPools, MAX_WAITING } from './pools.ts';
 import { Regions } from './regions.ts';
 import { Releases } from './releases.ts';
 import { errorReply } from './replies.ts';
 import { recognise } from './routes.ts';
 import { Sends } from './sends.ts';
-import { Locks } from './shared/locks.ts';
-import { Notes } from './shared/notes.ts';
-import { Variables } from './shared/variables.ts';
+import { Locks } from './multi-sidecar/locks.ts';
+import { Notes } from './multi-sidecar/notes.ts';
+import { Variables } from './multi-sidecar/variables.ts';
 import { writeJob } from './write.ts';
 
 export function createNomadFront(front: FrontContext, options: NomadOptions): Front {

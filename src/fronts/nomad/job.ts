@@ -1,10 +1,10 @@
 // One stored version of a job, and its spec: the job less what the server owns.
 import type { Snapshot } from '../../guard/decide.ts';
-import { field, isObject, type Json, type JsonObject, parseJson } from '../../guard/json.ts';
+import { field, isObject, type Json, type JsonObject, parseJson } from '../../json/value.ts';
 import { elementPath } from '../../guard/paths.ts';
-import { checkNesting } from '../http-write.ts';
-import { digits, pick, replace, text } from './slices.ts';
-import { mapField, without } from './tree.ts';
+import { checkNesting } from '../shared/http-write.ts';
+import { digits, pick, replace, text } from '../../json/in-place.ts';
+import { mapField, without } from '../../json/edit.ts';
 
 const SERVER_OWNED = new Set(
   `Status StatusDescription Stable Version CreateIndex ModifyIndex JobModifyIndex SubmitTime NomadTokenID VersionTag

@@ -2,14 +2,14 @@
 // while Nomad is stalled does not know of the write that it left there. Both writes then show in the job's history.
 import type { Counter } from '@opentelemetry/api';
 import { LRUCache } from 'lru-cache';
-import { equal, field, isObject, type Json, type JsonObject } from '../../guard/json.ts';
+import { equal, field, isObject, type Json, type JsonObject } from '../../json/value.ts';
 import { truncate } from '../../telemetry/truncate.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import type { FrontContext } from '../front.ts';
 import type { Job } from './job.ts';
-import type { Reader } from './reader.ts';
+import type { Reader } from './side-reads.ts';
 import { jobName } from './regions.ts';
-import { mapField, withFields } from './tree.ts';
+import { mapField, withFields } from '../../json/edit.ts';
 
 /** A write that meets another in a stalled server is slow itself, so quick ones cost no read. */
 const SLOW_MS = 100;

@@ -1,7 +1,7 @@
 // When a register changes nothing, Nomad puts the job's ModifyIndex in the reply's JobModifyIndex. No check accepts it.
 import type { HttpReply } from '../../relay/http/message.ts';
-import type { Reader } from './reader.ts';
-import { digits, pick } from './slices.ts';
+import type { Reader } from './side-reads.ts';
+import { digits, pick } from '../../json/in-place.ts';
 
 /** The job's true JobModifyIndex after a register or revert, which had passed a check of `enforced` if that is given. */
 export async function indexAfterRegister(

@@ -1,6 +1,6 @@
 // The index that a register or scale enforces, as the guard needs it: how to find its base, and how to merge.
 import type { Policy } from '../../guard/decide.ts';
-import type { Precondition } from '../../guard/write.ts';
+import type { Precondition } from '../../guard/contract.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { withCountsOf } from './authored/counts.ts';
@@ -9,8 +9,8 @@ import type { Job, JobSnapshot } from './job.ts';
 import { acknowledgeDuplicate } from './merge/duplicate.ts';
 import { registerEdit, scaleEdit } from './merge/edits.ts';
 import { JOB } from './merge/shapes.ts';
-import type { Nomad } from './nomad.ts';
-import type { Reader } from './reader.ts';
+import type { Nomad } from './context.ts';
+import type { Reader } from './side-reads.ts';
 import { withIndex } from './replies.ts';
 import type { Call } from './routes.ts';
 

@@ -1,8 +1,8 @@
 // Tells the agent's own region from others, so that a job has one turn whether or not a request names its region.
 import { LRUCache } from 'lru-cache';
-import type { ObjectRef } from '../../guard/write.ts';
-import type { JobRef } from './address.ts';
-import type { Reader } from './reader.ts';
+import type { ObjectRef } from '../../guard/contract.ts';
+import type { JobRef } from './identify-job.ts';
+import type { Reader } from './side-reads.ts';
 
 const MAX_REGIONS = 256;
 

@@ -1,9 +1,9 @@
 // What Nomad's release means for the sidecar. Before 1.4 a scale writes its count into the previous version too, so
 // history hides a real conflict. Nothing that rests on history is done until the servers are shown to be newer.
-import { field, parseUnambiguous } from '../../guard/json.ts';
+import { field, parseUnambiguous } from '../../json/value.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Logger } from '../../telemetry/log.ts';
-import { pick, text } from './slices.ts';
+import { pick, text } from '../../json/in-place.ts';
 
 export type Get = (path: string, query?: Record<string, string>) => Promise<HttpReply>;
 

@@ -2,10 +2,10 @@
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { conflictNote, mergeNote } from '../../guard/paths.ts';
-import type { Result, Sent } from '../../guard/write.ts';
+import type { Result, Sent } from '../../guard/contract.ts';
 import { type HttpError, type HttpReply, type HttpRequest, header, withoutHeaders } from '../../relay/http/message.ts';
-import { writeHeaders } from '../http-write.ts';
-import { digits, pick, replace, text } from './slices.ts';
+import { writeHeaders } from '../shared/http-write.ts';
+import { digits, pick, replace, text } from '../../json/in-place.ts';
 
 // Anchored at both ends: other errors can quote text that a user chose. Each hop between agents adds a prefix.
 const STALE =

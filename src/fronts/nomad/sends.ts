@@ -1,12 +1,12 @@
 // Sends job writes. Nomad goes on with a write whose connection was closed, and before 2.0.1 it would check the next
 // write against the old job and accept both. So a write that has gone out keeps its connection past its deadline.
-import { LostReply, Refusal, type Sent } from '../../guard/write.ts';
+import { LostReply, Refusal, type Sent } from '../../guard/contract.ts';
 import type { CallOptions, HttpClient } from '../../relay/http/client.ts';
 import { type HttpReply, type HttpRequest, NoReply } from '../../relay/http/message.ts';
 import { truncate } from '../../telemetry/truncate.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import type { FrontContext } from '../front.ts';
-import type { JobRef } from './address.ts';
+import type { JobRef } from './identify-job.ts';
 import { jobName } from './regions.ts';
 import { classify } from './replies.ts';
 

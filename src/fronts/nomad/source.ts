@@ -1,10 +1,10 @@
 // The source that Nomad stores beside a version. `job inspect -hcl` prints it, the web UI's Start and Edit register it
 // again, and Terraform compares it with its file. A register without one gets a copy of the source of version 0.
-import { type JsonObject, stringifyJson } from '../../guard/json.ts';
+import { type JsonObject, stringifyJson } from '../../json/value.ts';
 import { submittedJob } from './body.ts';
 import { specOf } from './job.ts';
-import { isNull, pick, replace, slices } from './slices.ts';
-import { withFields } from './tree.ts';
+import { isNull, pick, replace, slices } from '../../json/in-place.ts';
+import { withFields } from '../../json/edit.ts';
 
 /** Nomad's default `job_max_source_size`. It discards a larger source, and then copies that of version 0. */
 const MAX_SOURCE_BYTES = 1_000_000;

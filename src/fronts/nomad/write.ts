@@ -1,20 +1,20 @@
 // One write of a job: finds out which job it means, and takes it through the guard.
-import type { Sent, Write } from '../../guard/write.ts';
+import type { Sent, Write } from '../../guard/contract.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../relay/http/target.ts';
 import type { WriteRecord } from '../../telemetry/writes.ts';
-import { checkNesting, guardedReply, requestPolicy } from '../http-write.ts';
-import { type Address, addressOf } from './address.ts';
+import { checkNesting, guardedReply, requestPolicy } from '../shared/http-write.ts';
+import { type Address, addressOf } from './identify-job.ts';
 import { keepCounts } from './authored/counts.ts';
 import { indexAfterRegister } from './no-op.ts';
-import type { Nomad } from './nomad.ts';
+import type { Nomad } from './context.ts';
 import { precondition, type Rewritten } from './precondition.ts';
-import { Reader } from './reader.ts';
+import { Reader } from './side-reads.ts';
 import { explain, forCaller, forUpstream, withIndex, withWarning } from './replies.ts';
 import type { Call } from './routes.ts';
 import { HOLD_AFTER_LOST_REPLY_MS } from './sends.ts';
-import { pick } from './slices.ts';
+import { pick } from '../../json/in-place.ts';
 import { withSource } from './source.ts';
 
 export async function writeJob(nomad: Nomad, call: Call, exchange: Exchange): Promise<HttpReply> {

@@ -19,7 +19,7 @@ import type { Shape } from '../../guard/shape.ts';
 import { NO_BYTES } from '../../relay/sockets.ts';
 import type { Entry, SwarmKind } from '../shared/swarm/objects.ts';
 import { CLUSTER, LABELLED, RESOURCE, SERVICE, VOLUME } from './shapes.ts';
-import type { Codec } from './tree.ts';
+import type { Codec } from './spec-codec.ts';
 import { StrictReader } from './wire.ts';
 
 export const CONTROL = 'docker.swarmkit.v1.Control';

@@ -1,11 +1,11 @@
 // An update request: what it names, what it asks for, and the same bytes with another version or spec.
 import { Version } from '../../generated/swarmkit/common.ts';
-import type { Json, JsonObject } from '../../guard/json.ts';
+import type { Json, JsonObject } from '../../json/value.ts';
 import { notSent } from '../../relay/grpc/body.ts';
 import { limitFields } from '../../relay/grpc/decode-limit.ts';
 import { Status } from '../../relay/grpc/message.ts';
 import type { Kind } from './kinds.ts';
-import { decodeTree, encodeTree } from './tree.ts';
+import { decodeTree, encodeTree } from './spec-codec.ts';
 import { all, encodeField, type Field, fields, isZero, message, PastLimit, StrictReader, survived } from './wire.ts';
 
 const [ID, VERSION, SPEC, EXTRA] = [1, 2, 3, 4];

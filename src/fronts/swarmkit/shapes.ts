@@ -1,7 +1,7 @@
 // The maps, list keys and single values in SwarmKit's specs. Names are those in proto/swarmkit.
-import { field, stringifyJson } from '../../guard/json.ts';
+import { field, stringifyJson } from '../../json/value.ts';
 import { COUNTER, list, MAP, oneValue, SET, type Shape, struct } from '../../guard/shape.ts';
-import { ENV, IMAGE, keyedBy } from '../swarm.ts';
+import { ENV, IMAGE, keyedBy } from '../shared/swarm/shapes.ts';
 
 const HOLLOW = { hollow: true };
 /** One value that is compared exactly, since it may hold a map. */

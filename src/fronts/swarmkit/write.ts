@@ -3,20 +3,20 @@ import type { Context } from '@opentelemetry/api';
 import { GetRequest } from '../../generated/swarmkit/control.ts';
 import { same } from '../../guard/compare.ts';
 import type { Snapshot } from '../../guard/decide.ts';
-import type { JsonObject } from '../../guard/json.ts';
-import type { Sent } from '../../guard/write.ts';
+import type { JsonObject } from '../../json/value.ts';
+import type { Sent } from '../../guard/contract.ts';
 import type { GrpcClient } from '../../relay/grpc/client.ts';
 import { type GrpcReply, type Metadata, Status } from '../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../relay/grpc/route.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
-import { guardedReply, requestPolicy, sideReadMetadata } from '../grpc-write.ts';
+import { guardedReply, requestPolicy, sideReadMetadata } from '../shared/grpc-write.ts';
 import { swarmObject } from '../shared/swarm/objects.ts';
 import { type SwarmApi, swarmPolicy, swarmPrecondition } from '../shared/swarm/precondition.ts';
 import { type Bases, PLAIN, WITH_DEFAULTS } from './bases.ts';
 import { CONTROL, type Kind } from './kinds.ts';
-import { batchKey, keepsTaskTemplate, rollsBackOnFailure, vetoedPaths } from './merging.ts';
+import { batchKey, keepsTaskTemplate, rollsBackOnFailure, vetoedPaths } from './merge-rules.ts';
 import { UpdateRequest } from './request.ts';
-import { decodeTree } from './tree.ts';
+import { decodeTree } from './spec-codec.ts';
 
 const PATHS = { previousSpec: 'previous_spec', jobIteration: 'job_iteration', rolloutState: 'update_status.state' };
 /** SwarmKit gives these while it validates, before it proposes anything. */

@@ -86,4 +86,8 @@ tests:
       - { series: 'specgate_nomad_overdue_writes{instance="a"}', values: 0 1x8 }
     promql_expr_test:
       - { expr: *firing, eval_time: 5m }
-      - { expr: *firing, eval_time: 6m, exp_samples: [{ labels: '{alertname="SpecgateNomadWritesOverdue"}', value: 1 }] }
+      - {
+          expr: *firing,
+          eval_time: 6m,
+          exp_samples: [{ labels: '{alertname="SpecgateNomadWritesOverdue"}', value: 1 }],
+        }

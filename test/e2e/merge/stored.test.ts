@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { beforeAll, expect, test } from 'vitest';
 import { isDuplicate } from '../../../src/fronts/docker/duplicate.ts';
-import { asStored } from '../../../src/fronts/docker/stored.ts';
+import { asStored } from '../../../src/fronts/docker/predict-stored.ts';
 import { createService, edit, startSwarm, unique } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 import { SEEDED } from '../../lab/seeded.ts';

@@ -2,7 +2,7 @@
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { MAX_OTHER_KEYS, recognise } from '../../../src/fronts/etcd/scope.ts';
+import { MAX_OTHER_KEYS, recognise } from '../../../src/fronts/etcd/txn/recognise.ts';
 import { holds } from '../../lab/seeded.ts';
 
 type Field = [number, string | bigint | Field[]];

@@ -1,7 +1,7 @@
 // What keeps a turn after a lost reply, and what a lost lock stops.
 import { expect, test } from 'vitest';
 import { Guard } from '../../../src/guard/guard.ts';
-import { LostReply } from '../../../src/guard/write.ts';
+import { LostReply } from '../../../src/guard/contract.ts';
 import { manualClock, settled } from './clock.ts';
 
 const HOLD_MS = 100;

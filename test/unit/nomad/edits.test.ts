@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { keepCounts } from '../../../src/fronts/nomad/authored/counts.ts';
 import { registerEdit } from '../../../src/fronts/nomad/merge/edits.ts';
 import { JOB } from '../../../src/fronts/nomad/merge/shapes.ts';
-import { asStored } from '../../../src/fronts/nomad/merge/stored.ts';
+import { asStored } from '../../../src/fronts/nomad/merge/predict-stored.ts';
 import { decide } from '../../../src/guard/decide.ts';
 import { richJob } from '../../lab/nomad-files.ts';
 import { holds } from '../../lab/seeded.ts';

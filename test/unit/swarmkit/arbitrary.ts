@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { loadSync } from '@grpc/proto-loader';
 import fc, { type Arbitrary } from 'fast-check';
-import { MAPS } from '../../../src/fronts/swarmkit/tree.ts';
+import { MAPS } from '../../../src/fronts/swarmkit/spec-codec.ts';
 import { ROOT } from '../../lab/programs.ts';
 
 const loaded = loadSync('swarmkit/control.proto', { includeDirs: [join(ROOT, 'proto')], keepCase: true });

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { field, type Json, parseJson } from '../../../guard/json.ts';
+import { field, type Json, parseJson } from '../../../json/value.ts';
 import type { TlsFiles } from '../../../relay/tls.ts';
 import { type ClientTarget, variable } from '../../clients.ts';
 

@@ -1,8 +1,8 @@
 // `--nomad-index authored`: from a live index to the one that clients are shown, and back.
 import type { Job } from '../job.ts';
-import type { Memory } from '../memory.ts';
-import type { Reader } from '../reader.ts';
-import type { Notes } from '../shared/notes.ts';
+import type { Memory } from '../bases.ts';
+import type { Reader } from '../side-reads.ts';
+import type { Notes } from '../multi-sidecar/notes.ts';
 import { lastAuthored, mayBeRolledBack, sequelOf } from './history.ts';
 
 export class Authorship {

@@ -1,12 +1,12 @@
 // Keeps the live count of each autoscaled group, which a job file would otherwise set back.
-import { field, type JsonObject } from '../../../guard/json.ts';
+import { field, type JsonObject } from '../../../json/value.ts';
 import { shortlist } from '../../../guard/paths.ts';
 import type { Reservation } from '../../../relay/buffer-budget.ts';
 import { submittedJob, withJob } from '../body.ts';
 import { countPath, type Job, named } from '../job.ts';
-import { withCount } from '../merge/stored.ts';
-import type { Reader } from '../reader.ts';
-import { mapField, withFields } from '../tree.ts';
+import { withCount } from '../merge/predict-stored.ts';
+import type { Reader } from '../side-reads.ts';
+import { mapField, withFields } from '../../../json/edit.ts';
 import { isAutoscaled } from './history.ts';
 
 export interface Kept {

@@ -1,7 +1,7 @@
 // Tells a person's versions of a job from the cluster's: rollbacks, and new counts under a scaling policy.
-import { equal, field, type JsonObject } from '../../../guard/json.ts';
+import { equal, field, type JsonObject } from '../../../json/value.ts';
 import { type Job, named } from '../job.ts';
-import { mapField, withFields } from '../tree.ts';
+import { mapField, withFields } from '../../../json/edit.ts';
 
 /** A policy is enabled unless it says otherwise. */
 export function isAutoscaled(group: JsonObject | undefined): group is JsonObject {

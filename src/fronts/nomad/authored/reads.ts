@@ -3,10 +3,10 @@
 import type { HttpReply } from '../../../relay/http/message.ts';
 import type { Exchange } from '../../../relay/http/route.ts';
 import { queryValue } from '../../../relay/http/target.ts';
-import { addressOf } from '../address.ts';
+import { addressOf } from '../identify-job.ts';
 import { isDecodable } from '../job.ts';
-import type { Nomad } from '../nomad.ts';
-import { Reader } from '../reader.ts';
+import type { Nomad } from '../context.ts';
+import { Reader } from '../side-reads.ts';
 import { forCaller, forUpstream, indexIn, withIndex, withWarning } from '../replies.ts';
 import type { Call } from '../routes.ts';
 import type { Authorship } from './authorship.ts';

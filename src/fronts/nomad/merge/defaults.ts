@@ -1,5 +1,5 @@
 // What Nomad stores for a field that a job leaves out, where that is not zero.
-import { foldName, type JsonObject } from '../../../guard/json.ts';
+import { foldName, type JsonObject } from '../../../json/value.ts';
 
 const SECOND = 1e9;
 const MINUTE = 60 * SECOND;

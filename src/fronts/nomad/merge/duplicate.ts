@@ -1,10 +1,10 @@
 // Answers a merged register that would leave the job as it is. Nomad would write a version for another token's.
-import { isObject, type Json, stringifyJson } from '../../../guard/json.ts';
+import { isObject, type Json, stringifyJson } from '../../../json/value.ts';
 import { type HttpReply, withoutHeaders } from '../../../relay/http/message.ts';
 import type { Job } from '../job.ts';
-import type { Reader } from '../reader.ts';
-import { alike } from './alike.ts';
-import { asStored } from './stored.ts';
+import type { Reader } from '../side-reads.ts';
+import { alike } from './equals-stored.ts';
+import { asStored } from './predict-stored.ts';
 
 const OF_A_READ: ReadonlySet<string> = new Set(['x-nomad-index', 'x-nomad-knownleader', 'x-nomad-lastcontact']);
 

@@ -1,13 +1,13 @@
 // The client's side of a merge, for a register and for a scale.
 import type { Edit } from '../../../guard/decide.ts';
-import { field, type JsonObject, parseUnambiguous } from '../../../guard/json.ts';
+import { field, type JsonObject, parseUnambiguous } from '../../../json/value.ts';
 import type { Exchange } from '../../../relay/http/route.ts';
 import { submittedJob } from '../body.ts';
 import { countPath, type JobSnapshot, named } from '../job.ts';
-import { mapField } from '../tree.ts';
-import { align, type Sides } from './align.ts';
-import { doubts, isIndirect } from './doubts.ts';
-import { asStored, hasKnownType } from './stored.ts';
+import { mapField } from '../../../json/edit.ts';
+import { align, type Sides } from './fill-sparse.ts';
+import { doubts, isIndirect } from './vetoes.ts';
+import { asStored, hasKnownType } from './predict-stored.ts';
 
 export function registerEdit({ request, reservation }: Exchange): Edit<JobSnapshot> {
   // Parsing is charged to the buffer budget, so it is done once however often the guard asks.

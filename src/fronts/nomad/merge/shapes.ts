@@ -1,5 +1,5 @@
 // The maps, list keys and single values in a job.
-import { field, type Json } from '../../../guard/json.ts';
+import { field, type Json } from '../../../json/value.ts';
 import { list, MAP, oneValue, type Shape, struct } from '../../../guard/shape.ts';
 
 /** The first of these fields that holds a name. */

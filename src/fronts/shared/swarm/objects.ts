@@ -1,7 +1,7 @@
 // Swarm's objects as both Swarm fronts name them, and what the ledger keeps of each version.
-import type { Json, JsonObject } from '../../../guard/json.ts';
+import type { Json, JsonObject } from '../../../json/value.ts';
 import type { Ledger, LedgerKey } from '../../../guard/ledger.ts';
-import type { ObjectRef } from '../../../guard/write.ts';
+import type { ObjectRef } from '../../../guard/contract.ts';
 
 export type SwarmKind = 'service' | 'node' | 'cluster' | 'secret' | 'config' | 'volume' | 'resource';
 

@@ -1,9 +1,9 @@
 // Swarm's rules for a versioned write, which are the same over the Engine API and over SwarmKit's Control API.
 import type { Edit, Policy, Snapshot } from '../../../guard/decide.ts';
-import type { Json, JsonObject } from '../../../guard/json.ts';
+import type { Json, JsonObject } from '../../../json/value.ts';
 import type { Ledger } from '../../../guard/ledger.ts';
 import type { Shape } from '../../../guard/shape.ts';
-import type { Objection, Precondition, Reading } from '../../../guard/write.ts';
+import type { Objection, Precondition, Reading } from '../../../guard/contract.ts';
 import { type Base, type Entry, holdBase, type SwarmKind, type View } from './objects.ts';
 
 /** What an update request asks for. */

@@ -1,0 +1,95 @@
+// What the Engine API adds to the guard's merge: when a request cannot carry the rival's change, and when it may batch.
+import { same } from '../../guard/compare.ts';
+import { equal, field, type Json, parseUnambiguous } from '../../json/value.ts';
+import { FRAMING, type HttpReply, type HttpRequest, header, withoutHeaders } from '../../relay/http/message.ts';
+import { withQueryValue } from '../../relay/http/target.ts';
+import type { Exchange } from '../../relay/http/route.ts';
+import { NO_BYTES } from '../../relay/sockets.ts';
+import type { SwarmSnapshot } from '../shared/swarm/precondition.ts';
+import { crossedNetworks, IMAGE } from '../shared/swarm/shapes.ts';
+import { isDuplicate } from './duplicate.ts';
+import { jsonBody } from './replies.ts';
+import type { Call } from './routes.ts';
+import type { SideReads } from './side-reads.ts';
+import { droppedPaths, without } from './predict-stored.ts';
+
+const CONTAINER = 'TaskTemplate.ContainerSpec';
+
+/** Headers that say nothing about who the caller is or what it asks for. */
+const INCIDENTAL: ReadonlySet<string> = new Set([
+  ...FRAMING,
+  'accept',
+  'accept-encoding',
+  'baggage',
+  'specgate-policy',
+  'traceparent',
+  'tracestate',
+  'user-agent',
+]);
+
+function bringsCredentials({ headers }: HttpRequest): boolean {
+  return Boolean(header(headers, 'x-registry-auth'));
+}
+
+export function vetoedPaths(call: Call, request: Exchange['request'], base: Json, current: Json): string[] {
+  // All that can be vetoed lies under these three.
+  if (['TaskTemplate', 'Mode', 'Networks'].every((name) => equal(field(base, name), field(current, name)))) return [];
+  const paths = droppedPaths(call)
+    .filter((path) => {
+      const now = valuesAt(current, path);
+      return now.length > 0 && !equal(valuesAt(base, path), now);
+    })
+    .map((path) => path.replace('.*', ''));
+  // The credentials are for the image that this client knew, and must not be presented to another registry.
+  const image = `${CONTAINER}.Image`;
+  if (bringsCredentials(request) && !same(valuesAt(base, image)[0], valuesAt(current, image)[0], IMAGE))
+    paths.push(image);
+  const body = (): Json | undefined => parseUnambiguous(request.body);
+  return [...paths, ...crossedNetworks([['TaskTemplate', 'Networks'], ['Networks']], base, current, body)];
+}
+
+/** Equal for requests with the same credentials, API version and options. */
+export function batchKey(call: Call, { headers }: HttpRequest): string {
+  const options = withQueryValue({ ...call.target, rawPath: '' }, 'version', '');
+  return JSON.stringify(['docker', call.apiVersion, options, withoutHeaders(headers, INCIDENTAL)]);
+}
+
+export function rollsBackOnFailure(spec: Json): boolean {
+  return field(spec, 'UpdateConfig', 'FailureAction') === 'rollback';
+}
+
+/** The daemon's own reply to a write, if this one would store what is there. Sending it would replace PreviousSpec. */
+export async function acknowledgeDuplicate(
+  merged: Json,
+  { spec, reply }: SwarmSnapshot<HttpReply>,
+  reads: SideReads,
+  deadline: AbortSignal,
+): Promise<HttpReply | undefined> {
+  const { call, kind, request } = reads.write;
+  if (!reply || bringsCredentials(request)) return undefined;
+  const { headers } = reply;
+  if (kind.name !== 'service')
+    return same(merged, spec, kind.shape) ? { status: 200, headers, body: NO_BYTES } : undefined;
+  const duplicate = await isDuplicate(merged, spec, (name) => reads.networkId(name, deadline), call);
+  return duplicate ? { status: 200, headers, body: jsonBody({ Warnings: null }) } : undefined;
+}
+
+export function keepsTaskTemplate(
+  spec: Json,
+  current: Json,
+  reads: SideReads,
+  deadline: AbortSignal,
+): Promise<boolean> {
+  const template = (of: Json): Json => ({ TaskTemplate: without(field(of, 'TaskTemplate') ?? null, ['ForceUpdate']) });
+  return isDuplicate(template(spec), template(current), (name) => reads.networkId(name, deadline));
+}
+
+/** `false` is what a dropped flag reads as, so it needs no carrying. */
+function valuesAt(spec: Json, path: string): Json[] {
+  const step = (values: Json[], name: string): Json[] =>
+    values.flatMap((value) => (name === '*' ? (Array.isArray(value) ? value : []) : [field(value, name) ?? null]));
+  return path
+    .split('.')
+    .reduce(step, [spec])
+    .filter((value) => value !== null && value !== false);
+}

@@ -1,0 +1,47 @@
+// Waits until every started, reachable member has applied a committed change. A new member takes the list from the
+// first peer that answers, and dies with "member count is unequal" if that peer is behind.
+import type { Member } from '../../../generated/etcd/etcd.ts';
+import type { Committed } from './changes.ts';
+import { pause } from './deadline.ts';
+import { hasStarted, label, type Peers } from './peers.ts';
+
+const FIRST_POLL_MS = 5;
+const SLOWEST_POLL_MS = 100;
+
+/** The members that were not seen to have the change, by label. */
+export type Behind = Record<'lagging' | 'unreachable', string[]>;
+
+/** Never rejects: the change is committed, whatever the members say. */
+export async function barrier(peers: Peers, committed: Committed, signal: AbortSignal): Promise<Behind> {
+  // There can be hundreds of polls, so they have no spans.
+  const poll = { signal, context: undefined };
+  let index: Promise<bigint | undefined> | undefined;
+  const commitIndex = (): Promise<bigint | undefined> =>
+    (index ??= peers.status(peers.upstream, { signal }).then(
+      ({ raftIndex }) => raftIndex,
+      () => undefined,
+    ));
+
+  const catchesUp = async (member: Member): Promise<boolean> => {
+    const { client } = (await peers.reach(member, committed.upstreamId, signal)) ?? {};
+    if (!client) return false;
+    for (let delayMs = FIRST_POLL_MS; ; delayMs = Math.min(delayMs * 1.5, SLOWEST_POLL_MS)) {
+      const list = await peers.list(client, poll).catch(() => undefined);
+      if (list && committed.isShownBy(list)) return true;
+      // A learner serves no list, and a later change may have undone this one. The applied index covers both.
+      const [{ raftAppliedIndex = 0n }, needed] = await Promise.all([peers.status(client, poll), commitIndex()]);
+      if (needed ? raftAppliedIndex >= needed : !list) return Boolean(needed);
+      if (!(await pause(delayMs, signal))) return false;
+    }
+  };
+
+  const others = committed.members.filter((member) => hasStarted(member) && member.ID !== committed.upstreamId);
+  const states = await Promise.all(
+    others.map(async (member) => {
+      if (await catchesUp(member).catch(() => false)) return 'done';
+      return signal.aborted ? 'lagging' : 'unreachable';
+    }),
+  );
+  const named = (state: keyof Behind): string[] => others.filter((_, i) => states[i] === state).map(label);
+  return { lagging: named('lagging'), unreachable: named('unreachable') };
+}

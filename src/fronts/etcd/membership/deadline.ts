@@ -1,0 +1,61 @@
+// How long the sidecar may work on a membership change, if its reply is to reach the caller before the caller's deadline.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { notSent } from '../../../relay/grpc/body.ts';
+import { Status } from '../../../relay/grpc/message.ts';
+
+/** A tenth of the deadline is kept for the reply's way back, and no more than this. */
+const MAX_MARGIN_MS = 1_000;
+
+export class Patience {
+  readonly #over = new AbortController();
+  readonly #timer: NodeJS.Timeout;
+  readonly #startedAt = performance.now();
+  readonly #limitMs: number;
+  readonly #stopping: AbortSignal;
+  readonly #stop = (): void => this.#over.abort(this.#stopping.reason);
+  /** Fires when it is time to answer. */
+  readonly signal = this.#over.signal;
+
+  constructor(timeoutMs: number, stopping: AbortSignal) {
+    this.#limitMs = timeoutMs - Math.min(timeoutMs / 10, MAX_MARGIN_MS);
+    const late = notSent(Status.DEADLINE_EXCEEDED, 'earlier membership changes held the turn until the deadline');
+    this.#timer = setTimeout(() => this.#over.abort(late), this.#limitMs);
+    // With AbortSignal.any(), Node 20 would keep a note of every poll on this signal, which lasts as long as we do.
+    this.#stopping = stopping;
+    if (stopping.aborted) this.#stop();
+    else stopping.addEventListener('abort', this.#stop);
+  }
+
+  get spentMs(): number {
+    return performance.now() - this.#startedAt;
+  }
+
+  get leftMs(): number {
+    return this.#limitMs - this.spentMs;
+  }
+
+  end(): void {
+    clearTimeout(this.#timer);
+    this.#stopping.removeEventListener('abort', this.#stop);
+  }
+}
+
+/** Resolves to false, and at once, if the signal fires. */
+export function pause(delayMs: number, signal: AbortSignal): Promise<boolean> {
+  return sleep(delayMs, true, { signal }).catch(() => false);
+}
+
+/** Node 20 may collect an AbortSignal.timeout() that only AbortSignal.any() refers to, and then it never fires. */
+export async function within<T>(
+  limitMs: number,
+  signal: AbortSignal,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(), limitMs);
+  try {
+    return await work(AbortSignal.any([signal, late.signal]));
+  } finally {
+    clearTimeout(timer);
+  }
+}

@@ -1,0 +1,35 @@
+// Moves leadership off a member that is about to be removed. A leader that is removed just stops, and until the others
+// notice, what they propose goes to it and is lost.
+import { MoveLeaderRequest } from '../../../generated/etcd/etcd.ts';
+import { NO_BYTES } from '../../../relay/sockets.ts';
+import { hasStarted, label, type Peers } from './peers.ts';
+import { METHOD } from '../routes.ts';
+
+/** Resolves to the new leader's label, or to undefined if the member does not lead. Rejects with why it still does. */
+export async function moveLeadership(peers: Peers, leaving: bigint, signal: AbortSignal): Promise<string | undefined> {
+  const { upstream } = peers;
+  const { leader, header } = await peers.status(upstream, { signal });
+  if (leader !== leaving) return undefined;
+  const upstreamId = header?.member_id;
+  const voters = (await peers.list(upstream, { signal })).filter(({ isLearner }) => !isLearner);
+  const reached = await Promise.all(voters.filter(hasStarted).map((voter) => peers.reach(voter, upstreamId, signal)));
+  const old = reached.find((peer) => peer?.member.ID === leaving);
+  const heirs = reached.filter((peer) => peer !== undefined).filter((peer) => peer !== old);
+  // The upstream is the best heir, because it is the one that proposes the removal. Otherwise, the furthest ahead.
+  const heir =
+    heirs.find(({ member }) => member.ID === upstreamId) ??
+    heirs.toSorted((a, b) => Number((b.status.raftIndex ?? 0n) - (a.status.raftIndex ?? 0n)))[0];
+  if (!old) throw new Error('the leader cannot be reached');
+  // etcd is going to refuse this removal, so an election would be for nothing.
+  if (!heir || heirs.length * 2 <= voters.length - 1) throw new Error('too few other members can be reached');
+
+  // RoleList changes nothing, needs the same rights as a removal, and goes through Raft.
+  const throughRaft = (): Promise<Buffer> => upstream.read(METHOD.roleList, NO_BYTES, { ...peers.call, signal });
+  // etcd 3.4 lets anyone move the leader. A caller who may not remove it must not cause an election.
+  await throughRaft();
+  const request = MoveLeaderRequest.encode({ targetID: heir.member.ID }).finish();
+  await old.client.read(METHOD.moveLeader, request, { ...peers.call, signal });
+  // A new leader drops a membership change, with no reply, until it has applied the entries that it inherited.
+  await throughRaft().catch(() => undefined);
+  return label(heir.member);
+}

@@ -1,0 +1,87 @@
+// Which job a request means, on whose authority and on what condition, worked out as Nomad does for each route.
+import { field, parseUnambiguous } from '../../json/value.ts';
+import { header, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
+import type { Exchange } from '../../relay/http/route.ts';
+import { queryValue } from '../../relay/http/target.ts';
+import { sideReadHeaders } from '../shared/http-write.ts';
+import type { Call } from './routes.ts';
+import { digits, isNull, pick, type Slice, slices, text } from '../../json/in-place.ts';
+
+export interface JobRef {
+  /** Empty for the agent's own. */
+  readonly region: string;
+  readonly namespace: string;
+  readonly id: string;
+}
+
+export interface Address {
+  /** On a deployment's route, the id is the deployment's. */
+  readonly job: JobRef;
+  /** For side reads. */
+  readonly headers: RawHeaders;
+  /** The JobModifyIndex that the request enforces. Zero, which means "create", is none. */
+  readonly index?: string;
+}
+
+const TOKEN_HEADER: ReadonlySet<string> = new Set(['x-nomad-token']);
+
+/** The query wins over the body, on every route but register and plan. */
+export function jobInPath({ target, ref }: Call, region = '', namespace = ''): JobRef {
+  return {
+    region: queryValue(target, 'region') || region,
+    namespace: queryValue(target, 'namespace') || namespace || 'default',
+    id: ref,
+  };
+}
+
+export function addressOf(call: Call, { body, headers }: Exchange['request']): Address {
+  const { role } = call;
+  if (role === 'register' || role === 'plan') return submitted(call, body, headers);
+  if (role === 'revert' || role === 'stable' || (role === 'deployment' && !call.template?.includes('/fail/'))) {
+    const { region, namespace, authtoken } = pick(body, 'region', 'namespace', 'authtoken');
+    return { job: jobInPath(call, text(region), text(namespace)), headers: withToken(headers, text(authtoken)) };
+  }
+  const index = role === 'scale' ? nonZero(pick(body, 'jobmodifyindex').jobmodifyindex) : undefined;
+  return { job: jobInPath(call), headers: sideReadHeaders(headers), index };
+}
+
+function submitted({ target }: Call, body: Buffer, headers: RawHeaders): Address {
+  const top: Record<string, Slice | undefined> = {};
+  let job: Record<string, Slice | undefined> = {};
+  for (const slice of slices(body, ['job', 'region', 'namespace', 'secretid', 'enforceindex', 'jobmodifyindex'])) {
+    // Job and its fields are pointers: null clears one, and a second Job is laid over the first.
+    if (slice.name !== 'job') top[slice.name] = isNull(slice) ? top[slice.name] : slice;
+    else if (isNull(slice)) job = {};
+    else for (const inner of slices(slice.bytes, ['id', 'region', 'namespace', 'multiregion'])) job[inner.name] = inner;
+  }
+  const named = text(top.region) || queryValue(target, 'region') || text(job.region);
+  return {
+    job: {
+      region: homeRegion(named === 'global' ? '' : named, job.multiregion),
+      namespace: queryValue(target, 'namespace') || text(top.namespace) || text(job.namespace) || 'default',
+      id: text(job.id),
+    },
+    headers: withToken(headers, text(top.secretid)),
+    index: top.enforceindex?.bytes.toString('latin1', 0, 5) === 'true' ? nonZero(top.jobmodifyindex) : undefined,
+  };
+}
+
+/** A multiregion job that is sent to a region outside its list goes to the first on it. */
+function homeRegion(region: string, multiregion: Slice | undefined): string {
+  if (region === '' || !multiregion || isNull(multiregion)) return region;
+  const regions = field(parseUnambiguous(multiregion.bytes), 'Regions');
+  const names = Array.isArray(regions) ? regions.map((each) => field(each, 'Name')) : [];
+  return !names.includes(region) && typeof names[0] === 'string' ? names[0] : region;
+}
+
+/** A token in the body counts only if no header has one. */
+function withToken(callers: RawHeaders, token: string): RawHeaders {
+  const headers = sideReadHeaders(callers);
+  const inHeader = header(headers, 'x-nomad-token') || /^bearer /i.test(header(headers, 'authorization') ?? '');
+  return token === '' || inHeader ? headers : [...withoutHeaders(headers, TOKEN_HEADER), 'X-Nomad-Token', token];
+}
+
+function nonZero(slice: Slice | undefined): string | undefined {
+  const index = digits(slice);
+  return index === '0' ? undefined : index;
+}

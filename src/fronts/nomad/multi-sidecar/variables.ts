@@ -1,0 +1,68 @@
+// The sidecar's own Nomad Variables. Its token is sent from here and nowhere else.
+import { createHash } from 'node:crypto';
+import type { Context } from '@opentelemetry/api';
+import type { HttpClient } from '../../../relay/http/client.ts';
+import type { HttpReply } from '../../../relay/http/message.ts';
+import type { JobRef } from '../identify-job.ts';
+import { jobName } from '../regions.ts';
+
+const LIST = '/v1/vars';
+
+type Folder = 'locks' | 'notes';
+
+export type Variable = (
+  method: 'GET' | 'PUT' | 'DELETE',
+  signal: AbortSignal,
+  query?: Record<string, string>,
+  body?: object,
+) => Promise<HttpReply>;
+
+export class Variables {
+  readonly #client: HttpClient;
+  readonly #token: (() => string) | undefined;
+
+  constructor(client: HttpClient, token: (() => string) | undefined) {
+    this.#client = client;
+    this.#token = token;
+  }
+
+  /**
+   * The calls on one of a job's variables. It is in the job's region, where sidecars of all regions find it, and in the
+   * default namespace, so that one ACL rule covers it. Few ids are valid paths, hence the hash.
+   */
+  of(folder: Folder, job: JobRef, context: Context): Variable {
+    const hash = createHash('sha256').update(jobName(job)).digest('hex');
+    return this.#at(`/v1/var/specgate/${folder}/${hash}`, job.region, context);
+  }
+
+  async all(folder: Folder, region: string, context: Context, signal: AbortSignal): Promise<Variable[]> {
+    const { body } = expect(await this.#at(LIST, region, context)('GET', signal, { prefix: `specgate/${folder}/` }));
+    return (JSON.parse(body.toString()) as { Path: string }[]).map(({ Path }) =>
+      this.#at(`/v1/var/${Path}`, region, context),
+    );
+  }
+
+  #at(path: string, region: string, context: Context): Variable {
+    return async (method, signal, query, body) => {
+      const search = new URLSearchParams({ namespace: 'default', ...(region && { region }), ...query });
+      const request = {
+        method,
+        target: `${path}?${search.toString()}`,
+        headers: this.#token ? ['X-Nomad-Token', this.#token()] : [],
+        body: body && Buffer.from(JSON.stringify(body)),
+      };
+      return this.#client.fetch(request, { context, template: path === LIST ? LIST : '/v1/var/{id}', signal });
+    };
+  }
+}
+
+export function expect(reply: HttpReply, alsoFine?: number): HttpReply {
+  if (reply.status < 300 || reply.status === alsoFine) return reply;
+  throw new Error(failure(reply));
+}
+
+/** Why a call on a variable failed, and what to do about it. */
+export function failure({ status, body }: HttpReply): string {
+  if (status === 403) return "the sidecar's token may not use the variables under specgate/ (--nomad-token-file)";
+  return `Nomad answered ${status} (${body.toString('utf8', 0, 200).replace(/\s+/g, ' ').trim()})`;
+}

@@ -1,0 +1,65 @@
+// What a guarded write has in common on every HTTP front: its policy, its limits and its outcome header.
+import { POLICIES, type Policy, parsePolicy } from '../../guard/decide.ts';
+import type { Guard } from '../../guard/guard.ts';
+import { Refusal, type Result, type Write } from '../../guard/contract.ts';
+import {
+  FRAMING,
+  HttpError,
+  type HttpReply,
+  header,
+  type RawHeaders,
+  withoutHeaders,
+} from '../../relay/http/message.ts';
+import { countValues, nestingDepth } from '../../json/scanner.ts';
+
+/** A stored Nomad job with one task has under 200. Ten million empty objects fit in a body, and not in the heap. */
+const MAX_VALUES = 250_000;
+const POLICY_HEADER: ReadonlySet<string> = new Set(['specgate-policy']);
+/** A side read keeps all else, because a gateway may take its credentials from any header. */
+const NOT_FOR_READS: ReadonlySet<string> = new Set([
+  ...FRAMING,
+  ...POLICY_HEADER,
+  'accept-encoding',
+  'content-encoding',
+  'content-type',
+]);
+
+export function requestPolicy(headers: RawHeaders, fallback: Policy): Policy {
+  const asked = header(headers, 'specgate-policy');
+  const policy = asked ? parsePolicy(asked) : fallback;
+  if (policy) return policy;
+  throw new HttpError(400, `Specgate-Policy must be one of ${POLICIES.join(', ')}; the write was not sent`);
+}
+
+/** Refuses a body that would take too much stack or memory to decode. */
+export function checkNesting(json: Buffer, maxDepth: number): void {
+  if (json.length > MAX_VALUES && countValues(json) > MAX_VALUES) {
+    throw new HttpError(413, `the body holds more than ${MAX_VALUES} values; the write was not sent`);
+  }
+  if (nestingDepth(json) <= maxDepth) return;
+  throw new HttpError(
+    400,
+    `the body is nested more than ${maxDepth} levels deep (--max-depth); the write was not sent`,
+  );
+}
+
+export function writeHeaders(callers: RawHeaders): RawHeaders {
+  return withoutHeaders(callers, POLICY_HEADER);
+}
+
+export function sideReadHeaders(callers: RawHeaders): RawHeaders {
+  return withoutHeaders(callers, NOT_FOR_READS);
+}
+
+/** Runs a write through the guard. `explain` puts the outcome into the API's own reply. */
+export async function guardedReply<Request>(
+  guard: Guard,
+  write: Write<HttpReply, Request>,
+  explain: (result: Result<HttpReply>) => HttpReply | Promise<HttpReply>,
+): Promise<HttpReply> {
+  const result = await guard.write(write).catch((error: unknown) => {
+    throw error instanceof Refusal ? new HttpError(503, error.message) : error;
+  });
+  const reply = await explain(result);
+  return { ...reply, headers: [...reply.headers, 'Specgate-Outcome', result.outcome] };
+}

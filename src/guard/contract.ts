@@ -1,0 +1,153 @@
+// The contract between a front and the guard, for one write. It has no state: whatever a front's callback needs from an
+// earlier one, the guard passes as an argument. `Reply`, `Request` and `Stored` are the front's own types.
+import type { Decision, Edit, Policy, Snapshot } from './decide.ts';
+import type { Json } from '../json/value.ts';
+import type { Shape } from './shape.ts';
+
+export type Outcome = 'forwarded' | Decision['outcome'];
+
+/** Fronts that reach one cluster name its objects alike, and so share their turns. */
+export interface ObjectRef {
+  readonly cluster: string;
+  readonly kind: string;
+  readonly id: string;
+}
+
+export function objectKey({ cluster, kind, id }: ObjectRef): string {
+  return `${cluster}/${kind}/${id}`;
+}
+
+export interface Write<Reply, Request = unknown> {
+  readonly object: ObjectRef;
+  readonly policy: Policy;
+  readonly observer: WriteObserver;
+  /** Fires when the caller hangs up. That takes the write out of the queue, and never stops one already sent. */
+  readonly hangUp: AbortSignal;
+  /** Absent on a write that only takes its turn. */
+  readonly precondition?: Precondition<Reply, Request>;
+  /**
+   * For an upstream whose version check is not atomic: how long the turn is kept after a reply was lost. The write may
+   * still be on its way into the store, and the next one would be checked against the old version.
+   */
+  readonly holdAfterLostReplyMs?: number;
+  /** Extends the turn to other sidecars. Throws a Refusal if it cannot. */
+  lock?(deadline: AbortSignal): Promise<Lock>;
+  /** Sends the request once, as it came unless `rewritten` is given. Throws if no reply comes, perhaps a LostReply. */
+  send(deadline: AbortSignal, rewritten?: Request): Promise<Sent<Reply>>;
+  /**
+   * Asked after each `invalid` reply. To outlast a refusal that will pass, it pauses and resolves to true, and the write
+   * queues again. The turn is free meanwhile, since the write that ends the refusal may be the next in line.
+   */
+  again?(reply: Reply): Promise<boolean>;
+}
+
+export interface Lock {
+  /** Another sidecar may have it by now, so no further send starts. */
+  readonly lost: boolean;
+  release(): Promise<void>;
+}
+
+/** A side read that fails may throw, and so may a fault in any of these. The request then goes only as it came. */
+export interface Precondition<Reply, Request, Stored extends Snapshot = Snapshot> {
+  /** The version that the client read. */
+  readonly version: string;
+  readonly shape: Shape;
+  /** Reads the object as it is now. */
+  current(deadline: AbortSignal): Promise<Stored>;
+  /** The object as the client read it, remembered or fetched. Undefined if it is unknown. */
+  base(current: Stored, deadline: AbortSignal): Promise<Stored | undefined>;
+  /**
+   * For a client that may have built its write on a later read than the one that it names: those reads. The write passes
+   * only if each of them, taken as its base, gives the same result. Undefined if one of them is unknown.
+   */
+  laterReads?(current: Stored, deadline: AbortSignal): Promise<Reading<Stored>[] | undefined>;
+  /** Absent on a write that is never merged. */
+  readonly edit?: Edit<Stored>;
+  /** The harm, if any, that a write would do although no edit collides with it. `spec` gives what it would store. */
+  objection?(
+    spec: () => Json | undefined,
+    reading: Reading<Stored>,
+    deadline: AbortSignal,
+  ): Promise<Objection | undefined>;
+  /** The reply for a merge that would leave the spec as it is, or undefined if it must be written. */
+  acknowledge?(merged: Json, current: Stored, deadline: AbortSignal): Promise<Reply | undefined>;
+  /** The request, made conditional on `current`. Without `merged`, its spec stays as the client sent it. */
+  rewrite(current: Stored, merged?: Json): Request;
+  /** Present on a write that may be coalesced, with those queued behind it that have the same key. */
+  readonly batch?: Batching<Reply>;
+}
+
+export interface Reading<Stored extends Snapshot = Snapshot> {
+  readonly base: Stored;
+  readonly current: Stored;
+}
+
+export interface Objection {
+  readonly paths: string[];
+  /** A sentence for the caller. It holds no spec value. */
+  readonly reason: string;
+}
+
+export interface Batching<Reply> {
+  /** Equal only among writes of one front, since they are given the `current` that the first of them read. */
+  readonly key: string;
+  /** Whether writes may share a fate on an object with this spec. */
+  allows(spec: Json): boolean;
+  /** This write's own reply, from the one that its batch got. Without it, the two are the same. */
+  replyFor?(batchReply: Reply): Reply;
+}
+
+export interface Sent<Reply> {
+  /** `stale` and `invalid` must prove that nothing was applied: only they can lead to another send. */
+  readonly status: 'applied' | 'stale' | 'invalid' | 'failed';
+  readonly reply: Reply;
+  /** The object's new version, where the reply gives it. */
+  readonly version?: string;
+  /** The reply is a gateway's, which lost the upstream's own. */
+  readonly lost?: true;
+}
+
+export interface Result<Reply> extends Sent<Reply> {
+  readonly outcome: Outcome;
+  readonly paths: readonly string[];
+  /** On a conflict that the front's objection caused. */
+  readonly reason?: string;
+}
+
+/** Hears what happens to one write. It ends with exactly one call of `finished` or `failed`. */
+export interface WriteObserver {
+  /** The turn is held by `holder`, and this write waits. */
+  queued(holder: WriteObserver): void;
+  started(): void;
+  /** An attempt begins, with this version as its precondition. */
+  sending(version: string | undefined): void;
+  /** A side read found the object at this version. */
+  compared(currentVersion: string): void;
+  /** specgate's own comparison threw, so the request goes only as it came. */
+  comparisonFailed(error: unknown): void;
+  /** This write rides on the one that `leader` sends. */
+  joined(leader: WriteObserver): void;
+  finished(result: Result<unknown>): void;
+  failed(error: unknown): void;
+}
+
+/** The sidecar's own refusal of a write that it did not send. A front words it so that it cannot pass for a conflict. */
+export class Refusal extends Error {
+  readonly reason: 'queue-full' | 'wait-timeout' | 'hung-up' | 'shutting-down' | 'no-lock';
+
+  constructor(reason: Refusal['reason'], cause: string) {
+    super(`${cause}; the write was not sent`);
+    this.reason = reason;
+  }
+}
+
+/** Thrown by `send` for a write that went out and has no reply. The caller gets `cause`. */
+export class LostReply extends Error {
+  /** Present while the connection is still open. The turn is kept until it settles, but the caller does not wait. */
+  readonly pending: Promise<Sent<unknown>> | undefined;
+
+  constructor(cause: unknown, pending?: Promise<Sent<unknown>>) {
+    super('the reply was lost', { cause });
+    this.pending = pending;
+  }
+}

@@ -1,0 +1,100 @@
+// Reads and replaces members of a JSON object in place. A parser would not do: Go takes every one of a repeated name,
+// and stops at the end of the first value, whatever follows. Text that is not JSON gives any answer, as Nomad refuses it.
+import { foldName } from './value.ts';
+
+const [QUOTE, COMMA, BACKSLASH, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('",\\[]{}');
+const SPACE = 0x20;
+const NULL = Buffer.from('null');
+
+/** One member's value, and where it starts. `name` is folded. */
+export interface Slice {
+  readonly name: string;
+  readonly start: number;
+  readonly bytes: Buffer;
+}
+
+/** The members with these folded names, in order, repeats included. */
+export function* slices(json: Buffer, names: readonly string[]): Generator<Slice> {
+  let at = skipSpace(json, 0);
+  if (json[at] !== OPEN_OBJECT) return;
+  do {
+    const nameStart = skipSpace(json, at + 1);
+    if (json[nameStart] !== QUOTE) return;
+    const nameEnd = skipString(json, nameStart);
+    const start = skipSpace(json, skipSpace(json, nameEnd) + 1);
+    const end = skipValue(json, start);
+    const name = foldName(unquote(json, nameStart, nameEnd));
+    if (names.includes(name)) yield { name, start, bytes: json.subarray(start, end) };
+    at = skipSpace(json, end);
+  } while (json[at] === COMMA);
+}
+
+/** The member that counts for each of these plain fields: the last that is not null. */
+export function pick<Name extends string>(json: Buffer, ...names: Name[]): Partial<Record<Name, Slice>> {
+  const found: Record<string, Slice> = {};
+  for (const slice of slices(json, names)) if (!isNull(slice)) found[slice.name] = slice;
+  return found as Partial<Record<Name, Slice>>;
+}
+
+export function isNull({ bytes }: Slice): boolean {
+  return bytes.equals(NULL);
+}
+
+/** A string's value. Anything else is empty. */
+export function text(slice: Slice | undefined): string {
+  return slice && slice.bytes[0] === QUOTE ? unquote(slice.bytes, 0, slice.bytes.length) : '';
+}
+
+/** An unsigned integer, as its digits. */
+export function digits(slice: Slice | undefined): string | undefined {
+  return slice && /^\d{1,20}$/.exec(slice.bytes.toString('latin1', 0, 21))?.[0];
+}
+
+/** A copy with new JSON text for those of the slices that exist, and every other byte as it was. */
+export function replace(json: Buffer, ...changes: [Slice | undefined, string | undefined][]): Buffer {
+  const parts: Buffer[] = [];
+  let at = 0;
+  for (const [slice, value] of changes.toSorted(([a], [b]) => (a?.start ?? 0) - (b?.start ?? 0))) {
+    if (!slice || value === undefined) continue;
+    parts.push(json.subarray(at, slice.start), Buffer.from(value));
+    at = slice.start + slice.bytes.length;
+  }
+  return at === 0 ? json : Buffer.concat([...parts, json.subarray(at)]);
+}
+
+function unquote(json: Buffer, start: number, end: number): string {
+  const inside = json.toString('utf8', start + 1, end - 1);
+  if (!inside.includes('\\')) return inside;
+  try {
+    // The trip through UTF-8 replaces a lone surrogate, as Go does.
+    return Buffer.from(JSON.parse(`"${inside}"`) as string).toString();
+  } catch {
+    return '';
+  }
+}
+
+function skipSpace(json: Buffer, from: number): number {
+  let at = from;
+  while (at < json.length && (json[at] as number) <= SPACE) at++;
+  return at;
+}
+
+function skipString(json: Buffer, from: number): number {
+  let at = from + 1;
+  while (at < json.length && json[at] !== QUOTE) at += json[at] === BACKSLASH ? 2 : 1;
+  return at + 1;
+}
+
+function skipValue(json: Buffer, from: number): number {
+  let depth = 0;
+  let at = from;
+  while (at < json.length) {
+    const byte = json[at] as number;
+    const closes = byte === CLOSE_OBJECT || byte === CLOSE_ARRAY;
+    if (depth === 0 && (closes || byte === COMMA || byte <= SPACE)) break;
+    if (closes) depth--;
+    else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) depth++;
+    at = byte === QUOTE ? skipString(json, at) : at + 1;
+  }
+  return at;
+}
