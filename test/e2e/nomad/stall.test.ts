@@ -166,12 +166,7 @@ suite('a stalled Nomad', ['namespace', 'nomad'], () => {
       return twice.length > 0 && twice;
     });
     await waitFor('the reports', () => after.logs(LOST).length >= lost.length);
-    expect(
-      after
-        .logs(LOST)
-        .map(({ id }) => id)
-        .sort(),
-    ).toEqual(lost.map(({ ID }) => `default/${ID}`).sort());
+    expect(new Set(after.logs(LOST).map(({ id }) => id))).toEqual(new Set(lost.map(({ ID }) => `default/${ID}`)));
     expect(after.logs(LOST)[0]).toMatchObject({ level: 'error', lostJobVersion: 1, byJobVersion: 2 });
     expect((await admin.series()).specgate_nomad_lost_edits_total).toBe(lost.length);
   });

@@ -21,7 +21,7 @@ function world(send, more: object = { holdAfterLostReplyMs: HOLD_MS }) {
     hangUp: new AbortController().signal,
     observer: new Proxy({}, { get: () => () => {} }),
   };
-  guard.write({ ...common, lock: async () => lock, send: () => send(lock), ...more } as any).then(
+  guard.write<string>({ ...common, lock: async () => lock, send: () => send(lock), ...more } as any).then(
     ({ reply }) => events.push(`caller: ${reply}`),
     (error) => events.push(`caller: ${error.reason ?? error.message}`),
   );
@@ -96,6 +96,9 @@ test.each([
 });
 
 test('a write that was applied stays applied if its lock was lost meanwhile', async () => {
-  const { after } = world(async (lock) => (lock.lost = true) && APPLIED);
+  const { after } = world(async (lock) => {
+    lock.lost = true;
+    return APPLIED;
+  });
   expect(await after(0)).toContain('caller: ok');
 });
