@@ -30,6 +30,11 @@ export interface Write<Reply, Request = unknown> {
    * still be on its way into the store, and the next one would be checked against the old version.
    */
   readonly holdAfterLostReplyMs?: number;
+  /**
+   * Resolves when the upstream answers again after a lost reply, and never rejects. The hold counts from then: a
+   * gateway may have given up on an upstream that is stalled, and still has the write.
+   */
+  untilAnswering?(): Promise<void>;
   /** Extends the turn to other sidecars. Throws a Refusal if it cannot. */
   lock?(deadline: AbortSignal): Promise<Lock>;
   /** Sends the request once, as it came unless `rewritten` is given. Throws if no reply comes, perhaps a LostReply. */

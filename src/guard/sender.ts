@@ -31,21 +31,32 @@ export class Sender<Reply> {
     for (const each of [observer, ...riders]) each.sending(rewritten?.version ?? precondition?.version);
     try {
       const sent = await this.#write.send(this.#deadline, rewritten?.request);
-      if (sent.lost) await this.#hold();
+      if (sent.lost) await this.#afterLostReply();
       return sent;
     } catch (error) {
       if (!(error instanceof LostReply)) throw error;
       if (error.pending) {
         this.unanswered = error.pending.then(
-          (sent) => (sent.lost ? this.#hold() : undefined),
-          () => this.#hold(),
+          (sent) => (sent.lost ? this.#outlast() : undefined),
+          () => this.#outlast(),
         );
       } else {
-        // The caller waits too, so that its next read shows whether the write was applied.
-        await this.#hold();
+        await this.#afterLostReply();
       }
       throw error.cause;
     }
+  }
+
+  async #afterLostReply(): Promise<void> {
+    if (this.#write.untilAnswering) this.unanswered = this.#outlast();
+    // The caller waits too, so that its next read shows whether the write was applied.
+    await this.#hold();
+  }
+
+  /** Resolves when a write whose reply was lost can no longer be on its way into the store. */
+  async #outlast(): Promise<void> {
+    await this.#write.untilAnswering?.();
+    await this.#hold();
   }
 
   async #hold(): Promise<void> {

@@ -1,19 +1,22 @@
 // Sends job writes. Nomad goes on with a write whose connection was closed, and before 2.0.1 it would check the next
 // write against the old job and accept both. So a write that has gone out keeps its connection past its deadline.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { LostReply, Refusal, type Sent } from '../../guard/contract.ts';
 import type { CallOptions, HttpClient } from '../../relay/http/client.ts';
 import { type HttpReply, type HttpRequest, NoReply } from '../../relay/http/message.ts';
 import { truncate } from '../../telemetry/truncate.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import type { FrontContext } from '../front.ts';
-import type { JobRef } from './identify-job.ts';
+import type { Address, JobRef } from './identify-job.ts';
 import { jobName } from './regions.ts';
 import { classify } from './replies.ts';
 
-/** How long a turn is kept after a write's connection has died. A commit takes milliseconds. */
+/** How long a turn is kept after a lost reply, once Nomad answers again. A commit takes milliseconds. */
 export const HOLD_AFTER_LOST_REPLY_MS = 2_000;
 /** Past this many overdue writes no other is sent. Over TCP the pool's size is as a rule the lower bound. */
 const MAX_OVERDUE = 64;
+const HELD = 'Nomad has not answered a write, so the job takes no other until it does';
+const PROBE = { timeoutMs: 5_000, pauseMs: 500 };
 
 export class Sends {
   readonly #client: HttpClient;
@@ -28,7 +31,7 @@ export class Sends {
     this.#maxOverdueBytes = budget.maxBytes / 4;
     telemetry.meter
       .createObservableGauge('specgate.nomad.overdue_writes', {
-        description: 'Writes past --write-timeout that keep their turn until Nomad answers',
+        description: 'Writes that timed out or lost their reply, and keep their turn until Nomad answers',
       })
       .addCallback((result) => result.observe(this.#overdue.writes));
   }
@@ -37,7 +40,7 @@ export class Sends {
   async send(job: JobRef, message: HttpRequest, options: CallOptions, deadline: AbortSignal): Promise<Sent<HttpReply>> {
     const { writes, bytes } = this.#overdue;
     if (writes >= MAX_OVERDUE || bytes >= this.#maxOverdueBytes) {
-      throw new Refusal('queue-full', `Nomad has yet to answer ${writes} writes that timed out`);
+      throw new Refusal('queue-full', `Nomad has yet to answer ${writes} earlier writes`);
     }
     if (deadline.aborted) throw new Refusal('wait-timeout', "the write's time ran out (--write-timeout)");
 
@@ -57,17 +60,46 @@ export class Sends {
     throw new LostReply(this.#client.failure(new Error('timed out'), message.method, deadline), sending);
   }
 
-  /** Counts an overdue write, and logs what became of it, which its caller never learns. */
+  /** An agent gives up on a stalled server after 40 s, and a gateway sooner, while the server still has the write. */
+  untilAnswering(address: Address, bytes: number): Promise<void> {
+    return this.#counted(bytes, this.#awaitLeader(address));
+  }
+
+  async #awaitLeader(address: Address): Promise<void> {
+    if (await this.#hasLeader(address)) return;
+    this.#log.warn(logFields(address.job), HELD);
+    do await sleep(PROBE.pauseMs);
+    while (!(await this.#hasLeader(address)));
+  }
+
+  /** The leader itself answers this route. A refusal counts as an answer, since waiting would not change it. */
+  async #hasLeader({ job: { region }, headers }: Address): Promise<boolean> {
+    const target = `/v1/status/leader${region && `?region=${encodeURIComponent(region)}`}`;
+    const signal = AbortSignal.timeout(PROBE.timeoutMs);
+    const reply = await this.#client.fetch({ method: 'GET', target, headers }, { signal }).catch(() => undefined);
+    return reply !== undefined && (reply.status < 500 || reply.body.includes('No path to region'));
+  }
+
+  /** Logs what became of an overdue write, which its caller never learns. */
   async #follow(job: JobRef, bytes: number, sending: Promise<Sent<HttpReply>>): Promise<void> {
-    const fields = { front: 'nomad', id: truncate(jobName(job)) };
-    this.#log.warn(fields, 'Nomad has not answered a write, so the job takes no other until it does');
+    this.#log.warn(logFields(job), HELD);
+    const sent = await this.#counted(bytes, sending).catch(() => undefined);
+    const status = !sent || sent.lost ? 'unknown' : sent.status;
+    this.#log.warn({ ...logFields(job), status }, 'an overdue write has ended');
+  }
+
+  #counted<Value>(bytes: number, wait: Promise<Value>): Promise<Value> {
     this.#overdue.writes++;
     this.#overdue.bytes += bytes;
-    const sent = await sending.catch(() => undefined);
-    this.#overdue.writes--;
-    this.#overdue.bytes -= bytes;
-    this.#log.warn({ ...fields, status: !sent || sent.lost ? 'unknown' : sent.status }, 'an overdue write has ended');
+    return wait.finally(() => {
+      this.#overdue.writes--;
+      this.#overdue.bytes -= bytes;
+    });
   }
+}
+
+function logFields(job: JobRef): object {
+  return { front: 'nomad', id: truncate(jobName(job)) };
 }
 
 /** Undefined if the deadline comes first. The work goes on. */

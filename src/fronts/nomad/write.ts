@@ -36,6 +36,7 @@ export async function writeJob(nomad: Nomad, call: Call, exchange: Exchange): Pr
     hangUp,
     observer: record,
     holdAfterLostReplyMs: HOLD_AFTER_LOST_REPLY_MS,
+    untilAnswering: () => nomad.sends.untilAnswering(address, request.body.length),
     precondition: index === undefined ? undefined : precondition(nomad, { call, exchange, index, policy, reader }),
     // A body that names no job is about to be refused.
     lock:

@@ -19,8 +19,8 @@ test.each<[string, number, (response: ServerResponse) => unknown]>([
   ["an agent's lost connection to its server", 500, (response) => response.writeHead(500).end('rpc error: EOF')],
 ])('after %s, a Nomad write keeps its turn while it may still be applied', async (_name, failure, fail) => {
   const arrivals: number[] = [];
-  const upstream = await startScriptedUpstream((_request, response) =>
-    arrivals.push(performance.now()) === 1 ? fail(response) : response.end('{"JobModifyIndex":2}'),
+  const upstream = await startScriptedUpstream(({ method }, response) =>
+    method === 'PUT' && arrivals.push(performance.now()) === 1 ? fail(response) : response.end('{"JobModifyIndex":2}'),
   );
   const { api } = await startNomadSidecar({ url: upstream.host });
   const job = idleJob();
@@ -52,7 +52,7 @@ test.each([
   expect(new Set(replies.map(({ status }) => status))).toEqual(new Set([504]));
   expect(await write()).toMatchObject({
     status: 503,
-    text: `specgate: Nomad has yet to answer ${count} writes that timed out; the write was not sent`,
+    text: `specgate: Nomad has yet to answer ${count} earlier writes; the write was not sent`,
   });
   for (const response of held) response.destroy();
   await waitFor('a write to pass', async () => (await write()).status === 200);

@@ -92,6 +92,24 @@ suite('a stalled Nomad', ['namespace', 'nomad'], () => {
     expect((await admin.series()).specgate_nomad_overdue_writes).toBe(0);
   });
 
+  test('keeps the turn of a write that a gateway or an agent gave up on', async () => {
+    let isImpatient = true;
+    const gateway = await startScriptedUpstream(async ({ method, url, body, headers }, response) => {
+      const asked = nomad.api.send(method, url, body || undefined, headers);
+      const reply = isImpatient ? { status: 500, text: 'rpc error: EOF' } : await asked;
+      response.writeHead(reply.status).end(reply.text);
+    });
+    const sidecar = await startNomadSidecar({ url: gateway.host }, ['--max-wait', '1s']);
+    const jobs = await newJobs(2);
+    await stalled(async () => {
+      expect((await write(sidecar.api, 'a', jobs)).map(({ text }) => text)).toEqual(jobs.map(() => 'rpc error: EOF'));
+      expect(statuses(await write(sidecar.api, 'b', jobs))).toEqual([503, 503]);
+      isImpatient = false;
+    });
+    await waitFor('the turns', async () => statuses(await write(sidecar.api, 'b', jobs)).join() === '500,500');
+    expect((await stored(jobs)).map(({ Version, Meta }) => [Version, Meta])).toEqual(jobs.map(() => [1, { a: '1' }]));
+  });
+
   test('never gets a write that was still waiting for a connection at its deadline', async () => {
     const sidecar = await startNomadSidecar(nomad, [...QUICK, '--nomad-max-connections', '1']);
     const [first, ...others] = await newJobs(4);

@@ -52,7 +52,7 @@ test.each([
   const upstream = await startScriptedUpstream((_request, response) => response.writeHead(500).end(text));
   const sidecar = await startNomadSidecar({ url: upstream.host });
   expect((await checkedRegister(sidecar.api, idleJob(), 1)).text).toBe(text);
-  expect(upstream.requests).toHaveLength(1);
+  expect(upstream.requests.filter(({ method }) => method === 'PUT')).toHaveLength(1);
 });
 
 test("a rival's newer index never ends up on an older body", async () => {

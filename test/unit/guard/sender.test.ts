@@ -51,6 +51,16 @@ test.each([
   expect(await after(1)).toEqual([caller, 'next sent', 'unlocked']);
 });
 
+test('the hold on the turn counts from when the upstream answers again, and the caller does not wait for that', async () => {
+  let answer: () => void;
+  const untilAnswering = () => new Promise<void>((resolve) => (answer = resolve));
+  const { after } = world(async () => GATEWAY, { holdAfterLostReplyMs: HOLD_MS, untilAnswering });
+  expect(await after(9000)).toEqual(['caller: 502']);
+  answer();
+  expect(await after(HOLD_MS - 1)).toEqual([]);
+  expect(await after(1)).toEqual(['next sent', 'unlocked']);
+});
+
 test('nothing is held for an upstream that asks for no hold, or after an error that is no lost reply', async () => {
   const ended = ['caller: timed out', 'next sent', 'unlocked'];
   expect(await world(() => Promise.reject(new LostReply(timeout)), {}).after(0)).toEqual(ended);
