@@ -49,6 +49,7 @@ export function createNomadFront(front: FrontContext, options: NomadOptions): Fr
     alpn: ['http/1.1'],
     accept: (socket, admitted) => relay.accept(socket, admitted),
     async probe(signal) {
+      if (nomad.sends.isBackedUp) refuseToQueue();
       const { status } = await pools.writes.fetch(
         { method: 'GET', target: '/v1/status/leader', headers: [] },
         { signal },
@@ -66,6 +67,7 @@ function route(nomad: Nomad, request: HttpRequest): Route {
   const { role, template, endless } = call;
   const { authorship, pools } = nomad;
   if (role !== 'plain' && role !== 'stream' && role !== 'read' && role !== 'plan') {
+    if (nomad.sends.isBackedUp) return { mode: 'buffer', template, handle: refuseToQueue };
     return { mode: 'buffer', template, handle: (exchange) => writeJob(nomad, call, exchange) };
   }
   // Never refused for a full queue, which would turn Terraform's check off. Its body counts against --max-buffered.

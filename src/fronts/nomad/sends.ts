@@ -4,10 +4,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LostReply, Refusal, type Sent } from '../../guard/contract.ts';
 import type { CallOptions, HttpClient } from '../../relay/http/client.ts';
 import { type HttpReply, type HttpRequest, NoReply } from '../../relay/http/message.ts';
-import { truncate } from '../../telemetry/truncate.ts';
 import type { Logger } from '../../telemetry/log.ts';
+import { truncate } from '../../telemetry/truncate.ts';
 import type { FrontContext } from '../front.ts';
 import type { Address, JobRef } from './identify-job.ts';
+import { MAX_WAITING } from './pools.ts';
 import { jobName } from './regions.ts';
 import { classify } from './replies.ts';
 
@@ -34,6 +35,11 @@ export class Sends {
         description: 'Writes that timed out or lost their reply, and keep their turn until Nomad answers',
       })
       .addCallback((result) => result.observe(this.#overdue.writes));
+  }
+
+  /** Overdue writes can hold every connection for good, and requests that time out stay in the pool's queue. */
+  get isBackedUp(): boolean {
+    return this.#overdue.writes > 0 && this.#client.waiting >= MAX_WAITING;
   }
 
   /** Throws a Refusal if the write did not go out, and a LostReply if it did and has no reply by the deadline. */
@@ -74,6 +80,7 @@ export class Sends {
 
   /** The leader itself answers this route. A refusal counts as an answer, since waiting would not change it. */
   async #hasLeader({ job: { region }, headers }: Address): Promise<boolean> {
+    if (this.isBackedUp) return false;
     const target = `/v1/status/leader${region && `?region=${encodeURIComponent(region)}`}`;
     const signal = AbortSignal.timeout(PROBE.timeoutMs);
     const reply = await this.#client.fetch({ method: 'GET', target, headers }, { signal }).catch(() => undefined);

@@ -57,3 +57,13 @@ test.each([
   for (const response of held) response.destroy();
   await waitFor('a write to pass', async () => (await write()).status === 200);
 });
+
+test('writes that queue behind overdue ones for a connection are bounded', async () => {
+  const upstream = await startScriptedUpstream(() => {});
+  const args = ['--write-timeout', '300ms', '--nomad-max-connections', '1'];
+  const { api } = await startNomadSidecar({ url: upstream.host }, args);
+  const write = () => api.post('/v1/jobs', { Job: idleJob() });
+  expect((await write()).status).toBe(504);
+  for (let batch = 0; batch < 8; batch++) await Promise.all(Array.from({ length: 128 }, write));
+  expect(await write()).toMatchObject({ status: 503, text: expect.stringContaining('1024 requests are already') });
+});

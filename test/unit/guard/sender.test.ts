@@ -99,8 +99,9 @@ test.each([
     lock.lost = isLost;
     return ++sends === 1 ? { status: 'stale', reply: 'stale' } : APPLIED;
   };
-  const read = async () => ({ base: { version: '1', spec: {} }, current: { version: '2', spec: {} } });
-  const { after } = world(send, { precondition: { version: '1', shape: {}, read } });
+  const at = (version: string) => async () => ({ version, spec: {} });
+  const precondition = { version: '1', shape: {}, base: at('1'), current: at('2'), rewrite: () => 'rebased' };
+  const { after } = world(send, { precondition });
   expect(await after(0)).toEqual([caller, 'next sent', 'unlocked']);
   expect(sends).toBe(count);
 });
