@@ -2,8 +2,18 @@
 import { same } from './compare.ts';
 import { type Decision, decide, type Policy, type Snapshot } from './decide.ts';
 import type { Json } from '../json/value.ts';
-import type { Sender } from './sender.ts';
-import type { Precondition, Reading, Result, Write } from './contract.ts';
+import type { Precondition, Reading, Result, Sent, Write, WriteObserver } from './contract.ts';
+
+/** A request that the precondition has made conditional on a newer version. */
+export interface Rewritten {
+  readonly version: string;
+  readonly request: unknown;
+}
+
+export interface Sender<Reply> {
+  /** Sends once, unchanged unless `rewritten` is given. `riders` observe the other writes whose edits it carries. */
+  send(rewritten?: Rewritten, riders?: readonly WriteObserver[]): Promise<Sent<Reply>>;
+}
 
 export interface AttemptOptions<Reply> {
   readonly sender: Sender<Reply>;
@@ -18,7 +28,7 @@ type Step<Reply> = Pick<Result<Reply>, 'outcome' | 'paths' | 'reason'> &
   (
     | { readonly action: 'refuse' }
     | { readonly action: 'acknowledge'; readonly reply: Reply }
-    | { readonly action: 'resend'; readonly version: string; readonly request: unknown }
+    | ({ readonly action: 'resend' } & Rewritten)
   );
 
 export async function attempt<Reply>(write: Write<Reply>, options: AttemptOptions<Reply>): Promise<Result<Reply>> {

@@ -1,9 +1,8 @@
 // Folds the disjoint edits that are queued for one object into the write of the one that holds the turn.
-import { judge, readCurrent, resultingSpec } from './attempt.ts';
+import { judge, readCurrent, resultingSpec, type Sender } from './attempt.ts';
 import { same } from './compare.ts';
 import type { Snapshot } from './decide.ts';
 import type { Json } from '../json/value.ts';
-import type { Sender } from './sender.ts';
 import type { Turn } from './turns.ts';
 import type { Result, Sent, Write } from './contract.ts';
 

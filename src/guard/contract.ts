@@ -35,7 +35,9 @@ export interface Write<Reply, Request = unknown> {
    * gateway may have given up on an upstream that is stalled, and still has the write.
    */
   untilAnswering?(): Promise<void>;
-  /** Extends the turn to other sidecars. Throws a Refusal if it cannot. */
+  /** The body streams while the turn is held. The relay's idle limit then bounds the write, and the deadline never fires. */
+  readonly streams?: boolean;
+  /** Extends the turn to other sidecars. Throws NotSent if it cannot. */
   lock?(deadline: AbortSignal): Promise<Lock>;
   /** Sends the request once, as it came unless `rewritten` is given. Throws if no reply comes, perhaps a LostReply. */
   send(deadline: AbortSignal, rewritten?: Request): Promise<Sent<Reply>>;
@@ -136,11 +138,11 @@ export interface WriteObserver {
   failed(error: unknown): void;
 }
 
-/** The sidecar's own refusal of a write that it did not send. A front words it so that it cannot pass for a conflict. */
-export class Refusal extends Error {
+/** A write that the sidecar did not send. A front words it so that it cannot pass for the upstream's refusal. */
+export class NotSent extends Error {
   readonly reason: 'queue-full' | 'wait-timeout' | 'hung-up' | 'shutting-down' | 'no-lock';
 
-  constructor(reason: Refusal['reason'], cause: string) {
+  constructor(reason: NotSent['reason'], cause: string) {
     super(`${cause}; the write was not sent`);
     this.reason = reason;
   }

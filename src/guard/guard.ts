@@ -1,10 +1,18 @@
 // The one guard that all fronts share: gives each write its turn, and sees it through.
-import { attempt, readCurrent } from './attempt.ts';
+import { attempt, type Rewritten, readCurrent, type Sender } from './attempt.ts';
 import { coalesce, type Ticket } from './coalesce.ts';
 import type { Snapshot } from './decide.ts';
-import { Sender } from './sender.ts';
 import { type Timer, type Turn, type TurnLimits, Turns } from './turns.ts';
-import { type Lock, objectKey, Refusal, type Result, type Write } from './contract.ts';
+import {
+  type Lock,
+  LostReply,
+  objectKey,
+  NotSent,
+  type Result,
+  type Sent,
+  type Write,
+  type WriteObserver,
+} from './contract.ts';
 
 export interface GuardLimits extends TurnLimits {
   /** How long a write may hold its turn. */
@@ -17,7 +25,7 @@ export class Guard {
   readonly #turns: Turns<Ticket>;
   readonly #limits: GuardLimits;
   readonly #timer: Timer;
-  #closed: Refusal | undefined;
+  #closed: NotSent | undefined;
 
   constructor(limits: GuardLimits, timer: Timer) {
     this.#turns = new Turns(limits, timer);
@@ -29,10 +37,10 @@ export class Guard {
     return this.#turns.depth;
   }
 
-  /** Rejects with a Refusal if the write was not sent, or with what `send` threw. */
+  /** Rejects with NotSent if the write was not sent, or with what `send` threw. */
   async write<Reply>(write: Write<Reply>): Promise<Result<Reply>> {
     try {
-      const result = await this.#persist(write);
+      const result = await this.#writeUntilFinal(write);
       write.observer.finished(result);
       return result;
     } catch (error) {
@@ -43,11 +51,11 @@ export class Guard {
 
   /** Starts no more writes. Those that hold a turn carry on. */
   close(): void {
-    this.#closed = new Refusal('shutting-down', 'the sidecar is shutting down');
+    this.#closed = new NotSent('shutting-down', 'the sidecar is shutting down');
     this.#turns.refuseWaiting(this.#closed);
   }
 
-  async #persist<Reply>(write: Write<Reply>): Promise<Result<Reply>> {
+  async #writeUntilFinal<Reply>(write: Write<Reply>): Promise<Result<Reply>> {
     // Tickets of all fronts share a queue, so their reply types are erased. A batch never spans two fronts.
     const once = (): Promise<Result<Reply>> =>
       this.#inTurn({ write, sendsLeft: this.#limits.maxAttempts }) as Promise<Result<Reply>>;
@@ -56,7 +64,7 @@ export class Guard {
       while (result.status === 'invalid' && (await write.again?.(result.reply))) result = await once();
     } catch (error) {
       // It did not get another turn, so the upstream's last refusal stands.
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof NotSent)) throw error;
     }
     return result;
   }
@@ -71,9 +79,9 @@ export class Guard {
     if (!turn) return ticket.batchResult;
 
     const deadline = new AbortController();
-    const cancelTimer = this.#timer(this.#limits.writeTimeoutMs, () => deadline.abort());
+    const cancelTimer = write.streams ? undefined : this.#timer(this.#limits.writeTimeoutMs, () => deadline.abort());
     let lock: Lock | undefined;
-    let sender: Sender<unknown> | undefined;
+    let sender: TurnSender<unknown> | undefined;
     const release = async (): Promise<void> => {
       // A lock that cannot be released expires by itself, and must not turn an applied write into an error.
       await lock?.release().catch(() => undefined);
@@ -81,11 +89,11 @@ export class Guard {
     };
     try {
       lock = await write.lock?.(deadline.signal);
-      sender = new Sender(write, lock, deadline.signal, this.#timer);
+      sender = new TurnSender(write, lock, deadline.signal, this.#timer);
       write.observer.started();
       return await this.#run(ticket, turn, sender, deadline.signal);
     } finally {
-      cancelTimer();
+      cancelTimer?.();
       if (sender?.unanswered) void sender.unanswered.then(release);
       else await release();
     }
@@ -110,5 +118,62 @@ export class Guard {
       }
     }
     return attempt(write, { sender, deadline, sendsLeft: ticket.sendsLeft, current });
+  }
+}
+
+/** Every send of one turn goes through here, so that a lost lock stops it and a lost reply keeps the turn. */
+class TurnSender<Reply> implements Sender<Reply> {
+  /** Set if a send outlived its caller. It resolves when the next write may go. */
+  unanswered: Promise<void> | undefined;
+  readonly #write: Write<Reply>;
+  readonly #lock: Lock | undefined;
+  readonly #deadline: AbortSignal;
+  readonly #timer: Timer;
+
+  constructor(write: Write<Reply>, lock: Lock | undefined, deadline: AbortSignal, timer: Timer) {
+    this.#write = write;
+    this.#lock = lock;
+    this.#deadline = deadline;
+    this.#timer = timer;
+  }
+
+  async send(rewritten?: Rewritten, riders: readonly WriteObserver[] = []): Promise<Sent<Reply>> {
+    if (this.#lock?.lost) throw new NotSent('no-lock', 'the lock on this object was lost to another sidecar');
+    const { observer, precondition } = this.#write;
+    for (const rider of riders) rider.joined(observer);
+    for (const each of [observer, ...riders]) each.sending(rewritten?.version ?? precondition?.version);
+    try {
+      const sent = await this.#write.send(this.#deadline, rewritten?.request);
+      if (sent.lost) await this.#afterLostReply();
+      return sent;
+    } catch (error) {
+      if (!(error instanceof LostReply)) throw error;
+      if (error.pending) {
+        this.unanswered = error.pending.then(
+          (sent) => (sent.lost ? this.#outlast() : undefined),
+          () => this.#outlast(),
+        );
+      } else {
+        await this.#afterLostReply();
+      }
+      throw error.cause;
+    }
+  }
+
+  async #afterLostReply(): Promise<void> {
+    if (this.#write.untilAnswering) this.unanswered = this.#outlast();
+    // The caller waits too, so that its next read shows whether the write was applied.
+    await this.#hold();
+  }
+
+  /** Resolves when a write whose reply was lost can no longer be on its way into the store. */
+  async #outlast(): Promise<void> {
+    await this.#write.untilAnswering?.();
+    await this.#hold();
+  }
+
+  async #hold(): Promise<void> {
+    const holdMs = this.#write.holdAfterLostReplyMs;
+    if (holdMs !== undefined) await new Promise<void>((resolve) => this.#timer(holdMs, resolve));
   }
 }

@@ -8,7 +8,7 @@ export interface StructShape {
   readonly type: 'struct';
   readonly fields: ReadonlyMap<string, Shape>;
   /** Leaving it out means the same as giving it empty. Otherwise, whoever creates it chooses every field in it. */
-  readonly hollow: boolean;
+  readonly emptyIsAbsent: boolean;
 }
 
 /** Keys that users choose, matched exactly. Each entry is one value. */
@@ -43,9 +43,12 @@ export interface CounterShape {
   readonly type: 'counter';
 }
 
-export function struct(fields: Record<string, Shape>, { hollow = false }: { hollow?: boolean } = {}): StructShape {
+export function struct(
+  fields: Record<string, Shape>,
+  { emptyIsAbsent = false }: { emptyIsAbsent?: boolean } = {},
+): StructShape {
   const folded = Object.entries(fields).map(([name, shape]): [string, Shape] => [foldName(name), shape]);
-  return { type: 'struct', fields: new Map(folded), hollow };
+  return { type: 'struct', fields: new Map(folded), emptyIsAbsent };
 }
 
 export function list(key: ListShape['key'], rest: Pick<ListShape, 'label' | 'element'> = {}): ListShape {
@@ -106,5 +109,5 @@ export function memberShape(parent: Shape, id: string, sample: Json | undefined)
 
 /** Whether leaving the value out says the same as giving it with no members. */
 export function emptyIsAbsent(shape: Shape): boolean {
-  return shape.type === 'struct' ? shape.hollow : shape.type === 'map' || shape.type === 'list';
+  return shape.type === 'struct' ? shape.emptyIsAbsent : shape.type === 'map' || shape.type === 'list';
 }

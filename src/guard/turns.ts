@@ -1,5 +1,5 @@
 // One write per object at a time, first come first served. Every queue has a capacity and a longest wait.
-import { Refusal } from './contract.ts';
+import { NotSent } from './contract.ts';
 
 /** Calls back after a delay, unless the returned function is called first. */
 export type Timer = (delayMs: number, callback: () => void) => () => void;
@@ -27,8 +27,8 @@ interface Waiter<Ticket> {
   readonly ticket: Ticket;
   claimed: boolean;
   /** Why it would have left, had it not been claimed. */
-  leaving?: Refusal;
-  settle(result: Turn<Ticket> | Refusal | undefined): void;
+  leaving?: NotSent;
+  settle(result: Turn<Ticket> | NotSent | undefined): void;
 }
 
 interface Queue<Ticket> {
@@ -57,7 +57,7 @@ export class Turns<Ticket> {
     return this.#queues.get(key)?.holder;
   }
 
-  /** Resolves to the turn, or to undefined if a holder dismissed this ticket. Rejects with a Refusal. */
+  /** Resolves to the turn, or to undefined if a holder dismissed this ticket. Rejects with NotSent. */
   async take(key: string, ticket: Ticket, hangUp: AbortSignal): Promise<Turn<Ticket> | undefined> {
     const queue = this.#queues.get(key);
     if (queue) return this.#wait(queue, ticket, hangUp);
@@ -67,22 +67,22 @@ export class Turns<Ticket> {
   }
 
   /** Refuses every write that is still waiting. */
-  refuseWaiting(refusal: Refusal): void {
-    for (const queue of this.#queues.values()) for (const waiter of queue.waiters) leave(waiter, refusal);
+  refuseWaiting(notSent: NotSent): void {
+    for (const queue of this.#queues.values()) for (const waiter of queue.waiters) leave(waiter, notSent);
   }
 
   #wait(queue: Queue<Ticket>, ticket: Ticket, hangUp: AbortSignal): Promise<Turn<Ticket> | undefined> {
     const { maxQueue, maxWaitMs } = this.#limits;
     if (queue.waiters.size >= maxQueue) {
-      throw new Refusal('queue-full', `${maxQueue} writes are already waiting for this object (--max-queue)`);
+      throw new NotSent('queue-full', `${maxQueue} writes are already waiting for this object (--max-queue)`);
     }
     return new Promise((resolve, reject) => {
       const onHangUp = (): void =>
-        leave(waiter, new Refusal('hung-up', 'the caller hung up while waiting for its turn'));
+        leave(waiter, new NotSent('hung-up', 'the caller hung up while waiting for its turn'));
       const cancelTimer = this.#timer(maxWaitMs, () =>
         leave(
           waiter,
-          new Refusal('wait-timeout', `earlier writes held this object for ${maxWaitMs / 1000} s (--max-wait)`),
+          new NotSent('wait-timeout', `earlier writes held this object for ${maxWaitMs / 1000} s (--max-wait)`),
         ),
       );
       const waiter: Waiter<Ticket> = {
@@ -92,7 +92,7 @@ export class Turns<Ticket> {
           queue.waiters.delete(waiter);
           cancelTimer();
           hangUp.removeEventListener('abort', onHangUp);
-          if (result instanceof Refusal) reject(result);
+          if (result instanceof NotSent) reject(result);
           else resolve(result);
         },
       };
@@ -141,7 +141,7 @@ export class Turns<Ticket> {
   }
 }
 
-function leave<Ticket>(waiter: Waiter<Ticket>, refusal: Refusal): void {
-  if (waiter.claimed) waiter.leaving ??= refusal;
-  else waiter.settle(refusal);
+function leave<Ticket>(waiter: Waiter<Ticket>, notSent: NotSent): void {
+  if (waiter.claimed) waiter.leaving ??= notSent;
+  else waiter.settle(notSent);
 }

@@ -1,7 +1,7 @@
 // The record of a guarded write: one span tree, one log line, and its metrics.
 import { type Context, type Counter, type Histogram, type Span, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Policy } from '../guard/decide.ts';
-import { type ObjectRef, objectKey, Refusal, type Result, type WriteObserver } from '../guard/contract.ts';
+import { type ObjectRef, objectKey, NotSent, type Result, type WriteObserver } from '../guard/contract.ts';
 import { crashFields, traceFields } from './log.ts';
 import { Rivals } from './rivals.ts';
 import type { Telemetry } from './start.ts';
@@ -142,7 +142,7 @@ export class WriteRecord implements WriteObserver {
   }
 
   failed(error: unknown): void {
-    const refused = error instanceof Refusal;
+    const refused = error instanceof NotSent;
     const type = refused ? error.reason : 'no-reply';
     this.#notes.error = type;
     this.#span.setAttribute('error.type', type).setStatus({ code: SpanStatusCode.ERROR });

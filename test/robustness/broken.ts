@@ -23,8 +23,8 @@ const BREAKAGES = {
   ],
   'says that an unanswered write was not sent': [
     'attempt',
-    `import { Refusal } from './contract.js';
-    export const attempt = (...args) => real.attempt(...args).catch(() => { throw new Refusal('no-lock', 'sorry'); });`,
+    `import { NotSent } from './contract.js';
+    export const attempt = (...args) => real.attempt(...args).catch(() => { throw new NotSent('no-lock', 'sorry'); });`,
   ],
 };
 

@@ -3,7 +3,7 @@ import { field, isObject, type Json, stringifyJson } from '../../json/value.ts';
 import { COUNTER, list, MAP, oneValue, SET, type Shape, struct } from '../../guard/shape.ts';
 import { ENV, IMAGE, keyedBy } from '../shared/swarm/shapes.ts';
 
-const HOLLOW = { hollow: true };
+const HOLLOW = { emptyIsAbsent: true };
 const DRIVER = struct({ Options: MAP });
 
 /** A port with the defaults that the daemon fills in. */

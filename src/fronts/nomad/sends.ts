@@ -1,7 +1,7 @@
 // Sends job writes. Nomad goes on with a write whose connection was closed, and before 2.0.1 it would check the next
 // write against the old job and accept both. So a write that has gone out keeps its connection past its deadline.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LostReply, Refusal, type Sent } from '../../guard/contract.ts';
+import { LostReply, NotSent, type Sent } from '../../guard/contract.ts';
 import type { CallOptions, HttpClient } from '../../relay/http/client.ts';
 import { type HttpReply, type HttpRequest, NoReply } from '../../relay/http/message.ts';
 import type { Logger } from '../../telemetry/log.ts';
@@ -42,13 +42,13 @@ export class Sends {
     return this.#overdue.writes > 0 && this.#client.waiting >= MAX_WAITING;
   }
 
-  /** Throws a Refusal if the write did not go out, and a LostReply if it did and has no reply by the deadline. */
+  /** Throws NotSent if the write did not go out, and a LostReply if it did and has no reply by the deadline. */
   async send(job: JobRef, message: HttpRequest, options: CallOptions, deadline: AbortSignal): Promise<Sent<HttpReply>> {
     const { writes, bytes } = this.#overdue;
     if (writes >= MAX_OVERDUE || bytes >= this.#maxOverdueBytes) {
-      throw new Refusal('queue-full', `Nomad has yet to answer ${writes} earlier writes`);
+      throw new NotSent('queue-full', `Nomad has yet to answer ${writes} earlier writes`);
     }
-    if (deadline.aborted) throw new Refusal('wait-timeout', "the write's time ran out (--write-timeout)");
+    if (deadline.aborted) throw new NotSent('wait-timeout', "the write's time ran out (--write-timeout)");
 
     const cancel = new AbortController();
     const { reply, isConnected } = this.#client.start(message, { ...options, signal: cancel.signal });
@@ -60,7 +60,7 @@ export class Sends {
 
     if (!isConnected()) {
       cancel.abort();
-      throw new Refusal('wait-timeout', 'no connection to Nomad could be had in time (--write-timeout)');
+      throw new NotSent('wait-timeout', 'no connection to Nomad could be had in time (--write-timeout)');
     }
     void this.#follow(job, message.body?.length ?? 0, sending);
     throw new LostReply(this.#client.failure(new Error('timed out'), message.method, deadline), sending);

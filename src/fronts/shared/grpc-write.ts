@@ -1,7 +1,7 @@
 // What a guarded write has in common on every gRPC front: its policy, its side reads' metadata and its trailers.
 import { POLICIES, type Policy, parsePolicy } from '../../guard/decide.ts';
 import type { Guard } from '../../guard/guard.ts';
-import { Refusal, type Write } from '../../guard/contract.ts';
+import { NotSent, type Write } from '../../guard/contract.ts';
 import { notSent } from '../../relay/grpc/body.ts';
 import {
   firstValue,
@@ -31,7 +31,7 @@ export function sideReadMetadata(callers: Metadata): Metadata {
 /** Runs a write through the guard. The upstream's code and message stay exact: what happened goes in trailers. */
 export async function guardedReply<Request>(guard: Guard, write: Write<GrpcReply, Request>): Promise<GrpcReply> {
   const { reply, outcome, paths, reason } = await guard.write(write).catch((error: unknown) => {
-    if (!(error instanceof Refusal)) throw error;
+    if (!(error instanceof NotSent)) throw error;
     if (error.reason === 'hung-up' && write.hangUp.reason instanceof GrpcError) throw write.hangUp.reason;
     throw new GrpcError(error.reason === 'queue-full' ? Status.RESOURCE_EXHAUSTED : Status.UNAVAILABLE, error.message);
   });

@@ -1,7 +1,7 @@
 // What a guarded write has in common on every HTTP front: its policy, its limits and its outcome header.
 import { POLICIES, type Policy, parsePolicy } from '../../guard/decide.ts';
 import type { Guard } from '../../guard/guard.ts';
-import { Refusal, type Result, type Write } from '../../guard/contract.ts';
+import { NotSent, type Result, type Write } from '../../guard/contract.ts';
 import {
   FRAMING,
   HttpError,
@@ -58,7 +58,7 @@ export async function guardedReply<Request>(
   explain: (result: Result<HttpReply>) => HttpReply | Promise<HttpReply>,
 ): Promise<HttpReply> {
   const result = await guard.write(write).catch((error: unknown) => {
-    throw error instanceof Refusal ? new HttpError(503, error.message) : error;
+    throw error instanceof NotSent ? new HttpError(503, error.message) : error;
   });
   const reply = await explain(result);
   return { ...reply, headers: [...reply.headers, 'Specgate-Outcome', result.outcome] };

@@ -3,7 +3,7 @@ import { field, stringifyJson } from '../../json/value.ts';
 import { COUNTER, list, MAP, oneValue, SET, type Shape, struct } from '../../guard/shape.ts';
 import { ENV, IMAGE, keyedBy } from '../shared/swarm/shapes.ts';
 
-const HOLLOW = { hollow: true };
+const HOLLOW = { emptyIsAbsent: true };
 /** One value that is compared exactly, since it may hold a map. */
 const WHOLE = oneValue({ inside: oneValue() });
 /** Seconds and nanoseconds only make sense together. */

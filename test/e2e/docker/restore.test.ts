@@ -16,11 +16,9 @@ suite('after a restore', ['swarm'], () => {
   beforeAll(async () => {
     swarm = await startSwarm();
     const [engineUrl, grpcUrl] = ['engine', 'grpc'].map((name) => `unix://${join(tempDir(), name)}`);
-    await startSidecar([
-      ...['--docker-listen', engineUrl, '--docker-upstream', swarm.host],
-      ...['--swarmkit-listen', grpcUrl, '--swarmkit-upstream', `unix://${swarm.controlSocket}`],
-      ...NO_FOLLOW,
-    ]);
+    const engineFlags = ['--docker-listen', engineUrl, '--docker-upstream', swarm.host];
+    const grpcFlags = ['--swarmkit-listen', grpcUrl, '--swarmkit-upstream', `unix://${swarm.controlSocket}`];
+    await startSidecar([...engineFlags, ...grpcFlags, ...NO_FOLLOW]);
     engine = api(engineUrl);
     grpc = control(grpcUrl, undefined, { 'grpc.max_reconnect_backoff_ms': 200 });
     path = await newService(swarm.api, { Labels: { release: '1' } });

@@ -1,5 +1,5 @@
 // One membership change: takes its turn, moves leadership, outlasts passing refusals, and waits for the members.
-import { type ObjectRef, Refusal, type Sent } from '../../../guard/contract.ts';
+import { type ObjectRef, NotSent, type Sent } from '../../../guard/contract.ts';
 import { type GrpcReply, timeoutMs } from '../../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../../relay/grpc/route.ts';
 import { guardedReply, requestPolicy, sideReadMetadata } from '../../shared/grpc-write.ts';
@@ -49,7 +49,7 @@ export async function changeMembers(etcd: Etcd, change: Change, exchange: GrpcEx
         },
       ),
     );
-    if (exchange.hangUp.aborted) throw new Refusal('hung-up', 'the caller hung up');
+    if (exchange.hangUp.aborted) throw new NotSent('hung-up', 'the caller hung up');
   };
 
   const send = async (turn: AbortSignal): Promise<Sent<GrpcReply>> => {

@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context } from '@opentelemetry/api';
-import { type Lock, Refusal } from '../../../guard/contract.ts';
+import { type Lock, NotSent } from '../../../guard/contract.ts';
 import type { JobRef } from '../identify-job.ts';
 import { digits, pick } from '../../../json/in-place.ts';
 import { failure, type Variable, type Variables } from './variables.ts';
@@ -28,12 +28,12 @@ export class Locks {
     this.#waitMs = Math.ceil(writeTimeoutMs / 2);
   }
 
-  /** Throws a Refusal if it cannot be had. */
+  /** Throws NotSent if it cannot be had. */
   async acquire(job: JobRef, context: Context, hangUp: AbortSignal, deadline: AbortSignal): Promise<Lock> {
     const variable = this.#variables.of('locks', job, context);
     // With an id of our own, a lock whose grant was lost on the way can still be released.
     const Lock = { ID: randomUUID() };
-    const giveUp = (cause: string): Refusal => {
+    const giveUp = (cause: string): NotSent => {
       release(variable, Lock).catch(() => undefined);
       return refusal(cause);
     };
@@ -49,7 +49,7 @@ export class Locks {
       if (reply.status === 200) return new Lease(variable, Lock, sentAt);
       if (reply.status !== 409) throw (reply.status < 500 ? refusal : giveUp)(failure(reply));
       await sleep(pauseMs * (0.5 + Math.random()));
-      if (hangUp.aborted) throw new Refusal('hung-up', "the caller hung up while waiting for the job's lock");
+      if (hangUp.aborted) throw new NotSent('hung-up', "the caller hung up while waiting for the job's lock");
       if (waited.aborted) throw refusal(`another sidecar held it for ${this.#waitMs / 1000} s`);
     }
   }
@@ -101,6 +101,6 @@ async function release(variable: Variable, Lock: LockId): Promise<void> {
   if (status === 200 && cas) await variable('DELETE', signal, { cas });
 }
 
-function refusal(cause: string): Refusal {
-  return new Refusal('no-lock', `cannot take the job's lock: ${cause}`);
+function refusal(cause: string): NotSent {
+  return new NotSent('no-lock', `cannot take the job's lock: ${cause}`);
 }
