@@ -34,14 +34,26 @@ export function guard(start: Start, { front, verdict }: ClientDriver) {
     expect((await single.read(object)).spec).toEqual({ a: 'held' });
   });
 
-  test('a write that gets no reply gives up its turn at its deadline', async () => {
-    const single = await capped(start, ['--write-timeout', '1s']);
-    const object = await single.create();
-    const letGo = await single.hold(object);
-    // On a loaded machine the next write may miss so short a deadline too.
-    await waitFor('the next write', async () => verdict(await single.write(object, { b: 'next' })) === 'applied');
-    expectError(single, await letGo(), NO_REPLY, 'may or may not have been applied');
-  });
+  // Nomad checks an index and writes in two steps, so a later write could overtake the one that it has not answered.
+  if (front === 'nomad') {
+    test('a write that gets no reply keeps its turn past its deadline', async () => {
+      const single = await capped(start, ['--write-timeout', '1s', '--max-wait', '3s']);
+      const object = await single.create();
+      const letGo = await single.hold(object);
+      expect(verdict(await single.write(object, { b: 'next' }))).toBe('unsent');
+      expectError(single, await letGo(), NO_REPLY, 'may or may not have been applied');
+      await waitFor('the next write', async () => verdict(await single.write(object, { b: 'next' })) === 'applied');
+    });
+  } else {
+    test('a write that gets no reply gives up its turn at its deadline', async () => {
+      const single = await capped(start, ['--write-timeout', '1s']);
+      const object = await single.create();
+      const letGo = await single.hold(object);
+      // On a loaded machine the next write may miss so short a deadline too.
+      await waitFor('the next write', async () => verdict(await single.write(object, { b: 'next' })) === 'applied');
+      expectError(single, await letGo(), NO_REPLY, 'may or may not have been applied');
+    });
+  }
 
   // etcd keeps its own history.
   if (front === 'etcd') return;
