@@ -22,6 +22,8 @@ export class Pool extends Agent {
     // Node writes headers that include Expect in the socket's default encoding. We hold one character for each byte.
     const socket = this.#dial().setDefaultEncoding('latin1');
     readBeforeFailingWrites(socket);
+    // The Agent calls `ref` when it reuses a connection, and one over ssh has no such method.
+    if (!('ref' in socket)) Object.assign(socket, { ref: () => socket });
     // An idle connection has no request to report an error to.
     socket.on('error', () => undefined);
     // Our connections may be half-open, and the Agent would hand out an idle one that the upstream has closed.
@@ -30,12 +32,10 @@ export class Pool extends Agent {
     });
   }
 
-  // The Agent's own versions of these two call methods of net.Socket, which a connection over ssh does not have.
+  // The Agent's own version calls methods of net.Socket, which a connection over ssh does not have.
   override keepSocketAlive(socket: Duplex): boolean {
     return socket.readable;
   }
-
-  override reuseSocket(): void {}
 
   #isIdle(socket: Duplex): boolean {
     return Object.values(this.freeSockets).some((idle) => idle?.some((each) => each === socket));
