@@ -1,4 +1,4 @@
-// Changed copies of parts of a job, whose field names may be in any letter case.
+// Makes changed copies of JSON objects whose field names may be in any letter case, as Go's decoder allows.
 import { field, foldName, isObject, type Json, type JsonObject } from './value.ts';
 
 /** Sets fields, under the spelling that they already have. */
@@ -25,7 +25,7 @@ export function mapField(
   return withFields(object, { [name]: Array.isArray(value) ? value.map(each) : each(value, 0) });
 }
 
-/** One that is spelled in another case stays, and then counts as a difference. */
+/** A copy without these exact names. A field that is spelled in another case stays, and so counts as a difference. */
 export function without(object: JsonObject, names: ReadonlySet<string>): JsonObject {
   return Object.fromEntries(Object.entries(object).filter(([name]) => !names.has(name)));
 }

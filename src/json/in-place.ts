@@ -1,8 +1,9 @@
-// Reads and replaces members of a JSON object in place. A parser would not do: Go takes every one of a repeated name,
-// and stops at the end of the first value, whatever follows. Text that is not JSON gives any answer, as Nomad refuses it.
+// Reads and replaces members of a JSON object in place. JSON.parse would not read a body as Nomad does: Go's decoder
+// takes every occurrence of a repeated name, and ignores whatever follows the first value. For text that is not JSON
+// the results mean nothing, which is safe because Nomad rejects such a body.
+import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, closingQuote, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from './scanner.ts';
 import { foldName } from './value.ts';
 
-const [QUOTE, COMMA, BACKSLASH, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('",\\[]{}');
 const SPACE = 0x20;
 const NULL = Buffer.from('null');
 
@@ -20,7 +21,7 @@ export function* slices(json: Buffer, names: readonly string[]): Generator<Slice
   do {
     const nameStart = skipSpace(json, at + 1);
     if (json[nameStart] !== QUOTE) return;
-    const nameEnd = skipString(json, nameStart);
+    const nameEnd = closingQuote(json, nameStart + 1) + 1;
     const start = skipSpace(json, skipSpace(json, nameEnd) + 1);
     const end = skipValue(json, start);
     const name = foldName(unquote(json, nameStart, nameEnd));
@@ -79,12 +80,6 @@ function skipSpace(json: Buffer, from: number): number {
   return at;
 }
 
-function skipString(json: Buffer, from: number): number {
-  let at = from + 1;
-  while (at < json.length && json[at] !== QUOTE) at += json[at] === BACKSLASH ? 2 : 1;
-  return at + 1;
-}
-
 function skipValue(json: Buffer, from: number): number {
   let depth = 0;
   let at = from;
@@ -94,7 +89,8 @@ function skipValue(json: Buffer, from: number): number {
     if (depth === 0 && (closes || byte === COMMA || byte <= SPACE)) break;
     if (closes) depth--;
     else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) depth++;
-    at = byte === QUOTE ? skipString(json, at) : at + 1;
+    else if (byte === QUOTE) at = closingQuote(json, at + 1);
+    at++;
   }
   return at;
 }

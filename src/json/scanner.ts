@@ -1,7 +1,27 @@
 // Finds the structure of JSON in a stream of bytes, without building any of it.
 
-const COMMA = 0x2c;
-const [QUOTE, BACKSLASH, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] = [0x22, 0x5c, 0x7b, 0x7d, 0x5b, 0x5d];
+export const QUOTE = 0x22;
+export const COMMA = 0x2c;
+export const OPEN_OBJECT = 0x7b;
+export const CLOSE_OBJECT = 0x7d;
+export const OPEN_ARRAY = 0x5b;
+export const CLOSE_ARRAY = 0x5d;
+const BACKSLASH = 0x5c;
+
+/**
+ * The position of the quote that closes a string, given a position inside it. If the bytes end first, it is their
+ * length, or one more if the last of them is a backslash that escapes the next.
+ */
+export function closingQuote(json: Buffer, from: number): number {
+  const end = json.length;
+  let at = from;
+  while (at < end) {
+    const byte = json[at];
+    if (byte === QUOTE) break;
+    at += byte === BACKSLASH ? 2 : 1;
+  }
+  return at;
+}
 
 /**
  * Calls back with each outermost object as soon as its last byte is pushed: the reply itself, each element of a
@@ -37,10 +57,12 @@ export class JsonScanner {
       if (byte === QUOTE) {
         at = this.#skipString(chunk, at);
       } else if (byte === OPEN_OBJECT || (byte === OPEN_ARRAY && depth > 0)) {
-        if (depth++ === 0) start = at - 1;
+        if (depth === 0) start = at - 1;
+        depth++;
         if (depth > this.#deepest) this.#deepest = depth;
-      } else if ((byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) && depth > 0 && --depth === 0) {
-        this.#emit(chunk.subarray(start, at));
+      } else if ((byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) && depth > 0) {
+        depth--;
+        if (depth === 0) this.#emit(chunk.subarray(start, at));
       }
     }
     this.#depth = depth;
@@ -51,36 +73,33 @@ export class JsonScanner {
 
   /** Returns the position after the closing quote, or the chunk's end if the string goes on. */
   #skipString(chunk: Buffer, from: number): number {
-    const end = chunk.length;
-    let at = from;
-    while (at < end) {
-      const byte = chunk[at++];
-      if (byte === QUOTE) {
-        this.#inString = false;
-        return at;
-      }
-      if (byte === BACKSLASH) at++;
+    const quote = closingQuote(chunk, from);
+    if (quote < chunk.length) {
+      this.#inString = false;
+      return quote + 1;
     }
     this.#inString = true;
-    this.#escaped = at > end;
-    return end;
+    this.#escaped = quote > chunk.length;
+    return chunk.length;
   }
 
   #emit(last: Buffer): void {
     const fits = this.#partBytes + last.length <= this.#maxBytes;
     const parts = this.#parts;
-    if (this.#partBytes > 0) [this.#parts, this.#partBytes] = [[], 0];
+    if (this.#partBytes > 0) {
+      this.#parts = [];
+      this.#partBytes = 0;
+    }
     if (fits) this.#onObject(parts.length === 0 ? last : Buffer.concat([...parts, last]));
   }
 }
 
-/** An upper bound on the values in a document, wherever they stand. Decoded, each costs far more than its bytes. */
+/** An upper bound on the number of values in a document, at any depth. Decoded, each costs far more than its bytes. */
 export function countValues(json: Buffer): number {
   let values = 1;
-  for (let at = 0, inString = false; at < json.length; at++) {
+  for (let at = 0; at < json.length; at++) {
     const byte = json[at];
-    if (byte === QUOTE) inString = !inString;
-    else if (inString) at += byte === BACKSLASH ? 1 : 0;
+    if (byte === QUOTE) at = closingQuote(json, at + 1);
     else if (byte === COMMA || byte === OPEN_OBJECT || byte === OPEN_ARRAY) values++;
   }
   return values;

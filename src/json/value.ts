@@ -15,7 +15,7 @@ const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 const STRING_AND_COLON = /"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?/g;
 
 export function parseJson(text: string): Json {
-  // Parsed as it stands first: on text that is not JSON, the patterns above could take quadratic time.
+  // The text is parsed unchanged first, because the patterns above could take quadratic time on text that is not JSON.
   const rounded = JSON.parse(text) as Json;
   if (!MAY_HOLD_LONG_INTEGER.test(text)) return rounded;
   const marked = text.replace(STRING_OR_NUMBER, (token) =>

@@ -3,6 +3,7 @@ import { LRUCache } from 'lru-cache';
 import { field, type JsonObject, parseJson } from '../../json/value.ts';
 import type { Ledger, Source } from '../../guard/ledger.ts';
 import { DeferredTasks } from '../../relay/deferred.ts';
+import { isTrue, queryValue } from '../../relay/http/target.ts';
 import { JsonScanner } from '../../json/scanner.ts';
 import {
   type Base,
@@ -14,16 +15,44 @@ import {
 } from '../shared/swarm/objects.ts';
 import { type Kind, versionedObjects } from './kinds.ts';
 import { Rereads } from './rereads.ts';
-import { VIEWS } from './views.ts';
+import { type Call, olderThan } from './routes.ts';
 
-/** Twice a service at Swarm's limit with its previous spec. */
+/** Twice the size of a service whose spec and previous spec are both at Swarm's limit. */
 const MAX_OBJECT_BYTES = 8 * 1024 * 1024;
 const MAX_NAME_BYTES = 2 * 1024 * 1024;
-/** How the daemon opens an object. One that is already in the ledger need not be decoded. */
+/**
+ * The first bytes of an object in the daemon's replies. They show whether the ledger has it, without decoding the
+ * rest.
+ */
 const OPENING = /^\{"ID":"(\w+)","Version":\{"Index":(\d+)\},"CreatedAt":"[^"]*","UpdatedAt":"([^"]+)"/;
 const OPENING_BYTES = 192;
 
-export interface Seen {
+export const PLAIN: View = { name: 'engine', legacy: false, defaults: false };
+
+/** The ways in which one version of a service can read differently. Other kinds have only the plain view. */
+export const VIEWS: readonly [View, ...View[]] = [
+  PLAIN,
+  { name: 'engine+defaults', legacy: false, defaults: true },
+  { name: 'engine+legacy', legacy: true, defaults: false },
+  { name: 'engine+legacy+defaults', legacy: true, defaults: true },
+];
+
+export function viewOf(call: Call): View {
+  const { role, target } = call;
+  if (!('kind' in role) || role.kind.name !== 'service') return PLAIN;
+  const legacy = olderThan(call, 25);
+  // The daemon ignores insertDefaults on a list.
+  const defaults = role.is === 'inspect' && target.rawQuery !== '' && isTrue(queryValue(target, 'insertDefaults'));
+  return VIEWS.find((view) => view.legacy === legacy && view.defaults === defaults) ?? PLAIN;
+}
+
+/** The API prefix for a side read in this view: the caller's own, unless that would give another view. */
+export function prefixFor(view: View, call: Call): string {
+  if (view.legacy !== viewOf(call).legacy) return view.legacy ? '/v1.24' : '';
+  return call.apiVersion === undefined ? '' : `/v${call.apiVersion}`;
+}
+
+export interface Recorded {
   readonly id: string;
   readonly version: string;
   readonly entry: Entry;
@@ -32,7 +61,7 @@ export interface Seen {
 export interface ReadOptions {
   /** How the request named the object, if it did. */
   readonly ref?: string;
-  /** The client is one whose reads go into `rereads`. */
+  /** Set for docker-py, whose reads are also recorded in order (see rereads.ts). */
   readonly rereads?: boolean;
 }
 
@@ -58,9 +87,10 @@ export class Bases {
       bytes += object.length;
       const [, id, version, updatedAt] = OPENING.exec(object.toString('latin1', 0, OPENING_BYTES)) ?? [];
       const known = id && version && this.#ledger.touch(ledgerKey(kind.name, id, version, view), from, updatedAt);
-      for (const seen of known ? [{ id, version }] : this.record(kind, view, from, object)) {
-        if (ref !== undefined && ref !== seen.id) this.#ids.set(nameKey(kind, ref, seen.version), seen.id);
-        if (rereads) this.rereads.add(seen.id, { version: seen.version, view });
+      const versions = known ? [{ id, version }] : this.record(kind, view, from, object);
+      for (const recorded of versions) {
+        if (ref !== undefined && ref !== recorded.id) this.#ids.set(nameKey(kind, ref, recorded.version), recorded.id);
+        if (rereads) this.rereads.add(recorded.id, { version: recorded.version, view });
       }
     });
     return (chunk) => scanner.push(chunk);
@@ -77,7 +107,7 @@ export class Bases {
   }
 
   /** Records the objects in one JSON document, and returns them. What cannot be read is left out. */
-  record(kind: Kind, view: View, source: Source, document: Buffer): Seen[] {
+  record(kind: Kind, view: View, source: Source, document: Buffer): Recorded[] {
     let objects: JsonObject[];
     try {
       objects = versionedObjects(kind, parseJson(document.toString()));
@@ -88,11 +118,11 @@ export class Bases {
       const { ID: id, UpdatedAt } = object;
       const index = field(object, 'Version', 'Index');
       if (typeof id !== 'string' || !object.Spec || (typeof index !== 'number' && typeof index !== 'bigint')) return [];
-      const seen = { id, version: String(index), entry: kind.entry(object) };
-      const key = ledgerKey(kind.name, id, seen.version, view);
+      const recorded = { id, version: String(index), entry: kind.entry(object) };
+      const key = ledgerKey(kind.name, id, recorded.version, view);
       const stamp = typeof UpdatedAt === 'string' ? UpdatedAt : undefined;
-      if (!stamp || !this.#ledger.touch(key, source, stamp)) this.#ledger.remember(key, seen.entry, source, stamp);
-      return [seen];
+      if (!stamp || !this.#ledger.touch(key, source, stamp)) this.#ledger.remember(key, recorded.entry, source, stamp);
+      return [recorded];
     });
   }
 
@@ -105,6 +135,7 @@ export class Bases {
     const find = (): Base | undefined => holdBase(this.#ledger, { kind: kind.name, id }, version, VIEWS);
     const known = find();
     if (known) return known;
+    // The version may be in a list that has passed through but is not recorded yet.
     this.flush();
     return find();
   }

@@ -14,19 +14,20 @@ export async function diagnose(client: HttpClient, signal: AbortSignal): Promise
     return { status, json: parseUnambiguous(body) };
   };
   const { status, json: info } = await get('/info');
-  const [version, state] = [field(info, 'ServerVersion'), field(info, 'Swarm', 'LocalNodeState')];
+  const version = field(info, 'ServerVersion');
+  const state = field(info, 'Swarm', 'LocalNodeState');
   if (typeof version !== 'string' || typeof state !== 'string') {
     const text = `GET /info gave status ${status}, and no Docker daemon's answer`;
     return [{ level: 'fail', text, fix: 'check the address and its TLS, and what a gateway before it allows' }];
   }
   const engine: Finding = { level: 'ok', text: `Docker ${version}` };
   if (state !== 'active') {
-    const unsettled: Finding = { level: 'fail', text: `its Swarm state is ${state}`, fix: 'see docker info' };
-    return [engine, NOT_ACTIVE[state] ?? unsettled];
+    const otherState: Finding = { level: 'fail', text: `its Swarm state is ${state}`, fix: 'see docker info' };
+    return [engine, NOT_ACTIVE[state] ?? otherState];
   }
   if (field(info, 'Swarm', 'ControlAvailable') !== true)
     return [engine, { level: 'fail', text: 'it is a Swarm worker', fix: 'point at a manager' }];
-  // Only a leader answers this.
+  // A manager forwards GET /swarm to the leader, so it succeeds only while the Swarm has one.
   const swarm = await get('/swarm');
   if (swarm.status === 200) return [engine, { level: 'ok', text: 'a manager, in a Swarm that has a leader' }];
   const text = `a manager, but GET /swarm gave status ${swarm.status}`;

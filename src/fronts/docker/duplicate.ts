@@ -19,16 +19,16 @@ export async function isDuplicate(
 ): Promise<boolean> {
   const sent = asStored(body, call);
   // Daemons differ in the zeros that they show, so the stored spec is put in the same form.
-  const held = asStored(stored);
-  if (!same(essentials(sent), essentials(held), SERVICE)) return false;
+  const storedForm = asStored(stored);
+  if (!same(essentials(sent), essentials(storedForm), SERVICE)) return false;
   // Before API 1.30 the daemon looks a tag up in its registry, where it may have moved.
   const image = field(sent, 'TaskTemplate', 'ContainerSpec', 'Image');
   if (olderThan(call, 30) && typeof image === 'string' && !image.includes('@')) return false;
 
-  const matches = (sentAt: string[], heldAt: string[]): Promise<boolean> =>
-    sameNetworks(field(sent, ...sentAt) ?? [], field(held, ...heldAt) ?? [], networkId);
+  const matches = (sentAt: string[], storedAt: string[]): Promise<boolean> =>
+    sameNetworks(field(sent, ...sentAt) ?? [], field(storedForm, ...storedAt) ?? [], networkId);
   // Before API 1.44, recent daemons move the deprecated top-level list into a task template that has none.
-  const moved = olderThan(call, 44) && !field(sent, ...TASK_NETWORKS) && !field(held, ...TOP_NETWORKS);
+  const moved = olderThan(call, 44) && !field(sent, ...TASK_NETWORKS) && !field(storedForm, ...TOP_NETWORKS);
   if (moved) return matches(TOP_NETWORKS, TASK_NETWORKS);
   return (await matches(TASK_NETWORKS, TASK_NETWORKS)) && matches(TOP_NETWORKS, TOP_NETWORKS);
 }
@@ -40,12 +40,12 @@ function essentials(spec: Json): Json {
 }
 
 /** Clients send names where Swarm stores ids. */
-async function sameNetworks(sent: Json, held: Json, networkId: NetworkId): Promise<boolean> {
-  if (!Array.isArray(sent) || !Array.isArray(held) || sent.length !== held.length) return false;
+async function sameNetworks(sent: Json, stored: Json, networkId: NetworkId): Promise<boolean> {
+  if (!Array.isArray(sent) || !Array.isArray(stored) || sent.length !== stored.length) return false;
   for (const [i, network] of sent.entries()) {
-    if (!equal(without(network, ['Target']), without(held[i] ?? null, ['Target']))) return false;
+    if (!equal(without(network, ['Target']), without(stored[i] ?? null, ['Target']))) return false;
     const name = field(network, 'Target');
-    const id = field(held[i], 'Target');
+    const id = field(stored[i], 'Target');
     if (typeof name !== 'string' || typeof id !== 'string') return false;
     if (name !== id && (await networkId(name)) !== id) return false;
   }

@@ -8,8 +8,7 @@ import { JsonScanner } from '../../json/scanner.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import { keepFollowing } from '../shared/swarm/follow.ts';
 import { KINDS, type Kind } from './kinds.ts';
-import type { Bases } from './bases.ts';
-import { PLAIN } from './views.ts';
+import { type Bases, PLAIN } from './bases.ts';
 
 const FOLLOWED: readonly Kind[] = [KINDS.service, KINDS.node];
 const EVENTS = `/events?filters=${encodeURIComponent(JSON.stringify({ type: FOLLOWED.map(({ name }) => name) }))}`;
@@ -40,7 +39,7 @@ export class Follower {
     // A daemon logs an error for each Swarm call that it cannot serve. Where a gateway hides /info, they are tried anyway.
     const info = await this.#client.fetch(INFO, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
     if (field(parseUnambiguous(info.body), 'Swarm', 'ControlAvailable') === false) throw new Error('not a manager');
-    // Events first: a change between the lists and the subscription would otherwise be missed.
+    // The subscription comes before the lists, because a change between the two would otherwise be missed.
     const events = await this.#open(EVENTS, stop);
     /** The paths to read. */
     const pending = new Map<string, Kind>();
@@ -62,11 +61,13 @@ export class Follower {
 
     try {
       listAll();
-      for (let seeded = false; !events.destroyed; seeded = true) {
+      let seeded = false;
+      while (!events.destroyed) {
         const round = [...pending];
         pending.clear();
         for (const [path, kind] of round) await this.#read(path, kind);
         if (!seeded) onSeeded();
+        seeded = true;
         await sleep(ROUND_MS);
         if (pending.size === 0 && !events.destroyed) await new Promise<void>((resolve) => (wake = resolve));
       }
@@ -92,7 +93,10 @@ export class Follower {
   }
 }
 
-/** Every event has a time in nanoseconds. It is not needed, and keeping it exact would cost more than the rest. */
+/**
+ * Plain JSON.parse rounds an event's time in nanoseconds. The time is not needed, and parseJson would be slow to keep
+ * it.
+ */
 function parseEvent(bytes: Buffer): JsonObject | undefined {
   try {
     return JSON.parse(bytes.toString()) as JsonObject;

@@ -1,4 +1,4 @@
-// The Engine API front: guards versioned writes, learns from reads, and lets all else through.
+// The Engine API front: guards versioned writes, records what reads return, and lets all else through.
 import { HttpClient } from '../../relay/http/client.ts';
 import type { HttpRequest } from '../../relay/http/message.ts';
 import { HttpRelay } from '../../relay/http/relay.ts';
@@ -7,38 +7,41 @@ import { closeWhenPeerIsGone, HTTP2_PREFACE, opensWith, splice } from '../../rel
 import { HttpSpans } from '../../telemetry/http.ts';
 import type { Front } from '../front.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
-import { Bases } from './bases.ts';
+import { Bases, viewOf } from './bases.ts';
 import { diagnose } from './doctor.ts';
 import { Follower } from './follower.ts';
 import { errorReply } from './replies.ts';
 import { rereadsSpecs } from './rereads.ts';
 import { recognise } from './routes.ts';
-import { viewOf } from './views.ts';
 import { type Engine, writeObject } from './write.ts';
 
-export function createDockerFront(front: SwarmContext): Front {
-  const { upstream, telemetry, limits, budget } = front;
+export function createDockerFront(sidecar: SwarmContext): Front {
+  const { upstream, telemetry, limits, budget } = sidecar;
   const spans = new HttpSpans(telemetry, 'docker');
   const client = new HttpClient(upstream, spans);
-  const engine: Engine = { front, client, bases: new Bases(front.ledger) };
+  const engine: Engine = { sidecar, client, bases: new Bases(sidecar.ledger) };
   const api = { route: (request: HttpRequest) => route(engine, request), error: errorReply };
   const relay = new HttpRelay({ api, client, observer: spans, limits, budget });
   const stopping = new AbortController();
-  if (front.follow) void new Follower(client, engine.bases, telemetry.log).run(stopping.signal);
+  if (sidecar.follow) void new Follower(client, engine.bases, telemetry.log).run(stopping.signal);
 
   return {
     alpn: ['http/1.1', 'h2'],
     accept(socket, admitted) {
       opensWith(socket, HTTP2_PREFACE, limits.readTimeoutMs, (isHttp2) => {
         if (!isHttp2) return relay.accept(socket, admitted);
-        if (!admitted) return void socket.destroy();
+        if (!admitted) {
+          socket.destroy();
+          return;
+        }
+        // No guarded route is looked for in HTTP/2, so the connection goes to the daemon byte for byte.
         closeWhenPeerIsGone(socket);
         splice(socket, upstream.dial({ tls: { ALPNProtocols: ['h2'] } }));
       });
     },
     async probe(signal) {
       const { status } = await client.fetch({ method: 'GET', target: '/_ping', headers: [] }, { signal });
-      // A gateway that wants credentials is still an answer.
+      // A 401 or 403 from a gateway in front of the daemon still shows that the upstream is there.
       if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
     },
     diagnose: (signal) => diagnose(client, signal),
@@ -60,7 +63,7 @@ function route(engine: Engine, request: HttpRequest): Route {
   }
   const recorder = (): ((chunk: Buffer) => void) => {
     const rereads = kind.name === 'service' && rereadsSpecs(request.headers);
-    // Rereads must be recorded in the order in which they were made, so such a client's lists are not put off.
+    // docker-py's reads must be recorded in the order in which it made them, so its lists are not deferred.
     if (role.is === 'list' && !rereads) return engine.bases.listRecorder(kind, viewOf(call));
     const ref = role.is === 'list' ? undefined : call.ref;
     return engine.bases.recorder(kind, viewOf(call), 'read', { ref, rereads });

@@ -14,7 +14,7 @@ export interface Kind {
 }
 
 function labelled(name: SwarmKind, template: string): Kind {
-  // An update cannot change Data.
+  // Swarm does not let an update change a secret's or a config's Data, so the ledger does not keep it.
   const entry = ({ Spec }: JsonObject): Entry => ({ Spec: isObject(Spec) ? { ...Spec, Data: undefined } : null });
   return { name, template, shape: LABELLED, entry };
 }

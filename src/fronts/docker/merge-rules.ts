@@ -31,8 +31,9 @@ function bringsCredentials({ headers }: HttpRequest): boolean {
   return Boolean(header(headers, 'x-registry-auth'));
 }
 
+/** The rival's changes that this request cannot safely carry, such as a field that its API version lacks. */
 export function vetoedPaths(call: Call, request: Exchange['request'], base: Json, current: Json): string[] {
-  // All that can be vetoed lies under these three.
+  // Every path that can be vetoed lies under one of these three fields, so most merges need no further check.
   if (['TaskTemplate', 'Mode', 'Networks'].every((name) => equal(field(base, name), field(current, name)))) return [];
   const paths = droppedPaths(call)
     .filter((path) => {
@@ -58,7 +59,10 @@ export function rollsBackOnFailure(spec: Json): boolean {
   return field(spec, 'UpdateConfig', 'FailureAction') === 'rollback';
 }
 
-/** The daemon's own reply to a write, if this one would store what is there. Sending it would replace PreviousSpec. */
+/**
+ * The reply that the daemon would give, if the write would store what is already there. Such a write is not sent,
+ * because Swarm would overwrite PreviousSpec, the rollback target.
+ */
 export async function acknowledgeDuplicate(
   merged: Json,
   { spec, reply }: SwarmSnapshot<HttpReply>,
@@ -84,12 +88,15 @@ export function keepsTaskTemplate(
   return isDuplicate(template(spec), template(current), (name) => reads.networkId(name, deadline));
 }
 
-/** `false` is what a dropped flag reads as, so it needs no carrying. */
+/**
+ * The values at a dotted path, where `*` is each element. `false` is left out, since a flag that the daemon drops
+ * reads as false anyway.
+ */
 function valuesAt(spec: Json, path: string): Json[] {
-  const step = (values: Json[], name: string): Json[] =>
-    values.flatMap((value) => (name === '*' ? (Array.isArray(value) ? value : []) : [field(value, name) ?? null]));
-  return path
-    .split('.')
-    .reduce(step, [spec])
-    .filter((value) => value !== null && value !== false);
+  let values = [spec];
+  for (const name of path.split('.')) {
+    if (name === '*') values = values.flatMap((value) => (Array.isArray(value) ? value : []));
+    else values = values.map((value) => field(value, name) ?? null);
+  }
+  return values.filter((value) => value !== null && value !== false);
 }

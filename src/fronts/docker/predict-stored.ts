@@ -10,7 +10,7 @@ type Versioned = Pick<Call, 'apiVersion'>;
 
 const CONTAINER = 'TaskTemplate.ContainerSpec';
 
-/** Under an API version before 1.N the daemon drops these from a body without a word. `*` is each element. */
+/** Under an API version before 1.N the daemon silently drops these fields from a body. `*` is each element. */
 const SINCE: [minor: number, paths: string[]][] = [
   [40, [`${CONTAINER}.Sysctls`, `${CONTAINER}.Privileges.CredentialSpec.Config`, `${CONTAINER}.Configs.*.Runtime`]],
   [40, ['TaskTemplate.Placement.MaxReplicas']],
@@ -132,7 +132,7 @@ const MOUNT = block({
   Source: TEXT,
   Target: TEXT,
   ReadOnly: FLAG,
-  // Compose files may give it, but SwarmKit's mount is never told.
+  // Compose files may set Consistency, but the daemon does not pass it on to SwarmKit's mount.
   Consistency: (sent) => (typeof sent === 'string' ? undefined : sent),
   BindOptions: BIND_OPTIONS,
   VolumeOptions: block({ NoCopy: FLAG, Labels: TEXT_MAP, Subpath: TEXT, DriverConfig: DRIVER }),

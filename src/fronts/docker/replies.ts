@@ -4,9 +4,10 @@ import { conflictNote, mergeNote } from '../../guard/paths.ts';
 import type { Result, Sent } from '../../guard/contract.ts';
 import type { HttpError, HttpReply } from '../../relay/http/message.ts';
 
-// Anchored at both ends: other errors can quote text that a user chose. Older daemons print the code as a number.
+// The pattern is anchored because other errors can quote text that a user chose. Older daemons print the code as a
+// number.
 const OUT_OF_SEQUENCE = /^(rpc error: code = (Unknown|2) desc = )*update out of sequence$/;
-/** The daemon gives these while it validates, before it proposes anything. */
+/** The daemon gives these statuses while it validates a write, so they prove that nothing was applied. */
 const INVALID = new Set([400, 404, 409, 501]);
 
 export function classify(reply: HttpReply): Sent<HttpReply> {

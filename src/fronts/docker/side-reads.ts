@@ -7,10 +7,9 @@ import type { Exchange } from '../../relay/http/route.ts';
 import { sideReadHeaders } from '../shared/http-write.ts';
 import type { View } from '../shared/swarm/objects.ts';
 import type { Found } from '../shared/swarm/precondition.ts';
-import type { Bases } from './bases.ts';
+import { type Bases, PLAIN, prefixFor } from './bases.ts';
 import type { Kind } from './kinds.ts';
 import type { Call } from './routes.ts';
-import { PLAIN, prefixFor } from './views.ts';
 
 export interface EngineWrite {
   readonly call: Call;

@@ -9,20 +9,19 @@ import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { checkNesting, guardedReply, requestPolicy, writeHeaders } from '../shared/http-write.ts';
 import { swarmObject } from '../shared/swarm/objects.ts';
 import { type SwarmApi, type SwarmUpdate, swarmPolicy, swarmPrecondition } from '../shared/swarm/precondition.ts';
-import type { Bases } from './bases.ts';
+import { type Bases, PLAIN, VIEWS } from './bases.ts';
 import type { Kind } from './kinds.ts';
 import { acknowledgeDuplicate, batchKey, keepsTaskTemplate, rollsBackOnFailure, vetoedPaths } from './merge-rules.ts';
 import { classify, explain } from './replies.ts';
 import { rereadsSpecs } from './rereads.ts';
 import type { Call } from './routes.ts';
 import { SideReads } from './side-reads.ts';
-import { PLAIN, VIEWS } from './views.ts';
 
 const ROTATIONS = ['rotateWorkerToken', 'rotateManagerToken', 'rotateManagerUnlockKey'];
 const PATHS = { previousSpec: 'PreviousSpec', jobIteration: 'JobIteration', rolloutState: 'UpdateStatus.State' };
 
 export interface Engine {
-  readonly front: SwarmContext;
+  readonly sidecar: SwarmContext;
   readonly client: HttpClient;
   readonly bases: Bases;
 }
@@ -33,16 +32,17 @@ interface Rewritten {
 }
 
 export async function writeObject(engine: Engine, call: Call, kind: Kind, exchange: Exchange): Promise<HttpReply> {
-  const { front, client, bases } = engine;
+  const { sidecar, client, bases } = engine;
   const { request, hangUp } = exchange;
-  checkNesting(request.body, front.limits.maxDepth);
+  checkNesting(request.body, sidecar.limits.maxDepth);
   const rotates = kind.name === 'cluster' && ROTATIONS.some((name) => isTrue(queryValue(call.target, name)));
-  const policy = swarmPolicy(requestPolicy(request.headers, front.policy), rotates);
+  const policy = swarmPolicy(requestPolicy(request.headers, sidecar.policy), rotates);
   const version = versionIn(call);
-  const id = (version && bases.idOf(kind, call.ref, version)) || (await resolveName(engine, call, kind, exchange));
+  const recordedId = version === undefined ? undefined : bases.idOf(kind, call.ref, version);
+  const id = recordedId || (await resolveName(engine, call, kind, exchange));
 
   const object = swarmObject(kind.name, id);
-  const record = front.writes.begin({ front: 'docker', object, policy, version }, exchange.context);
+  const record = sidecar.writes.begin({ front: 'docker', object, policy, version }, exchange.context);
   const { context } = record;
   const reads = new SideReads(client, bases, { call, kind, request, context });
   const update = version === undefined ? undefined : updateIn(call, kind, id, version);
@@ -51,31 +51,37 @@ export async function writeObject(engine: Engine, call: Call, kind: Kind, exchan
     policy,
     hangUp,
     observer: record,
-    precondition: update && swarmPrecondition(update, engineApi(engine, update, reads), front.ledger),
+    precondition: update && swarmPrecondition(update, engineApi(engine, update, reads), sidecar.ledger),
     async send(signal, { target, body } = request) {
       const message = { method: request.method, target, headers: writeHeaders(request.headers), body };
       const options = { context, template: call.template, resendCount: record.resendCount, signal };
       return classify(await client.fetch(message, options));
     },
   };
-  return guardedReply(front.guard, write, explain);
+  return guardedReply(sidecar.guard, write, explain);
 }
 
-/** Daemons differ on what a semicolon in a query means. Such a write takes its turn, and is sent only as it came. */
+/**
+ * The version in the query, without leading zeros. Daemons differ on what a semicolon in a query means, so a write
+ * that has one counts as unversioned: it takes its turn, and is sent only as it came.
+ */
 function versionIn({ target }: Call): string | undefined {
   const text = target.rawQuery.includes(';') ? undefined : queryValue(target, 'version');
   return text !== undefined && /^0*\d{1,20}$/.test(text) ? text.replace(/^0+(?=\d)/, '') : undefined;
 }
 
-/** Writes by name and by id must share a turn. If the name cannot be resolved, the daemon is the one to say why. */
+/**
+ * Writes by name and by id must wait in the same queue. If the name cannot be resolved, the write goes ahead under
+ * that name and gets the daemon's own error.
+ */
 async function resolveName(
-  { front, client, bases }: Engine,
+  { sidecar, client, bases }: Engine,
   call: Call,
   kind: Kind,
   { request, context }: Exchange,
 ): Promise<string> {
   const reads = new SideReads(client, bases, { call, kind, request, context });
-  const found = await reads.current(PLAIN, AbortSignal.timeout(front.limits.writeTimeoutMs)).catch(() => undefined);
+  const found = await reads.current(PLAIN, AbortSignal.timeout(sidecar.limits.writeTimeoutMs)).catch(() => undefined);
   return found?.id ?? call.ref;
 }
 
@@ -87,7 +93,7 @@ function updateIn({ target }: Call, kind: Kind, id: string, version: string): Sw
 }
 
 function engineApi(
-  { front, bases }: Engine,
+  { sidecar, bases }: Engine,
   { id, version }: SwarmUpdate,
   reads: SideReads,
 ): SwarmApi<HttpReply, Rewritten> {
@@ -103,7 +109,10 @@ function engineApi(
     read: (view, deadline) => reads.current(view, deadline),
     rereads: isService && rereadsSpecs(request.headers) ? () => bases.rereads.since(id, version) : undefined,
     edit: {
-      spec: () => (parsed ??= parseUnambiguous(request.body)),
+      spec() {
+        parsed ??= parseUnambiguous(request.body);
+        return parsed;
+      },
       veto: isService ? (base, current) => vetoedPaths(call, request, base.spec, current.spec) : undefined,
     },
     keepsTaskTemplate: (spec, current, deadline) => keepsTaskTemplate(spec, current, reads, deadline),
@@ -112,6 +121,6 @@ function engineApi(
       target: withQueryValue(call.target, 'version', current),
       body: merged === undefined ? request.body : Buffer.from(stringifyJson(merged)),
     }),
-    batch: front.coalesce ? { key: batchKey(call, request), rollsBackOnFailure } : undefined,
+    batch: sidecar.coalesce ? { key: batchKey(call, request), rollsBackOnFailure } : undefined,
   };
 }

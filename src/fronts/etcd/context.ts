@@ -1,4 +1,4 @@
-// What the parts of the etcd front share.
+// The state that every handler of the etcd front is given, and the decoder for bytes that may be malformed.
 import { BinaryReader } from '@bufbuild/protobuf/wire';
 import { limitFields } from '../../relay/grpc/decode-limit.ts';
 import type { GrpcClient } from '../../relay/grpc/client.ts';
@@ -12,7 +12,7 @@ export interface EtcdOptions {
 }
 
 export interface Etcd extends EtcdOptions {
-  readonly front: FrontContext;
+  readonly sidecar: FrontContext;
   readonly spans: RpcSpans;
   /** For side reads from the upstream. */
   readonly client: GrpcClient;
@@ -20,7 +20,7 @@ export interface Etcd extends EtcdOptions {
   readonly stopping: AbortSignal;
 }
 
-/** Undefined for bytes that are no such message, or a flood of fields. What to say of those is left to etcd. */
+/** Undefined if the bytes are not such a message or hold too many fields. The caller then lets etcd answer them. */
 export function tryDecode<T>(codec: { decode(reader: BinaryReader): T }, bytes: Uint8Array | undefined): T | undefined {
   try {
     return bytes && codec.decode(limitFields(new BinaryReader(bytes)));

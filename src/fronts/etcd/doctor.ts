@@ -7,18 +7,18 @@ export async function diagnose({ client, spans }: Etcd, signal: AbortSignal): Pr
   const peers = new Peers(client, spans, {});
   try {
     const { version, leader, isLearner, header } = await peers.status(client, { signal });
-    const member: Finding = { level: 'ok', text: `etcd ${version}` };
-    if (isLearner) return [member, { level: 'fail', text: 'it is a learner', fix: 'point at a voting member' }];
+    const server: Finding = { level: 'ok', text: `etcd ${version}` };
+    if (isLearner) return [server, { level: 'fail', text: 'it is a learner', fix: 'point at a voting member' }];
     if (!leader)
-      return [member, { level: 'fail', text: 'it has no leader', fix: 'bring more than half of the members back' }];
+      return [server, { level: 'fail', text: 'it has no leader', fix: 'bring more than half of the members back' }];
     const started = (await peers.list(client, { signal })).filter(hasStarted);
     const reached = await Promise.all(started.map((other) => peers.reach(other, header?.member_id, signal)));
     const missing = started.filter((_other, at) => !reached[at]).map(label);
     if (missing.length === 0)
-      return [member, { level: 'ok', text: `a leader, and all ${started.length} members answer` }];
+      return [server, { level: 'ok', text: `a leader, and all ${started.length} members answer` }];
     const text = `a membership change cannot wait for ${missing.join(', ')}`;
     return [
-      member,
+      server,
       { level: 'warn', text, fix: 'start them, and make their advertised client URLs reachable from here' },
     ];
   } catch (error) {

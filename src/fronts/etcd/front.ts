@@ -1,4 +1,4 @@
-// The etcd front: guards membership changes and scoped Txns, and lets all else through, gRPC and HTTP/1 alike.
+// The etcd front: guards membership changes and scoped Txns, and lets all else through, over gRPC or HTTP/1.
 import { setMaxListeners } from 'node:events';
 import { notSent } from '../../relay/grpc/body.ts';
 import { GrpcClient } from '../../relay/grpc/client.ts';
@@ -17,20 +17,20 @@ import { diagnose } from './doctor.ts';
 import { changeMembers } from './membership/write.ts';
 import { httpErrorReply } from './replies.ts';
 import { grpcRoute, httpRoute, METHOD } from './routes.ts';
-import { txn } from './txn/write.ts';
+import { writeTxn } from './txn/write.ts';
 
-/** A shutdown waits 7 s for replies. A change that is committed must be reported within them. */
-const SHUTDOWN_PATIENCE_MS = 4_000;
-/** A member that wants credentials has still answered. */
+/** A shutdown waits 7 s for replies, so membership changes stop waiting sooner and can still report a commit. */
+const SHUTDOWN_GRACE_MS = 4_000;
+/** The codes that fail the probe. Any other, such as a demand for credentials, shows that etcd is answering. */
 const NO_ANSWER: ReadonlySet<number> = new Set([Status.CANCELLED, Status.UNIMPLEMENTED, Status.UNAVAILABLE]);
 
-export function createEtcdFront(front: FrontContext, options: EtcdOptions): Front {
-  const { upstream, telemetry, limits, budget } = front;
+export function createEtcdFront(sidecar: FrontContext, options: EtcdOptions): Front {
+  const { upstream, telemetry, limits, budget } = sidecar;
   const spans = new RpcSpans(telemetry, 'etcd');
   const stopping = new AbortController();
-  // Each queued membership change listens to it.
+  // Every queued membership change listens to this signal, and Node would print a warning past ten listeners.
   setMaxListeners(0, stopping.signal);
-  const etcd: Etcd = { ...options, front, spans, client: new GrpcClient(upstream, spans), stopping: stopping.signal };
+  const etcd: Etcd = { ...options, sidecar, spans, client: new GrpcClient(upstream, spans), stopping: stopping.signal };
   const grpc = new GrpcRelay({
     upstream,
     observer: spans,
@@ -47,7 +47,10 @@ export function createEtcdFront(front: FrontContext, options: EtcdOptions): Fron
     // gRPC clients offer only h2. Others must get HTTP/1, since a plaintext etcd takes all HTTP/2 for gRPC.
     alpn: ['http/1.1', 'h2'],
     accept(socket, admitted) {
-      opensWith(socket, HTTP2_PREFACE, limits.readTimeoutMs, (h2) => (h2 ? grpc : http).accept(socket, admitted));
+      opensWith(socket, HTTP2_PREFACE, limits.readTimeoutMs, (isHttp2) => {
+        if (isHttp2) grpc.accept(socket, admitted);
+        else http.accept(socket, admitted);
+      });
     },
     async probe(signal) {
       const { code, details } = await etcd.client.call(METHOD.status, NO_BYTES, { signal });
@@ -58,7 +61,7 @@ export function createEtcdFront(front: FrontContext, options: EtcdOptions): Fron
     diagnose: (signal) => diagnose(etcd, signal),
     async drain() {
       const reason = notSent(Status.UNAVAILABLE, 'the sidecar is shutting down');
-      const timer = setTimeout(() => stopping.abort(reason), SHUTDOWN_PATIENCE_MS);
+      const timer = setTimeout(() => stopping.abort(reason), SHUTDOWN_GRACE_MS);
       await Promise.all([grpc.drain(), http.drain()]);
       clearTimeout(timer);
       etcd.client.close();
@@ -70,6 +73,6 @@ function route(etcd: Etcd, { method }: GrpcCall): GrpcRoute {
   const change = CHANGES.get(method);
   if (change) return { mode: 'buffer', known: true, handle: (exchange) => changeMembers(etcd, change, exchange) };
   if (method === METHOD.txn && etcd.scopes.length > 0)
-    return { mode: 'buffer', known: true, handle: (exchange) => txn(etcd, exchange) };
+    return { mode: 'buffer', known: true, handle: (exchange) => writeTxn(etcd, exchange) };
   return grpcRoute(method);
 }

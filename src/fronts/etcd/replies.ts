@@ -7,11 +7,11 @@ import type { Change } from './membership/changes.ts';
 import { tryDecode } from './context.ts';
 
 /**
- * The refusals that prove that nothing was applied, and that pass by themselves. They go by their exact text, since
- * "unhealthy cluster" shares its code with every timeout, and the code of "not enough started members" is UNKNOWN.
+ * The errors of etcd that prove that nothing was applied, and that clear by themselves. They are matched by exact text,
+ * since "unhealthy cluster" has the code of every timeout, and the code of "not enough started members" is UNKNOWN.
  * "no leader" is not here: a promotion can end with it after it was forwarded.
  */
-const PASSING: ReadonlyMap<string, readonly Change['verb'][]> = new Map([
+const TRANSIENT: ReadonlyMap<string, readonly Change['verb'][]> = new Map([
   // These three come from checks that precede the proposal.
   ['etcdserver: unhealthy cluster', ['add', 'remove']],
   ['etcdserver: re-configuration failed due to not enough started members', ['add', 'remove', 'promote']],
@@ -21,9 +21,10 @@ const PASSING: ReadonlyMap<string, readonly Change['verb'][]> = new Map([
   ['etcdserver: member not found', ['add']],
 ]);
 
+/** A transient error counts as `invalid`: nothing was applied, so the guard may send the change again. */
 export function classifyChange(verb: Change['verb'], reply: GrpcReply): Sent<GrpcReply> {
   if (reply.code === Status.OK) return { status: 'applied', reply };
-  return { status: PASSING.get(reply.details)?.includes(verb) ? 'invalid' : 'failed', reply };
+  return { status: TRANSIENT.get(reply.details)?.includes(verb) ? 'invalid' : 'failed', reply };
 }
 
 /** A failed compare is no error. It proves that nothing was applied because a scoped Txn's failure branch only reads. */
@@ -34,7 +35,7 @@ export function classifyTxn(reply: GrpcReply): Sent<GrpcReply> {
   return { status: 'applied', reply, version: String(response.header.revision) };
 }
 
-/** As the JSON gateway words an error. */
+/** The sidecar's own error, in the form that etcd's JSON gateway uses. */
 export function httpErrorReply({ status, message }: HttpError): HttpReply {
   const text = `specgate: ${message}`;
   const body = Buffer.from(JSON.stringify({ error: text, message: text, code: Status.UNAVAILABLE }));

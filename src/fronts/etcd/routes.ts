@@ -3,6 +3,7 @@ import type { GrpcRoute } from '../../relay/grpc/route.ts';
 import type { HttpRequest } from '../../relay/http/message.ts';
 import type { Route } from '../../relay/http/route.ts';
 import { isTrue, parseTarget, queryValue } from '../../relay/http/target.ts';
+import { NAMED_METHODS } from './span-names.ts';
 
 /** What the front calls or guards. */
 export const METHOD = {
@@ -14,30 +15,19 @@ export const METHOD = {
   roleList: 'etcdserverpb.Auth/RoleList',
 } as const;
 
-/** A star marks a stream, or a call that waits for another client. */
-const SERVICES = {
-  'etcdserverpb.KV': 'Range RangeStream Put DeleteRange Txn Compact',
-  'etcdserverpb.Watch': 'Watch*',
-  'etcdserverpb.Lease': 'LeaseGrant LeaseRevoke LeaseKeepAlive* LeaseTimeToLive LeaseLeases',
-  'etcdserverpb.Cluster': 'MemberList',
-  'etcdserverpb.Maintenance': 'Alarm Status Defragment Hash HashKV Snapshot MoveLeader Downgrade',
-  'etcdserverpb.Auth': `AuthEnable AuthDisable AuthStatus Authenticate
-    UserAdd UserGet UserList UserDelete UserChangePassword UserGrantRole UserRevokeRole
-    RoleAdd RoleGet RoleList RoleDelete RoleGrantPermission RoleRevokePermission`,
-  'v3lockpb.Lock': 'Lock* Unlock',
-  'v3electionpb.Election': 'Campaign* Proclaim Leader Observe* Resign',
-  'grpc.health.v1.Health': 'Check Watch*',
-};
-const GRPC_ROUTES = new Map<string, GrpcRoute>(
-  Object.entries(SERVICES).flatMap(([service, names]) =>
-    names
-      .split(/\s+/)
-      .map(
-        (name) =>
-          [`${service}/${name.replace('*', '')}`, { mode: 'pass', known: true, endless: name.endsWith('*') }] as const,
-      ),
-  ),
-);
+/** Streams, and calls that wait for another client. */
+const ENDLESS_METHODS = [
+  'etcdserverpb.Watch/Watch',
+  'etcdserverpb.Lease/LeaseKeepAlive',
+  'v3lockpb.Lock/Lock',
+  'v3electionpb.Election/Campaign',
+  'v3electionpb.Election/Observe',
+  'grpc.health.v1.Health/Watch',
+];
+
+const GRPC_ROUTES = new Map<string, GrpcRoute>();
+for (const method of NAMED_METHODS) GRPC_ROUTES.set(method, { mode: 'pass', known: true, endless: false });
+for (const method of ENDLESS_METHODS) GRPC_ROUTES.set(method, { mode: 'pass', known: true, endless: true });
 
 export function grpcRoute(method: string): GrpcRoute {
   return GRPC_ROUTES.get(method) ?? { mode: 'pass', known: false };

@@ -12,7 +12,9 @@ import {
   withoutMetadata,
 } from '../../relay/grpc/message.ts';
 
-/** A side read keeps all else, because a gateway may take its credentials from any metadata. */
+/**
+ * A side read carries all of the caller's metadata but these, because a gateway may take credentials from any entry.
+ */
 const NOT_FOR_READS = /^(:|grpc-|(te|content-type|content-length|accept-encoding|user-agent|specgate-policy)$)/;
 /** Go's clients refuse trailers past a limit of their own choosing, which can be as low as 8 KiB. */
 const MAX_PATHS_LENGTH = 4096;

@@ -12,10 +12,15 @@ import {
 } from '../../relay/http/message.ts';
 import { countValues, nestingDepth } from '../../json/scanner.ts';
 
-/** A stored Nomad job with one task has under 200. Ten million empty objects fit in a body, and not in the heap. */
+/**
+ * The most JSON values in a body. A Nomad job with one task has under 200, while ten million empty objects would fit
+ * the size limit and exhaust the heap.
+ */
 const MAX_VALUES = 250_000;
 const POLICY_HEADER: ReadonlySet<string> = new Set(['specgate-policy']);
-/** A side read keeps all else, because a gateway may take its credentials from any header. */
+/**
+ * A side read carries all of the caller's headers but these, because a gateway may take credentials from any header.
+ */
 const NOT_FOR_READS: ReadonlySet<string> = new Set([
   ...FRAMING,
   ...POLICY_HEADER,

@@ -8,7 +8,7 @@ import { KINDS, type Kind } from './kinds.ts';
 export const PLAIN: View = { name: 'swarmkit', defaults: false, legacy: false };
 export const WITH_DEFAULTS: View = { name: 'swarmkit+defaults', defaults: true, legacy: false };
 
-export interface Seen {
+export interface Recorded {
   readonly id: string;
   readonly version: string;
   readonly object: Uint8Array;
@@ -22,14 +22,16 @@ export class Bases {
   }
 
   /** Takes the reply to a get, list, create or update, and returns its last object. */
-  record(kind: Kind, view: View, source: Source, reply: Uint8Array): Seen | undefined {
-    let seen: Seen | undefined;
+  record(kind: Kind, view: View, source: Source, reply: Uint8Array): Recorded | undefined {
+    let recorded: Recorded | undefined;
     let bytes = 0;
     for (const object of ifReadable(() => ObjectsEnvelope.decode(reply).objects) ?? []) {
-      seen = ifReadable(() => this.#recordObject(kind, view, bytes < READ_BYTES_PER_REPLY ? source : 'bulk', object));
+      recorded = ifReadable(() =>
+        this.#recordObject(kind, view, bytes < READ_BYTES_PER_REPLY ? source : 'bulk', object),
+      );
       bytes += object.length;
     }
-    return seen;
+    return recorded;
   }
 
   /** Takes one message of a watch. */
@@ -43,7 +45,7 @@ export class Bases {
     }
   }
 
-  #recordObject(kind: Kind, view: View, source: Source, object: Uint8Array): Seen | undefined {
+  #recordObject(kind: Kind, view: View, source: Source, object: Uint8Array): Recorded | undefined {
     const { id, meta } = ObjectEnvelope.decode(object);
     if (!id || meta?.version?.index === undefined) return undefined;
     const key = ledgerKey(kind.name, id, String(meta.version.index), view);
@@ -54,7 +56,7 @@ export class Bases {
   }
 }
 
-/** The time as the Engine API prints it, so that the two fronts stamp one write alike. */
+/** The time as the Engine API prints it, so that both Swarm fronts give one version the same stamp in the ledger. */
 function asEngineTime({ seconds = 0n, nanos = 0 }: Timestamp): string {
   const wholeSeconds = new Date(Number(seconds) * 1000).toISOString().slice(0, -'.000Z'.length);
   const fraction = `.${String(nanos).padStart(9, '0')}`.replace(/\.?0*$/, '');

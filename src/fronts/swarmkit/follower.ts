@@ -7,7 +7,7 @@ import { type Bases, PLAIN } from './bases.ts';
 
 const FOLLOWED = [KINDS.service, KINDS.node];
 const CREATE_OR_UPDATE = 3;
-// Never with resume_from: cancelling a resumed watch can leave a goroutine blocked in the daemon for good.
+// The watch never sets resume_from: cancelling a resumed watch can leave a goroutine blocked in the daemon for good.
 const REQUEST = WatchRequest.encode({
   entries: FOLLOWED.map(({ name }) => ({ kind: name, action: CREATE_OR_UPDATE })),
 }).finish();
@@ -16,7 +16,12 @@ const LIST_TIMEOUT_MS = 60_000;
 const WATCH_MS = 10 * 60_000;
 
 /** One watch, from its start to its end. It always rejects, with the cause. */
-export async function follow(client: GrpcClient, bases: Bases, stop: AbortSignal, onSeeded: () => void): Promise<void> {
+export async function watchOnce(
+  client: GrpcClient,
+  bases: Bases,
+  stop: AbortSignal,
+  onSeeded: () => void,
+): Promise<void> {
   const ended = new AbortController();
   const end = (cause?: unknown): void => ended.abort(cause);
   const seed = async (): Promise<void> => {
@@ -28,7 +33,8 @@ export async function follow(client: GrpcClient, bases: Bases, stop: AbortSignal
   };
   let seeding: Promise<void> | undefined;
   const onMessage = (message: Buffer): void => {
-    // The first message says that the watch is in place. A change between the lists and that would be missed.
+    // SwarmKit's first message confirms the watch. The lists are read only then, so that no change falls between the
+    // two.
     seeding ??= seed().catch(end);
     bases.recordEvents(message);
   };

@@ -1,4 +1,4 @@
-// The SwarmKit front: guards versioned writes, learns from reads and watches, and lets all else through.
+// The SwarmKit front: guards versioned writes, records what reads and watches return, and lets all else through.
 import type { Socket } from 'node:net';
 import { checkServerIdentity } from 'node:tls';
 import { ListRequest } from '../../generated/swarmkit/control.ts';
@@ -13,49 +13,53 @@ import { keepFollowing } from '../shared/swarm/follow.ts';
 import type { Front } from '../front.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { selfSigned } from './self-signed.ts';
-import { follow } from './follower.ts';
+import { watchOnce } from './follower.ts';
 import { CONTROL } from './kinds.ts';
 import { Bases } from './bases.ts';
 import { createRouter } from './routes.ts';
 
 const ALPN = ['h2'];
-/** A call that succeeds and finds nothing. The daemon logs an error for each one that fails. */
+/**
+ * The probe lists nodes by a prefix that no id has. It must succeed, because the daemon logs an error for each failed
+ * call.
+ */
 const PROBE = ListRequest.encode({ filters: { id_prefixes: ['-'] } }).finish();
 
-export function createSwarmkitFront(front: SwarmContext): Front {
-  const { upstream, telemetry, limits, budget } = front;
+export function createSwarmkitFront(sidecar: SwarmContext): Front {
+  const { upstream, telemetry, limits, budget } = sidecar;
   const { log } = telemetry;
   const dial = dialOptions(upstream);
   const spans = new RpcSpans(telemetry, 'swarmkit');
   const client = new GrpcClient(upstream, spans, dial);
-  const bases = new Bases(front.ledger);
-  const route = createRouter({ front, client, bases });
+  const bases = new Bases(sidecar.ledger);
+  const route = createRouter({ sidecar, client, bases });
   const relay = new GrpcRelay({ route, upstream, dial, observer: spans, limits, budget });
   const stopping = new AbortController();
-  if (front.follow)
+  if (sidecar.follow)
     void keepFollowing('swarmkit', log, stopping.signal, (onSeeded) =>
-      follow(client, bases, stopping.signal, onSeeded),
+      watchOnce(client, bases, stopping.signal, onSeeded),
     );
 
   const certificate = selfSigned();
-  const accept = (socket: Socket, admitted: boolean): void =>
-    opensWith(socket, HTTP2_PREFACE, limits.readTimeoutMs, (isHttp2) => {
-      if (isHttp2) relay.accept(socket, admitted);
-      else if ('encrypted' in socket) socket.destroy();
-      else (admitted ? secure : secureToRefuse)(socket);
-    });
   // A listener that was given no certificate still offers TLS, since SwarmKit's clients will dial nothing else.
   const offerTls = (admitted: boolean): ((socket: Socket) => void) =>
     terminateTls(
       () => certificate,
       ALPN,
-      (socket) =>
-        accept(
-          socket.on('error', () => socket.destroy()),
-          admitted,
-        ),
+      (socket) => {
+        socket.on('error', () => socket.destroy());
+        accept(socket, admitted);
+      },
     );
-  const [secure, secureToRefuse] = [offerTls(true), offerTls(false)];
+  const handshakeAdmitted = offerTls(true);
+  const handshakeRefused = offerTls(false);
+  const accept = (socket: Socket, admitted: boolean): void =>
+    opensWith(socket, HTTP2_PREFACE, limits.readTimeoutMs, (isHttp2) => {
+      if (isHttp2) relay.accept(socket, admitted);
+      else if ('encrypted' in socket) socket.destroy();
+      else if (admitted) handshakeAdmitted(socket);
+      else handshakeRefused(socket);
+    });
 
   return {
     alpn: ALPN,
@@ -66,7 +70,8 @@ export function createSwarmkitFront(front: SwarmContext): Front {
       const cause = signal.aborted ? 'no answer in time' : `${STATUS_NAMES[code]}: ${details}`;
       throw new Error(`cannot use the upstream at ${upstream.endpoint.url} (${cause})`);
     },
-    // The probe's call succeeds only where both hold. The API has no version to ask for.
+    // `doctor` has already run the probe, which succeeds only on a manager with a leader. The API has no version to
+    // ask for.
     diagnose: async () => [{ level: 'ok', text: 'a manager, in a Swarm that has a leader' }],
     drain() {
       stopping.abort();
@@ -80,10 +85,13 @@ function dialOptions({ endpoint, tls }: Upstream): DialOptions {
   return {
     forceTls: true,
     tls: {
-      // On a socket, the file's permissions say who answers.
+      // On a Unix socket the file's permissions vouch for the server, so its certificate is checked only if a CA was
+      // given.
       rejectUnauthorized: endpoint.transport !== 'unix' || tls?.().ca !== undefined,
-      checkServerIdentity: (host, peer) =>
-        checkServerIdentity('swarm-manager', peer) && checkServerIdentity(host, peer),
+      checkServerIdentity(host, peer) {
+        const isManager = checkServerIdentity('swarm-manager', peer) === undefined;
+        return isManager ? undefined : checkServerIdentity(host, peer);
+      },
     },
   };
 }

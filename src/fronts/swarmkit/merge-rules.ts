@@ -32,11 +32,9 @@ function misplacedCredentials(base: Json, current: Json, body: Json | undefined)
   };
   if (!newImage(body, current)) return [];
   if (newCredentials(body) && newImage(current, base)) return [IMAGE_PATH.join('.')];
-  return newCredentials(current) &&
-    newImage(body, base) &&
-    !equal(field(body, ...CREDENTIALS), field(current, ...CREDENTIALS))
-    ? [CREDENTIALS.join('.')]
-    : [];
+  const sameCredentials = equal(field(body, ...CREDENTIALS), field(current, ...CREDENTIALS));
+  if (newCredentials(current) && newImage(body, base) && !sameCredentials) return [CREDENTIALS.join('.')];
+  return [];
 }
 
 /** Equal for requests with the same credentials and options. */

@@ -6,10 +6,26 @@ import { limitFields } from '../../relay/grpc/decode-limit.ts';
 import { Status } from '../../relay/grpc/message.ts';
 import type { Kind } from './kinds.ts';
 import { decodeTree, encodeTree } from './spec-codec.ts';
-import { all, encodeField, type Field, fields, isZero, message, PastLimit, StrictReader, survived } from './wire.ts';
+import {
+  embedded,
+  encodeField,
+  type Field,
+  fields,
+  isZero,
+  PastLimit,
+  repeated,
+  StrictReader,
+  isLossless,
+} from './wire.ts';
 
-const [ID, VERSION, SPEC, EXTRA] = [1, 2, 3, 4];
-/** A real request has four. */
+// Every Update request has these field numbers. They are used bare, since a rewrite must keep all other bytes exactly.
+const ID = 1;
+const VERSION = 2;
+const SPEC = 3;
+/** A service's rollback, a cluster's key rotation or a resource's payload. */
+const EXTRA = 4;
+
+/** A real request has at most four fields at its top. */
 const MAX_FIELDS = 1024;
 /** Swarm's ids have 25 characters. A longer one finds nothing, and need not fill the log. */
 const MAX_ID_BYTES = 256;
@@ -36,13 +52,16 @@ export class UpdateRequest {
     try {
       const limits = { maxDepth, maxFields: MAX_FIELDS };
       const found = fields(bytes, limits);
-      const [version, extra] = [message(found, VERSION), kind.name === 'cluster' && message(found, EXTRA)];
+      const version = embedded(found, VERSION);
+      const rotation = kind.name === 'cluster' ? embedded(found, EXTRA) : undefined;
       this.#fields = found;
-      this.id = all(found, ID).at(-1)?.toString('utf8', 0, MAX_ID_BYTES) ?? '';
-      this.version = version && fields(version, limits) && String(Version.decode(version).index);
+      this.id = repeated(found, ID).at(-1)?.toString('utf8', 0, MAX_ID_BYTES) ?? '';
+      // The generated decoder has no limits, so the version is checked against them first.
+      if (version) fields(version, limits);
+      this.version = version ? String(Version.decode(version).index) : undefined;
       this.rollsBack = kind.name === 'service' && found.some((field) => field.number === EXTRA && !isZero(field));
-      this.rotates = extra ? !fields(extra, limits).every(isZero) : false;
-      const spec = kind.name === 'resource' ? this.#join(({ number }) => this.#isSpec(number)) : message(found, SPEC);
+      this.rotates = rotation !== undefined && !fields(rotation, limits).every(isZero);
+      const spec = kind.name === 'resource' ? this.#join(({ number }) => this.#isSpec(number)) : embedded(found, SPEC);
       this.#spec = spec && spec.length <= MAX_DECODED_BYTES && isReadable(kind, spec, maxDepth) ? spec : undefined;
     } catch (error) {
       if (error instanceof PastLimit) throw notSent(Status.RESOURCE_EXHAUSTED, error.message);
@@ -58,9 +77,9 @@ export class UpdateRequest {
     if (!this.#spec || this.#decoded) return this.#decoded;
     const { codec, shape } = this.kind;
     try {
-      // Not by way of the tree, whose objects would move a label named `1` to the front.
-      const again = Buffer.from(codec.encode(codec.decode(new StrictReader(this.#spec))).finish());
-      if (survived(this.#spec, again)) this.#decoded = decodeTree(codec, shape, this.#spec);
+      // The round trip avoids the tree, because a JavaScript object would reorder a label named `1` to be first.
+      const reencoded = Buffer.from(codec.encode(codec.decode(new StrictReader(this.#spec))).finish());
+      if (isLossless(this.#spec, reencoded)) this.#decoded = decodeTree(codec, shape, this.#spec);
       return this.#decoded;
     } catch {
       return undefined;
@@ -92,7 +111,9 @@ export class UpdateRequest {
   }
 }
 
-/** Only --max-depth is reason to refuse. On a spec that we cannot read, the upstream has the last word. */
+/**
+ * Throws only for a spec past --max-depth. Any other that we cannot decode is sent as it came, for SwarmKit to judge.
+ */
 function isReadable({ codec }: Kind, spec: Buffer, maxDepth: number): boolean {
   try {
     codec.decode(limitFields(new StrictReader(spec, maxDepth)));

@@ -8,7 +8,7 @@ const HOLLOW = { emptyIsAbsent: true };
 const WHOLE = oneValue({ inside: oneValue() });
 /** Seconds and nanoseconds only make sense together. */
 const DURATION = WHOLE;
-/** SwarmKit always sends this one, even when it is zero. */
+/** SwarmKit always sends a rollout's delay, even when it is zero. */
 const DELAY = oneValue({ inside: struct({}, HOLLOW) });
 /** Options mean nothing under another driver. */
 const DRIVER = oneValue({ inside: struct({ options: MAP }) });
@@ -43,7 +43,7 @@ export const SERVICE: Shape = struct({
   annotations,
   mode: ONEOF,
   task: struct({
-    // This oneof holds nearly all of a spec, so it is opened. merging.ts refuses a change of the choice itself.
+    // This oneof holds nearly all of a spec, so it is opened. merge-rules.ts vetoes a change of the choice itself.
     runtime: struct({ container: CONTAINER, attachment: WHOLE, generic: WHOLE }),
     force_update: COUNTER,
     resources: struct({ limits: struct({}, HOLLOW), reservations: struct({}, HOLLOW) }, HOLLOW),

@@ -10,7 +10,7 @@ export interface Codec {
   encode(message: object): BinaryWriter;
 }
 
-// A tree has no types, so the way back goes by these names. A field of such a name that holds an object is one.
+// A tree has no types, so encoding goes by name: an object under one of these names is a map, or a oneof.
 export const MAPS: ReadonlySet<string> = new Set([
   'labels',
   'options',
@@ -35,7 +35,7 @@ export function encodeTree(codec: Codec, tree: Json): Buffer {
 
 function toTree(value: unknown, shape: Shape): Json {
   if (shape.type === 'counter' && (value as bigint) <= Number.MAX_SAFE_INTEGER) return Number(value);
-  // As a number it would not equal itself. The encoder takes the word.
+  // NaN does not equal itself, so the tree holds it as text, which the protobuf encoder also accepts.
   if (Number.isNaN(value)) return 'NaN';
   if (typeof value !== 'object') return value as Json;
   if (value instanceof Uint8Array) return BYTES + Buffer.from(value).toString('base64');
@@ -62,7 +62,8 @@ function toTree(value: unknown, shape: Shape): Json {
 
 function isZero(value: unknown): boolean {
   if (value instanceof Map) return value.size === 0;
-  return value instanceof Uint8Array || Array.isArray(value) ? value.length === 0 : !value && !Number.isNaN(value);
+  if (value instanceof Uint8Array || Array.isArray(value)) return value.length === 0;
+  return !value && !Number.isNaN(value);
 }
 
 function fromTree(tree: Json | undefined, name: string): unknown {
@@ -76,8 +77,12 @@ function fromTree(tree: Json | undefined, name: string): unknown {
   const message: Record<string, unknown> = { _unknownFields: unknown };
   for (const [member, value] of Object.entries(tree)) {
     const decoded = fromTree(value, member);
-    if (UNKNOWN.test(member)) for (const [tag, ...values] of decoded as [number, ...unknown[]][]) unknown[tag] = values;
-    else Object.assign(message, { [member]: decoded }, ONEOFS.has(name) && { $case: member });
+    if (UNKNOWN.test(member)) {
+      for (const [tag, ...values] of decoded as [number, ...unknown[]][]) unknown[tag] = values;
+    } else {
+      message[member] = decoded;
+      if (ONEOFS.has(name)) message.$case = member;
+    }
   }
   return message;
 }

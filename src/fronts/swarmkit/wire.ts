@@ -17,8 +17,8 @@ export class PastLimit extends Error {}
 const STRICT_UTF8 = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
 
 /**
- * Throws on text that is not UTF-8, where two different strings would otherwise read alike. None of our messages holds
- * itself, so only groups in unknown fields can nest without end.
+ * Throws on text that is not UTF-8, where two different strings would otherwise compare equal. None of our messages
+ * is recursive, so only groups in unknown fields can nest without end.
  */
 export class StrictReader extends BinaryReader {
   readonly #maxDepth: number;
@@ -31,7 +31,8 @@ export class StrictReader extends BinaryReader {
 
   override skip(type: WireType, number?: number): Uint8Array {
     if (type !== WireType.StartGroup) return super.skip(type, number);
-    if (++this.#depth > this.#maxDepth)
+    this.#depth++;
+    if (this.#depth > this.#maxDepth)
       throw new PastLimit(`the message is nested more than ${this.#maxDepth} levels deep (--max-depth)`);
     const skipped = super.skip(type, number, Number.POSITIVE_INFINITY);
     this.#depth--;
@@ -57,21 +58,24 @@ export function fields(
 }
 
 /** The elements of a repeated message or string. */
-export function all(among: readonly Field[], number: number): Buffer[] {
+export function repeated(among: readonly Field[], number: number): Buffer[] {
   return among
     .filter((field) => field.number === number && field.type === WireType.LengthDelimited)
     .map(({ value }) => value);
 }
 
-/** A message given in several parts is read as if they were joined. */
-export function message(among: readonly Field[], number: number): Buffer | undefined {
-  const parts = all(among, number);
+/**
+ * An embedded message. Protobuf merges one that is given in several parts, which is the same as joining their bytes.
+ */
+export function embedded(among: readonly Field[], number: number): Buffer | undefined {
+  const parts = repeated(among, number);
   return parts.length > 1 ? Buffer.concat(parts) : parts[0];
 }
 
 export function encodeField(number: number, value: Uint8Array | undefined): Uint8Array {
   const writer = new BinaryWriter();
-  return (value ? writer.tag(number, WireType.LengthDelimited).bytes(value) : writer).finish();
+  if (value) writer.tag(number, WireType.LengthDelimited).bytes(value);
+  return writer.finish();
 }
 
 export function isZero({ type, value }: Field): boolean {
@@ -83,16 +87,21 @@ export function isZero({ type, value }: Field): boolean {
  * Whether a message that was decoded and encoded again lost nothing but zeros. Our decoder keeps only the last of a
  * field that is given twice, where the upstream's joins them.
  */
-export function survived(original: Buffer, again: Buffer): boolean {
-  if (original.equals(again)) return true;
+export function isLossless(original: Buffer, reencoded: Buffer): boolean {
+  if (original.equals(reencoded)) return true;
+  // Each list is in reverse, so that pop() yields the fields of one number in their order.
   const kept = new Map<number, Field[]>();
-  for (const field of fields(again).reverse()) {
-    if (kept.get(field.number)?.push(field) === undefined) kept.set(field.number, [field]);
+  for (const field of fields(reencoded).reverse()) {
+    const sameNumber = kept.get(field.number) ?? [];
+    sameNumber.push(field);
+    kept.set(field.number, sameNumber);
   }
   return fields(original).every((field) => {
     if (!kept.has(field.number)) return isZero(field);
-    const twin = kept.get(field.number)?.pop();
-    if (twin?.type !== field.type) return false;
-    return field.type === WireType.LengthDelimited ? survived(field.value, twin.value) : field.value.equals(twin.value);
+    const counterpart = kept.get(field.number)?.pop();
+    if (counterpart?.type !== field.type) return false;
+    return field.type === WireType.LengthDelimited
+      ? isLossless(field.value, counterpart.value)
+      : field.value.equals(counterpart.value);
   });
 }

@@ -19,7 +19,7 @@ import { UpdateRequest } from './request.ts';
 import { decodeTree } from './spec-codec.ts';
 
 const PATHS = { previousSpec: 'previous_spec', jobIteration: 'job_iteration', rolloutState: 'update_status.state' };
-/** SwarmKit gives these while it validates, before it proposes anything. */
+/** SwarmKit gives these codes while it validates a write, so they prove that nothing was applied. */
 const INVALID: ReadonlySet<number> = new Set([
   Status.INVALID_ARGUMENT,
   Status.NOT_FOUND,
@@ -29,7 +29,7 @@ const INVALID: ReadonlySet<number> = new Set([
 ]);
 
 export interface Control {
-  readonly front: SwarmContext;
+  readonly sidecar: SwarmContext;
   readonly client: GrpcClient;
   readonly bases: Bases;
 }
@@ -40,19 +40,19 @@ interface Rewritten {
 }
 
 export async function writeObject(control: Control, kind: Kind, exchange: GrpcExchange): Promise<GrpcReply> {
-  const { front, bases } = control;
+  const { sidecar, bases } = control;
   const { metadata, hangUp } = exchange;
-  const request = new UpdateRequest(kind, exchange.message, front.limits.maxDepth);
+  const request = new UpdateRequest(kind, exchange.message, sidecar.limits.maxDepth);
   const { id, version, rollsBack } = request;
-  const policy = swarmPolicy(requestPolicy(metadata, front.policy), request.rotates);
+  const policy = swarmPolicy(requestPolicy(metadata, sidecar.policy), request.rotates);
   const object = swarmObject(kind.name, id);
-  const record = front.writes.begin({ front: 'swarmkit', object, policy, version }, exchange.context);
+  const record = sidecar.writes.begin({ front: 'swarmkit', object, policy, version }, exchange.context);
   const { context } = record;
   const update =
     version === undefined ? undefined : { kind: kind.name, id, version, rollsBack, usesPreviousSpec: rollsBack };
   const precondition =
-    update && swarmPrecondition(update, controlApi(control, request, metadata, context), front.ledger);
-  return guardedReply<Rewritten>(front.guard, {
+    update && swarmPrecondition(update, controlApi(control, request, metadata, context), sidecar.ledger);
+  return guardedReply<Rewritten>(sidecar.guard, {
     object,
     policy,
     hangUp,
@@ -66,7 +66,7 @@ export async function writeObject(control: Control, kind: Kind, exchange: GrpcEx
 }
 
 function controlApi(
-  { front, client, bases }: Control,
+  { sidecar, client, bases }: Control,
   request: UpdateRequest,
   metadata: Metadata,
   context: Context,
@@ -77,14 +77,14 @@ function controlApi(
     const asked = GetRequest.encode({ id, insert_defaults: view.defaults }).finish();
     const options = { metadata: sideReadMetadata(metadata), context, signal };
     const message = await client.read(`${CONTROL}/Get${kind.title}`, asked, options);
-    const seen = bases.record(kind, view, 'read', message);
-    if (!seen) throw new Error(`reading the ${kind.name} gave no object`);
+    const recorded = bases.record(kind, view, 'read', message);
+    if (!recorded) throw new Error(`reading the ${kind.name} gave no object`);
     const reply = { code: Status.OK, details: '', message };
-    return { id, version: seen.version, entry: kind.entry(seen.object), reply };
+    return { id, version: recorded.version, entry: kind.entry(recorded.object), reply };
   };
   const sentSpec = (base: Snapshot): JsonObject | undefined => {
     const sent = request.spec();
-    // What a resource's update leaves out stays as it is.
+    // SwarmKit keeps a resource's annotations or payload if an update leaves them out.
     return sent && kind.name === 'resource' ? { ...(base.spec as JsonObject), ...sent } : sent;
   };
 
@@ -101,14 +101,14 @@ function controlApi(
     keepsTaskTemplate: async (spec, current) => keepsTaskTemplate(spec, current),
     // Registry credentials are part of this API's spec, so a write that brings new ones is never a duplicate.
     async acknowledge(merged, current, deadline) {
-      // An option that we do not know may ask for more than a spec.
+      // A request with an option that we do not know may do more than store a spec, so it is always sent.
       if (request.options().length > 0 || !same(merged, current.spec, kind.shape)) return undefined;
-      // The replies to a get and to an update are laid out alike, but an update's has no defaults.
+      // A get's reply has the same fields as an update's and can stand in for it, if it was read without defaults.
       const stored = current.view === PLAIN ? current : await read(PLAIN, deadline);
       return stored.version === current.version ? stored.reply : undefined;
     },
     rewrite: (version, merged) => ({ message: request.rewrite(version, merged), merged: merged !== undefined }),
-    batch: front.coalesce && isService ? { key: batchKey(request, metadata), rollsBackOnFailure } : undefined,
+    batch: sidecar.coalesce && isService ? { key: batchKey(request, metadata), rollsBackOnFailure } : undefined,
   };
 }
 

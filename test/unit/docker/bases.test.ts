@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
 import { KINDS } from '../../../src/fronts/docker/kinds.ts';
-import { Bases } from '../../../src/fronts/docker/bases.ts';
-import { PLAIN } from '../../../src/fronts/docker/views.ts';
+import { Bases, PLAIN } from '../../../src/fronts/docker/bases.ts';
 import { Ledger } from '../../../src/guard/ledger.ts';
 
 test('a write that follows a list at once finds its base', () => {

@@ -75,9 +75,13 @@ function completeAddress(text: string): string {
 }
 
 function filesIn(folder: string): TlsFiles {
-  const [ca, cert, key] = ['ca', 'cert', 'key']
-    .map((name) => join(folder, `${name}.pem`))
-    .map((path) => (existsSync(path) ? path : undefined));
+  const ifPresent = (name: string): string | undefined => {
+    const path = join(folder, name);
+    return existsSync(path) ? path : undefined;
+  };
+  const ca = ifPresent('ca.pem');
+  const cert = ifPresent('cert.pem');
+  const key = ifPresent('key.pem');
   return cert && key ? { ca, cert, key } : { ca };
 }
 

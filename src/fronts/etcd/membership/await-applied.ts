@@ -12,26 +12,33 @@ const SLOWEST_POLL_MS = 100;
 export type Behind = Record<'lagging' | 'unreachable', string[]>;
 
 /** Never rejects: the change is committed, whatever the members say. */
-export async function barrier(peers: Peers, committed: Committed, signal: AbortSignal): Promise<Behind> {
+export async function awaitApplied(peers: Peers, committed: Committed, signal: AbortSignal): Promise<Behind> {
   // There can be hundreds of polls, so they have no spans.
   const poll = { signal, context: undefined };
-  let index: Promise<bigint | undefined> | undefined;
-  const commitIndex = (): Promise<bigint | undefined> =>
-    (index ??= peers.status(peers.upstream, { signal }).then(
+  // The upstream's Raft index is read at most once, and only if some member's list does not show the change.
+  let upstreamIndex: Promise<bigint | undefined> | undefined;
+  const commitIndex = (): Promise<bigint | undefined> => {
+    upstreamIndex ??= peers.status(peers.upstream, { signal }).then(
       ({ raftIndex }) => raftIndex,
       () => undefined,
-    ));
+    );
+    return upstreamIndex;
+  };
 
   const catchesUp = async (member: Member): Promise<boolean> => {
     const { client } = (await peers.reach(member, committed.upstreamId, signal)) ?? {};
     if (!client) return false;
-    for (let delayMs = FIRST_POLL_MS; ; delayMs = Math.min(delayMs * 1.5, SLOWEST_POLL_MS)) {
+    let delayMs = FIRST_POLL_MS;
+    while (true) {
       const list = await peers.list(client, poll).catch(() => undefined);
       if (list && committed.isShownBy(list)) return true;
       // A learner serves no list, and a later change may have undone this one. The applied index covers both.
       const [{ raftAppliedIndex = 0n }, needed] = await Promise.all([peers.status(client, poll), commitIndex()]);
-      if (needed ? raftAppliedIndex >= needed : !list) return Boolean(needed);
+      if (needed && raftAppliedIndex >= needed) return true;
+      // With neither a list nor an index to compare, further polls could show nothing.
+      if (!needed && !list) return false;
       if (!(await pause(delayMs, signal))) return false;
+      delayMs = Math.min(delayMs * 1.5, SLOWEST_POLL_MS);
     }
   };
 

@@ -22,7 +22,10 @@ const peerUrls = (member: Member | undefined): string => String(member?.peerURLs
 export const CHANGES: ReadonlyMap<string, Change> = new Map<string, Change>([
   ['etcdserverpb.Cluster/MemberAdd', { verb: 'add', shows: (listed) => listed !== undefined }],
   ['etcdserverpb.Cluster/MemberRemove', { verb: 'remove', shows: (listed) => listed === undefined }],
-  ['etcdserverpb.Cluster/MemberUpdate', { verb: 'update', shows: (a, b) => peerUrls(a) === peerUrls(b) }],
+  [
+    'etcdserverpb.Cluster/MemberUpdate',
+    { verb: 'update', shows: (listed, committed) => peerUrls(listed) === peerUrls(committed) },
+  ],
   ['etcdserverpb.Cluster/MemberPromote', { verb: 'promote', shows: (listed) => listed?.isLearner === false }],
 ]);
 
@@ -32,10 +35,9 @@ export function targetOf({ verb }: Change, request: Uint8Array): bigint | undefi
 }
 
 export function readCommitted(change: Change, request: Uint8Array, reply?: Uint8Array): Committed | undefined {
-  const response: MemberAddResponse | undefined = tryDecode(
-    change.verb === 'add' ? MemberAddResponse : MemberListResponse,
-    reply,
-  );
+  // The replies to a removal, an update and a promotion have the same fields as the reply to MemberList.
+  const response: MemberAddResponse | undefined =
+    change.verb === 'add' ? tryDecode(MemberAddResponse, reply) : tryDecode(MemberListResponse, reply);
   const id = response?.member?.ID ?? targetOf(change, request);
   if (!response || id === undefined) return undefined;
   const { header, members = [] } = response;

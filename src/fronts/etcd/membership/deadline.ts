@@ -6,21 +6,22 @@ import { Status } from '../../../relay/grpc/message.ts';
 /** A tenth of the deadline is kept for the reply's way back, and no more than this. */
 const MAX_MARGIN_MS = 1_000;
 
-export class Patience {
-  readonly #over = new AbortController();
+export class CallerDeadline {
+  readonly #expired = new AbortController();
   readonly #timer: NodeJS.Timeout;
   readonly #startedAt = performance.now();
   readonly #limitMs: number;
   readonly #stopping: AbortSignal;
-  readonly #stop = (): void => this.#over.abort(this.#stopping.reason);
+  readonly #stop = (): void => this.#expired.abort(this.#stopping.reason);
   /** Fires when it is time to answer. */
-  readonly signal = this.#over.signal;
+  readonly signal = this.#expired.signal;
 
   constructor(timeoutMs: number, stopping: AbortSignal) {
     this.#limitMs = timeoutMs - Math.min(timeoutMs / 10, MAX_MARGIN_MS);
     const late = notSent(Status.DEADLINE_EXCEEDED, 'earlier membership changes held the turn until the deadline');
-    this.#timer = setTimeout(() => this.#over.abort(late), this.#limitMs);
-    // With AbortSignal.any(), Node 20 would keep a note of every poll on this signal, which lasts as long as we do.
+    this.#timer = setTimeout(() => this.#expired.abort(late), this.#limitMs);
+    // `stopping` lives as long as the process. With AbortSignal.any(), Node 20 would leak an entry on it for every
+    // poll.
     this.#stopping = stopping;
     if (stopping.aborted) this.#stop();
     else stopping.addEventListener('abort', this.#stop);
@@ -45,8 +46,11 @@ export function pause(delayMs: number, signal: AbortSignal): Promise<boolean> {
   return sleep(delayMs, true, { signal }).catch(() => false);
 }
 
-/** Node 20 may collect an AbortSignal.timeout() that only AbortSignal.any() refers to, and then it never fires. */
-export async function within<T>(
+/**
+ * Runs `work` with a signal that also fires after `limitMs`. It sets its own timer because Node 20 may collect an
+ * AbortSignal.timeout() that only AbortSignal.any() refers to, which then never fires.
+ */
+export async function withTimeout<T>(
   limitMs: number,
   signal: AbortSignal,
   work: (signal: AbortSignal) => Promise<T>,

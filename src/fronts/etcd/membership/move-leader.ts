@@ -13,23 +13,23 @@ export async function moveLeadership(peers: Peers, leaving: bigint, signal: Abor
   const upstreamId = header?.member_id;
   const voters = (await peers.list(upstream, { signal })).filter(({ isLearner }) => !isLearner);
   const reached = await Promise.all(voters.filter(hasStarted).map((voter) => peers.reach(voter, upstreamId, signal)));
-  const old = reached.find((peer) => peer?.member.ID === leaving);
-  const heirs = reached.filter((peer) => peer !== undefined).filter((peer) => peer !== old);
-  // The upstream is the best heir, because it is the one that proposes the removal. Otherwise, the furthest ahead.
-  const heir =
-    heirs.find(({ member }) => member.ID === upstreamId) ??
-    heirs.toSorted((a, b) => Number((b.status.raftIndex ?? 0n) - (a.status.raftIndex ?? 0n)))[0];
-  if (!old) throw new Error('the leader cannot be reached');
-  // etcd is going to refuse this removal, so an election would be for nothing.
-  if (!heir || heirs.length * 2 <= voters.length - 1) throw new Error('too few other members can be reached');
+  const oldLeader = reached.find((peer) => peer?.member.ID === leaving);
+  const candidates = reached.filter((peer) => peer !== undefined).filter((peer) => peer !== oldLeader);
+  // The upstream is the best successor, because it proposes the removal. Otherwise the member with the longest log is.
+  const successor =
+    candidates.find(({ member }) => member.ID === upstreamId) ??
+    candidates.toSorted((a, b) => Number((b.status.raftIndex ?? 0n) - (a.status.raftIndex ?? 0n)))[0];
+  if (!oldLeader) throw new Error('the leader cannot be reached');
+  // Without a quorum of the remaining voters etcd rejects the removal, so an election would be for nothing.
+  if (!successor || candidates.length * 2 <= voters.length - 1) throw new Error('too few other members can be reached');
 
   // RoleList changes nothing, needs the same rights as a removal, and goes through Raft.
   const throughRaft = (): Promise<Buffer> => upstream.read(METHOD.roleList, NO_BYTES, { ...peers.call, signal });
   // etcd 3.4 lets anyone move the leader. A caller who may not remove it must not cause an election.
   await throughRaft();
-  const request = MoveLeaderRequest.encode({ targetID: heir.member.ID }).finish();
-  await old.client.read(METHOD.moveLeader, request, { ...peers.call, signal });
+  const request = MoveLeaderRequest.encode({ targetID: successor.member.ID }).finish();
+  await oldLeader.client.read(METHOD.moveLeader, request, { ...peers.call, signal });
   // A new leader drops a membership change, with no reply, until it has applied the entries that it inherited.
   await throughRaft().catch(() => undefined);
-  return label(heir.member);
+  return label(successor.member);
 }

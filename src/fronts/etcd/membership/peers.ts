@@ -5,10 +5,13 @@ import { type CallOptions, GrpcClient } from '../../../relay/grpc/client.ts';
 import { NO_BYTES } from '../../../relay/sockets.ts';
 import { createUpstream } from '../../../relay/upstream.ts';
 import type { RpcSpans } from '../../../telemetry/rpc.ts';
-import { within } from './deadline.ts';
+import { withTimeout } from './deadline.ts';
 import { METHOD } from '../routes.ts';
 
-/** A member answers these from memory. One that takes longer is frozen or cut off, and must not hold up a change. */
+/**
+ * A member answers Status and MemberList without Raft. One that takes longer is frozen or cut off, and must not hold
+ * up a change.
+ */
 const ANSWER_MS = 2_000;
 
 export interface Peer {
@@ -30,7 +33,7 @@ export class Peers {
     this.call = call;
   }
 
-  /** Undefined if the member answers at none of its URLs. `upstreamId` is reached as the upstream is. */
+  /** Undefined if the member answers at none of its URLs. The upstream member is asked over the existing connection. */
   async reach(member: Member, upstreamId: bigint | undefined, signal: AbortSignal): Promise<Peer | undefined> {
     const ask = async (client: GrpcClient): Promise<Peer> => {
       const status = await this.status(client, { signal });
@@ -41,16 +44,16 @@ export class Peers {
     const tries =
       member.ID === upstreamId
         ? [ask(this.upstream)]
-        : (member.clientURLs ?? []).map(async (url) => ask(this.#at(url)));
+        : (member.clientURLs ?? []).map(async (url) => ask(this.#clientFor(url)));
     return Promise.any(tries).catch(() => undefined);
   }
 
-  async status(client: GrpcClient, options: Asking): Promise<StatusResponse> {
+  async status(client: GrpcClient, options: AbortableCall): Promise<StatusResponse> {
     return StatusResponse.decode(await this.#read(client, METHOD.status, options));
   }
 
-  /** The list as this member has it, however far behind it is. A learner refuses. */
-  async list(client: GrpcClient, options: Asking): Promise<Member[]> {
+  /** The member list as this member has it, however far behind it is. A learner answers with an error. */
+  async list(client: GrpcClient, options: AbortableCall): Promise<Member[]> {
     return MemberListResponse.decode(await this.#read(client, METHOD.memberList, options)).members ?? [];
   }
 
@@ -58,13 +61,13 @@ export class Peers {
     for (const client of this.#clients.values()) client.close();
   }
 
-  #read(client: GrpcClient, method: string, options: Asking): Promise<Buffer> {
-    return within(ANSWER_MS, options.signal, (signal) =>
+  #read(client: GrpcClient, method: string, options: AbortableCall): Promise<Buffer> {
+    return withTimeout(ANSWER_MS, options.signal, (signal) =>
       client.read(method, NO_BYTES, { ...this.call, ...options, signal }),
     );
   }
 
-  #at(url: string): GrpcClient {
+  #clientFor(url: string): GrpcClient {
     const { secure, tls } = this.upstream.upstream;
     // A token that came for a TLS upstream never travels in the clear.
     const endpoint = parseEndpoint(url, secure ? ['https'] : ['http', 'https']);
@@ -74,8 +77,9 @@ export class Peers {
   }
 }
 
-type Asking = CallOptions & { readonly signal: AbortSignal };
+type AbortableCall = CallOptions & { readonly signal: AbortSignal };
 
+/** etcd lists a member that was added, but has never run, without client URLs. */
 export function hasStarted({ clientURLs = [] }: Member): boolean {
   return clientURLs.length > 0;
 }

@@ -1,31 +1,34 @@
-// One membership change: takes its turn, moves leadership, outlasts passing refusals, and waits for the members.
+// One membership change: takes its turn, moves leadership, resends after transient errors, and waits for the members.
 import { type ObjectRef, NotSent, type Sent } from '../../../guard/contract.ts';
 import { type GrpcReply, timeoutMs } from '../../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../../relay/grpc/route.ts';
 import { guardedReply, requestPolicy, sideReadMetadata } from '../../shared/grpc-write.ts';
-import { barrier } from './await-applied.ts';
+import { awaitApplied } from './await-applied.ts';
 import { type Change, readCommitted, targetOf } from './changes.ts';
 import type { Etcd } from '../context.ts';
 import { moveLeadership } from './move-leader.ts';
-import { Patience, pause, within } from './deadline.ts';
+import { CallerDeadline, pause, withTimeout } from './deadline.ts';
 import { Peers } from './peers.ts';
 import { classifyChange } from '../replies.ts';
 
 const MEMBER_LIST: ObjectRef = { cluster: 'etcd', kind: 'members', id: 'list' };
-/** The pause grows once a refusal has lasted 10 s, so that an hour's deadline means hundreds of sends. */
+/**
+ * The pause between resends grows once etcd has rejected a change for 10 s, so that an hour means only hundreds of
+ * sends.
+ */
 const RETRY_MS = 200;
 const RETRY_SHARE = 1 / 50;
 /** Raft gives up a transfer after one election timeout, 1 s by default. */
 const MOVE_MS = 5_000;
 
 export async function changeMembers(etcd: Etcd, change: Change, exchange: GrpcExchange): Promise<GrpcReply> {
-  const { guard, writes, limits } = etcd.front;
-  const policy = requestPolicy(exchange.metadata, etcd.front.policy);
+  const { guard, writes, limits } = etcd.sidecar;
+  const policy = requestPolicy(exchange.metadata, etcd.sidecar.policy);
   const record = writes.begin({ front: 'etcd', object: MEMBER_LIST, policy }, exchange.context);
   const { context } = record;
   const peers = new Peers(etcd.client, etcd.spans, { metadata: sideReadMetadata(exchange.metadata), context });
-  const patience = new Patience(timeoutMs(exchange.metadata) ?? limits.writeTimeoutMs, etcd.stopping);
-  const hangUp = AbortSignal.any([exchange.hangUp, patience.signal]);
+  const deadline = new CallerDeadline(timeoutMs(exchange.metadata) ?? limits.writeTimeoutMs, etcd.stopping);
+  const hangUp = AbortSignal.any([exchange.hangUp, deadline.signal]);
   const trailers: Record<string, string> = {};
   const report = (name: string, value: string | string[]): void => {
     record.note(name, value);
@@ -35,17 +38,19 @@ export async function changeMembers(etcd: Etcd, change: Change, exchange: GrpcEx
   record.note('change', change.verb);
   if (target !== undefined) record.note('member', target.toString(16));
 
-  // The last try has next to no time, and its timeout must not hide the cause that the others found.
-  let unmoved = 'timed out';
-  const prepare = async (leaving: bigint, turn: AbortSignal): Promise<void> => {
+  // Near the deadline a move has almost no time, and its timeout must not hide the cause that earlier moves found.
+  let moveFailure = 'timed out';
+  const moveLeaderOff = async (leaving: bigint, turn: AbortSignal): Promise<void> => {
     // Half of the time stays for the removal, which goes ahead whether leadership moved or not.
-    const limitMs = Math.min(MOVE_MS, patience.leftMs / 2);
-    await within(limitMs, AbortSignal.any([turn, hangUp]), (signal) =>
+    const limitMs = Math.min(MOVE_MS, deadline.leftMs / 2);
+    await withTimeout(limitMs, AbortSignal.any([turn, hangUp]), (signal) =>
       moveLeadership(peers, leaving, signal).then(
-        (heir) => heir && report('leader', heir),
+        (successor) => {
+          if (successor) report('leader', successor);
+        },
         (error: Error) => {
-          if (!signal.aborted) unmoved = error.message;
-          record.note('unmoved', unmoved);
+          if (!signal.aborted) moveFailure = error.message;
+          record.note('unmoved', moveFailure);
         },
       ),
     );
@@ -53,25 +58,25 @@ export async function changeMembers(etcd: Etcd, change: Change, exchange: GrpcEx
   };
 
   const send = async (turn: AbortSignal): Promise<Sent<GrpcReply>> => {
-    if (change.verb === 'remove' && etcd.moveLeader && target) await prepare(target, turn);
+    if (change.verb === 'remove' && etcd.moveLeader && target) await moveLeaderOff(target, turn);
     const sent = classifyChange(change.verb, await exchange.send({ context, signal: turn }));
     if (sent.status === 'invalid') record.note('refusal', sent.reply.details);
     const committed = sent.status === 'applied' && readCommitted(change, exchange.message, sent.reply.message);
     if (!committed) return sent;
     record.note('member', committed.id.toString(16));
-    // It goes on if the caller hangs up, for the sake of the next change.
-    const behind = await barrier(peers, committed, AbortSignal.any([turn, patience.signal]));
+    // The wait goes on if the caller hangs up, because the next change needs every member to have applied this one.
+    const behind = await awaitApplied(peers, committed, AbortSignal.any([turn, deadline.signal]));
     for (const [state, members] of Object.entries(behind)) if (members.length > 0) report(state, members);
     return sent;
   };
 
-  const again = (): Promise<boolean> => pause(Math.max(RETRY_MS, patience.spentMs * RETRY_SHARE), hangUp);
+  const again = (): Promise<boolean> => pause(Math.max(RETRY_MS, deadline.spentMs * RETRY_SHARE), hangUp);
 
   try {
     const reply = await guardedReply(guard, { object: MEMBER_LIST, policy, observer: record, hangUp, send, again });
     return { ...reply, trailers: { ...reply.trailers, ...trailers } };
   } finally {
-    patience.end();
+    deadline.end();
     peers.close();
   }
 }

@@ -11,8 +11,8 @@ export type KeySpec = { readonly [field in 'create_revision' | 'value' | 'lease'
 export interface KeySnapshot extends Snapshot {
   readonly spec: KeySpec;
   /**
-   * The mod_revision of each other key that the Txn writes. One key often stands guard over others, and is rewritten
-   * with the same value to say that they changed. Ignoring that would lose the rival's edit to them.
+   * The mod_revision of each other key that the Txn writes. Clients often compare one key to protect others, and
+   * rewrite it with the same value when those change. Ignoring that would lose the rival's edit.
    */
   readonly pinned?: Record<string, string>;
 }
@@ -57,7 +57,7 @@ function specOf(found: KeyValue | undefined): KeySpec {
   return { create_revision: String(found.create_revision), value: text(found.value), lease: String(found.lease) };
 }
 
-/** One character for each byte, so that no two values read alike. */
+/** Latin-1 gives one character for each byte, so different binary values never decode to the same text. */
 function text(value: Uint8Array = new Uint8Array()): string {
   return Buffer.from(value.buffer, value.byteOffset, value.length).toString('latin1');
 }

@@ -1,11 +1,12 @@
-// Recognises the one shape of Txn whose compare may be narrowed to the spec. Whatever is in doubt is not that shape.
+// Recognises the one shape of Txn whose compare may be narrowed to the spec. Any other Txn passes through unchanged.
 import { createHash } from 'node:crypto';
 import { type PutRequest, type RequestOp, TxnRequest } from '../../../generated/etcd/etcd.ts';
 import { tryDecode } from '../context.ts';
 
+/** The values of etcd's Compare.CompareResult and Compare.CompareTarget for `mod_revision = N`. */
 export const EQUAL = 0;
 export const MOD = 2;
-/** Each costs two side reads and one more compare. */
+/** Each other key that a Txn writes costs two side reads and one more compare. */
 export const MAX_OTHER_KEYS = 16;
 
 export interface Scoped {
@@ -23,8 +24,9 @@ export interface Scoped {
 export function recognise(message: Uint8Array, scopes: readonly string[]): Scoped | undefined {
   const request = tryDecode(TxnRequest, message);
   if (!request) return undefined;
-  const { compare: [compare, ...more] = [], success = [], failure = [] } = request;
-  if (!compare || more.length > 0 || hasUnknown(request) || hasUnknown(compare)) return undefined;
+  const { compare: compares = [], success = [], failure = [] } = request;
+  const [compare] = compares;
+  if (!compare || compares.length > 1 || hasUnknown(request) || hasUnknown(compare)) return undefined;
   const { result, target, mod_revision: revision = 0n, range_end } = compare;
   if (result !== EQUAL || target !== MOD || revision <= 0n || range_end?.length) return undefined;
   const key = Buffer.from(compare.key ?? []);
@@ -32,7 +34,7 @@ export function recognise(message: Uint8Array, scopes: readonly string[]): Scope
   if (scope === undefined || !failure.every(isRead)) return undefined;
 
   const writes = success.flatMap((op, i) => (isRead(op) ? [] : [{ op, name: `success[${i}]`, key: writtenKey(op) }]));
-  // With no write it is a read, and reads never wait.
+  // A Txn that writes nothing is a read, and reads never wait for a turn.
   if (writes.length === 0 || !writes.every(hasKey)) return undefined;
   const others = writes.filter((write) => !write.key.equals(key));
   if (others.length > MAX_OTHER_KEYS) return undefined;

@@ -15,13 +15,16 @@ import { EQUAL, MOD, recognise, type Scoped } from './recognise.ts';
 const KEY_SHAPE = struct({});
 
 /** Resolves to undefined for a Txn that is not scoped. */
-export async function txn({ front, client, scopes }: Etcd, exchange: GrpcExchange): Promise<GrpcReply | undefined> {
+export async function writeTxn(
+  { sidecar, client, scopes }: Etcd,
+  exchange: GrpcExchange,
+): Promise<GrpcReply | undefined> {
   const scoped = recognise(exchange.message, scopes);
   if (!scoped) return undefined;
-  const policy = requestPolicy(exchange.metadata, front.policy);
+  const policy = requestPolicy(exchange.metadata, sidecar.policy);
   const object = { cluster: 'etcd', kind: 'key', id: scoped.id };
   const version = String(scoped.revision);
-  const record = front.writes.begin({ front: 'etcd', object, policy, version }, exchange.context);
+  const record = sidecar.writes.begin({ front: 'etcd', object, policy, version }, exchange.context);
   const { context } = record;
   const metadata = sideReadMetadata(exchange.metadata);
   const read = (revision: bigint, deadline: AbortSignal): Promise<KeySnapshot> => {
@@ -36,14 +39,15 @@ export async function txn({ front, client, scopes }: Etcd, exchange: GrpcExchang
     current: (deadline) => read(0n, deadline),
     async base(_current, deadline) {
       const base = await read(scoped.revision, deadline);
-      // At a revision that some other key made, this key has an older one. No client can have read it there.
+      // If another key made that revision, etcd returns an older mod_revision for this one, which the client cannot
+      // have read as its base.
       return base.version === version ? base : undefined;
     },
     edit: scoped.onlyPut && editOf(scoped.onlyPut),
     rewrite: (current) => rebased(scoped, current),
   };
 
-  return guardedReply(front.guard, {
+  return guardedReply(sidecar.guard, {
     object,
     policy,
     observer: record,
@@ -71,10 +75,12 @@ function rebased({ request, key, others }: Scoped, { version, pinned }: KeySnaps
 function editOf(put: PutRequest): Edit<KeySnapshot> {
   return {
     spec: (_base, current) => specAfter(put, current.spec),
-    veto({ spec: was }, { spec: is }) {
-      if (was.create_revision !== is.create_revision) return ['create_revision'];
-      const after = specAfter(put, is);
-      return (['value', 'lease'] as const).filter((field) => was[field] !== is[field] && after[field] !== is[field]);
+    veto({ spec: base }, { spec: current }) {
+      if (base.create_revision !== current.create_revision) return ['create_revision'];
+      const after = specAfter(put, current);
+      return (['value', 'lease'] as const).filter(
+        (field) => base[field] !== current[field] && after[field] !== current[field],
+      );
     },
   };
 }

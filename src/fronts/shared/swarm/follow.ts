@@ -2,25 +2,27 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from '../../../telemetry/log.ts';
 
-/** The pause before another try doubles from the first to the second. */
-const [MIN_RETRY_MS, MAX_RETRY_MS] = [250, 15_000];
+const MIN_RETRY_MS = 250;
+const MAX_RETRY_MS = 15_000;
 
 /**
  * Runs until `stop`. `follow` lasts as long as one stream of events, and calls back once its lists are in the ledger.
- * An upstream that is down is nothing to report: it tries again.
+ * An upstream that is down is logged only at debug level, and tried again after a pause that doubles.
  */
 export async function keepFollowing(
-  front: string,
+  frontName: string,
   log: Logger,
   stop: AbortSignal,
   follow: (onSeeded: () => void) => Promise<void>,
 ): Promise<void> {
-  for (let retryMs = MIN_RETRY_MS; !stop.aborted; retryMs = Math.min(2 * retryMs, MAX_RETRY_MS)) {
+  let retryMs = MIN_RETRY_MS;
+  while (!stop.aborted) {
     const startedAt = performance.now();
-    await follow(() => log.debug({ front }, 'following')).catch((error: Error) =>
-      log.debug({ front, cause: error.message }, 'not following'),
+    await follow(() => log.debug({ front: frontName }, 'following')).catch((error: Error) =>
+      log.debug({ front: frontName, cause: error.message }, 'not following'),
     );
     if (performance.now() - startedAt > MAX_RETRY_MS) retryMs = MIN_RETRY_MS;
     await sleep(retryMs, undefined, { ref: false });
+    retryMs = Math.min(2 * retryMs, MAX_RETRY_MS);
   }
 }

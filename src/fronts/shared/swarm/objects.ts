@@ -5,7 +5,10 @@ import type { ObjectRef } from '../../../guard/contract.ts';
 
 export type SwarmKind = 'service' | 'node' | 'cluster' | 'secret' | 'config' | 'volume' | 'resource';
 
-/** A stack's services fit in this many bytes. What follows them in a longer list is taken for polling. */
+/**
+ * The objects in this many bytes of a reply, enough for a stack's services, count as read by a client. The rest of a
+ * longer list is recorded as bulk, like polling.
+ */
 export const READ_BYTES_PER_REPLY = 256 * 1024;
 
 /** One way in which a version of a service can read. Specs compare only within a view. Other kinds have one view. */
@@ -37,7 +40,7 @@ export function swarmObject(kind: SwarmKind, id: string): ObjectRef {
 }
 
 export function ledgerKey(kind: SwarmKind, id: string, version: string, view: View): LedgerKey {
-  // This runs for every object of every list, where a spread would cost several times as much.
+  // A key is built for every object of every list, where a spread would cost several times as much as Object.assign.
   return Object.assign(swarmObject(kind, id), { version, view: view.name });
 }
 

@@ -73,11 +73,13 @@ export function swarmPrecondition<Reply, Request>(
   const { id, version } = update;
   const { batch, rereads } = api;
   const [plain] = api.views;
-  // Held from the start, so that the ledger cannot evict it while the write waits for its turn.
+  // The base is held from the start, so that the ledger cannot evict it while the write waits for its turn.
   const held = holdBase(ledger, update, version, api.views);
   const findBase = (views: readonly View[]): Base | undefined => {
     api.flush?.();
-    return holdBase(ledger, update, version, views) ?? (held && views.includes(held.view) ? held : undefined);
+    const found = holdBase(ledger, update, version, views);
+    if (found) return found;
+    return held && views.includes(held.view) ? held : undefined;
   };
 
   return {
@@ -88,9 +90,8 @@ export function swarmPrecondition<Reply, Request>(
       const base = findBase([current.view]);
       if (!base && current.version !== version) ledger.countMiss();
       // The name in the request may have been given to another object since.
-      return base && current.id === id
-        ? toSnapshot(update, api, { id, version, entry: base.entry() }, base.view)
-        : undefined;
+      if (!base || current.id !== id) return undefined;
+      return toSnapshot(update, api, { id, version, entry: base.entry() }, base.view);
     },
     laterReads: rereads && ((current, deadline) => laterReads(update, api, ledger, current, deadline)),
     edit: api.edit,
@@ -129,7 +130,7 @@ function toSnapshot<Reply>(
   return { id, version, view, spec: decode(entry.Spec), pinned, pausedRollout: entry.PausedRollout, reply };
 }
 
-/** Each reread beside the current object in the view of that reread. */
+/** Pairs each version that the client read later with the current object, read in the same view. */
 async function laterReads<Reply>(
   update: SwarmUpdate,
   api: SwarmApi<Reply, unknown>,
@@ -171,10 +172,12 @@ async function restartsPausedRollout<Reply>(
   };
   const spec = resultingSpec();
   if (spec === undefined || (await api.keepsTaskTemplate(spec, current.spec, deadline))) return objection;
-  // The client may have posted back the defaults of another view, which are no fix either.
+  // A client that read the service in another view posts back that view's defaults, which do not make a new task
+  // template.
   const otherView = api.views.find(
     ({ defaults, legacy }) => defaults !== current.view.defaults && legacy === current.view.legacy,
   );
   const other = otherView && (await read(update, api, otherView, deadline));
-  return other && (await api.keepsTaskTemplate(spec, other.spec, deadline)) ? objection : undefined;
+  if (other && (await api.keepsTaskTemplate(spec, other.spec, deadline))) return objection;
+  return undefined;
 }

@@ -1,4 +1,4 @@
-// The parts of a service's spec that merge alike on both Swarm fronts: images, variables and networks.
+// The parts of a service's spec that merge the same way on both Swarm fronts: images, variables and networks.
 import { equal, field, type Json } from '../../../json/value.ts';
 import { list, oneValue, type Shape } from '../../../guard/shape.ts';
 
