@@ -1,4 +1,4 @@
-// npm run measure -- [scale] [balancer]: the figures of docs/guarantees.md that do not come from the soak.
+// npm run measure -- [scale] [balancer]: the figures of those two sections of docs/evidence.md.
 import { cleanUp, lacking } from '../../lab/index.ts';
 import { balancer } from './balancer.ts';
 import { scale } from './scale.ts';
