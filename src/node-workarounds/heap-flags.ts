@@ -1,6 +1,6 @@
 // V8 sizes its heap for a process that has the machine to itself. A sidecar keeps little, and shares a manager.
 //
-// Needed on: 24 and later for the young heap, and every version for the old one.
+// Needed on: every version for the old heap. The young heap needs it from 24, and gets it from 22.15.
 // Test: test/e2e/docker/transparency/heap.test.ts.
 // Can go: when Node's defaults keep the young heap small, or its limit can be set in a running process.
 import { setFlagsFromString } from 'node:v8';

@@ -2,7 +2,7 @@
 // preface. Go serves such a client. Node turns it away by the socket's `alpnProtocol`, which this overwrites.
 //
 // Needed on: every version.
-// Test: "a TLS client that names no protocol" in test/unit/relay/server.test.ts.
+// Test: "a TLS client that names no protocol" in test/unit/relay/tls.test.ts.
 // Can go: when node:http2 can be told that a connection is known to speak HTTP/2.
 import type { Socket } from 'node:net';
 

@@ -2,7 +2,7 @@
 // for all of them, so a write whose client offers h2c would pass unguarded. It decides by the undocumented property
 // `upgrade` of the request, which this replaces.
 //
-// Needed on: 20. Later versions have the server option `shouldUpgradeCallback`.
+// Needed on: 20. The latest 22 and all later versions have the server option `shouldUpgradeCallback`.
 // Test: "a write is guarded all the same" in test/e2e/docker/transparency/clients.test.ts.
 // Can go: when `engines` starts at a version with that option.
 import { IncomingMessage } from 'node:http';

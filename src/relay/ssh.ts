@@ -37,5 +37,7 @@ export function dialSsh({ user, host, port }: SshEndpoint, command: readonly str
     else if (code !== 0) connection.destroy(new Error('ssh ended'));
     else connection.once('end', () => connection.destroy()).push(null);
   });
-  return connection;
+  // Node's Agent calls these methods of net.Socket on a connection that it keeps. None has a meaning here.
+  const nothing = (): Duplex => connection;
+  return Object.assign(connection, { setKeepAlive: nothing, setTimeout: nothing, ref: nothing, unref: nothing });
 }

@@ -29,7 +29,10 @@ export function watchTlsFiles(files: TlsFiles): () => TlsMaterial {
   return () => {
     try {
       const now = stamp();
-      if (now !== loadedAt) [material, loadedAt] = [load(files), now];
+      if (now !== loadedAt) {
+        material = load(files);
+        loadedAt = now;
+      }
     } catch {
       // The certificate may be new and its key still old. The next connection looks again.
     }
@@ -56,7 +59,10 @@ export function terminateTls(
   server.on('tlsClientError', (_error, socket) => socket.destroy());
   return (socket) => {
     const latest = material();
-    if (latest !== current) server.setSecureContext((current = latest));
+    if (latest !== current) {
+      current = latest;
+      server.setSecureContext(latest);
+    }
     server.emit('connection', socket);
   };
 }

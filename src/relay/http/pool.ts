@@ -1,7 +1,8 @@
-// Keep-alive connections to one upstream: Node's Agent, with only its documented hooks replaced.
+// Keep-alive connections to one upstream: Node's Agent, with our own way to dial.
 import { Agent } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { readBeforeFailingWrites } from '../../node-workarounds/early-reply.ts';
+import { KEEP_ALIVE_MS } from '../sockets.ts';
 
 const MAX_IDLE = 64;
 
@@ -10,7 +11,7 @@ export class Pool extends Agent {
 
   /** Past `maxConnections`, requests wait for a connection. */
   constructor(dial: () => Duplex, maxConnections = Number.POSITIVE_INFINITY) {
-    super({ keepAlive: true, maxSockets: maxConnections, maxFreeSockets: MAX_IDLE });
+    super({ keepAlive: true, keepAliveMsecs: KEEP_ALIVE_MS, maxSockets: maxConnections, maxFreeSockets: MAX_IDLE });
     this.#dial = dial;
   }
 
@@ -22,22 +23,17 @@ export class Pool extends Agent {
     // Node writes headers that include Expect in the socket's default encoding. We hold one character for each byte.
     const socket = this.#dial().setDefaultEncoding('latin1');
     readBeforeFailingWrites(socket);
-    // The Agent calls `ref` when it reuses a connection, and one over ssh has no such method.
-    if (!('ref' in socket)) Object.assign(socket, { ref: () => socket });
     // An idle connection has no request to report an error to.
     socket.on('error', () => undefined);
-    // Our connections may be half-open, and the Agent would hand out an idle one that the upstream has closed.
+    // Our connections may be half-open, and the Agent would hand out one that the upstream has closed.
     return socket.once('end', () => {
-      if (this.#isIdle(socket)) socket.destroy();
+      if (this.#owns(socket)) socket.destroy();
     });
   }
 
-  // The Agent's own version calls methods of net.Socket, which a connection over ssh does not have.
-  override keepSocketAlive(socket: Duplex): boolean {
-    return socket.readable;
-  }
-
-  #isIdle(socket: Duplex): boolean {
-    return Object.values(this.freeSockets).some((idle) => idle?.some((each) => each === socket));
+  /** A connection that was upgraded has left the pool, and may still carry input after the end of its output. */
+  #owns(socket: Duplex): boolean {
+    const owned: (Duplex | undefined)[] = [...Object.values(this.sockets), ...Object.values(this.freeSockets)].flat();
+    return owned.includes(socket);
   }
 }

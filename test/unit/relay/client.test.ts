@@ -1,5 +1,5 @@
 // The relay's HTTP client and its pool of connections.
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { HttpClient } from '../../../src/relay/http/client.ts';
 import { waitFor } from '../../lab/basics.ts';
 import { startRawUpstream } from '../../lab/wire.ts';
@@ -39,16 +39,19 @@ test.each([
 
 test('an idle connection is used again, unless the upstream has half-closed it', async () => {
   const { upstream, post } = await withOneConnection();
-  for (const target of ['/first', '/second']) {
-    const reply = post(target);
-    (await upstream.receiving(target)).write(OK);
+  const warnings = vi.spyOn(process, 'emitWarning');
+  // More than ten, at which Node warns of listeners that pile up on a connection.
+  for (let i = 0; i < 12; i++) {
+    const reply = post(`/${i}/`);
+    (await upstream.receiving(`/${i}/`)).write(OK);
     await reply;
   }
+  expect(warnings).not.toHaveBeenCalled();
   expect(upstream.connections).toHaveLength(1);
   const [idle] = upstream.connections;
   idle.end();
   await waitFor('the pool to close it', () => idle.ended);
-  const reply = post('/third');
-  (await upstream.receiving('/third')).write(OK);
+  const reply = post('/next');
+  (await upstream.receiving('/next')).write(OK);
   expect((await reply).status).toBe(200);
 });
