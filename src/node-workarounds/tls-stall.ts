@@ -4,7 +4,7 @@
 // This reads the private `_handle` of the socket.
 //
 // Needed on: 20, 22 and 24.
-// Test: "a connection whose peer left just before two writes" in test/unit/relay/tls.test.ts.
+// Test: test/e2e/swarmkit/transparency/stalls.test.ts. test/unit/relay/tls.test.ts shows that Node still stalls.
 // Can go: when `engines` starts at 26.
 import type { Duplex } from 'node:stream';
 

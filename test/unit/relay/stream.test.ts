@@ -85,8 +85,8 @@ describe('the front', () => {
   });
 
   test("can take a turn: the next write gets no go-ahead until the head of this one's reply", async () => {
-    const timer = (delayMs, callback) => clearTimeout.bind(undefined, setTimeout(callback, delayMs));
-    const guard = new Guard(GUARD_LIMITS, timer);
+    const timerThatNeverFires = () => () => {};
+    const guard = new Guard(GUARD_LIMITS, timerThatNeverFires);
     const { ask, upstream } = await streaming(async ({ hangUp, send }) => {
       const { reply } = await guard.write({
         object: { cluster: 'swift', kind: 'object', id: 'state' },
