@@ -1,15 +1,16 @@
-// The jobs that passed through. Nomad keeps six versions, which a seventh concurrent writer would already outrun.
+// The versions of jobs that the sidecar has seen, kept in the ledger as bases for later writes. Nomad's own history
+// keeps only six versions, so the seventh of several concurrent writers would not find its base there.
 import type { IncomingMessage } from 'node:http';
 import { gunzipSync } from 'node:zlib';
 import type { Ledger, LedgerKey } from '../../guard/ledger.ts';
 import type { JobRef } from './identify-job.ts';
-import type { Sequel } from './authored/history.ts';
+import type { NextChange } from './authored/history.ts';
 import { type Job, readJob } from './job.ts';
 
-/** A larger job is left to Nomad's history. */
+/** A larger job is not recorded, so its base can come only from Nomad's history. */
 const MAX_JOB_BYTES = 1024 * 1024;
 
-export class Memory {
+export class Bases {
   readonly #ledger: Ledger;
   readonly #maxDepth: number;
   #clock = 0;
@@ -19,8 +20,11 @@ export class Memory {
     this.#maxDepth = maxDepth;
   }
 
-  /** Reads a job, and keeps its text unparsed. It overwrites, since a restored cluster uses its indexes again. */
-  learn(ref: JobRef, json: Buffer): Job | undefined {
+  /**
+   * Reads a job and records its text unparsed. It replaces an earlier entry for the same index, since a cluster that
+   * was restored from a snapshot uses its indexes again.
+   */
+  record(ref: JobRef, json: Buffer): Job | undefined {
     const job = readJob(json, this.#maxDepth);
     if (job?.id !== ref.id) return undefined;
     // A job that is too large to keep still replaces what its index stood for.
@@ -28,8 +32,8 @@ export class Memory {
     return job;
   }
 
-  /** Learns from a reply as it passes, before the client's next request can arrive. */
-  learner(ref: JobRef, reply: IncomingMessage): ((chunk: Buffer) => void) | undefined {
+  /** Records the job in a reply as it streams past, before the client's next request can arrive. */
+  recorder(ref: JobRef, reply: IncomingMessage): ((chunk: Buffer) => void) | undefined {
     if (reply.statusCode !== 200) return undefined;
     const chunks: Buffer[] = [];
     let bytes = 0;
@@ -38,17 +42,18 @@ export class Memory {
       const body = Buffer.concat(chunks);
       const zipped = reply.headers['content-encoding'] === 'gzip';
       try {
-        this.learn(ref, zipped ? gunzipSync(body, { maxOutputLength: MAX_JOB_BYTES }) : body);
+        this.record(ref, zipped ? gunzipSync(body, { maxOutputLength: MAX_JOB_BYTES }) : body);
       } catch {
-        // Too large once unpacked.
+        // The job is too large once it is unzipped, so it is not recorded.
       }
     });
     return (chunk) => {
-      if ((bytes += chunk.length) <= MAX_JOB_BYTES) chunks.push(chunk);
+      bytes += chunk.length;
+      if (bytes <= MAX_JOB_BYTES) chunks.push(chunk);
     };
   }
 
-  /** Holds on to a version while its write waits. It may be a namesake's in another region. */
+  /** Keeps a version from eviction while its write waits. It may belong to a job of the same name in another region. */
   hold(ref: JobRef, index: string): (() => Job | undefined) | undefined {
     const held = this.#ledger.hold(key(ref, index));
     return held && (() => readJob(Buffer.from(held() as string), this.#maxDepth));
@@ -64,27 +69,30 @@ export class Memory {
     this.#ledger.remember(key(ref, '', `checked ${live.region}`), time, 'read');
   }
 
-  /** Whether the job's history has replaced what is remembered of it, after `time`. */
+  /** Whether a read of the job's history that began after `time` has refreshed its recorded versions. */
   isCheckedSince(ref: JobRef, live: Job, time: number): boolean {
     return Number(this.#ledger.hold(key(ref, '', `checked ${live.region}`))?.() ?? 0) > time;
   }
 
-  /** Keeps what history showed to follow a version, for when that version has left it. */
-  markSequel(ref: JobRef, job: Job, sequel: Sequel): void {
-    this.#ledger.remember(sequelKey(ref, job), sequel, 'read');
+  /** Records which change came after a version, for use once that version has left Nomad's history. */
+  recordNextChange(ref: JobRef, job: Job, nextChange: NextChange): void {
+    this.#ledger.remember(nextChangeKey(ref, job), nextChange, 'read');
   }
 
-  sequelOf(ref: JobRef, job: Job): Sequel | undefined {
-    return this.#ledger.hold(sequelKey(ref, job))?.() as Sequel | undefined;
+  nextChangeOf(ref: JobRef, job: Job): NextChange | undefined {
+    return this.#ledger.hold(nextChangeKey(ref, job))?.() as NextChange | undefined;
   }
 }
 
-/** Without the region, which a read seldom names and a posted-back job always does. The job itself has it. */
+/**
+ * The key leaves out the region: a read rarely names one, while a job that is posted back always does. Callers check
+ * the region in the recorded job itself.
+ */
 function key({ namespace, id }: JobRef, version: string, view = ''): LedgerKey {
   return { cluster: 'nomad', kind: 'job', id: `${namespace}/${id}`, version, view };
 }
 
 /** SubmitTime tells apart two versions that had the same index, before and after a restore. */
-function sequelKey(ref: JobRef, { index, submitTime }: Job): LedgerKey {
-  return key(ref, index, `sequel ${submitTime}`);
+function nextChangeKey(ref: JobRef, { index, submitTime }: Job): LedgerKey {
+  return key(ref, index, `nextChange ${submitTime}`);
 }

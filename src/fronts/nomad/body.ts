@@ -6,11 +6,11 @@ import { digits, pick, replace, slices } from '../../json/in-place.ts';
 
 const STRUCT = struct({});
 
-/** Undefined if Nomad might read it otherwise than we do. */
+/** The job in a request. Undefined if repeated or case-folded keys might make Nomad read it differently. */
 export function submittedJob(body: Buffer): JsonObject | undefined {
   const [only, another] = slices(body, ['job']);
   if (!only || another) return undefined;
-  // Nomad ignores it, and it would put the parser on its slow path.
+  // Nomad ignores a submitted SubmitTime, and an integer that long would put our parser on its slow path.
   const { submittime } = pick(only.bytes, 'submittime');
   const job = parseUnambiguous(replace(only.bytes, [submittime, digits(submittime) && 'null']));
   const groups = [...named(job, 'TaskGroups').values()];
@@ -22,7 +22,7 @@ export function withJob(body: Buffer, job: Json): Buffer {
   return replace(body, [pick(body, 'job').job, stringifyJson(job)]);
 }
 
-/** A scale has no Job, and so only gets the index. */
+/** The body with another enforced index and, if given, another job. A scale has no Job, and only gets the index. */
 export function rewritten(body: Buffer, index: string, spec: Json | undefined): Buffer {
   const { jobmodifyindex, job } = pick(body, 'jobmodifyindex', 'job');
   return replace(body, [jobmodifyindex, index], [job, job && spec !== undefined ? stringifyJson(spec) : undefined]);

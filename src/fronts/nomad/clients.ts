@@ -2,8 +2,10 @@
 import { basename } from 'node:path';
 import { bypassWarning, type Clients, variable } from '../clients.ts';
 
-const TLS_VARIABLES = ['CACERT', 'CAPATH', 'CLIENT_CERT', 'CLIENT_KEY', 'TLS_SERVER_NAME', 'SKIP_VERIFY'] as const;
-/** The CLI sends the user and password as Basic auth. It drops the path, unless that names a socket. */
+/**
+ * NOMAD_ADDR as scheme, login, host and path. The CLI sends the login as Basic auth, and drops the path unless that
+ * names a socket.
+ */
 const ADDRESS = /^(\w+:\/\/)(?:([^/]*)@)?([^/?#]*)(.*)/;
 
 export const nomadClients: Clients = {
@@ -14,12 +16,13 @@ export const nomadClients: Clients = {
     const place = scheme?.toLowerCase() === 'unix://' ? `${host}${path}` : host;
     const found = { address: scheme ? `${scheme}${place}` : text, source: 'NOMAD_ADDR' };
     if (scheme?.toLowerCase() !== 'https://') return found;
-    const [file, folder, cert, key, serverName, skip] = TLS_VARIABLES.map((name) => variable(env, `NOMAD_${name}`));
+    const cert = variable(env, 'NOMAD_CLIENT_CERT');
+    const key = variable(env, 'NOMAD_CLIENT_KEY');
     if (!cert !== !key) throw new Error('set NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY together');
-    return {
-      ...found,
-      tls: { ca: file ?? folder, cert, key, serverName, skipVerify: /^(1|t|true)$/i.test(skip ?? '') },
-    };
+    const ca = variable(env, 'NOMAD_CACERT') ?? variable(env, 'NOMAD_CAPATH');
+    const serverName = variable(env, 'NOMAD_TLS_SERVER_NAME');
+    const skipVerify = /^(1|t|true)$/i.test(variable(env, 'NOMAD_SKIP_VERIFY') ?? '');
+    return { ...found, tls: { ca, cert, key, serverName, skipVerify } };
   },
   // The TLS variables stay for a call that names another agent: Nomad's client uses them only for https://.
   redirect({ program, args, env, listener, givenUpstream, warn }) {

@@ -1,18 +1,19 @@
-// What the parts of the Nomad front share.
+// The options of the Nomad front, and the long-lived objects that its handlers use.
 import type { FrontContext } from '../front.ts';
 import type { Authorship } from './authored/authorship.ts';
 import type { LostEdits } from './lost-edits.ts';
-import type { Memory } from './bases.ts';
+import type { Bases } from './bases.ts';
 import type { Pools } from './pools.ts';
 import type { Regions } from './regions.ts';
-import type { Releases } from './releases.ts';
+import type { ServerVersions } from './server-versions.ts';
 import type { Sends } from './sends.ts';
 import type { Locks } from './multi-sidecar/locks.ts';
 import type { Notes } from './multi-sidecar/notes.ts';
 
 export interface NomadOptions {
   readonly index: 'live' | 'authored';
-  readonly shared: boolean;
+  /** `--nomad-shared`: several sidecars act as one. */
+  readonly multiSidecar: boolean;
   /** The sidecar's own token, for its variables alone. */
   readonly token?: () => string;
   /** How many connections Nomad allows one address, if the operator said. */
@@ -21,16 +22,16 @@ export interface NomadOptions {
   readonly user: { readonly token?: string; readonly namespace?: string };
 }
 
-export interface Nomad {
-  readonly front: FrontContext;
+export interface NomadContext {
+  readonly frontContext: FrontContext;
   readonly pools: Pools;
-  readonly memory: Memory;
+  readonly bases: Bases;
   readonly regions: Regions;
-  readonly releases: Releases;
+  readonly serverVersions: ServerVersions;
   readonly sends: Sends;
   readonly lostEdits: LostEdits;
   /** Present with `--nomad-index authored`. */
   readonly authorship?: Authorship;
   /** Present with `--nomad-shared`. */
-  readonly shared?: { readonly locks: Locks; readonly notes: Notes };
+  readonly multiSidecar?: { readonly locks: Locks; readonly notes: Notes };
 }

@@ -51,7 +51,7 @@ export const nomad: FrontDefinition = {
     const tokenFile = values.get(NOMAD.tokenFile);
     const options = {
       index: values.get(NOMAD.index),
-      shared: values.get(NOMAD.shared) ?? false,
+      multiSidecar: values.get(NOMAD.shared) ?? false,
       token: tokenFile === undefined ? undefined : watchToken(tokenFile),
       maxConnections: values.get(NOMAD.maxConnections),
       user: { token: variable(values.env, 'NOMAD_TOKEN'), namespace: variable(values.env, 'NOMAD_NAMESPACE') },

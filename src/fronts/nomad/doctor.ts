@@ -2,17 +2,17 @@
 import { randomUUID } from 'node:crypto';
 import { ROOT_CONTEXT } from '@opentelemetry/api';
 import type { Finding } from '../front.ts';
-import type { Nomad, NomadOptions } from './context.ts';
+import type { NomadContext, NomadOptions } from './context.ts';
 import {
   type Get,
   lacksLocks,
   leaderKeepsHistory,
   losesUpdates,
   rewritesHistory,
-  serverReleases,
+  readServerVersions,
   TURNS_ONLY,
-} from './releases.ts';
-import { failure, type Variables } from './multi-sidecar/variables.ts';
+} from './server-versions.ts';
+import { describeFailure, type Variables } from './multi-sidecar/variables.ts';
 
 const NO_LOCKS: Finding = {
   level: 'fail',
@@ -21,7 +21,7 @@ const NO_LOCKS: Finding = {
 };
 
 export async function diagnose(
-  { pools, shared }: Nomad,
+  { pools, multiSidecar }: NomadContext,
   variables: Variables,
   { user, index }: NomadOptions,
   signal: AbortSignal,
@@ -36,12 +36,12 @@ export async function diagnose(
     const text = `GET /v1/status/leader gave status ${leader.status}, and no Nomad agent's answer`;
     return [{ level: 'fail', text, fix: 'check the address and its scheme, and what a gateway before it allows' }];
   }
-  const releases = await serverReleases(get);
+  const versions = await readServerVersions(get);
   const findings = [
-    ...(await servers(get, releases, shared !== undefined)),
+    ...(await servers(get, versions, multiSidecar !== undefined)),
     await userRights(get, user.namespace ?? 'default'),
   ];
-  if (shared) findings.push(releases.some(lacksLocks) ? NO_LOCKS : await ownRights(variables, signal));
+  if (multiSidecar) findings.push(versions.some(lacksLocks) ? NO_LOCKS : await ownRights(variables, signal));
   else if (index === 'authored')
     findings.push({
       level: 'warn',
@@ -51,21 +51,21 @@ export async function diagnose(
   return findings;
 }
 
-async function servers(get: Get, releases: string[], shared: boolean): Promise<Finding[]> {
+async function servers(get: Get, versions: string[], multiSidecar: boolean): Promise<Finding[]> {
   const turnsOnly = (cause: string): Finding => ({
     level: 'warn',
     text: `${cause}, so ${TURNS_ONLY}`,
     fix: 'upgrade every server to 1.4 or later',
   });
-  if (releases.length === 0) {
+  if (versions.length === 0) {
     const fix = 'set a NOMAD_TOKEN that may read nodes';
     const hidden: Finding = { level: 'warn', text: "the servers' version is hidden", fix };
     return (await leaderKeepsHistory(get)) ? [hidden] : [hidden, turnsOnly('Nomad is not shown to be 1.4 or later')];
   }
-  const findings: Finding[] = [{ level: 'ok', text: `Nomad ${releases.join(', ')}, with a leader` }];
-  if (releases.some(rewritesHistory)) findings.push(turnsOnly('before 1.4 a scale rewrites job history'));
-  if (!releases.some(losesUpdates)) return [...findings, { level: 'ok', text: 'its check-index is atomic' }];
-  const route = shared ? 'sidecars that have --nomad-shared' : 'this one sidecar, or give several --nomad-shared';
+  const findings: Finding[] = [{ level: 'ok', text: `Nomad ${versions.join(', ')}, with a leader` }];
+  if (versions.some(rewritesHistory)) findings.push(turnsOnly('before 1.4 a scale rewrites job history'));
+  if (!versions.some(losesUpdates)) return [...findings, { level: 'ok', text: 'its check-index is atomic' }];
+  const route = multiSidecar ? 'sidecars that have --nomad-shared' : 'this one sidecar, or give several --nomad-shared';
   const text = 'its check-index is not atomic: a write that bypasses specgate can be lost, or lose another';
   return [...findings, { level: 'warn', text, fix: `send every write through ${route}; or upgrade to 2.0.1` }];
 }
@@ -77,7 +77,10 @@ async function userRights(get: Get, namespace: string): Promise<Finding> {
   return { level: 'warn', text, fix: 'set a NOMAD_TOKEN that has read-job' };
 }
 
-/** Nomad checks rights before `cas`, and no variable has this one, so nothing is written. */
+/**
+ * Probes the rights of the sidecar's token without writing: Nomad checks rights before `cas`, and no variable has the
+ * index 1.
+ */
 async function ownRights(variables: Variables, signal: AbortSignal): Promise<Finding> {
   const job = { region: '', namespace: 'default', id: randomUUID() };
   for (const folder of ['locks', 'notes'] as const) {
@@ -87,15 +90,16 @@ async function ownRights(variables: Variables, signal: AbortSignal): Promise<Fin
       await variable('PUT', signal, { cas: '1' }, { Items: { probe: 'doctor' } }),
       await variable('DELETE', signal, { cas: '1' }),
     ];
-    const refused = replies.find(({ status }) => ![204, 404, 409].includes(status));
-    if (refused)
+    const denied = replies.find(({ status }) => ![204, 404, 409].includes(status));
+    if (denied)
       return {
         level: 'fail',
-        text: failure(refused),
+        text: describeFailure(denied),
         fix: 'give it read, write and destroy on the variables specgate/*',
       };
   }
-  // The release may be hidden. Before 1.7 this is a write that lacks Items (400), or no route at all (an empty 404).
+  // The servers' version may be hidden, so locks are probed too. Before 1.7 Nomad takes this renewal for a write that
+  // lacks Items (400), or has no such route (a 404 that names no variable).
   const lock = variables.of('locks', job, ROOT_CONTEXT);
   const { status, body } = await lock('PUT', signal, { 'lock-renew': '' }, { Lock: { ID: randomUUID() } });
   if (status === 400 || (status === 404 && !body.includes('variable'))) return NO_LOCKS;

@@ -1,4 +1,4 @@
-// The Nomad front: gives each job write its turn, learns from reads, and lets all else through.
+// The Nomad front: gives each job write its turn, records the jobs that clients read, and lets all else through.
 import { HttpError, type HttpRequest, header } from '../../relay/http/message.ts';
 import { HttpRelay } from '../../relay/http/relay.ts';
 import type { Route } from '../../relay/http/route.ts';
@@ -9,11 +9,11 @@ import { Authorship } from './authored/authorship.ts';
 import { planJob, showJob } from './authored/reads.ts';
 import { diagnose } from './doctor.ts';
 import { LostEdits } from './lost-edits.ts';
-import { Memory } from './bases.ts';
-import type { Nomad, NomadOptions } from './context.ts';
+import { Bases } from './bases.ts';
+import type { NomadContext, NomadOptions } from './context.ts';
 import { createPools, MAX_WAITING } from './pools.ts';
 import { Regions } from './regions.ts';
-import { Releases } from './releases.ts';
+import { ServerVersions } from './server-versions.ts';
 import { errorReply } from './replies.ts';
 import { recognise } from './routes.ts';
 import { Sends } from './sends.ts';
@@ -22,25 +22,25 @@ import { Notes } from './multi-sidecar/notes.ts';
 import { Variables } from './multi-sidecar/variables.ts';
 import { writeJob } from './write.ts';
 
-export function createNomadFront(front: FrontContext, options: NomadOptions): Front {
-  const { upstream, telemetry, limits, budget } = front;
+export function createNomadFront(frontContext: FrontContext, options: NomadOptions): Front {
+  const { upstream, telemetry, limits, budget } = frontContext;
   const spans = new HttpSpans(telemetry, 'nomad');
   const pools = createPools(upstream, spans, options.maxConnections);
   const variables = new Variables(pools.variables, options.token);
-  const shared = options.shared
+  const multiSidecar = options.multiSidecar
     ? { locks: new Locks(variables, limits.writeTimeoutMs), notes: new Notes(variables, telemetry.log) }
     : undefined;
-  const memory = new Memory(front.ledger, limits.maxDepth);
-  const nomad: Nomad = {
-    front,
+  const bases = new Bases(frontContext.ledger, limits.maxDepth);
+  const nomad: NomadContext = {
+    frontContext,
     pools,
-    shared,
-    memory,
+    multiSidecar,
+    bases,
     regions: new Regions(limits.writeTimeoutMs),
-    releases: new Releases(telemetry.log),
-    sends: new Sends(pools.writes, front),
-    lostEdits: new LostEdits(front),
-    authorship: options.index === 'authored' ? new Authorship(shared?.notes, memory) : undefined,
+    serverVersions: new ServerVersions(telemetry.log),
+    sends: new Sends(pools.writes, frontContext),
+    lostEdits: new LostEdits(frontContext),
+    authorship: options.index === 'authored' ? new Authorship(multiSidecar?.notes, bases) : undefined,
   };
   const api = { route: (request: HttpRequest) => route(nomad, request), error: errorReply };
   const relay = new HttpRelay({ api, client: pools.ordinary, observer: spans, limits, budget });
@@ -62,7 +62,7 @@ export function createNomadFront(front: FrontContext, options: NomadOptions): Fr
   };
 }
 
-function route(nomad: Nomad, request: HttpRequest): Route {
+function route(nomad: NomadContext, request: HttpRequest): Route {
   const call = recognise(request);
   const { role, template, endless } = call;
   const { authorship, pools } = nomad;
@@ -70,7 +70,8 @@ function route(nomad: Nomad, request: HttpRequest): Route {
     if (nomad.sends.isBackedUp) return { mode: 'buffer', template, handle: refuseToQueue };
     return { mode: 'buffer', template, handle: (exchange) => writeJob(nomad, call, exchange) };
   }
-  // Never refused for a full queue, which would turn Terraform's check off. Its body counts against --max-buffered.
+  // A plan is never turned away for a full queue, since Terraform skips its index check when a plan fails. The plan's
+  // body still counts against --max-buffered.
   if (role === 'plan' && authorship)
     return { mode: 'buffer', template, handle: (exchange) => planJob(nomad, authorship, call, exchange) };
   const client = endless ? pools.endless : pools.ordinary;
@@ -81,7 +82,7 @@ function route(nomad: Nomad, request: HttpRequest): Route {
   if (/websocket/i.test(header(request.headers, 'upgrade') ?? '')) return passed;
   if (authorship)
     return { ...passed, mode: 'buffer', handle: (exchange) => showJob(nomad, authorship, call, exchange) };
-  return { ...passed, mode: 'watch', watch: (reply) => nomad.memory.learner(jobInPath(call), reply) };
+  return { ...passed, mode: 'watch', watch: (reply) => nomad.bases.recorder(jobInPath(call), reply) };
 }
 
 function refuseToQueue(): never {

@@ -1,4 +1,4 @@
-// Which job a request means, on whose authority and on what condition, worked out as Nomad does for each route.
+// Works out which job a request means, with which token and which enforced index, as Nomad does for each route.
 import { field, parseUnambiguous } from '../../json/value.ts';
 import { header, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
@@ -8,7 +8,7 @@ import type { Call } from './routes.ts';
 import { digits, isNull, pick, type Slice, slices, text } from '../../json/in-place.ts';
 
 export interface JobRef {
-  /** Empty for the agent's own. */
+  /** Empty for the agent's own region. */
   readonly region: string;
   readonly namespace: string;
   readonly id: string;
@@ -17,15 +17,15 @@ export interface JobRef {
 export interface Address {
   /** On a deployment's route, the id is the deployment's. */
   readonly job: JobRef;
-  /** For side reads. */
+  /** The caller's headers, token included, as side reads send them. */
   readonly headers: RawHeaders;
-  /** The JobModifyIndex that the request enforces. Zero, which means "create", is none. */
+  /** The JobModifyIndex that the request enforces. Absent for zero too, by which Nomad means "create only". */
   readonly index?: string;
 }
 
 const TOKEN_HEADER: ReadonlySet<string> = new Set(['x-nomad-token']);
 
-/** The query wins over the body, on every route but register and plan. */
+/** Nomad prefers the query's region and namespace to the body's, on every route but register and plan. */
 export function jobInPath({ target, ref }: Call, region = '', namespace = ''): JobRef {
   return {
     region: queryValue(target, 'region') || region,
@@ -34,9 +34,9 @@ export function jobInPath({ target, ref }: Call, region = '', namespace = ''): J
   };
 }
 
-export function addressOf(call: Call, { body, headers }: Exchange['request']): Address {
+export function identifyJob(call: Call, { body, headers }: Exchange['request']): Address {
   const { role } = call;
-  if (role === 'register' || role === 'plan') return submitted(call, body, headers);
+  if (role === 'register' || role === 'plan') return identifySubmitted(call, body, headers);
   if (role === 'revert' || role === 'stable' || (role === 'deployment' && !call.template?.includes('/fail/'))) {
     const { region, namespace, authtoken } = pick(body, 'region', 'namespace', 'authtoken');
     return { job: jobInPath(call, text(region), text(namespace)), headers: withToken(headers, text(authtoken)) };
@@ -45,11 +45,11 @@ export function addressOf(call: Call, { body, headers }: Exchange['request']): A
   return { job: jobInPath(call), headers: sideReadHeaders(headers), index };
 }
 
-function submitted({ target }: Call, body: Buffer, headers: RawHeaders): Address {
+function identifySubmitted({ target }: Call, body: Buffer, headers: RawHeaders): Address {
   const top: Record<string, Slice | undefined> = {};
   let job: Record<string, Slice | undefined> = {};
   for (const slice of slices(body, ['job', 'region', 'namespace', 'secretid', 'enforceindex', 'jobmodifyindex'])) {
-    // Job and its fields are pointers: null clears one, and a second Job is laid over the first.
+    // In Nomad's Go structs, Job and its fields are pointers: null clears one, and a second Job is laid over the first.
     if (slice.name !== 'job') top[slice.name] = isNull(slice) ? top[slice.name] : slice;
     else if (isNull(slice)) job = {};
     else for (const inner of slices(slice.bytes, ['id', 'region', 'namespace', 'multiregion'])) job[inner.name] = inner;
@@ -74,7 +74,7 @@ function homeRegion(region: string, multiregion: Slice | undefined): string {
   return !names.includes(region) && typeof names[0] === 'string' ? names[0] : region;
 }
 
-/** A token in the body counts only if no header has one. */
+/** Nomad uses a token in the body only if no header has one. */
 function withToken(callers: RawHeaders, token: string): RawHeaders {
   const headers = sideReadHeaders(callers);
   const inHeader = header(headers, 'x-nomad-token') || /^bearer /i.test(header(headers, 'authorization') ?? '');

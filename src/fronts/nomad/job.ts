@@ -2,14 +2,27 @@
 import type { Snapshot } from '../../guard/decide.ts';
 import { field, isObject, type Json, type JsonObject, parseJson } from '../../json/value.ts';
 import { elementPath } from '../../guard/paths.ts';
+import type { RawHeaders } from '../../relay/http/message.ts';
 import { checkNesting } from '../shared/http-write.ts';
 import { digits, pick, replace, text } from '../../json/in-place.ts';
 import { mapField, without } from '../../json/edit.ts';
 
-const SERVER_OWNED = new Set(
-  `Status StatusDescription Stable Version CreateIndex ModifyIndex JobModifyIndex SubmitTime NomadTokenID VersionTag
-   ParentID Dispatched DispatchIdempotencyToken Payload`.split(/\s+/),
-);
+const SERVER_OWNED = new Set([
+  'Status',
+  'StatusDescription',
+  'Stable',
+  'Version',
+  'CreateIndex',
+  'ModifyIndex',
+  'JobModifyIndex',
+  'SubmitTime',
+  'NomadTokenID',
+  'VersionTag',
+  'ParentID',
+  'Dispatched',
+  'DispatchIdempotencyToken',
+  'Payload',
+]);
 const SERVER_OWNED_IN_POLICY = new Set(['ID', 'Namespace', 'Target', 'CreateIndex', 'ModifyIndex']);
 
 export interface Job {
@@ -33,9 +46,14 @@ export interface Job {
 export interface JobSnapshot extends Snapshot {
   readonly spec: JsonObject;
   readonly job: Job;
+  /** The headers with which Nomad gave the current job, for a reply that the sidecar makes itself. Empty on a base. */
+  readonly replyHeaders: RawHeaders;
 }
 
-/** Undefined if it is not a job, which is what Nomad answers for one whose id ends as another route does. */
+/**
+ * Undefined if the JSON is not a job. Nomad routes by the end of the path, so a read of the job `a/summary` gives the
+ * summary of the job `a`.
+ */
 export function readJob(json: Buffer, maxDepth: number): Job | undefined {
   const found = pick(
     json,
@@ -48,7 +66,9 @@ export function readJob(json: Buffer, maxDepth: number): Job | undefined {
     'submittime',
     'stable',
   );
-  const [index, createIndex, version] = [found.jobmodifyindex, found.createindex, found.version].map(digits);
+  const index = digits(found.jobmodifyindex);
+  const createIndex = digits(found.createindex);
+  const version = digits(found.version);
   if (index === undefined || createIndex === undefined || version === undefined) return undefined;
   let spec: JsonObject | undefined;
   return {
@@ -64,7 +84,8 @@ export function readJob(json: Buffer, maxDepth: number): Job | undefined {
     get spec() {
       if (!spec && !isDecodable(json, maxDepth)) throw new Error('the stored job is too large or too deep to decode');
       // SubmitTime is as a rule the only long integer, and a text without one parses several times as fast.
-      return (spec ??= specOf(parseJson(replace(json, [found.submittime, 'null']).toString())));
+      spec ??= specOf(parseJson(replace(json, [found.submittime, 'null']).toString()));
+      return spec;
     },
   };
 }

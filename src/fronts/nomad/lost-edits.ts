@@ -7,15 +7,15 @@ import { truncate } from '../../telemetry/truncate.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import type { FrontContext } from '../front.ts';
 import type { Job } from './job.ts';
-import type { Reader } from './side-reads.ts';
+import type { SideReads } from './side-reads.ts';
 import { jobName } from './regions.ts';
 import { mapField, withFields } from '../../json/edit.ts';
 
-/** A write that meets another in a stalled server is slow itself, so quick ones cost no read. */
+/** Only a write that took this long is checked: one that raced another in a stalled server is slow itself. */
 const SLOW_MS = 100;
-/** Time for a rival to be committed too. */
+/** The check waits this long, so that the rival's write has been committed too. */
 const DELAY_MS = 250;
-/** Two writes that waited out one stall are stamped within this of each other. */
+/** Two writes that waited out the same stall get SubmitTimes at most this far apart. */
 const TOGETHER_NS = 500_000_000n;
 const MAX_CHECKS = 256;
 const MAX_REMEMBERED = 4096;
@@ -54,18 +54,18 @@ export class LostEdits {
   }
 
   /** Returns at once. The history is read later, with the caller's token. */
-  watch(applied: Applied, tookMs: number, reader: Reader): void {
-    this.#own.set(versionKey(reader, applied.index), true);
+  watch(applied: Applied, tookMs: number, reads: SideReads): void {
+    this.#own.set(versionKey(reads, applied.index), true);
     if (tookMs < SLOW_MS || this.#checks >= MAX_CHECKS) return;
     this.#checks++;
-    setTimeout(() => void this.#check(applied, reader), DELAY_MS).unref();
+    setTimeout(() => void this.#check(applied, reads), DELAY_MS).unref();
   }
 
-  async #check(applied: Applied, reader: Reader): Promise<void> {
-    const fields = { front: 'nomad', id: truncate(jobName(reader.job)) };
+  async #check(applied: Applied, reads: SideReads): Promise<void> {
+    const fields = { front: 'nomad', id: truncate(jobName(reads.job)) };
     try {
-      const history = await reader.history(AbortSignal.timeout(this.#timeoutMs));
-      const loss = findLoss(applied, history, ({ index }) => this.#own.has(versionKey(reader, index)));
+      const history = await reads.history(AbortSignal.timeout(this.#timeoutMs));
+      const loss = findLoss(applied, history, ({ index }) => this.#own.has(versionKey(reads, index)));
       if (!loss) return;
       this.#count.add(1);
       this.#log.error(
@@ -80,7 +80,7 @@ export class LostEdits {
   }
 }
 
-function versionKey({ job }: Reader, index: string): string {
+function versionKey({ job }: SideReads, index: string): string {
   return `${index}/${truncate(jobName(job))}`;
 }
 
@@ -88,7 +88,8 @@ export function findLoss(applied: Applied, history: readonly Job[], isOwn: (job:
   const written = history.find(({ index }) => index === applied.index);
   // A register that changed nothing names a version that it did not write.
   if (!written || applied.index === applied.enforced) return undefined;
-  const [before, after] = [-1, 1].map((step) => history.find(({ version }) => version === written.version + step));
+  const before = history.find(({ version }) => version === written.version - 1);
+  const after = history.find(({ version }) => version === written.version + 1);
   if (!before) return undefined;
   if (overwrote(applied, written, before, history)) return { lost: before, by: written };
   if (after && !isOwn(after) && wasOverwritten(written, before, after, history)) return { lost: written, by: after };
@@ -103,7 +104,10 @@ function overwrote({ enforced, isScale }: Applied, written: Job, before: Job, hi
   return !equal(before.spec, written.spec) && !(base && equal(before.spec, base.spec));
 }
 
-/** History does not say which index the next write enforced, so this takes signs that no ordinary write gives. */
+/**
+ * Whether the next version overwrote this write. Nomad's history does not say which index a write enforced, so this
+ * looks for signs that no ordinary write gives.
+ */
 function wasOverwritten(written: Job, before: Job, after: Job, history: readonly Job[]): boolean {
   const gapNs = after.submitTime - written.submitTime;
   if (gapNs > TOGETHER_NS || gapNs < -TOGETHER_NS) return false;
@@ -117,7 +121,8 @@ function wasOverwritten(written: Job, before: Job, after: Job, history: readonly
 function undoes(before: Json | undefined, edited: Json | undefined, after: Json | undefined): boolean {
   if (equal(before ?? null, edited ?? null)) return false;
   if (equal(before ?? null, after ?? null)) return true;
-  const [was, now] = [members(before), members(after)];
+  const was = members(before);
+  const now = members(after);
   return Object.entries(members(edited)).some(([name, value]) => undoes(field(was, name), value, field(now, name)));
 }
 

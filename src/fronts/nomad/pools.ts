@@ -1,5 +1,5 @@
-// All callers reach Nomad from one address, which it allows 100 connections. Four pools keep one kind of request
-// from taking another's share.
+// Nomad allows 100 connections per client address, and all callers reach it from the sidecar's. Four pools keep one
+// kind of request from using up the connections of another.
 import { isIPv4 } from 'node:net';
 import { HttpClient, type PoolOptions } from '../../relay/http/client.ts';
 import type { Upstream } from '../../relay/upstream.ts';
@@ -7,7 +7,7 @@ import type { HttpSpans } from '../../telemetry/http.ts';
 
 /** Nomad's default for `limits.http_max_conns_per_client`. */
 const NOMAD_LIMIT = 100;
-/** The tenth that is left is for websockets, which leave their pool. */
+/** Each pool's part of the limit. The remaining tenth is for websockets, which leave their pool on upgrade. */
 const SHARES = { writes: 0.16, variables: 0.04, ordinary: 0.2, endless: 0.5 };
 const LOOPBACK_SOURCES = 250;
 /** A request stays in its pool's queue after its caller has left, so callers that retry would fill memory. */
@@ -26,12 +26,13 @@ export interface Pools {
 export function createPools(upstream: Upstream, spans: HttpSpans, limit: number | undefined): Pools {
   const { endpoint } = upstream;
   const pool = (options: PoolOptions): HttpClient => new HttpClient(upstream, spans, options);
-  const share = (part: number): PoolOptions =>
-    limit === undefined && endpoint.transport === 'unix'
-      ? {}
-      : { maxConnections: Math.max(1, Math.floor(part * (limit ?? NOMAD_LIMIT))) };
-  // On Linux every 127.x.y.z is this machine, so beside its agent the sidecar need not make long requests queue.
-  const isBeside =
+  const share = (part: number): PoolOptions => {
+    if (limit === undefined && endpoint.transport === 'unix') return {};
+    return { maxConnections: Math.max(1, Math.floor(part * (limit ?? NOMAD_LIMIT))) };
+  };
+  // On Linux every 127.x.y.z is this machine, and Nomad counts each source address apart. With an agent on loopback,
+  // long requests are therefore spread over many source addresses and need not queue.
+  const isLoopback =
     process.platform === 'linux' &&
     endpoint.transport === 'tcp' &&
     isIPv4(endpoint.host) &&
@@ -42,6 +43,6 @@ export function createPools(upstream: Upstream, spans: HttpSpans, limit: number 
     writes: pool(share(SHARES.writes)),
     variables: pool(share(SHARES.variables)),
     ordinary: pool(share(SHARES.ordinary)),
-    endless: pool(limit === undefined && isBeside ? spread : share(SHARES.endless)),
+    endless: pool(limit === undefined && isLoopback ? spread : share(SHARES.endless)),
   };
 }

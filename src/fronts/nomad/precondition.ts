@@ -1,16 +1,17 @@
 // The index that a register or scale enforces, as the guard needs it: how to find its base, and how to merge.
 import type { Policy } from '../../guard/decide.ts';
 import type { Precondition } from '../../guard/contract.ts';
-import type { HttpReply } from '../../relay/http/message.ts';
+import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
+import type { Authorship } from './authored/authorship.ts';
 import { withCountsOf } from './authored/counts.ts';
 import { rewritten } from './body.ts';
 import type { Job, JobSnapshot } from './job.ts';
 import { acknowledgeDuplicate } from './merge/duplicate.ts';
 import { registerEdit, scaleEdit } from './merge/edits.ts';
 import { JOB } from './merge/shapes.ts';
-import type { Nomad } from './context.ts';
-import type { Reader } from './side-reads.ts';
+import type { NomadContext } from './context.ts';
+import type { SideReads } from './side-reads.ts';
 import { withIndex } from './replies.ts';
 import type { Call } from './routes.ts';
 
@@ -21,64 +22,89 @@ export interface Rewritten {
   readonly isMerged: boolean;
 }
 
-interface Checked {
+/** A register or scale that enforces an index. */
+interface CheckedWrite {
   readonly call: Call;
   readonly exchange: Exchange;
   readonly index: string;
+  /** The policy that the caller asked for, which `guardPolicy` may change for the guard. */
   readonly policy: Policy;
-  readonly reader: Reader;
+  readonly reads: SideReads;
+}
+
+/**
+ * Under `--nomad-index authored`, clients are shown an index that Nomad may call stale although they have seen the
+ * newest job. Even a `strict` write must then be sent again with the live index, which the guard's `strict` never does.
+ * So the guard runs it as `spec`, and each snapshot pins its JobModifyIndex. Pins must be equal, so the write passes
+ * only if its base is the live version itself, which is what `strict` means.
+ */
+function isStrictByPin(asked: Policy, authorship: Authorship | undefined): boolean {
+  return asked === 'strict' && authorship !== undefined;
+}
+
+/** The policy under which the guard runs a write. */
+export function guardPolicy(asked: Policy, { authorship }: NomadContext): Policy {
+  return isStrictByPin(asked, authorship) ? 'spec' : asked;
 }
 
 export function precondition(
-  { front, memory, authorship }: Nomad,
-  { call, exchange, index, policy, reader }: Checked,
+  { frontContext, bases, authorship }: NomadContext,
+  { call, exchange, index, policy, reads }: CheckedWrite,
 ): Precondition<HttpReply, Rewritten, JobSnapshot> {
-  const held = memory.hold(reader.job, index);
-  const arrived = memory.now();
-  const pinsIndex = policy === 'strict' && authorship !== undefined;
-  const snapshot = (job: Job): JobSnapshot => ({
+  const held = bases.hold(reads.job, index);
+  const arrived = bases.now();
+  const snapshot = (job: Job, replyHeaders: RawHeaders = []): JobSnapshot => ({
     version: job.index,
     spec: job.spec,
-    pinned: pinsIndex ? { JobModifyIndex: job.index } : undefined,
+    pinned: isStrictByPin(policy, authorship) ? { JobModifyIndex: job.index } : undefined,
     job,
+    replyHeaders,
   });
 
-  // Called only after the caller's own token has read the job, which is the right that reading its history takes.
+  // The guard asks for a base only after the caller's own token has read the job. Nomad requires the same right for a
+  // job's history, so a recorded base shows the caller nothing that it may not read.
   async function findBase(live: Job, deadline: AbortSignal): Promise<Job | undefined> {
     if (live.index === index) return live;
-    const latest = () => inRegionOf(live, memory.hold(reader.job, index)?.());
+    const latest = () => inRegionOf(live, bases.hold(reads.job, index)?.());
     const remembered = () => latest() ?? inRegionOf(live, held?.());
     if (authorship) {
-      const seen = await authorship.baseFor(index, live, remembered, reader, deadline);
+      const seen = await authorship.baseFor(index, live, remembered, reads, deadline);
       // A register keeps the autoscaled counts, so they are no conflict for it. A scale would overwrite one.
       return seen && call.role !== 'scale' ? { ...seen, spec: withCountsOf(live, seen.spec) } : seen;
     }
     // A cluster that was restored from a snapshot uses its indexes again, so history comes before the ledger. One
     // reading of the history serves all the writes that were waiting by then.
-    const checked = memory.isCheckedSince(reader.job, live, arrived) ? latest() : undefined;
+    const checked = bases.isCheckedSince(reads.job, live, arrived) ? latest() : undefined;
     if (checked) return checked;
-    const began = memory.now();
-    const history = await reader.history(deadline);
-    memory.markChecked(reader.job, live, began);
+    const began = bases.now();
+    const history = await reads.history(deadline);
+    bases.markChecked(reads.job, live, began);
     return history.find((job) => job.index === index) ?? remembered();
   }
 
   return {
     version: index,
     shape: JOB,
-    current: async (deadline) => snapshot(await reader.current(deadline)),
+    async current(deadline) {
+      const { job, headers } = await reads.currentWithHeaders(deadline);
+      return snapshot(job, headers);
+    },
     async base(current, deadline) {
       const base = await findBase(current.job, deadline);
-      if (!base) front.ledger.countMiss();
-      if (!base || base.createIndex === current.job.createIndex) return base && snapshot(base);
-      // A job that was purged and registered again is another job, however alike the two are.
+      if (!base) {
+        frontContext.ledger.countMiss();
+        return undefined;
+      }
+      if (base.createIndex === current.job.createIndex) return snapshot(base);
+      // A job that was purged and registered again is another job, even with an equal spec. The current snapshot lacks
+      // this pin, so the guard finds a conflict at CreateIndex.
       return { ...snapshot(base), pinned: { ...current.pinned, CreateIndex: base.createIndex } };
     },
-    edit: (call.role === 'scale' ? scaleEdit : registerEdit)(exchange),
+    edit: call.role === 'scale' ? scaleEdit(exchange) : registerEdit(exchange),
     async acknowledge(merged, current, deadline) {
       if (call.role === 'scale') return undefined;
-      const reply = await acknowledgeDuplicate(merged, current.job, reader, deadline);
-      return reply && withIndex(reply, await authorship?.indexFor(current.version, reader, deadline));
+      const reply = await acknowledgeDuplicate(merged, current, reads, deadline);
+      return reply && withIndex(reply, await authorship?.indexFor(current.version, reads, deadline));
     },
     rewrite: ({ version }, merged) => ({
       index: version,
@@ -88,7 +114,7 @@ export function precondition(
   };
 }
 
-/** Memory does not tell regions apart, so what it holds may be a namesake's. */
+/** The ledger's keys leave out the region, so a recorded job may be one of the same name in another region. */
 function inRegionOf(live: Job, job: Job | undefined): Job | undefined {
   return job?.region === live.region ? job : undefined;
 }

@@ -2,12 +2,15 @@
 import { LRUCache } from 'lru-cache';
 import type { ObjectRef } from '../../guard/contract.ts';
 import type { JobRef } from './identify-job.ts';
-import type { Reader } from './side-reads.ts';
+import type { SideReads } from './side-reads.ts';
 
 const MAX_REGIONS = 256;
 
 export class Regions {
-  /** The first answer stands, even a guess: a second, different one would give a job two turns at once. */
+  /**
+   * Whether a region is the agent's own. The first answer is kept, even a guess: a second, different one would give a
+   * job two turns at once.
+   */
   readonly #isOwn = new LRUCache<string, Promise<boolean>>({ max: MAX_REGIONS });
   readonly #timeoutMs: number;
 
@@ -15,30 +18,30 @@ export class Regions {
     this.#timeoutMs = timeoutMs;
   }
 
-  async object(reader: Reader, kind: string): Promise<ObjectRef> {
-    const { region } = reader.job;
-    if (region !== '' && !this.#isOwn.has(region)) this.#isOwn.set(region, this.#ask(reader));
+  async object(reads: SideReads, kind: string): Promise<ObjectRef> {
+    const { region } = reads.job;
+    if (region !== '' && !this.#isOwn.has(region)) this.#isOwn.set(region, this.#ask(reads));
     const isOwn = region === '' || (await this.#isOwn.get(region));
-    return { cluster: isOwn ? 'nomad' : `nomad@${region}`, kind, id: jobName(reader.job) };
+    return { cluster: isOwn ? 'nomad' : `nomad@${region}`, kind, id: jobName(reads.job) };
   }
 
-  /** The agent shows its region's name only to some tokens, but the servers of any region to all. */
-  async #ask(reader: Reader): Promise<boolean> {
+  /** Compares lists of servers, which Nomad gives to any token. It shows its region's name only to some. */
+  async #ask(reads: SideReads): Promise<boolean> {
     const deadline = AbortSignal.timeout(this.#timeoutMs);
     try {
-      const [own, named] = await Promise.all([
-        reader.servers('', deadline),
-        reader.servers(reader.job.region, deadline),
-      ]);
+      const [own, named] = await Promise.all([reads.servers('', deadline), reads.servers(reads.job.region, deadline)]);
       return own.some((server) => named.includes(server));
     } catch {
-      // Sharing a turn with a namesake is harmless.
+      // At worst the job now waits in the same queue as one of its name in another region, which is harmless.
       return true;
     }
   }
 }
 
-/** Go and Node put different numbers of replacement characters for bytes that are not UTF-8. */
+/**
+ * Runs of replacement characters become one, since Go and Node write different numbers of them for bytes that are not
+ * UTF-8.
+ */
 export function jobName({ namespace, id }: JobRef): string {
   return `${namespace}/${id.replace(/\ufffd+/g, '\ufffd')}`;
 }

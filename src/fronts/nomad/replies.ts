@@ -7,12 +7,13 @@ import { type HttpError, type HttpReply, type HttpRequest, header, withoutHeader
 import { writeHeaders } from '../shared/http-write.ts';
 import { digits, pick, replace, text } from '../../json/in-place.ts';
 
-// Anchored at both ends: other errors can quote text that a user chose. Each hop between agents adds a prefix.
+// Nomad's error for a failed index check. The pattern is anchored at both ends, since other errors can quote text that
+// a user chose. Each hop between agents adds an `rpc error` prefix.
 const STALE =
   /^(rpc error: )*(Enforcing job modify index \d+: job (exists with conflicting job modify index: \d+|already exists|does not exist)|Current job has version \d+; enforcing version \d+)$/;
 /** A gateway in between has lost the reply. */
 const GATEWAY_FAILURES: ReadonlySet<number> = new Set([502, 504]);
-/** An agent has lost its connection to the leader, or the leader its office, with the write under way. */
+/** An agent has lost its connection to the leader, or the leader its leadership, with the write under way. */
 const LOST_INSIDE =
   /^(rpc error: )*((unexpected )?EOF|i\/o deadline reached|session shutdown|stream closed|connection reset|leadership lost while committing log)$/;
 const ACCEPT_ENCODING: ReadonlySet<string> = new Set(['accept-encoding']);

@@ -1,6 +1,7 @@
 // Nomad's routes: which write a job, which show one, and which may never end.
 import type { HttpRequest } from '../../relay/http/message.ts';
 import { parseTarget, queryValue, type Target } from '../../relay/http/target.ts';
+import { SPAN_ONLY_ROUTES } from './span-names.ts';
 
 type WriteRole = 'register' | 'scale' | 'revert' | 'stable' | 'tag' | 'stop' | 'deployment';
 type Role = WriteRole | 'read' | 'plan' | 'stream' | 'plain';
@@ -15,70 +16,76 @@ export interface Call {
   readonly endless: boolean;
 }
 
-const under = (prefix: string, names: string): string => names.replace(/\S+/g, (name) => `${prefix}/${name}`);
+interface RouteGroup {
+  /** `{id}` may hold slashes, and `{name}` is one segment. */
+  readonly templates: readonly string[];
+  /** The role for each method, where it is not `plain`. A stream is one whatever the method. */
+  readonly roles: Record<string, Role> | 'stream';
+}
 
-// The first match wins. Nomad picks a job's handler by the end of the path, so `{id}` may hold slashes, and only then
-// looks at the method. POST is PUT.
-const ROUTES: [templates: string, roles: Record<string, Role> | 'stream'][] = [
-  ['/v1/jobs', { PUT: 'register' }],
-  ['/v1/job/{id}/plan', { PUT: 'plan' }],
-  ['/v1/job/{id}/scale', { PUT: 'scale' }],
-  ['/v1/job/{id}/revert', { PUT: 'revert' }],
-  ['/v1/job/{id}/stable', { PUT: 'stable' }],
-  ['/v1/job/{id}/action', 'stream'],
-  [
-    under(
-      '/v1/job/{id}',
-      `evaluate allocations evaluations periodic/force summary dispatch dispatch/payload versions deployments
-       deployment services submission actions`,
-    ),
-    {},
-  ],
-  ['/v1/job/{name}/versions/{name}/tag', { PUT: 'tag', DELETE: 'tag' }],
-  // Nomad counts the segments of a tag's path, and does not read the second.
-  ['/v1/job/{name}/{name}/{name}/tag', { PUT: 'tag', DELETE: 'tag' }],
-  ['/v1/job/{id}', { GET: 'read', PUT: 'register', DELETE: 'stop' }],
-  [under('/v1/deployment', 'fail/{id} promote/{id} allocation-health/{id} unblock/{id}'), { PUT: 'deployment' }],
-  [
-    under(
-      '/v1',
-      `event/stream agent/monitor agent/monitor/export agent/pprof/{name} operator/snapshot client/fs/logs/{name}
-       client/fs/stream/{name} client/fs/cat/{name} client/fs/readat/{name} client/allocation/{name}/exec`,
-    ),
-    'stream',
-  ],
-  [
-    under(
-      '/v1',
-      `jobs/parse jobs/statuses validate/job allocations allocation/{name} allocation/{name}/stop
-       allocation/{name}/checks allocation/{name}/services evaluations evaluations/count evaluation/{name}
-       evaluation/{name}/allocations deployments deployment/{name} deployment/allocations/{name} deployment/pause/{name}
-       nodes node/pools node/pool/{name} node/pool/{name}/nodes node/pool/{name}/jobs node/{name} node/{name}/allocations
-       node/{name}/drain node/{name}/eligibility node/{name}/evaluate node/{name}/purge vars var/{id} services
-       service/{id} namespaces namespace namespace/{name} regions search search/fuzzy scaling/policies
-       scaling/policy/{name} status/leader status/peers metrics volumes volume/csi/{id} volume/host/{id} plugins
-       plugin/csi/{name} system/gc system/reconcile/summaries`,
-    ),
-    {},
-  ],
-  [
-    `${under('/v1/agent', 'self health members servers host join force-leave schedulers')}
-     ${under('/v1/acl', 'bootstrap login policies policy/{name} tokens token token/self token/{id} roles role role/{id}')}
-     ${under('/v1/acl', 'auth-methods auth-method/{name} binding-rules binding-rule/{name} oidc/{name}')}
-     ${under('/v1/client', 'stats gc metadata fs/ls/{name} fs/stat/{name}')}
-     ${under('/v1/client/allocation/{name}', 'stats restart signal gc checks')}
-     ${under('/v1/operator', 'raft/{id} keyring/{id} autopilot/configuration autopilot/health scheduler/configuration')}
-     /.well-known/jwks.json /ui/{id}`,
-    {},
-  ],
+/** These write no spec. They are listed so that they are not taken for a job whose id ends in the same way. */
+const OTHER_JOB_ROUTES = [
+  '/v1/job/{id}/evaluate',
+  '/v1/job/{id}/allocations',
+  '/v1/job/{id}/evaluations',
+  '/v1/job/{id}/periodic/force',
+  '/v1/job/{id}/summary',
+  '/v1/job/{id}/dispatch',
+  '/v1/job/{id}/dispatch/payload',
+  '/v1/job/{id}/versions',
+  '/v1/job/{id}/deployments',
+  '/v1/job/{id}/deployment',
+  '/v1/job/{id}/services',
+  '/v1/job/{id}/submission',
+  '/v1/job/{id}/actions',
 ];
 
-const TABLE = ROUTES.flatMap(([templates, roles]) =>
-  templates.split(/\s+/).map((template) => {
-    const pattern = new RegExp(`^${template.replace('{id}', '(.*)').replaceAll('{name}', '([^/]*)')}$`, 's');
-    return { template, pattern, roles };
-  }),
+const DEPLOYMENT_WRITES = [
+  '/v1/deployment/fail/{id}',
+  '/v1/deployment/promote/{id}',
+  '/v1/deployment/allocation-health/{id}',
+  '/v1/deployment/unblock/{id}',
+];
+
+const STREAMS = [
+  '/v1/event/stream',
+  '/v1/agent/monitor',
+  '/v1/agent/monitor/export',
+  '/v1/agent/pprof/{name}',
+  '/v1/operator/snapshot',
+  '/v1/client/fs/logs/{name}',
+  '/v1/client/fs/stream/{name}',
+  '/v1/client/fs/cat/{name}',
+  '/v1/client/fs/readat/{name}',
+  '/v1/client/allocation/{name}/exec',
+];
+
+// The first match wins. Nomad picks a job's handler by the end of the path, and only then looks at the method. It
+// treats POST as PUT.
+const ROUTES: readonly RouteGroup[] = [
+  { templates: ['/v1/jobs'], roles: { PUT: 'register' } },
+  { templates: ['/v1/job/{id}/plan'], roles: { PUT: 'plan' } },
+  { templates: ['/v1/job/{id}/scale'], roles: { PUT: 'scale' } },
+  { templates: ['/v1/job/{id}/revert'], roles: { PUT: 'revert' } },
+  { templates: ['/v1/job/{id}/stable'], roles: { PUT: 'stable' } },
+  { templates: ['/v1/job/{id}/action'], roles: 'stream' },
+  { templates: OTHER_JOB_ROUTES, roles: {} },
+  { templates: ['/v1/job/{name}/versions/{name}/tag'], roles: { PUT: 'tag', DELETE: 'tag' } },
+  // Nomad counts the segments of a tag's path, and does not check that the second is `versions`.
+  { templates: ['/v1/job/{name}/{name}/{name}/tag'], roles: { PUT: 'tag', DELETE: 'tag' } },
+  { templates: ['/v1/job/{id}'], roles: { GET: 'read', PUT: 'register', DELETE: 'stop' } },
+  { templates: DEPLOYMENT_WRITES, roles: { PUT: 'deployment' } },
+  { templates: STREAMS, roles: 'stream' },
+  { templates: SPAN_ONLY_ROUTES, roles: {} },
+];
+
+const TABLE = ROUTES.flatMap(({ templates, roles }) =>
+  templates.map((template) => ({ template, pattern: patternOf(template), roles })),
 );
+
+function patternOf(template: string): RegExp {
+  return new RegExp(`^${template.replace('{id}', '(.*)').replaceAll('{name}', '([^/]*)')}$`, 's');
+}
 
 export function recognise({ method, target: text }: HttpRequest): Call {
   const target = parseTarget(text);

@@ -14,7 +14,7 @@ import { classify } from './replies.ts';
 
 /** How long a turn is kept after a lost reply, once Nomad answers again. A commit takes milliseconds. */
 export const HOLD_AFTER_LOST_REPLY_MS = 2_000;
-/** Past this many overdue writes no other is sent. Over TCP the pool's size is as a rule the lower bound. */
+/** Past this many overdue writes no other is sent. Over TCP the pool as a rule runs out of connections first. */
 const MAX_OVERDUE = 64;
 const HELD = 'Nomad has not answered a write, so the job takes no other until it does';
 const PROBE = { timeoutMs: 5_000, pauseMs: 500 };
@@ -53,7 +53,7 @@ export class Sends {
     const cancel = new AbortController();
     const { reply, isConnected } = this.#client.start(message, { ...options, signal: cancel.signal });
     const sending = reply.then(classify);
-    const sent = await before(deadline, sending).catch((error: unknown) => {
+    const sent = await untilDeadline(deadline, sending).catch((error: unknown) => {
       throw error instanceof NoReply ? new LostReply(error) : error;
     });
     if (sent) return sent;
@@ -62,11 +62,14 @@ export class Sends {
       cancel.abort();
       throw new NotSent('wait-timeout', 'no connection to Nomad could be had in time (--write-timeout)');
     }
-    void this.#follow(job, message.body?.length ?? 0, sending);
+    void this.#logOverdue(job, message.body?.length ?? 0, sending);
     throw new LostReply(this.#client.failure(new Error('timed out'), message.method, deadline), sending);
   }
 
-  /** An agent gives up on a stalled server after 40 s, and a gateway sooner, while the server still has the write. */
+  /**
+   * Resolves when Nomad's leader answers again. An agent gives up on a stalled server after 40 s, and a gateway sooner,
+   * while the server still has the write.
+   */
   untilAnswering(address: Address, bytes: number): Promise<void> {
     return this.#counted(bytes, this.#awaitLeader(address));
   }
@@ -78,7 +81,7 @@ export class Sends {
     while (!(await this.#hasLeader(address)));
   }
 
-  /** The leader itself answers this route. A refusal counts as an answer, since waiting would not change it. */
+  /** The leader itself answers this route. A 4xx counts as an answer, since waiting would not change it. */
   async #hasLeader({ job: { region }, headers }: Address): Promise<boolean> {
     if (this.isBackedUp) return false;
     const target = `/v1/status/leader${region && `?region=${encodeURIComponent(region)}`}`;
@@ -88,7 +91,7 @@ export class Sends {
   }
 
   /** Logs what became of an overdue write, which its caller never learns. */
-  async #follow(job: JobRef, bytes: number, sending: Promise<Sent<HttpReply>>): Promise<void> {
+  async #logOverdue(job: JobRef, bytes: number, sending: Promise<Sent<HttpReply>>): Promise<void> {
     this.#log.warn(logFields(job), HELD);
     const sent = await this.#counted(bytes, sending).catch(() => undefined);
     const status = !sent || sent.lost ? 'unknown' : sent.status;
@@ -110,7 +113,7 @@ function logFields(job: JobRef): object {
 }
 
 /** Undefined if the deadline comes first. The work goes on. */
-function before<Value>(deadline: AbortSignal, work: Promise<Value>): Promise<Value | undefined> {
+function untilDeadline<Value>(deadline: AbortSignal, work: Promise<Value>): Promise<Value | undefined> {
   return new Promise((resolve, reject) => {
     const onDeadline = (): void => resolve(undefined);
     deadline.addEventListener('abort', onDeadline);

@@ -1,4 +1,4 @@
-// The side reads of one request. They carry its caller's token, and never ask for a stale answer.
+// The reads that the sidecar makes for one request. They carry the caller's token, and never use Nomad's `stale` mode.
 import { type Context, ROOT_CONTEXT } from '@opentelemetry/api';
 import { isObject, type JsonObject, parseJson } from '../../json/value.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
@@ -6,90 +6,113 @@ import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
 import { JsonScanner } from '../../json/scanner.ts';
 import type { Address, JobRef } from './identify-job.ts';
 import type { Job } from './job.ts';
-import type { Memory } from './bases.ts';
-import type { Nomad } from './context.ts';
-import { type Releases, withoutRewritten } from './releases.ts';
+import type { Bases } from './bases.ts';
+import type { NomadContext } from './context.ts';
+import { type ServerVersions, withoutRewritten } from './server-versions.ts';
 import { pick, text } from '../../json/in-place.ts';
 
+interface JobReply {
+  readonly job: Job;
+  readonly headers: RawHeaders;
+}
+
 /** Every method rejects if Nomad does not give what was asked for, or is too old for its jobs to be compared. */
-export class Reader {
+export class SideReads {
   readonly job: JobRef;
   /** The parent of the reads' spans. */
   readonly context: Context;
-  /** Of the last reply, for an answer that the sidecar gives in Nomad's stead. */
-  replyHeaders: RawHeaders = [];
   readonly #client: HttpClient;
-  readonly #memory: Memory;
-  readonly #releases: Releases;
+  readonly #bases: Bases;
+  readonly #serverVersions: ServerVersions;
   readonly #headers: RawHeaders;
   readonly #isTraced: boolean;
 
-  constructor(client: HttpClient, { memory, releases }: Nomad, { job, headers }: Address, context?: Context) {
+  constructor(
+    client: HttpClient,
+    { bases, serverVersions }: NomadContext,
+    { job, headers }: Address,
+    context?: Context,
+  ) {
     this.job = job;
     this.context = context ?? ROOT_CONTEXT;
     this.#isTraced = context !== undefined;
     this.#client = client;
-    this.#memory = memory;
-    this.#releases = releases;
+    this.#bases = bases;
+    this.#serverVersions = serverVersions;
     this.#headers = headers;
   }
 
   async current(signal: AbortSignal): Promise<Job> {
-    const job = await this.currentOnAnyRelease(signal);
-    await this.#checkRelease(job.json, signal);
-    return job;
+    return (await this.currentWithHeaders(signal)).job;
   }
 
-  /** For a use that compares no versions. */
-  async currentOnAnyRelease(signal: AbortSignal): Promise<Job> {
-    const job = this.#memory.learn(this.job, await this.#get('/v1/job/{id}', signal));
-    if (!job) throw new Error('the reply is not the job');
-    return job;
+  async currentWithHeaders(signal: AbortSignal): Promise<JobReply> {
+    const reply = await this.#getJob(signal);
+    await this.#checkServers(reply.job.json, signal);
+    return reply;
   }
 
-  /** Newest first, perhaps with gaps. The first need not be the current one. */
+  /** Skips the check of the servers' version, for a caller that does not rely on the job's history. */
+  async currentOnAnyServer(signal: AbortSignal): Promise<Job> {
+    return (await this.#getJob(signal)).job;
+  }
+
+  /** The job's versions, newest first and perhaps with gaps. The first need not be the current one. */
   async history(signal: AbortSignal): Promise<Job[]> {
-    const { versions } = pick(await this.#get('/v1/job/{id}/versions', signal), 'versions');
+    const { body } = await this.#get('/v1/job/{id}/versions', signal);
+    const { versions } = pick(body, 'versions');
     const all: Buffer[] = [];
     if (versions) new JsonScanner(Infinity, (json) => all.push(json)).push(versions.bytes);
-    const isUpgraded = all[0] && (await this.#checkRelease(all[0], signal)) === 'upgraded';
-    const jobs = (isUpgraded ? withoutRewritten(all) : all).map((json) => this.#memory.learn(this.job, json));
+    const isUpgraded = all[0] && (await this.#checkServers(all[0], signal)) === 'upgraded';
+    const jobs = (isUpgraded ? withoutRewritten(all) : all).map((json) => this.#bases.record(this.job, json));
     return jobs.filter((job) => job !== undefined).sort((a, b) => b.version - a.version);
   }
 
   async evaluations(signal: AbortSignal): Promise<JsonObject[]> {
-    const list = parseJson((await this.#get('/v1/job/{id}/evaluations', signal)).toString());
+    const { body } = await this.#get('/v1/job/{id}/evaluations', signal);
+    const list = parseJson(body.toString());
     return Array.isArray(list) ? list.filter(isObject) : [];
   }
 
-  /** For a reader whose id is a deployment's. A write finds that in any namespace, so this must too. */
+  /**
+   * The job of the deployment whose id is `this.job.id`. Nomad's write routes find a deployment in any namespace, so
+   * this read must too.
+   */
   async deployedJob(signal: AbortSignal): Promise<JobRef> {
-    const deployment = await this.#get('/v1/deployment/{id}', signal, { namespace: '*' });
-    const { namespace, jobid } = pick(deployment, 'namespace', 'jobid');
+    const { body } = await this.#get('/v1/deployment/{id}', signal, { namespace: '*' });
+    const { namespace, jobid } = pick(body, 'namespace', 'jobid');
     if (!jobid) throw new Error('the reply is not a deployment');
     return { region: this.job.region, namespace: text(namespace), id: text(jobid) };
   }
 
   async servers(region: string, signal: AbortSignal): Promise<string[]> {
-    return JSON.parse((await this.#get('/v1/status/peers', signal, { region })).toString()) as string[];
+    const { body } = await this.#get('/v1/status/peers', signal, { region });
+    return JSON.parse(body.toString()) as string[];
   }
 
   /** Whether Nomad says that it has no job with this id in the same namespace. */
   async isGone(id: string, signal: AbortSignal): Promise<boolean> {
-    // Unlike the job's own path, this one is right whatever the id ends in.
+    // Nomad routes by the end of the path, so the job's own path is wrong for an id like `a/summary`. This one never
+    // is.
     const { status, body } = await this.#fetch('/v1/job/{id}/versions', signal, { id });
     return status === 404 && body.toString() === 'job versions not found';
   }
 
-  #checkRelease(job: Buffer, signal: AbortSignal): Promise<'current' | 'upgraded'> {
-    return this.#releases.check(job, (path, query) => this.#fetch(path, signal, undefined, query));
+  #checkServers(job: Buffer, signal: AbortSignal): Promise<'current' | 'upgraded'> {
+    return this.#serverVersions.check(job, (path, query) => this.#fetch(path, signal, undefined, query));
   }
 
-  async #get(template: string, signal: AbortSignal, elsewhere?: Partial<JobRef>): Promise<Buffer> {
-    const { status, headers, body } = await this.#fetch(template, signal, elsewhere);
-    if (status !== 200) throw new Error(`${template} gave status ${status}`);
-    this.replyHeaders = headers;
-    return body;
+  async #getJob(signal: AbortSignal): Promise<JobReply> {
+    const { headers, body } = await this.#get('/v1/job/{id}', signal);
+    const job = this.#bases.record(this.job, body);
+    if (!job) throw new Error('the reply is not the job');
+    return { job, headers };
+  }
+
+  async #get(template: string, signal: AbortSignal, elsewhere?: Partial<JobRef>): Promise<HttpReply> {
+    const reply = await this.#fetch(template, signal, elsewhere);
+    if (reply.status !== 200) throw new Error(`${template} gave status ${reply.status}`);
+    return reply;
   }
 
   #fetch(

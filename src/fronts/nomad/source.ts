@@ -8,7 +8,10 @@ import { withFields } from '../../json/edit.ts';
 
 /** Nomad's default `job_max_source_size`. It discards a larger source, and then copies that of version 0. */
 const MAX_SOURCE_BYTES = 1_000_000;
-/** `nomad job start` can parse this, and Nomad refuses to register it. */
+/**
+ * Stands in for a source that is too large. `nomad job start` can parse it and Nomad refuses to register it, so no
+ * wrong job is started.
+ */
 const NO_SOURCE = JSON.stringify({
   specgate: 'This version was merged, and its job is too large to keep as a source.',
 });
@@ -36,7 +39,8 @@ export function withSource(body: Buffer, { isMerged }: { readonly isMerged: bool
 
 /** The job alone, with no `Job` around it: the only form that both the web UI and `nomad job start` read. */
 function sourceOf(job: JsonObject): string | undefined {
-  // With Stop the UI's Start would start nothing. Nomad takes the two tokens out of a job before it stores it.
+  // A source with Stop would make the UI's Start button start nothing. The two tokens are secrets, which Nomad too
+  // takes out of a job before it stores it.
   const spec = withFields(specOf(job), { Stop: undefined, VaultToken: undefined, ConsulToken: undefined });
   const compact = stringifyJson(spec);
   // JSON.stringify, which indents, cannot write an integer of 16 digits exactly.

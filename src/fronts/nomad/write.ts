@@ -5,53 +5,62 @@ import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../relay/http/target.ts';
 import type { WriteRecord } from '../../telemetry/writes.ts';
 import { checkNesting, guardedReply, requestPolicy } from '../shared/http-write.ts';
-import { type Address, addressOf } from './identify-job.ts';
+import { type Address, identifyJob } from './identify-job.ts';
 import { keepCounts } from './authored/counts.ts';
-import { indexAfterRegister } from './no-op.ts';
-import type { Nomad } from './context.ts';
-import { precondition, type Rewritten } from './precondition.ts';
-import { Reader } from './side-reads.ts';
+import type { NomadContext } from './context.ts';
+import { guardPolicy, precondition, type Rewritten } from './precondition.ts';
+import { SideReads } from './side-reads.ts';
 import { explain, forCaller, forUpstream, withIndex, withWarning } from './replies.ts';
 import type { Call } from './routes.ts';
 import { HOLD_AFTER_LOST_REPLY_MS } from './sends.ts';
-import { pick } from '../../json/in-place.ts';
+import { digits, pick } from '../../json/in-place.ts';
 import { withSource } from './source.ts';
 
-export async function writeJob(nomad: Nomad, call: Call, exchange: Exchange): Promise<HttpReply> {
-  const { front, pools, shared } = nomad;
+export async function writeJob(nomad: NomadContext, call: Call, exchange: Exchange): Promise<HttpReply> {
+  const { frontContext, pools, multiSidecar } = nomad;
   const { request, hangUp } = exchange;
-  checkNesting(request.body, front.limits.maxDepth);
-  const policy = requestPolicy(request.headers, front.policy);
-  const { address, kind } = await resolve(nomad, call, exchange);
-  const object = await nomad.regions.object(new Reader(pools.writes, nomad, address, exchange.context), kind);
+  checkNesting(request.body, frontContext.limits.maxDepth);
+  const policy = requestPolicy(request.headers, frontContext.policy);
+  const { address, kind } = await findTurn(nomad, call, exchange);
+  const object = await nomad.regions.object(new SideReads(pools.writes, nomad, address, exchange.context), kind);
 
   const { job, index } = address;
-  const record = front.writes.begin({ front: 'nomad', object, policy, version: index }, exchange.context);
-  if (object.cluster !== 'nomad') record.note('region', job.region);
-  const reader = new Reader(pools.writes, nomad, address, record.context);
+  const observer = frontContext.writes.begin({ front: 'nomad', object, policy, version: index }, exchange.context);
+  if (object.cluster !== 'nomad') observer.note('region', job.region);
+  const reads = new SideReads(pools.writes, nomad, address, observer.context);
   const write: Write<HttpReply, Rewritten> = {
     object,
-    // Under `strict` too an authored index is mapped, since clients see no other. The precondition allows no more.
-    policy: policy === 'strict' && nomad.authorship ? 'spec' : policy,
+    policy: guardPolicy(policy, nomad),
     hangUp,
-    observer: record,
+    observer,
     holdAfterLostReplyMs: HOLD_AFTER_LOST_REPLY_MS,
     untilAnswering: () => nomad.sends.untilAnswering(address, request.body.length),
-    precondition: index === undefined ? undefined : precondition(nomad, { call, exchange, index, policy, reader }),
-    // A body that names no job is about to be refused.
+    precondition: index === undefined ? undefined : precondition(nomad, { call, exchange, index, policy, reads }),
+    // Nomad refuses a body that names no job, so such a write needs no lock.
     lock:
-      shared && job.id !== '' ? (deadline) => shared.locks.acquire(job, record.context, hangUp, deadline) : undefined,
-    send: (deadline, rewrite) => send(nomad, { call, exchange, address, reader, record }, deadline, rewrite),
+      multiSidecar && job.id !== ''
+        ? (deadline) => multiSidecar.locks.acquire(job, observer.context, hangUp, deadline)
+        : undefined,
+    send: (deadline, rewrite) => send(nomad, { call, exchange, address, reads, observer }, deadline, rewrite),
   };
-  return forCaller(await guardedReply(front.guard, write, explain), request);
+  return forCaller(await guardedReply(frontContext.guard, write, explain), request);
 }
 
-/** A caller that may not read its deployment takes a turn on that, and not on the job. */
-async function resolve(nomad: Nomad, call: Call, exchange: Exchange): Promise<{ address: Address; kind: string }> {
-  const address = addressOf(call, exchange.request);
+/**
+ * A deployment's routes write its job, so they take the job's turn. If the caller may not read the deployment, its job
+ * is unknown, and the turn is on the deployment itself.
+ */
+async function findTurn(
+  nomad: NomadContext,
+  call: Call,
+  exchange: Exchange,
+): Promise<{ address: Address; kind: string }> {
+  const address = identifyJob(call, exchange.request);
   if (call.role !== 'deployment') return { address, kind: 'job' };
-  const reader = new Reader(nomad.pools.writes, nomad, address, exchange.context);
-  const job = await reader.deployedJob(AbortSignal.timeout(nomad.front.limits.writeTimeoutMs)).catch(() => undefined);
+  const reads = new SideReads(nomad.pools.writes, nomad, address, exchange.context);
+  const job = await reads
+    .deployedJob(AbortSignal.timeout(nomad.frontContext.limits.writeTimeoutMs))
+    .catch(() => undefined);
   return job ? { address: { ...address, job }, kind: 'job' } : { address, kind: 'deployment' };
 }
 
@@ -59,23 +68,23 @@ interface Sending {
   readonly call: Call;
   readonly exchange: Exchange;
   readonly address: Address;
-  readonly reader: Reader;
-  readonly record: WriteRecord;
+  readonly reads: SideReads;
+  readonly observer: WriteRecord;
 }
 
 async function send(
-  nomad: Nomad,
-  { call, exchange, address, reader, record }: Sending,
+  nomad: NomadContext,
+  { call, exchange, address, reads, observer }: Sending,
   signal: AbortSignal,
   rewrite: Rewritten | undefined,
 ): Promise<Sent<HttpReply>> {
-  const { pools, sends, lostEdits, authorship, shared } = nomad;
+  const { pools, sends, lostEdits, authorship, multiSidecar } = nomad;
   const { role, template } = call;
   const { request, reservation } = exchange;
-  const { context, resendCount } = record;
+  const { context, resendCount } = observer;
   const authored = role === 'register' ? authorship : undefined;
   const asked = rewrite?.body ?? request.body;
-  const kept = authored && (await keepCounts(asked, reader, reservation, signal));
+  const kept = authored && (await keepCounts(asked, reads, reservation, signal));
   const body = kept || rewrite ? withSource(kept?.body ?? asked, { isMerged: rewrite?.isMerged ?? false }) : asked;
   const message = forUpstream(request, body);
   const sentAt = performance.now();
@@ -86,14 +95,38 @@ async function send(
   // A scale without a count writes no version.
   const isScale = role === 'scale' && pick(request.body, 'count').count !== undefined;
   if (sent.version !== undefined && (isScale || role === 'register' || role === 'revert')) {
-    const later = new Reader(pools.ordinary, nomad, address);
-    lostEdits.watch({ index: sent.version, enforced, isScale }, performance.now() - sentAt, later);
+    const laterReads = new SideReads(pools.ordinary, nomad, address);
+    lostEdits.watch({ index: sent.version, enforced, isScale }, performance.now() - sentAt, laterReads);
   }
 
-  if (role === 'stop' && isTrue(queryValue(call.target, 'purge'))) await shared?.notes.remove(reader, signal);
+  if (role === 'stop' && isTrue(queryValue(call.target, 'purge'))) await multiSidecar?.notes.remove(reads, signal);
   if (role !== 'register' && role !== 'revert') return sent;
-  if (kept) record.note('kept_counts', kept.groups);
-  const version = await indexAfterRegister(sent.reply, enforced, reader, signal);
-  const shown = (await authored?.indexFor(version, reader, signal)) ?? version;
+  if (kept) observer.note('kept_counts', kept.groups);
+  const version = await indexAfterRegister(sent.reply, enforced, reads, signal);
+  const shown = (await authored?.indexFor(version, reads, signal)) ?? version;
   return { ...sent, version, reply: withWarning(withIndex(sent.reply, shown), kept?.warning) };
+}
+
+/**
+ * The job's true JobModifyIndex after a register or revert, which passed a check of `enforced` if that is given. When a
+ * register changes nothing, Nomad puts the job's ModifyIndex in the reply's JobModifyIndex, and no later index check
+ * would accept that.
+ */
+async function indexAfterRegister(
+  { body }: HttpReply,
+  enforced: string | undefined,
+  reads: SideReads,
+  deadline: AbortSignal,
+): Promise<string | undefined> {
+  const found = pick(body, 'jobmodifyindex', 'evalcreateindex');
+  const reported = digits(found.jobmodifyindex);
+  const evaluation = digits(found.evalcreateindex);
+  // A register that writes a version commits it together with its evaluation, so the two indexes are equal.
+  if (reported === undefined || reported === evaluation) return reported;
+  // A periodic or parameterized job gets no evaluation, so its reply does not show whether it was written.
+  if (enforced !== undefined && evaluation !== '0') return enforced;
+  const job = await reads.currentOnAnyServer(deadline).catch(() => undefined);
+  // Both indexes are positions in the Raft log. A job index past the reported one is a rival's, which this caller has
+  // not seen.
+  return job && BigInt(job.index) <= BigInt(reported) ? job.index : reported;
 }

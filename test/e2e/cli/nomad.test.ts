@@ -4,7 +4,7 @@ import { copyFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
-import { losesUpdates } from '../../../src/fronts/nomad/releases.ts';
+import { losesUpdates } from '../../../src/fronts/nomad/server-versions.ts';
 import {
   closeLater,
   createJob,

@@ -4,13 +4,13 @@ import { expect, test } from 'vitest';
 import { keepCounts } from '../../../src/fronts/nomad/authored/counts.ts';
 import { registerEdit } from '../../../src/fronts/nomad/merge/edits.ts';
 import { JOB } from '../../../src/fronts/nomad/merge/shapes.ts';
-import { asStored } from '../../../src/fronts/nomad/merge/predict-stored.ts';
+import { predictStored } from '../../../src/fronts/nomad/merge/predict-stored.ts';
 import { decide } from '../../../src/guard/decide.ts';
 import { richJob } from '../../lab/nomad-files.ts';
 import { holds } from '../../lab/seeded.ts';
 
 const reservation: any = { take: () => true };
-const base: any = asStored(richJob('web'), { ID: 'web', Region: 'global', Namespace: 'default' });
+const base: any = predictStored(richJob('web'), { ID: 'web', Region: 'global', Namespace: 'default' });
 const current = structuredClone(base);
 Object.assign(current.TaskGroups[0], { Count: 4, Constraints: [{ LTarget: 'a' }] });
 current.TaskGroups[0].Tasks[0].Resources.CPU = 900;

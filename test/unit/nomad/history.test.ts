@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { lastAuthored, sequelOf } from '../../../src/fronts/nomad/authored/history.ts';
+import { lastAuthored, nextChangeOf } from '../../../src/fronts/nomad/authored/history.ts';
 import { readJob } from '../../../src/fronts/nomad/job.ts';
 
 /** Versions as `NUMBER:SPEC:COUNT@TIME`, with `!` after a stable one. Times differ only past 2^53. */
@@ -39,5 +39,5 @@ test.each([
   ['a gap', '1:b:1@2 4:c:1@5', undefined],
 ])('the sequel of a version that was followed by %s', (_name, text, expected) => {
   const jobs = history(text);
-  expect(sequelOf(jobs[0], jobs)).toBe(expected);
+  expect(nextChangeOf(jobs[0], jobs)).toBe(expected);
 });

@@ -5,7 +5,7 @@ import type { Reservation } from '../../../relay/buffer-budget.ts';
 import { submittedJob, withJob } from '../body.ts';
 import { countPath, type Job, named } from '../job.ts';
 import { withCount } from '../merge/predict-stored.ts';
-import type { Reader } from '../side-reads.ts';
+import type { SideReads } from '../side-reads.ts';
 import { mapField, withFields } from '../../../json/edit.ts';
 import { isAutoscaled } from './history.ts';
 
@@ -19,13 +19,13 @@ export interface Kept {
 /** Undefined if the body goes as it is: there is nothing to keep, or it or the live job cannot be read. */
 export async function keepCounts(
   body: Buffer,
-  reader: Reader,
+  reads: SideReads,
   reservation: Reservation,
   signal: AbortSignal,
 ): Promise<Kept | undefined> {
   const job = reservation.take(body.length) ? submittedJob(body) : undefined;
   if (!job || ![...named(job, 'TaskGroups').values()].some(isAutoscaled)) return undefined;
-  const live = await reader
+  const live = await reads
     .current(signal)
     .then(({ spec }) => named(spec, 'TaskGroups'))
     .catch(() => undefined);
@@ -35,8 +35,10 @@ export async function keepCounts(
     const running = live?.get(name);
     if (typeof name !== 'string' || !isAutoscaled(sent) || !isAutoscaled(running)) return sent;
     const group = withCount(sent);
-    const [asked, min, max] = [field(group, 'Count'), field(group, 'Scaling', 'Min'), field(group, 'Scaling', 'Max')];
-    // Nomad is the one to refuse a count outside its own policy.
+    const asked = field(group, 'Count');
+    const min = field(group, 'Scaling', 'Min');
+    const max = field(group, 'Scaling', 'Max');
+    // A count that is missing or outside the job's own scaling policy goes as sent, for Nomad to refuse.
     if (typeof asked !== 'number' || typeof min !== 'number' || typeof max !== 'number') return sent;
     const Count = Math.min(Math.max(Number(running.Count), min), max);
     if (Count === asked || asked < min || asked > max) return sent;

@@ -3,7 +3,7 @@ import { equal, field, type JsonObject } from '../../../json/value.ts';
 import { type Job, named } from '../job.ts';
 import { mapField, withFields } from '../../../json/edit.ts';
 
-/** A policy is enabled unless it says otherwise. */
+/** Nomad takes a scaling policy as enabled unless it says otherwise. */
 export function isAutoscaled(group: JsonObject | undefined): group is JsonObject {
   return Boolean(field(group, 'Scaling')) && field(group, 'Scaling', 'Enabled') !== false;
 }
@@ -15,11 +15,11 @@ export function authoredSpec({ spec }: Job): JsonObject {
 /** A version since which only the cluster has changed the job. */
 export interface Authored {
   readonly job: Job;
-  /** False if history ends there, so that it may be the cluster's too. */
+  /** False if Nomad's history ends at this version, which may then be a rollback or an autoscaled count itself. */
   readonly isCertain: boolean;
 }
 
-/** The newest version up to `from` that is more than the cluster's doing, or else the oldest that the walk reaches. */
+/** The newest version up to `from` that a person wrote, or else the oldest that history reaches without a gap. */
 export function lastAuthored(from: Job, history: readonly Job[]): Authored {
   for (let job = from; ; ) {
     const before = history.find(({ version }) => version === job.version - 1);
@@ -34,10 +34,10 @@ export function lastAuthored(from: Job, history: readonly Job[]): Authored {
  * The first change after a version, autoscaled counts aside. A rollback goes on showing that version's index, which
  * then stands for two specs.
  */
-export type Sequel = 'edit' | 'rollback' | 'nothing';
+export type NextChange = 'edit' | 'rollback' | 'nothing';
 
 /** Undefined if the versions that would tell have left the history. */
-export function sequelOf(base: Job, history: readonly Job[]): Sequel | undefined {
+export function nextChangeOf(base: Job, history: readonly Job[]): NextChange | undefined {
   for (let job = base; ; ) {
     const after = history.find(({ version }) => version === job.version + 1);
     if (!after) return history.some(({ version }) => version > job.version) ? undefined : 'nothing';
@@ -52,8 +52,9 @@ export function mayBeRolledBack({ stable, spec }: Job): boolean {
 }
 
 /**
- * A rollback keeps the SubmitTime of the version that it restores, where a person's revert gets a new one. Once that
- * version is gone, a leader with a slow clock could give the same sign, so it takes more.
+ * Nomad's rollback keeps the SubmitTime of the version that it restores, where a person's revert gets a new one. Once
+ * the restored version has left the history, an earlier SubmitTime could also come from a leader with a slow clock.
+ * Then the replaced version must be unstable too, and every older one stamped later than this one.
  */
 function isRollback(job: Job, before: Job, history: readonly Job[]): boolean {
   if (job.submitTime >= before.submitTime) return false;

@@ -5,16 +5,16 @@ import type { Exchange } from '../../../relay/http/route.ts';
 import { submittedJob } from '../body.ts';
 import { countPath, type JobSnapshot, named } from '../job.ts';
 import { mapField } from '../../../json/edit.ts';
-import { align, type Sides } from './fill-sparse.ts';
-import { doubts, isIndirect } from './vetoes.ts';
-import { asStored, hasKnownType } from './predict-stored.ts';
+import { fillSparse, type Sides } from './fill-sparse.ts';
+import { vetoes, isIndirect } from './vetoes.ts';
+import { predictStored, hasKnownType } from './predict-stored.ts';
 
 export function registerEdit({ request, reservation }: Exchange): Edit<JobSnapshot> {
   // Parsing is charged to the buffer budget, so it is done once however often the guard asks.
   let parsed: Pick<Sides, 'sent' | 'predicted'> | undefined;
   const parse = (base: JsonObject): typeof parsed => {
     const sent = reservation.take(request.body.length) ? submittedJob(request.body) : undefined;
-    return sent && hasKnownType(sent) && !isIndirect(sent) ? { sent, predicted: asStored(sent, base) } : undefined;
+    return sent && hasKnownType(sent) && !isIndirect(sent) ? { sent, predicted: predictStored(sent, base) } : undefined;
   };
   const sides = (base: JobSnapshot, current: JobSnapshot): Sides | undefined => {
     parsed ??= parse(base.spec);
@@ -23,11 +23,11 @@ export function registerEdit({ request, reservation }: Exchange): Edit<JobSnapsh
   return {
     spec(base, current) {
       const all = sides(base, current);
-      return all && align(all);
+      return all && fillSparse(all);
     },
     veto(base, current) {
       const all = sides(base, current);
-      return all ? doubts(all) : [];
+      return all ? vetoes(all) : [];
     },
   };
 }
@@ -37,11 +37,12 @@ export function scaleEdit({ request }: Exchange): Edit<JobSnapshot> {
   return {
     spec(base) {
       const body = parseUnambiguous(request.body);
-      const [name, Count] = [field(body, 'Target', 'Group'), field(body, 'Count')];
+      const name = field(body, 'Target', 'Group');
+      const Count = field(body, 'Count');
       if (typeof name !== 'string' || typeof Count !== 'number') return undefined;
       return mapField(base.spec, 'TaskGroups', (group) => (group.Name === name ? { ...group, Count } : group));
     },
-    // It sets its count even if that is the base's, so a rival's other count always collides.
+    // A scale sets its count even if that equals the base's, so it collides with any other count that a rival set.
     veto(base, current) {
       const body = parseUnambiguous(request.body);
       const name = field(body, 'Target', 'Group');

@@ -8,7 +8,7 @@ import { BLOCKS } from './defaults.ts';
 type Value = Json | undefined;
 
 const STRUCT = struct({});
-/** A template's owner is root at zero, and the agent's user if left out. */
+/** For these fields zero differs from absent: a template's owner is root at zero, and the agent's user if left out. */
 const ZERO_COUNTS = new Set(['uid', 'gid']);
 
 /** The constraints that Nomad adds to a group or task for the services in it. */
@@ -22,23 +22,27 @@ const IMPLIED: [constraint: JsonObject, by: (service: Value) => boolean][] = [
 ];
 
 /** `name` is the folded name of the field, in a block whose defaults are known, that holds the two values. */
-export function alike(predicted: Value, stored: Value, name: string): boolean {
+export function equalsStored(predicted: Value, stored: Value, name: string): boolean {
   if (equal(predicted, stored)) return true;
-  if (BLOCKS.has(name) && isObject(predicted) && isObject(stored)) return blocksAlike(predicted, stored);
+  if (BLOCKS.has(name) && isObject(predicted) && isObject(stored)) return blockEqualsStored(predicted, stored);
   if (BLOCKS.has(name) && Array.isArray(predicted) && Array.isArray(stored)) {
-    return predicted.length === stored.length && predicted.every((element, i) => alike(element, stored[i], name));
+    return (
+      predicted.length === stored.length && predicted.every((element, i) => equalsStored(element, stored[i], name))
+    );
   }
   const isZero = (value: Value): boolean => isEmpty(value) || (!value && !ZERO_COUNTS.has(name));
   // A block that is there, however empty, is not one that is absent.
   return isZero(predicted) && isZero(stored) && !(BLOCKS.has(name) && (isObject(predicted) || isObject(stored)));
 }
 
-function blocksAlike(predicted: JsonObject, stored: JsonObject): boolean {
-  const [left, right] = [members(predicted, STRUCT), members(stored, STRUCT)];
+function blockEqualsStored(predicted: JsonObject, stored: JsonObject): boolean {
+  const left = members(predicted, STRUCT);
+  const right = members(stored, STRUCT);
   if (!left || !right) return false;
   return [...new Set([...left.keys(), ...right.keys()])].every((id) => {
-    const [a, b] = [left.get(id)?.value, right.get(id)?.value];
-    return id === 'constraints' ? alike(explicit(a, stored), explicit(b, stored), id) : alike(a, b, id);
+    const a = left.get(id)?.value;
+    const b = right.get(id)?.value;
+    return id === 'constraints' ? equalsStored(explicit(a, stored), explicit(b, stored), id) : equalsStored(a, b, id);
   });
 }
 

@@ -4,7 +4,7 @@ import { equal, field, isObject, type Json, type JsonObject } from '../../../jso
 import { type ListShape, memberShape, members, type Shape, type StructShape } from '../../../guard/shape.ts';
 import { named } from '../job.ts';
 import { mapField, withFields } from '../../../json/edit.ts';
-import { alike } from './equals-stored.ts';
+import { equalsStored } from './equals-stored.ts';
 import { BLOCKS } from './defaults.ts';
 import { JOB } from './shapes.ts';
 import { withCount } from './predict-stored.ts';
@@ -19,12 +19,12 @@ export interface Sides<T = JsonObject> {
   readonly current: T;
 }
 
-export function align(sides: Sides): Json {
-  return alignValue({ ...sides, sent: withHeirsFixed(sides) }, 'job', JOB) ?? null;
+export function fillSparse(sides: Sides): Json {
+  return fillValue({ ...sides, sent: withInheritedSpelledOut(sides) }, 'job', JOB) ?? null;
 }
 
 /** Spells out what would otherwise be inherited from a value that the rival changed. */
-function withHeirsFixed({ sent, predicted, base, current }: Sides): JsonObject {
+function withInheritedSpelledOut({ sent, predicted, base, current }: Sides): JsonObject {
   const [wanted, was, is] = [predicted, base, current].map((job) => named(job, 'TaskGroups'));
   return mapField(sent, 'TaskGroups', (sparse) => {
     const [full, old, now] = [wanted, was, is].map((groups) => groups?.get(field(sparse, 'Name')));
@@ -40,41 +40,42 @@ function withHeirsFixed({ sent, predicted, base, current }: Sides): JsonObject {
   });
 }
 
-function alignValue(sides: Sides<Value>, name: string, shape: Shape): Value {
+function fillValue(sides: Sides<Value>, name: string, shape: Shape): Value {
   const { sent, predicted, base, current } = sides;
   if (equal(base, current)) return sent;
   if (BLOCKS.has(name) && shape.type === 'struct' && [predicted, base, current].every(isObject)) {
-    return alignFields(sides, shape) ?? sent;
+    return fillFields(sides, shape) ?? sent;
   }
-  const elements = shape.type === 'list' ? alignElements(sides, name, shape) : undefined;
+  const elements = shape.type === 'list' ? fillElements(sides, name, shape) : undefined;
   if (elements) return elements;
-  if (alike(predicted, base, name)) return base;
-  return alike(predicted, current, name) ? current : predicted;
+  if (equalsStored(predicted, base, name)) return base;
+  return equalsStored(predicted, current, name) ? current : predicted;
 }
 
-function alignFields({ sent, predicted, base, current }: Sides<Value>, shape: StructShape): JsonObject | undefined {
+function fillFields({ sent, predicted, base, current }: Sides<Value>, shape: StructShape): JsonObject | undefined {
   const [own, full, was, is] = [sent, predicted, base, current].map((side) => members(side, shape));
   if (!own || !full || !was || !is) return undefined;
-  const aligned = { ...(sent as JsonObject | null) };
+  const filled = { ...(sent as JsonObject | null) };
   for (const [id, { name, value }] of new Map([...was, ...is])) {
-    const [old, now] = [was.get(id)?.value, is.get(id)?.value];
+    const old = was.get(id)?.value;
+    const now = is.get(id)?.value;
     if (equal(old, now)) continue;
     const inner = { sent: own.get(id)?.value, predicted: full.get(id)?.value, base: old, current: now };
-    aligned[own.get(id)?.name ?? name] = alignValue(inner, id, memberShape(shape, id, value));
+    filled[own.get(id)?.name ?? name] = fillValue(inner, id, memberShape(shape, id, value));
   }
-  return aligned;
+  return filled;
 }
 
-function alignElements({ sent, predicted, base, current }: Sides<Value>, name: string, shape: ListShape): Value {
+function fillElements({ sent, predicted, base, current }: Sides<Value>, name: string, shape: ListShape): Value {
   const [full, was, is] = [predicted, base, current].map((side) => members(side, shape));
   // A file with no constraints has not deleted the list: Nomad fills it with those that services and signals imply.
   const elements = name === 'constraints' ? (sent ?? []) : sent;
   if (!full || !was || !is || !Array.isArray(elements)) return undefined;
   return [...full].map(([key, { value }], position) => {
     const own = elements[position] ?? null;
-    // An element whose key is a default has to show it.
+    // An element whose key comes from a default is given in its predicted form, so that the merge can match it.
     const inner = { sent: shape.key(own) === key ? own : value, predicted: value };
     const sides = { ...inner, base: was.get(key)?.value, current: is.get(key)?.value };
-    return alignValue(sides, name, memberShape(shape, key, value)) ?? value;
+    return fillValue(sides, name, memberShape(shape, key, value)) ?? value;
   });
 }

@@ -1,4 +1,5 @@
-// Predicts what Nomad would store for a job as the CLI sends it: 18 values may become 165. Lists keep their order.
+// Predicts what Nomad would store for a job as the CLI sends it. The CLI sends only what the file says and Nomad fills
+// in the defaults, so a job of 18 values may be stored with 165. Lists keep their order.
 import { isAbsent } from '../../../guard/compare.ts';
 import { field, foldName, isObject, type Json, type JsonObject } from '../../../json/value.ts';
 import { specOf } from '../job.ts';
@@ -6,7 +7,7 @@ import { mapField, withFields } from '../../../json/edit.ts';
 import { BLOCKS, POLICIES, UPDATE } from './defaults.ts';
 
 /** `stored` is any stored version of the same job. */
-export function asStored(sent: JsonObject, { Region, Namespace, ID }: JsonObject): JsonObject {
+export function predictStored(sent: JsonObject, { Region, Namespace, ID }: JsonObject): JsonObject {
   const job = fill(withFields(specOf(sent), { Region, Namespace }), { Name: ID, Type: 'service' });
   const type = word(job, 'Type');
   const given = field(job, 'Update');
@@ -14,8 +15,10 @@ export function asStored(sent: JsonObject, { Region, Namespace, ID }: JsonObject
   const update = isObject(given) || rolls ? fill(given, UPDATE) : undefined;
   const pushed = update && Object.values(update).some(Boolean) ? update : undefined;
   const inherited = { Update: pushed, ReschedulePolicy: field(job, 'Reschedule'), Migrate: field(job, 'Migrate') };
-  // Nomad pushes these down to the groups, and keeps two fields of one.
-  const [MaxParallel, Stagger] = [field(update, 'MaxParallel'), field(update, 'Stagger')];
+  // Nomad moves the job's Update, Reschedule and Migrate down to its groups. On the job it keeps only two fields of
+  // Update.
+  const MaxParallel = field(update, 'MaxParallel');
+  const Stagger = field(update, 'Stagger');
   const rest = { Update: MaxParallel ? { MaxParallel, Stagger } : {}, Reschedule: undefined, Migrate: undefined };
   const whole = mapField(withFields(job, rest), 'TaskGroups', (group) => storedGroup(group, job, inherited));
   return withDefaults(whole, 'job') as JsonObject;
@@ -55,7 +58,8 @@ function storedTask(sent: JsonObject, group: JsonObject, job: JsonObject): JsonO
   task = mapField(task, 'Templates', (template) =>
     word(template, 'ChangeMode') === 'signal' ? fill(template, { ChangeSignal: 'SIGHUP' }) : template,
   );
-  // A file's destination comes from its URL. Left without one it has no key, and its list is one value.
+  // Nomad derives the destination of a `file` artifact from its URL, which is not predicted here. Such an artifact has
+  // no key, so the whole list is compared as one value.
   task = mapField(task, 'Artifacts', (artifact) =>
     word(artifact, 'GetterMode') === 'file' ? artifact : fill(artifact, { RelativeDest: 'local/' }),
   );
@@ -63,7 +67,9 @@ function storedTask(sent: JsonObject, group: JsonObject, job: JsonObject): JsonO
 }
 
 function storedService(sent: JsonObject, task: string | undefined, group: JsonObject, job: JsonObject): JsonObject {
-  const [JOB, TASKGROUP, TASK] = [word(job, 'Name'), word(group, 'Name'), task ?? 'group'];
+  const JOB = word(job, 'Name');
+  const TASKGROUP = word(group, 'Name');
+  const TASK = task ?? 'group';
   const names = { JOB, TASKGROUP, TASK, BASE: `${JOB}-${TASKGROUP}-${TASK}` };
   const Name = (word(sent, 'Name') || (task === undefined ? `${JOB}-${TASKGROUP}` : names.BASE)).replace(
     /\$\{(JOB|TASKGROUP|TASK|BASE)\}/g,
@@ -71,7 +77,8 @@ function storedService(sent: JsonObject, task: string | undefined, group: JsonOb
   );
   const Namespace = word(sent, 'Provider') === 'nomad' ? job.Namespace : 'default';
   const service = fill(withFields(sent, { Name, Namespace }), { TaskName: task, OnUpdate: 'require_healthy' });
-  const [TaskName, OnUpdate] = [field(service, 'TaskName'), field(service, 'OnUpdate')];
+  const TaskName = field(service, 'TaskName');
+  const OnUpdate = field(service, 'OnUpdate');
   return mapField(service, 'Checks', (check) => fill(check, { Name: `service: "${Name}" check`, TaskName, OnUpdate }));
 }
 

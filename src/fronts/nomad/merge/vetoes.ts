@@ -2,14 +2,14 @@
 import { field, type Json, type JsonObject } from '../../../json/value.ts';
 import { elementPath } from '../../../guard/paths.ts';
 import { named } from '../job.ts';
-import { alike } from './equals-stored.ts';
+import { equalsStored } from './equals-stored.ts';
 import type { Sides } from './fill-sparse.ts';
 
 /** A file may set these once for all groups. The stored job does not show whether it did. */
 const INHERITED = ['Update', 'ReschedulePolicy', 'Migrate'];
 
-export function doubts({ predicted, base, current }: Sides): string[] {
-  // Whoever runs a job wants it to run, and whoever stopped it did not.
+export function vetoes({ predicted, base, current }: Sides): string[] {
+  // A register is meant to run the job, so it collides with a rival's stop even though it never mentions Stop.
   const stop = differ(predicted, current, 'Stop') && differ(base, current, 'Stop') ? ['Stop'] : [];
   return [...stop, ...oneWay(base, predicted, current), ...oneWay(base, current, predicted)];
 }
@@ -43,20 +43,23 @@ function oneWay(base: JsonObject, one: JsonObject, other: JsonObject): string[] 
 }
 
 function adds(base: Json, one: Json, other: Json, list: 'TaskGroups' | 'Tasks'): boolean {
-  const [old, theirs] = [named(base, list), named(other, list)];
+  const old = named(base, list);
+  const theirs = named(other, list);
   return [...named(one, list).keys()].some((name) => !old.has(name) && !theirs.has(name));
 }
 
 /** The groups or tasks that all three sides have. */
 function common(base: Json, one: Json, other: Json, list: 'TaskGroups' | 'Tasks') {
-  const [ones, others] = [named(one, list), named(other, list)];
+  const ones = named(one, list);
+  const others = named(other, list);
   return [...named(base, list)].flatMap(([name, was]) => {
-    const [mine, theirs] = [ones.get(name), others.get(name)];
+    const mine = ones.get(name);
+    const theirs = others.get(name);
     if (typeof name !== 'string' || !mine || !theirs) return [];
     return [{ path: elementPath(list, name), was, mine, theirs }];
   });
 }
 
 function differ(a: Json, b: Json, name: string): boolean {
-  return !alike(field(a, name), field(b, name), name.toLowerCase());
+  return !equalsStored(field(a, name), field(b, name), name.toLowerCase());
 }

@@ -3,11 +3,12 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context } from '@opentelemetry/api';
 import { type Lock, NotSent } from '../../../guard/contract.ts';
+import { MAY_BE_APPLIED } from '../../../relay/http/message.ts';
 import type { JobRef } from '../identify-job.ts';
 import { digits, pick } from '../../../json/in-place.ts';
-import { failure, type Variable, type Variables } from './variables.ts';
+import { describeFailure, type Variable, type Variables } from './variables.ts';
 
-/** The shortest that Nomad allows. It frees a crashed holder's lock after twice the TTL, plus the delay. */
+/** The shortest TTL that Nomad allows. Nomad frees a crashed holder's lock after twice the TTL, plus LockDelay. */
 const TTL_MS = 10_000;
 const LEASE = { TTL: `${TTL_MS / 1000}s`, LockDelay: '1ms' };
 const RENEW_MS = 3_000;
@@ -24,33 +25,37 @@ export class Locks {
 
   constructor(variables: Variables, writeTimeoutMs: number) {
     this.#variables = variables;
-    // The other half is for the write.
+    // Half of --write-timeout may go to waiting for the lock, which leaves the other half for the write.
     this.#waitMs = Math.ceil(writeTimeoutMs / 2);
   }
 
-  /** Throws NotSent if it cannot be had. */
+  /** Throws NotSent if the lock cannot be had. */
   async acquire(job: JobRef, context: Context, hangUp: AbortSignal, deadline: AbortSignal): Promise<Lock> {
     const variable = this.#variables.of('locks', job, context);
     // With an id of our own, a lock whose grant was lost on the way can still be released.
     const Lock = { ID: randomUUID() };
-    const giveUp = (cause: string): NotSent => {
+    const releaseAndFail = (cause: string): NotSent => {
       release(variable, Lock).catch(() => undefined);
-      return refusal(cause);
+      return noLock(cause);
     };
-    // It ends the wait only between tries. One that was cut short could be granted after its release.
+    // This timeout is checked only between tries: Nomad could grant a request that was cut short after we had released
+    // its lock.
     const waited = AbortSignal.timeout(this.#waitMs);
     for (let pauseMs = RETRY_MS.first; ; pauseMs = Math.min(pauseMs * RETRY_MS.growth, RETRY_MS.most)) {
       const sentAt = performance.now();
       const reply = await variable('PUT', deadline, { 'lock-acquire': '' }, { Lock: { ...Lock, ...LEASE } }).catch(
         (error: Error) => {
-          throw giveUp(error.message.replace(/; the request may.*/, ''));
+          // The lock request may have been applied, but the caller's write was not, so the error must not say so.
+          throw releaseAndFail(error.message.replace(MAY_BE_APPLIED, ''));
         },
       );
       if (reply.status === 200) return new Lease(variable, Lock, sentAt);
-      if (reply.status !== 409) throw (reply.status < 500 ? refusal : giveUp)(failure(reply));
+      // After a server error Nomad may have granted the lock all the same. 409 means that another sidecar holds it.
+      if (reply.status >= 500) throw releaseAndFail(describeFailure(reply));
+      if (reply.status !== 409) throw noLock(describeFailure(reply));
       await sleep(pauseMs * (0.5 + Math.random()));
       if (hangUp.aborted) throw new NotSent('hung-up', "the caller hung up while waiting for the job's lock");
-      if (waited.aborted) throw refusal(`another sidecar held it for ${this.#waitMs / 1000} s`);
+      if (waited.aborted) throw noLock(`another sidecar held it for ${this.#waitMs / 1000} s`);
     }
   }
 }
@@ -62,7 +67,7 @@ class Lease implements Lock {
   readonly #renewal: NodeJS.Timeout;
   /** When the last request that Nomad granted was sent. Nomad's own count starts no earlier. */
   #grantedAt: number;
-  #isRefused = false;
+  #isTakenOver = false;
 
   constructor(variable: Variable, id: LockId, grantedAt: number) {
     this.#variable = variable;
@@ -72,7 +77,7 @@ class Lease implements Lock {
   }
 
   get lost(): boolean {
-    return this.#isRefused || performance.now() - this.#grantedAt > TTL_MS;
+    return this.#isTakenOver || performance.now() - this.#grantedAt > TTL_MS;
   }
 
   release(): Promise<void> {
@@ -87,13 +92,16 @@ class Lease implements Lock {
     if (reply?.status === 200) this.#grantedAt = sentAt;
     // Another sidecar has the lock (409), or has had it and deleted it (404).
     if (reply?.status === 409 || reply?.status === 404) {
-      this.#isRefused = true;
+      this.#isTakenOver = true;
       clearInterval(this.#renewal);
     }
   }
 }
 
-/** Deleting leaves nothing behind for an id that somebody made up, and gives other sidecars a moment to get in. */
+/**
+ * ServerVersions the lock and deletes its variable. Deleting leaves nothing behind for a job id that somebody made up, and
+ * gives other sidecars a moment to take the lock.
+ */
 async function release(variable: Variable, Lock: LockId): Promise<void> {
   const signal = AbortSignal.timeout(RENEW_MS);
   const { status, body } = await variable('PUT', signal, { 'lock-release': '' }, { Lock });
@@ -101,6 +109,6 @@ async function release(variable: Variable, Lock: LockId): Promise<void> {
   if (status === 200 && cas) await variable('DELETE', signal, { cas });
 }
 
-function refusal(cause: string): NotSent {
+function noLock(cause: string): NotSent {
   return new NotSent('no-lock', `cannot take the job's lock: ${cause}`);
 }

@@ -5,14 +5,14 @@ import { truncate } from '../../../telemetry/truncate.ts';
 import type { Logger } from '../../../telemetry/log.ts';
 import { type Authored, authoredSpec } from '../authored/history.ts';
 import type { Job } from '../job.ts';
-import type { Reader } from '../side-reads.ts';
+import type { SideReads } from '../side-reads.ts';
 import { jobName } from '../regions.ts';
 import { digits, pick, text } from '../../../json/in-place.ts';
-import { expect, type Variable, type Variables } from './variables.ts';
+import { requireOk, type Variable, type Variables } from './variables.ts';
 
 const FORMAT = '1';
 /** How many notes are checked for each new one. More than one, so that dead notes go faster than they come. */
-const SWEEP = 3;
+const PRUNE_PER_NEW_NOTE = 3;
 
 /** No method rejects: without its note a job shows its live index. */
 export class Notes {
@@ -28,61 +28,63 @@ export class Notes {
    * The authored index of a version, given what history says of it. If neither knows, the oldest index that history
    * reaches is noted, so that the next scale does not move it again.
    */
-  async settle(job: Job, fromHistory: Authored, reader: Reader, signal: AbortSignal): Promise<string> {
-    const variable = this.#variables.of('notes', reader.job, reader.context);
+  async authoredIndex(job: Job, fromHistory: Authored, reads: SideReads, signal: AbortSignal): Promise<string> {
+    const variable = this.#variables.of('notes', reads.job, reads.context);
     const { index } = fromHistory.job;
     try {
-      const { body } = expect(await variable('GET', signal), 404);
+      const { body } = requireOk(await variable('GET', signal), 404);
       const items = field(parseUnambiguous(body), 'Items');
       const item = (name: string): Json | undefined => field(items, name);
-      // A newer sidecar's note is left to it.
+      // A note in a newer format is left to the newer sidecar that wrote it.
       if (Number(item('format')) > Number(FORMAT)) return index;
       const noted = item('create_index') === job.createIndex ? item('index') : undefined;
       const digest = digestOf(job);
       if (typeof noted === 'string' && /^\d{1,20}$/.test(noted)) {
-        // The reply was overtaken, or came from a follower that lags.
+        // The note is newer than this job: a write overtook the reply, or the reply came from a server that lags.
         if (BigInt(noted) > BigInt(job.index)) return index;
         if (item('digest') === digest && (!fromHistory.isCertain || index === noted)) return noted;
       }
-      const Items = { format: FORMAT, job: jobName(reader.job), create_index: job.createIndex, index, digest };
+      const Items = { format: FORMAT, job: jobName(reads.job), create_index: job.createIndex, index, digest };
       const cas = digits(pick(body, 'modifyindex').modifyindex) ?? '0';
-      expect(await variable('PUT', signal, { cas }, { Items }), 409);
-      if (cas === '0') await this.#sweep(reader, signal);
+      requireOk(await variable('PUT', signal, { cas }, { Items }), 409);
+      if (cas === '0') await this.#prune(reads, signal);
     } catch (error) {
-      this.#warn(reader, error);
+      this.#warn(reads, error);
     }
     return index;
   }
 
   /** Reads first, since a delete is a Raft write even if there is nothing to delete. */
-  async remove(reader: Reader, signal: AbortSignal): Promise<void> {
-    const variable = this.#variables.of('notes', reader.job, reader.context);
+  async remove(reads: SideReads, signal: AbortSignal): Promise<void> {
+    const variable = this.#variables.of('notes', reads.job, reads.context);
     try {
-      const cas = digits(pick(expect(await variable('GET', signal), 404).body, 'modifyindex').modifyindex);
-      if (cas) expect(await variable('DELETE', signal, { cas }), 409);
+      const cas = digits(pick(requireOk(await variable('GET', signal), 404).body, 'modifyindex').modifyindex);
+      if (cas) requireOk(await variable('DELETE', signal, { cas }), 409);
     } catch (error) {
-      this.#warn(reader, error);
+      this.#warn(reads, error);
     }
   }
 
   /**
-   * Nobody tells us of a job that was collected, or purged past the sidecar, and our own token cannot read jobs. This
-   * caller has just read one, so it can tell for the same namespace.
+   * Deletes a few notes whose jobs are gone. Nomad does not tell the sidecar when it garbage-collects a job or a purge
+   * bypasses us, and the sidecar's own token cannot read jobs. This caller has just read one, so its token can check
+   * others in the same namespace.
    */
-  async #sweep(reader: Reader, signal: AbortSignal): Promise<void> {
-    const notes = await this.#variables.all('notes', reader.job.region, reader.context, signal);
-    const prefix = `${reader.job.namespace}/`;
-    for (let checked = 0; checked < SWEEP && notes.length > 0; checked++) {
+  async #prune(reads: SideReads, signal: AbortSignal): Promise<void> {
+    const notes = await this.#variables.all('notes', reads.job.region, reads.context, signal);
+    const prefix = `${reads.job.namespace}/`;
+    for (let checked = 0; checked < PRUNE_PER_NEW_NOTE && notes.length > 0; checked++) {
       const [variable] = notes.splice(randomInt(notes.length), 1) as [Variable];
-      const { body } = expect(await variable('GET', signal), 404);
+      const { body } = requireOk(await variable('GET', signal), 404);
       const { items, modifyindex } = pick(body, 'items', 'modifyindex');
-      const [name, cas] = [text(items && pick(items.bytes, 'job').job), digits(modifyindex)];
-      if (!cas || !name.startsWith(prefix) || !(await reader.isGone(name.slice(prefix.length), signal))) continue;
-      expect(await variable('DELETE', signal, { cas }), 409);
+      const name = text(items && pick(items.bytes, 'job').job);
+      const cas = digits(modifyindex);
+      if (!cas || !name.startsWith(prefix) || !(await reads.isGone(name.slice(prefix.length), signal))) continue;
+      requireOk(await variable('DELETE', signal, { cas }), 409);
     }
   }
 
-  #warn({ job }: Reader, error: unknown): void {
+  #warn({ job }: SideReads, error: unknown): void {
     this.#log.warn(
       { front: 'nomad', id: truncate(jobName(job)), cause: (error as Error).message },
       "cannot keep the job's note",

@@ -36,7 +36,7 @@ export class Variables {
   }
 
   async all(folder: Folder, region: string, context: Context, signal: AbortSignal): Promise<Variable[]> {
-    const { body } = expect(await this.#at(LIST, region, context)('GET', signal, { prefix: `specgate/${folder}/` }));
+    const { body } = requireOk(await this.#at(LIST, region, context)('GET', signal, { prefix: `specgate/${folder}/` }));
     return (JSON.parse(body.toString()) as { Path: string }[]).map(({ Path }) =>
       this.#at(`/v1/var/${Path}`, region, context),
     );
@@ -56,13 +56,14 @@ export class Variables {
   }
 }
 
-export function expect(reply: HttpReply, alsoFine?: number): HttpReply {
+/** Throws unless the status is a success, or `alsoFine`. */
+export function requireOk(reply: HttpReply, alsoFine?: number): HttpReply {
   if (reply.status < 300 || reply.status === alsoFine) return reply;
-  throw new Error(failure(reply));
+  throw new Error(describeFailure(reply));
 }
 
 /** Why a call on a variable failed, and what to do about it. */
-export function failure({ status, body }: HttpReply): string {
+export function describeFailure({ status, body }: HttpReply): string {
   if (status === 403) return "the sidecar's token may not use the variables under specgate/ (--nomad-token-file)";
   return `Nomad answered ${status} (${body.toString('utf8', 0, 200).replace(/\s+/g, ' ').trim()})`;
 }
