@@ -1,7 +1,7 @@
 // Writes the flag tables of docs/configuration.md from the settings. With --check, it only fails if they are stale.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
-import { SETTINGS } from '../src/cli/flags/table.ts';
+import { ALL_SETTINGS } from '../src/cli/flags/table.ts';
 import { tlsSettingsOf } from '../src/fronts/definition.ts';
 import { FRONTS } from '../src/fronts/index.ts';
 import type { Setting } from '../src/settings/setting.ts';
@@ -44,7 +44,7 @@ const start = page.indexOf(START);
 const end = page.indexOf(END, start);
 if (start < 0 || end < 0) throw new Error(`${PAGE} must hold the line ${START}, and after it ${END}`);
 
-const sections = Object.entries(SETTINGS).map(([heading, settings]) => section(heading, settings));
+const sections = Object.entries(ALL_SETTINGS).map(([heading, settings]) => section(heading, settings));
 const current = page.slice(0, start) + [START, ...sections, ''].join('\n\n') + page.slice(end);
 if (!check) {
   writeFileSync(file, current);

@@ -4,7 +4,7 @@ import { Command, CommanderError } from 'commander';
 import { limitHeap } from '../node-workarounds/heap-flags.ts';
 import { type CommandName, UsageError, Values } from '../settings/setting.ts';
 import { addFlags, readFlags } from './flags/parse.ts';
-import { GENERAL, RUN_SETTINGS, SETTINGS, type SettingGroups } from './flags/table.ts';
+import { GENERAL, LOCKS_SETTINGS, RUN_SETTINGS, SETTINGS, type SettingGroups } from './flags/table.ts';
 import { VERSION } from './version.ts';
 
 const EXAMPLES: Record<CommandName, readonly string[]> = {
@@ -13,10 +13,13 @@ const EXAMPLES: Record<CommandName, readonly string[]> = {
     'specgate serve --nomad-listen http://127.0.0.1:4747 --nomad-upstream http://127.0.0.1:4646',
   ],
   run: [
-    'specgate run -- docker stack deploy -c stack.yml app',
+    'specgate run -- docker stack deploy -c stack.yml shop',
+    'specgate run --atomic -- docker stack deploy -c stack.yml shop',
+    'specgate run --atomic --lock shop -- nomad job run -detach shop.nomad.hcl',
     'specgate run --policy merge -- docker service update --image app:2 web',
     'specgate run --nomad-index authored -- terraform apply',
   ],
+  locks: ['specgate locks', 'specgate locks release shop'],
   doctor: ['specgate doctor', 'specgate doctor --nomad-shared --nomad-token-file token.txt'],
   health: ['specgate health --admin-listen http://127.0.0.1:9470'],
 };
@@ -64,6 +67,11 @@ define('run', 'run one command through a private sidecar', RUN_SETTINGS, async (
   .usage('[options] -- <command...>')
   .argument('<command...>', 'the command and its arguments')
   .passThroughOptions();
+define('locks', 'show who holds which deploy lock, or release one', LOCKS_SETTINGS, async (values, args) =>
+  (await import('./commands/locks.ts')).locks(values, args),
+)
+  .usage('[options] [release NAME]')
+  .allowExcessArguments();
 define('doctor', 'check the set-up and say what to fix', SETTINGS, async (values) =>
   (await import('./commands/doctor.ts')).doctor(values),
 );

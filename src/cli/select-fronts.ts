@@ -73,7 +73,7 @@ function defaultPlacement(env: NodeJS.ProcessEnv): Placement {
     process.geteuid?.() === 0 ? listen.example : listen.example.replace('/run/specgate', () => own);
 }
 
-async function isListening({ upstream }: FrontConfig): Promise<boolean> {
+export async function isListening({ upstream }: FrontConfig): Promise<boolean> {
   const socket = upstream.dial();
   try {
     await once(socket, 'connect', { signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS) });

@@ -24,12 +24,13 @@ const MAX_ADMIN_CONNECTIONS = 64;
 export interface Sidecar {
   /** Where each front listens, and `admin`, by name. */
   readonly urls: Readonly<Record<string, string>>;
+  readonly fronts: ReadonlyMap<string, Front>;
   readonly writes: WriteRecorder;
   /** Finishes the requests in flight, closes the streams and exports the last spans. */
   stop(): Promise<void>;
 }
 
-const timer: Timer = (delayMs, callback) => {
+export const timer: Timer = (delayMs, callback) => {
   const handle = setTimeout(callback, delayMs);
   return () => clearTimeout(handle);
 };
@@ -79,6 +80,7 @@ export async function startSidecar(
 
   return {
     urls: Object.fromEntries([...listeners].map(([name, { url }]) => [name, url])),
+    fronts,
     writes: core.writes,
     async stop() {
       // The admin listener stays to the end, so that /readyz can say why.

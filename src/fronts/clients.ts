@@ -28,6 +28,8 @@ export interface Launch {
 export interface Redirect {
   /** The variables to change. One that is undefined is removed. */
   readonly env: NodeJS.ProcessEnv;
+  /** Present if the command's own arguments send it past the sidecar. It says what to type instead. */
+  readonly bypass?: string;
   /** Asked at each new connection to the listener, which is closed unread if the answer is no. */
   readonly admit?: () => boolean;
 }

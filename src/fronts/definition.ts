@@ -21,12 +21,22 @@ export interface FrontDefinition {
   readonly upstream: EndpointSettings;
   readonly clients: Clients;
   readonly overSsh?: UpstreamOptions['overSsh'];
+  /** Present if it can take part in a whole deploy. Its Front then has `deployTarget`. */
+  readonly deploy?: DeployCommands;
   /** Its own settings, beyond addresses and certificates. Giving one starts this front. */
   readonly settings: readonly Setting<unknown>[];
   /** The settings that it shares with the other fronts of its cluster. Giving one starts no front. */
   readonly clusterSettings?: readonly Setting<unknown>[];
   /** Reads both kinds of setting, and throws a UsageError if they cannot be used. */
   configure(values: Values): CreateFront;
+}
+
+/** What a front can tell from the command that `run` is given. */
+export interface DeployCommands {
+  /** Whether the program is this cluster's own CLI. */
+  isClient(program: string): boolean;
+  /** The lock that `--atomic` takes if none is named. */
+  lockName?(program: string, args: readonly string[]): string | undefined;
 }
 
 /** Imports the front's code when it is called, so that a front that is not in use costs no memory. */

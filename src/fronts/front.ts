@@ -5,6 +5,7 @@ import type { Guard } from '../guard/guard.ts';
 import type { Ledger } from '../guard/ledger.ts';
 import type { BufferBudget } from '../relay/buffer-budget.ts';
 import type { Upstream } from '../relay/upstream.ts';
+import type { DeployTarget } from '../release/contract.ts';
 import type { Telemetry } from '../telemetry/start.ts';
 import type { WriteRecorder } from '../telemetry/writes.ts';
 
@@ -41,6 +42,8 @@ export interface Front {
   probe(deadline: AbortSignal): Promise<void>;
   /** What `doctor` says about an upstream that answers. It may reject, as `probe` does. */
   diagnose(deadline: AbortSignal): Promise<Finding[]>;
+  /** What it offers to a whole deploy. That code is loaded only now. */
+  deployTarget?(): Promise<DeployTarget>;
   /** Takes no new requests, and resolves when only streams are left. */
   drain(): Promise<void>;
 }

@@ -39,6 +39,11 @@ export function count(text: string): number {
   return Number(text);
 }
 
+export function countFromZero(text: string): number {
+  if (!/^\d{1,9}$/.test(text)) throw new Error('type a whole number, in digits alone');
+  return Number(text);
+}
+
 export function bytes(text: string): number {
   return quantity(text, BYTES, Number.MAX_SAFE_INTEGER, 'type a size such as 512KiB or 64MiB');
 }

@@ -31,6 +31,8 @@ export class WriteRecorder {
   readonly upstreamTime: Histogram;
   /** Writes that the upstream would have refused, and that were applied. */
   readonly saved = { rebased: 0, merged: 0 };
+  /** Writes that ended in a version conflict which reading again would settle. */
+  conflicts = 0;
 
   constructor(telemetry: Telemetry) {
     this.telemetry = telemetry;
@@ -137,6 +139,8 @@ export class WriteRecord implements WriteObserver {
       }
       if (status === 'applied') rivals.record(key, this.#span.spanContext(), this.#sentWith, version);
     }
+    // A conflict with a reason protects the cluster from the write itself, and must not be got round by a retry.
+    if (status === 'stale' && !reason) this.#recorder.conflicts++;
     if (status === 'applied' && (outcome === 'rebased' || outcome === 'merged')) saved[outcome]++;
     this.#end(outcome, status, paths);
   }

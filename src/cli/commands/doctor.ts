@@ -8,6 +8,7 @@ import type { FrontConfig } from '../flags/front-config.ts';
 import { lendsRights } from '../listener-access.ts';
 import { selectServeFronts } from '../select-fronts.ts';
 import { createCore } from '../sidecar.ts';
+import { printable } from '../terminal.ts';
 import { VERSION } from '../version.ts';
 import { diagnoseOtlp } from './doctor-otlp.ts';
 
@@ -59,7 +60,6 @@ function diagnoseListener({ definition, listen, listenTls, upstream }: FrontConf
 }
 
 function show(finding: Finding): string {
-  // Part of the text is the upstream's, and must not steer the terminal.
-  const line = `  ${finding.level.padEnd(4)}  ${finding.text.replace(/\p{Cc}+/gu, ' ')}\n`;
+  const line = `  ${finding.level.padEnd(4)}  ${printable(finding.text)}\n`;
   return finding.level === 'ok' ? line : `${line}        fix: ${finding.fix}\n`;
 }

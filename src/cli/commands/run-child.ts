@@ -1,27 +1,39 @@
 // Runs a command as if nothing stood between it and whoever started us: same stdio, same signals, same end.
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import type { Exit } from '../../release/release.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'] as const;
 
-/** A process's exit code, or the signal that ended it. */
-export type Exit = number | NodeJS.Signals;
+/** Left by the last run of the command, when it is retried. */
+let earlierListener: NodeJS.SignalsListener | undefined;
 
 /** Rejects if the program cannot be started. */
 export async function runChild(program: string, args: readonly string[], env: NodeJS.ProcessEnv): Promise<Exit> {
   let sentinel = startSentinel();
   const child = spawn(program, args, { stdio: 'inherit', env });
-  for (const signal of SIGNALS) {
-    process.on(signal, () => {
-      const previous = sentinel;
-      sentinel = startSentinel();
-      void diedOf(previous, signal).then((wentToGroup) => {
-        if (!wentToGroup) child.kill(signal);
-      });
+  let running = true;
+  // The listener stays after the command has ended, so that a late signal cannot cut the sidecar's shutdown short.
+  const forward = (signal: NodeJS.Signals): void => {
+    if (!running) return;
+    const previous = sentinel;
+    sentinel = startSentinel();
+    void diedOf(previous, signal).then((wentToGroup) => {
+      if (!wentToGroup) child.kill(signal);
     });
+  };
+  for (const signal of SIGNALS) {
+    if (earlierListener) process.off(signal, earlierListener);
+    process.on(signal, forward);
   }
-  const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];
-  return code ?? signal;
+  earlierListener = forward;
+  try {
+    const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];
+    return code ?? signal;
+  } finally {
+    running = false;
+    sentinel.cat.stdin.end();
+  }
 }
 
 interface Sentinel {

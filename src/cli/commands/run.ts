@@ -2,46 +2,79 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { constants, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { type Span, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Launch, Redirect } from '../../fronts/clients.ts';
+import type { Exit } from '../../release/release.ts';
 import type { Values } from '../../settings/setting.ts';
 import { createLogger } from '../../telemetry/log.ts';
+import { traceHeaders } from '../../telemetry/propagation.ts';
 import { startTelemetry, type Telemetry } from '../../telemetry/start.ts';
 import { type Config, readConfig } from '../flags/config.ts';
+import type { FrontConfig } from '../flags/front-config.ts';
+import { readReleaseOptions } from '../flags/release.ts';
 import { GENERAL } from '../flags/table.ts';
 import { selectRunFronts } from '../select-fronts.ts';
 import { type Sidecar, startSidecar } from '../sidecar.ts';
 import { VERSION } from '../version.ts';
-import { type Exit, runChild } from './run-child.ts';
+import { runChild } from './run-child.ts';
 
-type Invocation = Pick<Launch, 'program' | 'args' | 'folder'>;
+export type Invocation = Pick<Launch, 'program' | 'args' | 'folder'>;
 
-interface PrivateSidecar {
+export interface PrivateSidecar {
   readonly sidecar: Sidecar;
+  readonly fronts: readonly FrontConfig[];
+  readonly telemetry: Telemetry;
+  /** Why the command will not pass through the sidecar, if that is known. */
+  readonly bypass: string | undefined;
+  /** The root of a whole deploy's trace. */
+  readonly span: Span | undefined;
   /** The command's environment, which sends its clients to the sidecar. */
   readonly env: NodeJS.ProcessEnv;
 }
 
 export async function run(values: Values, program: string, args: readonly string[]): Promise<number> {
+  const options = readReleaseOptions(values);
   const folder = mkdtempSync(join(tmpdir(), 'specgate-'));
   let exit: Exit;
   try {
-    const { sidecar, env } = await startPrivateSidecar(values, { program, args, folder });
-    exit = await runCommand(program, args, env);
-    await sidecar.stop();
-    reportSavedWrites(sidecar);
+    const invocation = { program, args, folder };
+    const started = await startPrivateSidecar(values, invocation, options !== undefined);
+    const start = (env: NodeJS.ProcessEnv): Promise<Exit> => runCommand(program, args, env);
+    if (options) {
+      const { runAsRelease } = await import('./run-release.ts');
+      exit = await runAsRelease(values, options, invocation, started, start);
+    } else {
+      exit = await start(started.env);
+    }
+    if (started.span) endSpan(started.span, exit);
+    await started.sidecar.stop();
+    reportSavedWrites(started.sidecar);
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
-  if (typeof exit === 'number') return exit;
   // A shell stops its script at Ctrl-C only if the command really died of the signal, so `run` dies of it too.
   if (exit === 'SIGINT' || exit === 'SIGTERM' || exit === 'SIGHUP') {
     process.removeAllListeners(exit);
     process.kill(process.pid, exit);
   }
-  return 128 + constants.signals[exit];
+  return exitCode(exit);
 }
 
-async function startPrivateSidecar(values: Values, invocation: Invocation): Promise<PrivateSidecar> {
+function exitCode(exit: Exit): number {
+  return typeof exit === 'number' ? exit : 128 + constants.signals[exit];
+}
+
+function endSpan(span: Span, exit: Exit): void {
+  span.setAttribute('process.exit.code', exitCode(exit));
+  if (exit !== 0) span.setStatus({ code: SpanStatusCode.ERROR });
+  span.end();
+}
+
+async function startPrivateSidecar(
+  values: Values,
+  invocation: Invocation,
+  isRelease: boolean,
+): Promise<PrivateSidecar> {
   const config = readConfig(values);
   const redirects = new Map<string, Redirect>();
   const fronts = selectRunFronts(values, invocation.folder, say).map((front) => ({
@@ -50,9 +83,16 @@ async function startPrivateSidecar(values: Values, invocation: Invocation): Prom
     upstream: { ...front.upstream, ownHost: true },
     admit: () => redirects.get(front.definition.name)?.admit?.() ?? true,
   }));
-  const sidecar = await startSidecar(config, fronts, await startRunTelemetry(values, config));
-
+  let telemetry = await startRunTelemetry(values, config);
   const env = { ...values.env };
+  const span = isRelease ? telemetry.tracer.startSpan('specgate.run', {}, telemetry.parent) : undefined;
+  if (span?.isRecording()) {
+    // A tool that traces itself then joins the deploy's trace too.
+    env.TRACEPARENT = traceHeaders(span, telemetry.parent)?.traceparent;
+    telemetry = { ...telemetry, parent: trace.setSpan(telemetry.parent, span) };
+  }
+  const sidecar = await startSidecar(config, fronts, telemetry);
+
   for (const { definition } of fronts) {
     const listener = definition.listen.address.parse(sidecar.urls[definition.name] ?? '');
     const givenUpstream = values.get(definition.upstream.address);
@@ -60,7 +100,9 @@ async function startPrivateSidecar(values: Values, invocation: Invocation): Prom
     redirects.set(definition.name, redirect);
     Object.assign(env, redirect.env);
   }
-  return { sidecar, env };
+  const bypass = [...redirects.values()].find((redirect) => redirect.bypass)?.bypass;
+  if (bypass && !isRelease) say(bypass);
+  return { sidecar, fronts, telemetry, env, bypass, span };
 }
 
 async function startRunTelemetry(values: Values, config: Config): Promise<Telemetry> {

@@ -5,6 +5,7 @@ import { POLICIES } from '../../guard/decide.ts';
 import { bytes, count, duration, endpoint, fileMode, group, oneOf, onOff } from '../../settings/parsers.ts';
 import type { Setting } from '../../settings/setting.ts';
 import { LOG_FORMATS, LOG_LEVELS } from '../../telemetry/log.ts';
+import { RELEASE } from './release.ts';
 
 /** Settings by their heading, in the order shown. */
 export type SettingGroups = Readonly<Record<string, readonly Setting<unknown>[]>>;
@@ -145,7 +146,7 @@ export const LIMITS = {
 
 export type Limits = Record<keyof typeof LIMITS, number>;
 
-/** For `serve`, `doctor` and the manual. It holds every setting. */
+/** For `serve` and `doctor`. It holds every setting but those of a whole deploy. */
 export const SETTINGS: SettingGroups = {
   Addresses: FRONTS.flatMap(({ listen, upstream }) => [listen.address, upstream.address]),
   Policy: [GENERAL.policy],
@@ -156,8 +157,19 @@ export const SETTINGS: SettingGroups = {
   TLS: FRONTS.flatMap(tlsSettingsOf),
 };
 
-/** The same settings for `run`. Few people place its listeners, so those come late. */
+/** For the manual. */
+export const ALL_SETTINGS: SettingGroups = { 'A whole deploy (run only)': Object.values(RELEASE), ...SETTINGS };
+
+const DEPLOY_UPSTREAMS = FRONTS.filter(({ deploy }) => deploy).map(({ upstream }) => upstream);
+
+export const LOCKS_SETTINGS: SettingGroups = {
+  'Which cluster to ask': DEPLOY_UPSTREAMS.map(({ address }) => address),
+  TLS: DEPLOY_UPSTREAMS.flatMap(({ cert, key, ca }) => [cert, key, ca]),
+};
+
+/** For `run`. Few people place its listeners, so those come late. */
 export const RUN_SETTINGS: SettingGroups = {
+  'A whole deploy': Object.values(RELEASE),
   Policy: [GENERAL.policy],
   'Which cluster to guard': FRONTS.map(({ upstream }) => upstream.address),
   ...settingsByCluster(),

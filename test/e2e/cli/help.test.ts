@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { SETTINGS } from '../../../src/cli/flags/table.ts';
+import { ALL_SETTINGS } from '../../../src/cli/flags/table.ts';
 import { FRONTS } from '../../../src/fronts/index.ts';
 import { ROOT, startCollector } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
@@ -22,16 +22,20 @@ test('--version is the package’s', async () => {
 test('--help has an example of each command', async () => {
   const { code, stdout } = await command(['--help']);
   expect(code).toBe(0);
-  expect(stdout.match(/(?<=^ {2}specgate )\w+/gm)).toEqual(['serve', 'run', 'doctor', 'health']);
+  expect(stdout.match(/(?<=^ {2}specgate )\w+/gm)).toEqual(['serve', 'run', 'locks', 'doctor', 'health']);
 });
 
 test('`run --help` opens with an example, has the defaults of `run`, and puts the TLS flags last', async () => {
   const { stdout } = await command(['run', '--help']);
   expect(stdout).toMatch(/^Examples:\n {2}specgate run -- docker/);
   expect(/--follow[^]*?\(default:\s+(\w+)\)/.exec(stdout)[1]).toBe('off');
-  expect(flags(stdout).slice(0, 8)).toEqual(expect.arrayContaining(['policy', 'docker-upstream', 'nomad-upstream']));
+  expect(flags(stdout).slice(0, 14)).toEqual(
+    expect.arrayContaining(['atomic', 'policy', 'docker-upstream', 'nomad-upstream']),
+  );
   expect(flags(stdout).slice(flags(stdout).findIndex(isTls)).every(isTls)).toBe(true);
-  expect(flags(stdout).toSorted()).toEqual(flags((await command(['serve', '--help'])).stdout).toSorted());
+  const ofServe = flags((await command(['serve', '--help'])).stdout);
+  const ofDeploy = ['atomic', 'lock', 'lock-timeout', 'retry', 'wait', 'wait-timeout'];
+  expect(flags(stdout).toSorted()).toEqual([...ofServe, ...ofDeploy].toSorted());
 });
 
 test('`serve --help` opens with an example and the addresses, and puts the TLS flags last', async () => {
@@ -47,11 +51,11 @@ test('docs/configuration.md has each flag of --help with its default, and no oth
   const documented = rows.flatMap(([, flag, fallback]) =>
     flag.startsWith('FRONT') ? FRONTS.map(({ name }) => [flag.replace('FRONT', name), fallback]) : [[flag, fallback]],
   );
-  const settings = Object.values(SETTINGS).flat();
+  const settings = Object.values(ALL_SETTINGS).flat();
   expect(Object.fromEntries(documented)).toEqual(
     Object.fromEntries(settings.map(({ flag, fallback }) => [flag, fallback])),
   );
-  const shown = (await command(['serve', '--help'])).stdout.match(/(?<=^ {2}--)[\w-]+/gm);
+  const shown = (await command(['run', '--help'])).stdout.match(/(?<=^ {2}--)[\w-]+/gm);
   expect(shown.toSorted()).toEqual(documented.map(([flag]) => flag).toSorted());
 });
 

@@ -65,13 +65,12 @@ function sdksAgree(env: NodeJS.ProcessEnv): boolean {
 }
 
 /** The command is itself one docker call, so it needs no shim. */
-function redirectCli({ args, warn }: Launch, routing: Routing, env: NodeJS.ProcessEnv): Redirect {
+function redirectCli({ args }: Launch, routing: Routing, env: NodeJS.ProcessEnv): Redirect {
   const { targetFlag, config, subcommand } = parseCall(args, '.');
   const direct = { env: { ...withoutRun(routing, env), [ROUTING_VARIABLE]: undefined } };
   if (subcommand === 'context') return direct;
   if (targetFlag || !isGuarded(routing, env, config)) {
-    warn(bypassWarning(targetFlag ?? '--config', 'docker'));
-    return direct;
+    return { ...direct, bypass: bypassWarning(targetFlag ?? '--config', 'docker') };
   }
   return { env: { ...env, ...unset(TLS_VARIABLES), DOCKER_HOST: routing.listener, [ROUTING_VARIABLE]: '' } };
 }

@@ -33,6 +33,6 @@ export function readSwarmOptions(values: Values): SwarmOptions {
   return {
     coalesce: values.get(COALESCE) ?? false,
     // `doctor` serves no write, so it has no use for the ledger.
-    follow: values.command !== 'doctor' && values.get(FOLLOW),
+    follow: (values.command === 'serve' || values.command === 'run') && values.get(FOLLOW),
   };
 }

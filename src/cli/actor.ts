@@ -1,0 +1,21 @@
+// Who is running this command, as others should see it: the CI job, or else user@host.
+import { hostname, userInfo } from 'node:os';
+
+export function defaultActor(env: NodeJS.ProcessEnv): string {
+  if (env.GITHUB_RUN_ID) return `${env.GITHUB_REPOSITORY ?? 'ci'} run ${env.GITHUB_RUN_ID}`;
+  if (env.CI_JOB_ID) return `${env.CI_PROJECT_PATH ?? 'ci'} job ${env.CI_JOB_ID}`;
+  if (env.BUILDKITE_BUILD_NUMBER) return `${env.BUILDKITE_PIPELINE_SLUG ?? 'ci'} build ${env.BUILDKITE_BUILD_NUMBER}`;
+  if (env.CIRCLE_BUILD_NUM) return `${env.CIRCLE_PROJECT_REPONAME ?? 'ci'} job ${env.CIRCLE_BUILD_NUM}`;
+  if (env.CI_PIPELINE_NUMBER) return `${env.CI_REPO ?? 'ci'} pipeline ${env.CI_PIPELINE_NUMBER}`;
+  if (env.JOB_NAME && env.BUILD_NUMBER) return `${env.JOB_NAME} build ${env.BUILD_NUMBER}`;
+  return `${userName()}@${hostname()}`;
+}
+
+function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container may run under an id that /etc/passwd does not list.
+    return `uid ${process.getuid?.()}`;
+  }
+}
