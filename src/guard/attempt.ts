@@ -2,7 +2,15 @@
 import { same } from './compare.ts';
 import { type Decision, decide, type Policy, type Snapshot } from './decide.ts';
 import type { Json } from '../json/value.ts';
-import type { Precondition, Reading, Result, Sent, Write, WriteObserver } from './contract.ts';
+import {
+  NotSent,
+  type Precondition,
+  type Reading,
+  type Result,
+  type Sent,
+  type Write,
+  type WriteObserver,
+} from './contract.ts';
 
 /** A request that the precondition has made conditional on a newer version. */
 export interface Rewritten {
@@ -23,41 +31,52 @@ export interface AttemptOptions<Reply> {
   readonly current?: Snapshot;
 }
 
-/** What to do about a stale write. */
-type Step<Reply> = Pick<Result<Reply>, 'outcome' | 'paths' | 'reason'> &
-  (
-    | { readonly action: 'refuse' }
-    | { readonly action: 'acknowledge'; readonly reply: Reply }
-    | ({ readonly action: 'resend' } & Rewritten)
-  );
+type Verdict = Pick<Result<unknown>, 'outcome' | 'paths' | 'reason' | 'kept'>;
+
+/** What to do with a write next. One that is sent without `rewritten` goes as it came. */
+type Step<Reply> =
+  | { readonly action: 'refuse'; readonly verdict: Verdict }
+  | { readonly action: 'acknowledge'; readonly verdict: Verdict; readonly reply: Reply }
+  | { readonly action: 'send'; readonly verdict: Verdict; readonly rewritten?: Rewritten };
+
+const FORWARDED: Verdict = { outcome: 'forwarded', paths: [] };
+const AS_IT_CAME: Step<never> = { action: 'send', verdict: FORWARDED };
 
 export async function attempt<Reply>(write: Write<Reply>, options: AttemptOptions<Reply>): Promise<Result<Reply>> {
   const { precondition } = write;
-  const { sender, deadline, current } = options;
-  if (!precondition) return { ...(await sender.send()), outcome: 'forwarded', paths: [] };
+  const { sender, deadline } = options;
+  if (!precondition) return { ...(await sender.send()), ...FORWARDED };
+  const readsFirst = precondition.amend !== undefined || precondition.keep !== undefined;
+  const current = options.current ?? (readsFirst ? await readCurrent(write, deadline) : undefined);
 
   let { sendsLeft } = options;
-  // One send is kept for the unchanged request: only that can show the caller's rights or fetch the upstream's refusal.
+  // One send is kept for the caller's own version: only that can show its rights or fetch the upstream's refusal.
   if (current && current.version !== precondition.version && sendsLeft > 1) {
     const step = await nextStep(write, precondition, current, deadline);
-    if (step.action === 'resend') {
-      const sent = await sender.send(step);
-      if (sent.status !== 'stale') return { ...sent, outcome: step.outcome, paths: step.paths };
+    if (step.action === 'acknowledge' && step.verdict.outcome === 'skipped') return acknowledged(step);
+    if (step.action === 'send') {
+      const sent = await sender.send(step.rewritten);
+      if (sent.status !== 'stale') return { ...sent, ...step.verdict };
       sendsLeft--;
     }
   }
 
-  const stale = await sender.send();
-  if (stale.status !== 'stale') return { ...stale, outcome: 'forwarded', paths: [] };
+  const own = readsFirst ? await ownStep(write, precondition, current, deadline) : AS_IT_CAME;
+  if (own.action === 'acknowledge') return acknowledged(own);
+  const stale = await sender.send(own.action === 'send' ? own.rewritten : undefined);
+  if (stale.status !== 'stale') return { ...stale, ...own.verdict };
   for (sendsLeft--; sendsLeft > 0; sendsLeft--) {
     const step = await nextStep(write, precondition, await readCurrent(write, deadline), deadline);
-    const { outcome, paths, reason } = step;
-    if (step.action === 'refuse') return { ...stale, outcome, paths, reason };
-    if (step.action === 'acknowledge') return { status: 'applied', reply: step.reply, outcome, paths };
-    const sent = await sender.send(step);
-    if (sent.status !== 'stale') return { ...sent, outcome, paths };
+    if (step.action === 'refuse') return { ...stale, ...step.verdict };
+    if (step.action === 'acknowledge') return acknowledged(step);
+    const sent = await sender.send(step.rewritten);
+    if (sent.status !== 'stale') return { ...sent, ...step.verdict };
   }
   return { ...stale, outcome: 'conflict', paths: [] };
+}
+
+function acknowledged<Reply>({ reply, verdict }: { reply: Reply; verdict: Verdict }): Result<Reply> {
+  return { status: 'applied', reply, ...verdict };
 }
 
 /** Undefined if the read fails: the sidecar never guesses, and the read's own span records why. */
@@ -67,6 +86,30 @@ export async function readCurrent(write: Write<unknown>, deadline: AbortSignal):
   return current;
 }
 
+/** The write at the version that its caller named, for a caller who asked that it be altered or skipped. */
+async function ownStep<Reply>(
+  { observer }: Write<Reply>,
+  precondition: Precondition<Reply, unknown>,
+  current: Snapshot | undefined,
+  deadline: AbortSignal,
+): Promise<Step<Reply>> {
+  const { version, edit, keep } = precondition;
+  try {
+    const spec = current && edit?.spec(current, current);
+    if (current && spec !== undefined) {
+      // A stale write is sent to fetch its refusal, so it must not be skipped. It still carries the kept values.
+      const allowed = current.version === version ? precondition : { ...precondition, amend: undefined };
+      return await finalStep(allowed, { spec, verdict: FORWARDED }, { ...current, version }, deadline);
+    }
+  } catch (error) {
+    observer.comparisonFailed(error);
+  }
+  if (!keep) return AS_IT_CAME;
+  const unread = current ? 'the spec in the request' : 'the object';
+  throw new NotSent('cannot-keep', `${unread} could not be read, so its live values could not be kept`);
+}
+
+/** What to do about a stale write. */
 async function nextStep<Reply>(
   { policy, observer }: Write<Reply>,
   precondition: Precondition<Reply, unknown>,
@@ -75,25 +118,48 @@ async function nextStep<Reply>(
 ): Promise<Step<Reply>> {
   const undecided = {
     action: 'refuse',
-    outcome: policy === 'strict' ? 'conflict' : 'unknown-base',
-    paths: [],
+    verdict: { outcome: policy === 'strict' ? 'conflict' : 'unknown-base', paths: [] },
   } as const;
   const base = current && (await precondition.base(current, deadline).catch(() => undefined));
   if (!current || !base) return undecided;
   try {
     const decision = await judge(policy, precondition, { base, current }, deadline);
     if (decision.outcome === 'conflict' || decision.outcome === 'unknown-base')
-      return { action: 'refuse', ...decision };
-    const { outcome, paths } = decision;
-    const merged = decision.outcome === 'merged' ? decision.spec : undefined;
-    const reply = merged === undefined ? undefined : await precondition.acknowledge?.(merged, current, deadline);
-    if (reply !== undefined) return { action: 'acknowledge', reply, outcome, paths };
-    const request = precondition.rewrite(current, merged);
-    return { action: 'resend', version: current.version, request, outcome, paths };
+      return { action: 'refuse', verdict: decision };
+    const verdict = { outcome: decision.outcome, paths: decision.paths };
+    const needsSpec = decision.outcome === 'merged' || precondition.amend || precondition.keep;
+    const spec = needsSpec ? resultingSpec(decision, precondition, { base, current }) : undefined;
+    if (spec !== undefined) return await finalStep(precondition, { spec, verdict }, current, deadline);
+    if (precondition.keep) return undecided;
+    return { action: 'send', verdict, rewritten: { version: current.version, request: precondition.rewrite(current) } };
   } catch (error) {
     observer.comparisonFailed(error);
     return undecided;
   }
+}
+
+/** For a spec that may be written over `current`: applies what the caller asked for, and makes the request. */
+async function finalStep<Reply>(
+  precondition: Precondition<Reply, unknown>,
+  allowed: { readonly spec: Json; readonly verdict: Verdict },
+  current: Snapshot,
+  deadline: AbortSignal,
+): Promise<Step<Reply>> {
+  const kept = precondition.keep?.(allowed.spec, current);
+  const verdict = kept?.paths.length ? { ...allowed.verdict, kept: kept.paths } : allowed.verdict;
+  const spec = kept?.spec ?? allowed.spec;
+
+  const amendment = await precondition.amend?.(spec, current, deadline);
+  if (amendment?.action === 'skip')
+    return { action: 'acknowledge', verdict: { ...verdict, outcome: 'skipped', paths: [] }, reply: amendment.reply };
+  const isMerged = verdict.outcome === 'merged';
+  const reply = isMerged ? await precondition.acknowledge?.(spec, current, deadline) : undefined;
+  if (reply !== undefined) return { action: 'acknowledge', verdict, reply };
+
+  const altered = amendment?.spec ?? (isMerged || verdict.kept ? spec : undefined);
+  if (altered === undefined && verdict.outcome === 'forwarded') return AS_IT_CAME;
+  const request = precondition.rewrite(current, altered);
+  return { action: 'send', verdict, rewritten: { version: current.version, request } };
 }
 
 /** The policy's decision, unless another possible base would give another result or the front objects. */

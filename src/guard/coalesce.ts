@@ -93,7 +93,9 @@ async function gather(
     // A batch of duplicates goes singly, where each is acknowledged without a write.
     if (same(spec, current.spec, precondition.shape)) return undefined;
     if ((await precondition.acknowledge?.(spec, current, deadline)) !== undefined) return undefined;
-    return { members, request: precondition.rewrite(current, spec) };
+    const amendment = await precondition.amend?.(spec, current, deadline);
+    if (amendment?.action === 'skip') return undefined;
+    return { members, request: precondition.rewrite(current, amendment?.spec ?? spec) };
   } catch (error) {
     observer.comparisonFailed(error);
     return undefined;

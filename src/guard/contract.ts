@@ -4,7 +4,8 @@ import type { Decision, Edit, Policy, Snapshot } from './decide.ts';
 import type { Json } from '../json/value.ts';
 import type { Shape } from './shape.ts';
 
-export type Outcome = 'forwarded' | Decision['outcome'];
+/** A `skipped` write was answered by its front's `amend`, and not sent. */
+export type Outcome = 'forwarded' | 'skipped' | Decision['outcome'];
 
 /** Fronts that reach one cluster name its objects alike, and so share their turns. */
 export interface ObjectRef {
@@ -78,10 +79,29 @@ export interface Precondition<Reply, Request, Stored extends Snapshot = Snapshot
   ): Promise<Objection | undefined>;
   /** The reply for a merge that would leave the spec as it is, or undefined if it must be written. */
   acknowledge?(merged: Json, current: Stored, deadline: AbortSignal): Promise<Reply | undefined>;
+  /**
+   * Present only if the caller asked for it, since the guard then reads the object before the first send. It has the last
+   * word on each `spec` that the policy lets through, fresh or not. Undefined leaves the write as it is.
+   */
+  amend?(spec: Json, current: Stored, deadline: AbortSignal): Promise<Amendment<Reply> | undefined>;
+  /**
+   * Present if the caller does not own some fields: gives `spec` the live values there. The guard reads the object before
+   * the first send, and throws NotSent if it cannot, since the request as it came would overwrite those values.
+   */
+  keep?(spec: Json, current: Stored): Kept;
   /** The request, made conditional on `current`. Without `merged`, its spec stays as the client sent it. */
   rewrite(current: Stored, merged?: Json): Request;
   /** Present on a write that may be coalesced, with those queued behind it that have the same key. */
   readonly batch?: Batching<Reply>;
+}
+
+export type Amendment<Reply> =
+  { readonly action: 'send'; readonly spec: Json } | { readonly action: 'skip'; readonly reply: Reply };
+
+export interface Kept {
+  readonly spec: Json;
+  /** Where the live value replaced another. */
+  readonly paths: readonly string[];
 }
 
 export interface Reading<Stored extends Snapshot = Snapshot> {
@@ -119,6 +139,8 @@ export interface Result<Reply> extends Sent<Reply> {
   readonly paths: readonly string[];
   /** On a conflict that the front's objection caused. */
   readonly reason?: string;
+  /** Where the write carried the live value in place of the caller's. */
+  readonly kept?: readonly string[];
 }
 
 /** Hears what happens to one write. It ends with exactly one call of `finished` or `failed`. */
@@ -140,7 +162,7 @@ export interface WriteObserver {
 
 /** A write that the sidecar did not send. A front words it so that it cannot pass for the upstream's refusal. */
 export class NotSent extends Error {
-  readonly reason: 'queue-full' | 'wait-timeout' | 'hung-up' | 'shutting-down' | 'no-lock';
+  readonly reason: 'queue-full' | 'wait-timeout' | 'hung-up' | 'shutting-down' | 'no-lock' | 'cannot-keep';
 
   constructor(reason: NotSent['reason'], cause: string) {
     super(`${cause}; the write was not sent`);

@@ -60,6 +60,70 @@ test('a fresh write costs one send and no read', async () => {
   expect([store.sends.length, reads]).toEqual([1, 0]);
 });
 
+describe('a write that its caller asked to have altered or skipped', () => {
+  const skipUnchanged = async (spec, current) =>
+    same(spec, current.spec, MAP) ? { action: 'skip', reply: 'unsent' } : undefined;
+  const addMark = async (spec) => ({ action: 'send', spec: { ...spec, mark: '1' } });
+  const keepCount = (spec, current) => ({ spec: { ...spec, count: current.spec.count }, paths: ['count'] });
+  const unreadable = () => Promise.reject(new Error('500'));
+
+  test.each([0, 1])('is answered unsent, %i versions after its read', async (versions) => {
+    const { store, client } = world();
+    const write = client({}, { amend: skipUnchanged });
+    store.version += versions;
+    expect(await write()).toMatchObject({ status: 'applied', outcome: 'skipped', reply: 'unsent' });
+    expect(store.sends).toEqual([]);
+  });
+
+  test.each([
+    [0, 'forwarded'],
+    [1, 'rebased'],
+  ])('is altered before its first send, %i versions after its read', async (versions, outcome) => {
+    const { store, client } = world();
+    const write = client({ a: '1' }, { amend: addMark });
+    store.version += versions;
+    expect(await write()).toMatchObject({ outcome, reply: 'ok' });
+    expect(store.sends).toEqual([{ a: '1', mark: '1' }]);
+  });
+
+  test('is not skipped past a conflict', async () => {
+    const { client } = world();
+    const write = client({ a: '1' }, { amend: skipUnchanged });
+    await client({ a: '1' })();
+    expect(await write()).toMatchObject({ outcome: 'conflict', reply: 'stale at 1' });
+  });
+
+  test('is altered in a batch too', async () => {
+    const { store, client } = world();
+    const options = { policy: 'merge', batch: 'k', amend: addMark };
+    await Promise.all([client({ a: '1' }), client({ b: '1' }, options), client({ c: '1' }, options)].map((w) => w()));
+    expect(store.sends).toEqual([{ a: '1' }, { a: '1', b: '1', c: '1', mark: '1' }]);
+  });
+
+  test('goes as it came if the object cannot be read', async () => {
+    const { store, client } = world();
+    expect(await client({ a: '1' }, { amend: addMark, current: unreadable })()).toMatchObject({ reply: 'ok' });
+    expect(store.sends).toEqual([{ a: '1' }]);
+  });
+
+  test('carries the live value of a field that it keeps', async () => {
+    const { store, client } = world();
+    store.spec = { count: '9' };
+    expect(await client({ count: '3', a: '1' }, { keep: keepCount })()).toMatchObject({ kept: ['count'] });
+    expect(store.sends).toEqual([{ count: '9', a: '1' }]);
+  });
+
+  test.each([{ current: unreadable }, { edit: { spec: () => undefined } }])(
+    'is not sent if the live value cannot be kept',
+    async (fault) => {
+      const { store, client } = world();
+      const write = client({ count: '3' }, { keep: keepCount, ...fault });
+      await expect(write()).rejects.toMatchObject({ reason: 'cannot-keep' });
+      expect(store.sends).toEqual([]);
+    },
+  );
+});
+
 test("when the attempts run out, the caller gets the upstream's refusal of its own request", async () => {
   const { store, client } = world();
   store.beforeSend = () => store.version++;
