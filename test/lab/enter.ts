@@ -21,7 +21,8 @@ const unshare = ['unshare', '--net', ...(isRoot ? [] : ['--map-root-user'])];
 const inNamespace = [...unshare, 'sh', '-c', '"$0" link set lo up && exec "$@"', find('ip') ?? 'ip'];
 const isolated = onPath('unshare') && spawnSync('unshare', [...inNamespace.slice(1), 'true']).status === 0;
 
-const foreign = /^(DOCKER_|BUILDX_|BUILDKIT_|NOMAD_|ETCD_|ETCDCTL_|OTEL_|SPECGATE_|(https?|all|grpc)_proxy$)/i;
+const foreign =
+  /^(DOCKER_|BUILDX_|BUILDKIT_|NOMAD_|ETCD_|ETCDCTL_|OS_|AWS_|TF_|SWIFT_|OTEL_|SPECGATE_|(https?|all|grpc)_proxy$)/i;
 const scratch = mkdtempSync(join(tmpdir(), 'specgate-'));
 const env = {
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !foreign.test(name))),

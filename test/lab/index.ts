@@ -26,6 +26,8 @@ export * from './stack.ts';
 export * from './swarm.ts';
 export * from './swarmkit-scripted.ts';
 export * from './swarmkit.ts';
+export * from './swift.ts';
 export * from './tap.ts';
+export * from './terraform.ts';
 export * from './usage.ts';
 export * from './wire.ts';

@@ -38,6 +38,12 @@ export const PROGRAMS = {
   'nomad-1.4': { conda: 'nomad=1.4.9', file: 'bin/nomad', accepts: version(/v1\.4\.9\b/) },
   etcd: { debian: 'etcd-server', file: 'usr/bin/etcd' },
   etcdctl: { debian: 'etcd-client', file: 'usr/bin/etcdctl' },
+  swift: { debian: 'python3-swift', file: 'usr/lib/python3/dist-packages/swift/__init__.py' },
+  memcached: { debian: 'memcached', file: 'usr/bin/memcached' },
+  // These are never taken from PATH, where asking for the version would start an update check.
+  'terraform-0.13': { conda: 'terraform=0.13.7', file: 'bin/terraform', accepts: () => false },
+  'terraform-1': { conda: 'terraform=1.15.5', file: 'bin/terraform', accepts: () => false },
+  opentofu: { conda: 'opentofu=1.11.5', file: 'bin/tofu', accepts: () => false },
   grpcurl: { conda: 'grpcurl', file: 'bin/grpcurl' },
   'otel-tui': { conda: 'otel-tui', file: 'bin/otel-tui' },
   tmux: { debian: 'tmux', file: 'usr/bin/tmux' },
