@@ -120,8 +120,10 @@ async function nextStep<Reply>(
     action: 'refuse',
     verdict: { outcome: policy === 'strict' ? 'conflict' : 'unknown-base', paths: [] },
   } as const;
-  const base = current && (await precondition.base(current, deadline).catch(() => undefined));
-  if (!current || !base) return undecided;
+  const reading = current && (await withBase(policy, precondition, current, deadline).catch(() => undefined));
+  if (!reading) return undecided;
+  const { base } = reading;
+  current = reading.current;
   try {
     const decision = await judge(policy, precondition, { base, current }, deadline);
     if (decision.outcome === 'conflict' || decision.outcome === 'unknown-base')
@@ -195,4 +197,17 @@ export function resultingSpec(
   { base, current }: Reading,
 ): Json | undefined {
   return decision.outcome === 'merged' ? decision.spec : edit?.spec(base, current);
+}
+
+/** Both sides of a comparison, in the form that the policy compares. Undefined if the base is unknown. */
+async function withBase(
+  policy: Policy,
+  precondition: Precondition<unknown, unknown>,
+  current: Snapshot,
+  deadline: AbortSignal,
+): Promise<Reading | undefined> {
+  const base = await precondition.base(current, deadline);
+  if (!base) return undefined;
+  const reading = { base, current };
+  return policy === 'merge' && precondition.forMerge ? precondition.forMerge(reading, deadline) : reading;
 }

@@ -69,6 +69,8 @@ export interface Precondition<Reply, Request, Stored extends Snapshot = Snapshot
    * only if each of them, taken as its base, gives the same result. Undefined if one of them is unknown.
    */
   laterReads?(current: Stored, deadline: AbortSignal): Promise<Reading<Stored>[] | undefined>;
+  /** Under `merge`: the reading without the parts that the upstream generates, which may take side reads to find. */
+  forMerge?(reading: Reading<Stored>, deadline: AbortSignal): Promise<Reading<Stored>>;
   /** Absent on a write that is never merged. */
   readonly edit?: Edit<Stored>;
   /** The harm, if any, that a write would do although no edit collides with it. `spec` gives what it would store. */
