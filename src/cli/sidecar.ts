@@ -6,6 +6,7 @@ import { Ledger } from '../guard/ledger.ts';
 import type { Timer } from '../guard/turns.ts';
 import { BufferBudget } from '../relay/buffer-budget.ts';
 import { type Listener, type ListenOptions, listen } from '../relay/listener.ts';
+import type { Clock } from '../release/clock.ts';
 import { createAdminServer } from '../telemetry/admin.ts';
 import { observeStores } from '../telemetry/gauges.ts';
 import type { Telemetry } from '../telemetry/start.ts';
@@ -18,6 +19,8 @@ import type { FrontConfig } from './flags/front-config.ts';
 const QUEUE_DRAIN_MS = 5_000;
 /** How long a stop waits for a front's requests in flight. */
 const DRAIN_MS = 7_000;
+/** A state upload gets longer, since Terraform has changed the infrastructure and this is its only record of that. */
+const UPLOAD_DRAIN_MS = 300_000;
 const PROBE_TIMEOUT_MS = 2_000;
 const MAX_ADMIN_CONNECTIONS = 64;
 
@@ -35,6 +38,8 @@ export const timer: Timer = (delayMs, callback) => {
   return () => clearTimeout(handle);
 };
 
+export const clock: Clock = { timer, monotonicMs: () => performance.now(), wallMs: Date.now, random: Math.random };
+
 /** What all fronts share. */
 export function createCore(config: Config, telemetry: Telemetry): Omit<FrontContext, 'upstream'> {
   const { limits, policy } = config;
@@ -42,7 +47,7 @@ export function createCore(config: Config, telemetry: Telemetry): Omit<FrontCont
   const ledger = new Ledger(limits.ledgerBytes);
   const budget = new BufferBudget(limits.maxBufferedBytes);
   observeStores(telemetry.meter, guard, ledger, budget);
-  return { guard, ledger, budget, limits, telemetry, writes: new WriteRecorder(telemetry), policy };
+  return { clock, guard, ledger, budget, limits, telemetry, writes: new WriteRecorder(telemetry), policy };
 }
 
 export async function startSidecar(
@@ -86,7 +91,7 @@ export async function startSidecar(
       // The admin listener stays to the end, so that /readyz can say why.
       for (const name of fronts.keys()) listeners.get(name)?.close();
       const cancel = timer(QUEUE_DRAIN_MS, () => core.guard.close());
-      await Promise.allSettled([...fronts.values()].map((front) => Promise.race([front.drain(), sleep(DRAIN_MS)])));
+      await Promise.allSettled([...fronts.values()].map(drain));
       cancel();
       listeners.get('admin')?.close();
       for (const listener of listeners.values()) listener.destroyConnections();
@@ -95,6 +100,12 @@ export async function startSidecar(
       await telemetry.flush(config.limits.flushTimeoutMs);
     },
   };
+}
+
+async function drain(front: Front): Promise<void> {
+  const drained = front.drain();
+  await Promise.race([front.uploadsFinished?.(), sleep(UPLOAD_DRAIN_MS, undefined, { ref: false })]);
+  await Promise.race([drained, sleep(DRAIN_MS)]);
 }
 
 async function readinessProblems(fronts: Map<string, Front>, listeners: Map<string, Listener>): Promise<string[]> {

@@ -5,6 +5,7 @@ import type { Guard } from '../guard/guard.ts';
 import type { Ledger } from '../guard/ledger.ts';
 import type { BufferBudget } from '../relay/buffer-budget.ts';
 import type { Upstream } from '../relay/upstream.ts';
+import type { Clock } from '../release/clock.ts';
 import type { DeployTarget } from '../release/contract.ts';
 import type { Telemetry } from '../telemetry/start.ts';
 import type { WriteRecorder } from '../telemetry/writes.ts';
@@ -18,6 +19,7 @@ export interface FrontLimits {
 
 export interface FrontContext {
   readonly upstream: Upstream;
+  readonly clock: Clock;
   readonly guard: Guard;
   readonly ledger: Ledger;
   readonly budget: BufferBudget;
@@ -46,4 +48,8 @@ export interface Front {
   deployTarget?(): Promise<DeployTarget>;
   /** Takes no new requests, and resolves when only streams are left. */
   drain(): Promise<void>;
+  /** Resolves when the uploads that a shutdown must not cut short have ended. */
+  uploadsFinished?(): Promise<void>;
+  /** What `run` should tell its user once this command has ended, if anything. */
+  warningAfterRun?(program: string, args: readonly string[]): string | undefined;
 }

@@ -45,7 +45,10 @@ const AS_IT_CAME: Step<never> = { action: 'send', verdict: FORWARDED };
 export async function attempt<Reply>(write: Write<Reply>, options: AttemptOptions<Reply>): Promise<Result<Reply>> {
   const { precondition } = write;
   const { sender, deadline } = options;
-  if (!precondition) return { ...(await sender.send()), ...FORWARDED };
+  if (!precondition) {
+    const sent = await sender.send();
+    return { ...sent, ...FORWARDED, ...(sent.conflict && { outcome: 'conflict', reason: sent.conflict }) };
+  }
   const readsFirst = precondition.amend !== undefined || precondition.keep !== undefined;
   const current = options.current ?? (readsFirst ? await readCurrent(write, deadline) : undefined);
 

@@ -134,6 +134,8 @@ export interface Sent<Reply> {
   readonly version?: string;
   /** The reply is a gateway's, which lost the upstream's own. */
   readonly lost?: true;
+  /** For a write without a precondition, which its front checks itself: why the front refused it. */
+  readonly conflict?: string;
 }
 
 export interface Result<Reply> extends Sent<Reply> {

@@ -2,7 +2,6 @@
 import { randomUUID } from 'node:crypto';
 import type { FrontDefinition } from '../../fronts/definition.ts';
 import { FRONTS } from '../../fronts/index.ts';
-import type { Clock } from '../../release/clock.ts';
 import type { DeployTarget } from '../../release/contract.ts';
 import type { LockRequest } from '../../release/lease.ts';
 import { type Exit, runRelease } from '../../release/release.ts';
@@ -11,13 +10,11 @@ import { defaultActor } from '../actor.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 import { lockName, RELEASE, type ReleaseOptions } from '../flags/release.ts';
 import { isListening } from '../select-fronts.ts';
-import { timer } from '../sidecar.ts';
+import { clock } from '../sidecar.ts';
 import type { Invocation, PrivateSidecar } from './run.ts';
 import { createProgress } from './run-progress.ts';
 
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
-const clock: Clock = { timer, monotonicMs: () => performance.now(), wallMs: Date.now, random: Math.random };
-
 export async function runAsRelease(
   values: Values,
   options: ReleaseOptions,

@@ -48,6 +48,10 @@ export async function run(values: Values, program: string, args: readonly string
     }
     if (started.span) endSpan(started.span, exit);
     await started.sidecar.stop();
+    for (const front of started.sidecar.fronts.values()) {
+      const warning = front.warningAfterRun?.(program, args);
+      if (warning) say(warning);
+    }
     reportSavedWrites(started.sidecar);
   } finally {
     rmSync(folder, { recursive: true, force: true });
