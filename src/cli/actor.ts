@@ -1,5 +1,15 @@
 // Who is running this command, as others should see it: the CI job, or else user@host.
 import { hostname, userInfo } from 'node:os';
+import { MAX_ACTOR_LENGTH } from '../telemetry/caller.ts';
+import { printable } from './terminal.ts';
+
+/** The value of `--actor`. */
+export function actorName(text: string): string {
+  const name = printable(text).trim();
+  if (name === '' || name.length > MAX_ACTOR_LENGTH)
+    throw new Error(`type a name of 1 to ${MAX_ACTOR_LENGTH} characters`);
+  return name;
+}
 
 export function defaultActor(env: NodeJS.ProcessEnv): string {
   if (env.GITHUB_RUN_ID) return `${env.GITHUB_REPOSITORY ?? 'ci'} run ${env.GITHUB_RUN_ID}`;

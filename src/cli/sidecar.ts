@@ -9,6 +9,7 @@ import { type Listener, type ListenOptions, listen } from '../relay/listener.ts'
 import type { Clock } from '../release/clock.ts';
 import { createAdminServer } from '../telemetry/admin.ts';
 import { observeStores } from '../telemetry/gauges.ts';
+import { History } from '../telemetry/history.ts';
 import type { Telemetry } from '../telemetry/start.ts';
 import { WriteRecorder } from '../telemetry/writes.ts';
 import type { Config } from './flags/config.ts';
@@ -21,6 +22,8 @@ const QUEUE_DRAIN_MS = 5_000;
 const DRAIN_MS = 7_000;
 /** A state upload gets longer, since Terraform has changed the infrastructure and this is its only record of that. */
 const UPLOAD_DRAIN_MS = 300_000;
+/** How long a stop waits for the lookups that the last records need. */
+const LOOKUP_DRAIN_MS = 500;
 const PROBE_TIMEOUT_MS = 2_000;
 const MAX_ADMIN_CONNECTIONS = 64;
 
@@ -42,12 +45,16 @@ export const clock: Clock = { timer, monotonicMs: () => performance.now(), wallM
 
 /** What all fronts share. */
 export function createCore(config: Config, telemetry: Telemetry): Omit<FrontContext, 'upstream'> {
-  const { limits, policy } = config;
+  const { limits, policy, actor } = config;
   const guard = new Guard(limits, timer);
   const ledger = new Ledger(limits.ledgerBytes);
   const budget = new BufferBudget(limits.maxBufferedBytes);
   observeStores(telemetry.meter, guard, ledger, budget);
-  return { clock, guard, ledger, budget, limits, telemetry, writes: new WriteRecorder(telemetry), policy };
+  const history = config.history ? new History(limits.historyBytes) : undefined;
+  const writes = new WriteRecorder(telemetry, { actor, history });
+  // Ahead of the logger's own listener, so that a sudden exit does not cost the line of a write that was answered.
+  process.prependListener('exit', () => writes.records.flush());
+  return { clock, guard, ledger, budget, limits, telemetry, writes, policy };
 }
 
 export async function startSidecar(
@@ -78,7 +85,10 @@ export async function startSidecar(
     await bind(definition.name, { endpoint, tls, permissions, alpn: front.alpn, maxConnections, accept });
   }
   if (config.admin) {
-    const admin = createAdminServer(() => readinessProblems(fronts, listeners), telemetry.scrape);
+    const { history } = core.writes.records;
+    const routes =
+      history && (await import('../telemetry/history-routes.ts')).historyRoutes(history, telemetry.deferred);
+    const admin = createAdminServer(() => readinessProblems(fronts, listeners), telemetry.scrape, routes);
     const accept: ListenOptions['accept'] = (socket) => void admin.emit('connection', socket);
     await bind('admin', { endpoint: config.admin, alpn: [], maxConnections: MAX_ADMIN_CONNECTIONS, accept });
   }
@@ -97,6 +107,8 @@ export async function startSidecar(
       for (const listener of listeners.values()) listener.destroyConnections();
       // The spans of the streams end as their sockets close.
       await sleep(10);
+      await Promise.race([core.writes.records.settle(), sleep(LOOKUP_DRAIN_MS, undefined, { ref: false })]);
+      core.writes.records.flush();
       await telemetry.flush(config.limits.flushTimeoutMs);
     },
   };

@@ -145,6 +145,8 @@ export interface Result<Reply> extends Sent<Reply> {
   readonly reason?: string;
   /** Where the write carried the live value in place of the caller's. */
   readonly kept?: readonly string[];
+  /** On a conflict, as in `by ci job 412, 3 s ago`. */
+  readonly rivals?: string;
 }
 
 /** Hears what happens to one write. It ends with exactly one call of `finished` or `failed`. */
@@ -162,6 +164,8 @@ export interface WriteObserver {
   joined(leader: WriteObserver): void;
   finished(result: Result<unknown>): void;
   failed(error: unknown): void;
+  /** Once the write has finished: who changed these paths and when, if that is known. */
+  nameRivals?(paths: readonly string[]): string | undefined;
 }
 
 /** A write that the sidecar did not send. A front words it so that it cannot pass for the upstream's refusal. */

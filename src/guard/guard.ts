@@ -42,7 +42,8 @@ export class Guard {
     try {
       const result = await this.#writeUntilFinal(write);
       write.observer.finished(result);
-      return result;
+      if (result.outcome !== 'conflict') return result;
+      return { ...result, rivals: write.observer.nameRivals?.(result.paths) };
     } catch (error) {
       write.observer.failed(error);
       throw error;

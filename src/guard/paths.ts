@@ -31,8 +31,9 @@ export function shortlist(paths: readonly string[]): string[] {
 }
 
 /** What follows the upstream's own words in a conflict. */
-export function conflictNote(paths: readonly string[], reason?: string): string {
-  return `(specgate: ${reason ?? `changed since it was read: ${paths.join(', ')}`})`;
+export function conflictNote(paths: readonly string[], reason?: string, rivals?: string): string {
+  const note = `(specgate: ${reason ?? `changed since it was read: ${paths.join(', ')}`})`;
+  return rivals ? `${note} (${rivals})` : note;
 }
 
 /** The warning in the reply to a merged write. */

@@ -1,5 +1,6 @@
 // What the relays report, and to whom. Telemetry implements these, so the relay itself knows no tracer, meter or log.
 import type { ClientRequest, IncomingMessage } from 'node:http';
+import type { Socket } from 'node:net';
 import type { Context } from '@opentelemetry/api';
 import type { Endpoint } from './endpoint.ts';
 import type { GrpcCall, Metadata } from './grpc/message.ts';
@@ -23,13 +24,19 @@ export interface HttpObserver {
 
 export interface GrpcObserver {
   /** A caller's call has arrived. Only a `known` method may name a span or label a metric. */
-  server(call: GrpcCall, known: boolean, clientAddress: string | undefined): ServerSpan;
+  server(call: GrpcCall, known: boolean, peer: GrpcPeer): ServerSpan;
   /** A call to the upstream is about to be made. */
   client(method: string, known: boolean, endpoint: Endpoint, parent: Context): GrpcClientSpan;
   /** The sidecar's own code threw. */
   internalError(error: unknown, during?: ServerSpan): void;
   /** Callers' connections are being closed, because the upstream cannot be reached. */
   refusingConnections(cause: Error): void;
+}
+
+/** A caller's connection. */
+export interface GrpcPeer {
+  readonly socket: Socket;
+  readonly address: string | undefined;
 }
 
 export interface ServerSpan {

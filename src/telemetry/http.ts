@@ -6,6 +6,7 @@ import { type RawHeaders, withoutHeaders } from '../relay/http/message.ts';
 import { parseTarget } from '../relay/http/target.ts';
 import type { HttpClientSpan, HttpObserver, ServerSpan } from '../relay/observer.ts';
 import type { Upstream } from '../relay/upstream.ts';
+import { withSender } from './caller.ts';
 import { logInternalError } from './log.ts';
 import { callerContext, traceHeaders } from './propagation.ts';
 import { type Durations, durations, RequestSpan } from './request-span.ts';
@@ -34,7 +35,9 @@ export class HttpSpans implements HttpObserver {
   server(incoming: IncomingMessage, template: string | undefined): ServerSpan {
     const { method = '', url = '', headers, socket } = incoming;
     const { tracer, parent: fallback } = this.#telemetry;
-    const parent = callerContext(headers.traceparent as string, headers.tracestate as string, fallback);
+    const { 'user-agent': userAgent, 'specgate-actor': actor } = headers as Record<string, string | undefined>;
+    const traced = callerContext(headers.traceparent as string, headers.tracestate as string, fallback);
+    const parent = withSender(traced, { socket, address: socket.remoteAddress, userAgent, actor });
     const span = tracer.startSpan(spanName(method, template), SERVER, parent);
     if (span.isRecording()) {
       span.setAttributes({

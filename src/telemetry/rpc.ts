@@ -2,7 +2,8 @@
 import { type Attributes, type Context, type Span, SpanKind } from '@opentelemetry/api';
 import type { Endpoint } from '../relay/endpoint.ts';
 import { firstValue, type GrpcCall, type Metadata, STATUS_NAMES, Status } from '../relay/grpc/message.ts';
-import type { GrpcClientSpan, GrpcObserver, ServerSpan } from '../relay/observer.ts';
+import type { GrpcClientSpan, GrpcObserver, GrpcPeer, ServerSpan } from '../relay/observer.ts';
+import { withSender } from './caller.ts';
 import { logInternalError } from './log.ts';
 import { callerContext, traceHeaders } from './propagation.ts';
 import { type Durations, durations, RequestSpan } from './request-span.ts';
@@ -32,11 +33,13 @@ export class RpcSpans implements GrpcObserver {
     this.#clientTime = durations(telemetry, 'rpc.client.call.duration', 'gRPC calls made to an upstream');
   }
 
-  server({ method, metadata }: GrpcCall, known: boolean, clientAddress: string | undefined): ServerSpan {
+  server({ method, metadata }: GrpcCall, known: boolean, { socket, address }: GrpcPeer): ServerSpan {
     const fallback = this.#telemetry.parent;
-    const parent = callerContext(firstValue(metadata, 'traceparent'), firstValue(metadata, 'tracestate'), fallback);
+    const traced = callerContext(firstValue(metadata, 'traceparent'), firstValue(metadata, 'tracestate'), fallback);
+    const [userAgent, actor] = [firstValue(metadata, 'user-agent'), firstValue(metadata, 'specgate-actor')];
+    const parent = withSender(traced, { socket, address, userAgent, actor });
     const { span, labels } = this.#start(method, known, SpanKind.SERVER, parent);
-    if (clientAddress !== undefined) span.setAttribute('client.address', clientAddress);
+    if (address !== undefined) span.setAttribute('client.address', address);
     return new IncomingSpan(span, parent, this.#serverTime, labels);
   }
 

@@ -6,6 +6,7 @@ import { surviveUncaughtErrors } from '../relay/faults.ts';
 import { type Logger, logInternalError } from './log.ts';
 import { readTelemetrySettings } from './otel-env.ts';
 import { inheritedContext } from './propagation.ts';
+import type { ChangeRecord } from './record.ts';
 
 export interface Telemetry {
   readonly tracer: Tracer;
@@ -17,6 +18,8 @@ export interface Telemetry {
   readonly deferred: DeferredTasks;
   /** The parent of a request that brings no traceparent. */
   readonly parent: Context;
+  /** Present if records are exported as OTLP logs. */
+  readonly exportRecord?: (record: ChangeRecord) => void;
   /** Answers /metrics. */
   readonly scrape?: RequestListener;
   /** Exports what is left. It never rejects, and gives up on a collector after `limitMs`. */
@@ -39,8 +42,6 @@ export async function startTelemetry(log: Logger, version: string, options: Tele
   const { traces, metrics } = (await sdk?.startSdk(settings, scraped, log, version)) ?? {};
   surviveUncaughtErrors((error) => logInternalError(log, error));
   const deferred = new DeferredTasks();
-  // Ahead of the logger's own listener, so that a sudden exit does not cost the line of a write that was answered.
-  process.prependListener('exit', () => deferred.flush());
   const scrape = metrics?.scrape;
   return {
     tracer: traces?.tracer ?? trace.getTracer('specgate'),

@@ -6,3 +6,9 @@ const MAX_LENGTH = 256;
 export function truncate(text: string): string {
   return ` ${text.slice(0, MAX_LENGTH)}`.slice(1);
 }
+
+/** The same for a record, which may reach a terminal: whatever could steer one becomes a space. Undefined if empty. */
+export function shown(text: string | undefined, maxLength = MAX_LENGTH): string | undefined {
+  const plain = text?.slice(0, maxLength).replace(/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, ' ');
+  return (plain && truncate(plain.trim())) || undefined;
+}

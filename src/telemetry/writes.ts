@@ -1,11 +1,17 @@
-// The record of a guarded write: one span tree, one log line, and its metrics.
+// Follows each write, and makes its record, its span tree and its metrics.
 import { type Context, type Counter, type Histogram, type Span, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Policy } from '../guard/decide.ts';
 import { type ObjectRef, objectKey, NotSent, type Result, type WriteObserver } from '../guard/contract.ts';
+import { type Author, authorName, authorOf } from './caller.ts';
+import { type Describe, type Description, described, type Ending } from './description.ts';
+import type { History } from './history.ts';
 import { crashFields, traceFields } from './log.ts';
-import { Rivals } from './rivals.ts';
+import type { ChangeRecord } from './record.ts';
+import { Records } from './records.ts';
+import { asRival, blame, nameRivals, type PastChange, Rivals, versionBefore } from './rivals.ts';
 import type { Telemetry } from './start.ts';
 import { truncate } from './truncate.ts';
+import { attributesOf } from './views.ts';
 
 const SECONDS = {
   unit: 's',
@@ -13,19 +19,35 @@ const SECONDS = {
     explicitBucketBoundaries: [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60],
   },
 };
+const COLLISIONS = ['conflict', 'merged', 'unknown-base', 'index-moved'];
+/** With any other status, the write may have been applied. */
+const NOT_APPLIED = ['stale', 'invalid', 'unsent'];
 
 export interface WriteFacts {
   readonly front: string;
   readonly object: ObjectRef;
-  readonly policy: Policy;
+  /** Absent on a write that does not pass through the guard, such as a create. */
+  readonly policy?: Policy;
   /** The client's precondition, if it gave one. */
   readonly version?: string;
+  /** `update`, unless this or the write's description says otherwise. */
+  readonly verb?: string;
+}
+
+export interface RecorderOptions {
+  /** The claim of a request that makes none. */
+  readonly actor?: string;
+  readonly history?: History;
 }
 
 /** Shared by all fronts, since a write's rival may have come through another. */
 export class WriteRecorder {
   readonly telemetry: Telemetry;
+  readonly actor: string | undefined;
+  readonly records: Records;
   readonly rivals = new Rivals();
+  /** The writes that have been sent, and are not among the rivals yet. */
+  readonly underWay = new Set<WriteRecord>();
   readonly count: Counter;
   readonly waitTime: Histogram;
   readonly upstreamTime: Histogram;
@@ -34,8 +56,10 @@ export class WriteRecorder {
   /** Writes that ended in a version conflict which reading again would settle. */
   conflicts = 0;
 
-  constructor(telemetry: Telemetry) {
+  constructor(telemetry: Telemetry, { actor, history }: RecorderOptions = {}) {
     this.telemetry = telemetry;
+    this.actor = actor;
+    this.records = new Records(telemetry, history);
     const { meter } = telemetry;
     this.count = meter.createCounter('specgate.writes', { description: 'Guarded writes, by front, kind and outcome' });
     this.waitTime = meter.createHistogram('specgate.write.wait.duration', {
@@ -48,10 +72,15 @@ export class WriteRecorder {
     });
   }
 
-  /** The record must then be given to the guard, which ends it. */
+  /** The record must then be given to the guard, which ends it. A front ends that of an unguarded write itself. */
   begin(facts: WriteFacts, parent: Context): WriteRecord {
     const object = { ...facts.object, id: truncate(facts.object.id) };
     return new WriteRecord(this, { ...facts, object, version: facts.version && truncate(facts.version) }, parent);
+  }
+
+  /** Resolves when the writes that may be changing this object now are among the rivals. */
+  async settled(object: ObjectRef): Promise<void> {
+    await Promise.all([...this.underWay].map((write) => write.settledIfOf(object)));
   }
 }
 
@@ -60,29 +89,31 @@ export class WriteRecord implements WriteObserver {
   readonly context: Context;
   readonly #recorder: WriteRecorder;
   readonly #facts: WriteFacts;
+  readonly #author: Author;
+  readonly #seq: number;
   readonly #span: Span;
-  #wait: Span;
+  #wait: Span | undefined;
   readonly #arrivedAt = performance.now();
+  readonly #arrivedAtMs = Date.now();
   #startedAt: number | undefined;
   #attempts = 0;
   #sentWith: string | undefined;
   #currentVersion: string | undefined;
-  #notes: Record<string, string | string[] | number> = {};
+  #notes: Record<string, string | string[] | number> | undefined;
+  #describe: Describe | undefined;
+  /** The changes that this write's client had not seen, if it collided with any. */
+  #unseen: readonly PastChange[] = [];
+  readonly #onSettled: (() => void)[] = [];
 
   constructor(recorder: WriteRecorder, facts: WriteFacts, parent: Context) {
     this.#recorder = recorder;
     this.#facts = facts;
+    this.#author = authorOf(parent, recorder.actor);
+    this.#seq = recorder.records.nextSeq();
     const { tracer } = recorder.telemetry;
-    const attributes = {
-      'specgate.front': facts.front,
-      'specgate.object.kind': facts.object.kind,
-      'specgate.object.id': facts.object.id,
-      'specgate.policy': facts.policy,
-      'specgate.version.base': facts.version,
-    };
-    this.#span = tracer.startSpan('specgate.write', { attributes }, parent);
+    this.#span = tracer.startSpan(facts.verb === 'plan' ? 'specgate.plan' : 'specgate.write', {}, parent);
     this.context = trace.setSpan(parent, this.#span);
-    this.#wait = tracer.startSpan('specgate.wait', {}, this.context);
+    this.#wait = facts.policy && tracer.startSpan('specgate.wait', {}, this.context);
   }
 
   /** How many sends came before the one that is under way. */
@@ -92,8 +123,12 @@ export class WriteRecord implements WriteObserver {
 
   /** Adds a front's own finding to the log line, and to the span as `specgate.NAME`. Never a spec value. */
   note(name: string, value: string | string[] | number): void {
-    this.#notes[name] = value;
-    if (this.#span.isRecording()) this.#span.setAttribute(`specgate.${name}`, value);
+    (this.#notes ??= {})[name] = value;
+  }
+
+  /** `describe` is called once the caller has been answered, with the front's own reply. */
+  describeWith<Reply>(describe: Describe<Reply>): void {
+    this.#describe = describe as Describe;
   }
 
   queued(holder: WriteObserver): void {
@@ -105,12 +140,13 @@ export class WriteRecord implements WriteObserver {
 
   started(): void {
     this.#startedAt ??= performance.now();
-    if (this.#wait.isRecording()) this.#wait.end();
+    if (this.#wait?.isRecording()) this.#wait.end();
   }
 
   sending(version: string | undefined): void {
     this.#attempts++;
     this.#sentWith = version;
+    this.#recorder.underWay.add(this);
   }
 
   compared(currentVersion: string): void {
@@ -128,74 +164,150 @@ export class WriteRecord implements WriteObserver {
     this.#link(this.#span, leader, 'shared-write');
   }
 
-  finished({ outcome, paths, status, version, reason }: Result<unknown>): void {
+  finished(result: Result<unknown>): void {
+    const { outcome, status, reason } = result;
     if (reason) this.note('reason', reason);
-    const { rivals, saved } = this.#recorder;
-    if (this.#span.isRecording()) {
-      const key = truncate(objectKey(this.#facts.object));
-      const collided = outcome === 'conflict' || outcome === 'merged' || outcome === 'unknown-base';
-      for (const context of collided ? rivals.since(key, this.#facts.version) : []) {
-        this.#span.addLink({ context, attributes: { 'specgate.link': 'rival' } });
-      }
-      if (status === 'applied') rivals.record(key, this.#span.spanContext(), this.#sentWith, version);
-    }
     // A conflict with a reason protects the cluster from the write itself, and must not be got round by a retry.
     if (status === 'stale' && !reason) this.#recorder.conflicts++;
-    if (status === 'applied' && (outcome === 'rebased' || outcome === 'merged')) saved[outcome]++;
-    this.#end(outcome, status, paths);
+    if (status === 'applied' && (outcome === 'rebased' || outcome === 'merged')) this.#recorder.saved[outcome]++;
+    this.end(result);
   }
 
   failed(error: unknown): void {
-    const refused = error instanceof NotSent;
-    const type = refused ? error.reason : 'no-reply';
-    this.#notes.error = type;
-    this.#span.setAttribute('error.type', type).setStatus({ code: SpanStatusCode.ERROR });
-    this.#end(refused ? 'refused' : 'failed', refused ? 'unsent' : 'unknown', []);
+    if (error instanceof NotSent) this.unanswered('unsent', error.reason);
+    else this.unanswered('lost');
   }
 
-  #link(from: Span, to: WriteObserver, relation: string): void {
-    if (to instanceof WriteRecord)
-      from.addLink({ context: to.#span.spanContext(), attributes: { 'specgate.link': relation } });
+  unanswered(how: 'unsent' | 'lost', type = how === 'lost' ? 'no-reply' : 'not-sent'): void {
+    const refused = how === 'unsent';
+    this.note('error', type);
+    this.#span.setStatus({ code: SpanStatusCode.ERROR });
+    this.end({ outcome: refused ? 'refused' : 'failed', status: refused ? 'unsent' : 'unknown', paths: [] });
   }
 
-  #end(outcome: string, status: string, paths: readonly string[]): void {
+  nameRivals(paths: readonly string[]): string | undefined {
+    // A rival that was answered a moment ago has not been described yet.
+    if (this.#unseen.some(({ verb }) => verb === undefined)) this.#recorder.telemetry.deferred.flush();
+    return nameRivals(this.#rivals(paths), Date.now());
+  }
+
+  /** Undefined if this write cannot be of that object. An unguarded one may name its object in any way. */
+  settledIfOf(object: ObjectRef): Promise<void> | undefined {
+    const { policy, object: own } = this.#facts;
+    const mayBe = policy ? objectKey(own) === objectKey(object) : own.kind === object.kind;
+    return mayBe ? new Promise((resolve) => this.#onSettled.push(resolve)) : undefined;
+  }
+
+  end(ending: Ending): void {
     this.started();
     const endedAt = performance.now();
-    this.#recorder.telemetry.deferred.add(() => this.#record(endedAt, outcome, status, paths));
+    const { rivals, telemetry } = this.#recorder;
+    const { object, version } = this.#facts;
+    if (COLLISIONS.includes(ending.outcome)) this.#unseen = rivals.since(keyOf(object), version);
+    const change = this.#asChange(ending, versionBefore(this.#sentWith, ending.version));
+    if (change) rivals.record(keyOf(object), change);
+    telemetry.deferred.add(() => this.#record(ending, endedAt, change));
   }
 
-  #record(endedAt: number, outcome: string, status: string, paths: readonly string[]): void {
-    const { count, waitTime, upstreamTime, telemetry } = this.#recorder;
-    const { front, object, policy, version } = this.#facts;
-    const startedAt = this.#startedAt ?? this.#arrivedAt;
-    const waitMs = startedAt - this.#arrivedAt;
-    const upstreamMs = endedAt - startedAt;
-    const attempts = this.#attempts;
-    this.#span.setAttributes({
-      'specgate.outcome': outcome,
-      'specgate.status': status,
-      'specgate.attempts': attempts,
-      'specgate.version.current': this.#currentVersion,
-      'specgate.paths': paths.length > 0 ? paths.map(truncate) : undefined,
+  #link(from: Span | undefined, to: WriteObserver, relation: string): void {
+    if (to instanceof WriteRecord)
+      from?.addLink({ context: to.#span.spanContext(), attributes: { 'specgate.link': relation } });
+  }
+
+  #rivals(paths: readonly string[]): PastChange[] {
+    return blame(this.#unseen, { front: this.#facts.front, paths, currentVersion: this.#currentVersion });
+  }
+
+  #asChange({ status, version: newVersion }: Ending, after: bigint | undefined): PastChange | undefined {
+    if (after === undefined || this.#attempts === 0 || NOT_APPLIED.includes(status)) return undefined;
+    const { front } = this.#facts;
+    const span = this.#span.isRecording() ? this.#span.spanContext() : undefined;
+    return { seq: this.#seq, atMs: Date.now(), front, after, newVersion, isApplied: status === 'applied', span };
+  }
+
+  #record(ending: Ending, endedAt: number, versioned: PastChange | undefined): void {
+    const { records, rivals, underWay } = this.#recorder;
+    const description = this.#description(ending);
+    const draft = described(this.#draft(ending, endedAt), description);
+    // A create or a removal has no version, and only now is its object's id known.
+    const change = versioned ?? (this.#facts.policy ? undefined : this.#asChange(ending, -1n));
+    const remember = (record: ChangeRecord): void => {
+      if (!change) return;
+      Object.assign(change, { verb: record.verb, by: authorName(record), changed: record.changed });
+      rivals.record(keyOf({ ...this.#facts.object, id: record.id }), change);
+    };
+    remember(draft);
+    underWay.delete(this);
+    for (const resolve of this.#onSettled) resolve();
+    if (this.#facts.policy) this.#measure(draft);
+
+    records.afterLookup(records.isRead(this.#span) ? description.lookUp : undefined, (found) => {
+      const blamed = this.#rivals(ending.paths);
+      const record = { ...described(draft, found), rivals: blamed.length > 0 ? blamed.map(asRival) : undefined };
+      remember(record);
+      this.#endSpan(record, endedAt);
+      records.publish(record);
     });
-    this.#span.end(endedAt);
-    const labels = { front, kind: object.kind };
-    count.add(1, { ...labels, outcome });
-    waitTime.record(waitMs / 1000, labels);
-    if (attempts > 0) upstreamTime.record(upstreamMs / 1000, labels);
-    const times = { waitMs: Math.round(waitMs * 10) / 10, upstreamMs: Math.round(upstreamMs * 10) / 10 };
-    const fields = {
-      ...labels,
+  }
+
+  /** A fault in a front's description must not cost the record. */
+  #description(ending: Ending): Description {
+    try {
+      return this.#describe?.(ending) ?? {};
+    } catch (error) {
+      this.#recorder.telemetry.log.debug({ front: this.#facts.front, ...crashFields(error) }, 'cannot describe');
+      return {};
+    }
+  }
+
+  #draft({ outcome, status, paths, version: newVersion }: Ending, endedAt: number): ChangeRecord {
+    const { front, object, policy, version, verb = 'update' } = this.#facts;
+    const startedAt = policy ? (this.#startedAt ?? this.#arrivedAt) : this.#arrivedAt;
+    const { trace_id: traceId, span_id: spanId } = traceFields(this.#span);
+    return {
+      seq: this.#seq,
+      time: new Date(this.#arrivedAtMs).toISOString(),
+      verb,
+      // The fields that a description fills in are named here, so that they come early in a log line.
+      name: undefined,
+      front,
+      kind: object.kind,
       id: object.id,
+      ...this.#author,
       policy,
       outcome,
       status,
-      paths,
-      attempts,
+      changed: undefined,
+      paths: paths.map(truncate),
+      attempts: this.#attempts,
       version,
       currentVersion: this.#currentVersion,
+      newVersion: newVersion && truncate(newVersion),
+      waitMs: Math.round((startedAt - this.#arrivedAt) * 10) / 10,
+      upstreamMs: Math.round((endedAt - startedAt) * 10) / 10,
+      notes: this.#notes,
+      traceId,
+      spanId,
     };
-    const level = status === 'applied' ? 'info' : 'warn';
-    telemetry.log[level]({ ...fields, ...times, ...this.#notes, ...traceFields(this.#span) }, 'write');
   }
+
+  #measure({ front, kind, outcome, attempts, waitMs, upstreamMs }: ChangeRecord): void {
+    const { count, waitTime, upstreamTime } = this.#recorder;
+    count.add(1, { front, kind, outcome });
+    waitTime.record(waitMs / 1000, { front, kind });
+    if (attempts > 0) upstreamTime.record(upstreamMs / 1000, { front, kind });
+  }
+
+  #endSpan(record: ChangeRecord, endedAt: number): void {
+    if (!this.#span.isRecording()) return;
+    for (const { span: context } of this.#unseen) {
+      if (context) this.#span.addLink({ context, attributes: { 'specgate.link': 'rival' } });
+    }
+    this.#span.setAttributes(attributesOf(record)).end(endedAt);
+  }
+}
+
+/** How the rivals know an object. */
+export function keyOf(object: ObjectRef): string {
+  return truncate(objectKey(object));
 }

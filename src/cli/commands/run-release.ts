@@ -6,7 +6,7 @@ import type { DeployTarget } from '../../release/contract.ts';
 import type { LockRequest } from '../../release/lease.ts';
 import { type Exit, runRelease } from '../../release/release.ts';
 import { UsageError, type Values, variableName } from '../../settings/setting.ts';
-import { defaultActor } from '../actor.ts';
+import { runActor } from '../flags/config.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 import { lockName, RELEASE, type ReleaseOptions } from '../flags/release.ts';
 import { isListening } from '../select-fronts.ts';
@@ -34,7 +34,7 @@ export async function runAsRelease(
   }
   const locks: LockRequest[] = [];
   if (name !== undefined) {
-    const holder = { id: randomUUID(), actor: defaultActor(values.env) };
+    const holder = { id: randomUUID(), actor: runActor(values) };
     for (const front of await clustersToLock(capable, values, invocation)) {
       const store = targets.get(front)?.locks;
       if (store) locks.push({ store, name, holder, timeoutMs: options.lockTimeoutMs });

@@ -2,12 +2,15 @@
 import { COALESCE } from '../../fronts/shared/swarm/flags.ts';
 import type { Policy } from '../../guard/decide.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
-import type { Values } from '../../settings/setting.ts';
+import { UsageError, type Values } from '../../settings/setting.ts';
 import type { LOG_FORMATS, LOG_LEVELS } from '../../telemetry/log.ts';
+import { defaultActor } from '../actor.ts';
 import { GENERAL, LIMITS, type Limits, SETTINGS } from './table.ts';
 
 export interface Config {
   readonly admin?: Endpoint;
+  readonly history: boolean;
+  readonly actor?: string;
   readonly policy: Policy;
   readonly limits: Limits;
   readonly logLevel: (typeof LOG_LEVELS)[number];
@@ -20,11 +23,24 @@ export function readConfig(values: Values): Config {
   const limits = Object.entries(LIMITS).map(([name, setting]) => [name, values.get(setting)]);
   return {
     admin: values.get(GENERAL.adminListen),
+    history: readHistory(values),
+    actor: values.command === 'run' ? runActor(values) : values.get(GENERAL.actor),
     policy: readPolicy(values),
     limits: Object.fromEntries(limits) as Limits,
     logLevel: values.get(GENERAL.logLevel),
     logFormat: values.get(GENERAL.logFormat),
   };
+}
+
+/** Who `run` says it is, in its writes and on its lock. */
+export function runActor(values: Values): string {
+  return values.get(GENERAL.actor) ?? defaultActor(values.env);
+}
+
+function readHistory(values: Values): boolean {
+  if (!values.get(GENERAL.history)) return false;
+  if (values.has(GENERAL.adminListen)) return true;
+  throw new UsageError('--history is served by the admin listener; add --admin-listen http://127.0.0.1:9470');
 }
 
 /** Only writes under `merge` can be coalesced, so --coalesce makes that the default policy, on every front. */

@@ -5,6 +5,7 @@ import { POLICIES } from '../../guard/decide.ts';
 import { bytes, count, duration, endpoint, fileMode, group, oneOf, onOff } from '../../settings/parsers.ts';
 import type { Setting } from '../../settings/setting.ts';
 import { LOG_FORMATS, LOG_LEVELS } from '../../telemetry/log.ts';
+import { actorName } from '../actor.ts';
 import { RELEASE } from './release.ts';
 
 /** Settings by their heading, in the order shown. */
@@ -23,6 +24,18 @@ export const GENERAL = {
     placeholder: 'URL',
     parse: endpoint(['http'], 'http://127.0.0.1:9470'),
     help: 'where to serve /livez, /readyz and /metrics (http://)',
+  },
+  history: {
+    flag: 'history',
+    parse: onOff,
+    help: 'keep recent writes, and show them to anyone who can reach the admin listener: /history, and a page at /',
+  },
+  actor: {
+    flag: 'actor',
+    placeholder: 'NAME',
+    parse: actorName,
+    fallbackHelp: 'none; under run, the CI job or user@host',
+    help: 'who a request without Specgate-Actor claims to be, and who holds a deploy lock',
   },
   logLevel: {
     flag: 'log-level',
@@ -135,6 +148,13 @@ export const LIMITS = {
     parse: duration,
     help: 'how long an exit waits for the collector to take the last spans and metrics',
   },
+  historyBytes: {
+    flag: 'history-size',
+    placeholder: 'SIZE',
+    fallback: '8MiB',
+    parse: bytes,
+    help: 'memory for the records that --history keeps',
+  },
   ledgerBytes: {
     flag: 'ledger-size',
     placeholder: 'SIZE',
@@ -151,7 +171,7 @@ export const SETTINGS: SettingGroups = {
   Addresses: FRONTS.flatMap(({ listen, upstream }) => [listen.address, upstream.address]),
   Policy: [GENERAL.policy],
   ...settingsByCluster(),
-  'Logs and metrics': [GENERAL.logLevel, GENERAL.logFormat, GENERAL.adminListen],
+  'Logs and metrics': [GENERAL.logLevel, GENERAL.logFormat, GENERAL.adminListen, GENERAL.history, GENERAL.actor],
   'Who may connect': Object.values(ACCESS),
   Limits: Object.values(LIMITS),
   TLS: FRONTS.flatMap(tlsSettingsOf),
@@ -173,7 +193,7 @@ export const RUN_SETTINGS: SettingGroups = {
   Policy: [GENERAL.policy],
   'Which cluster to guard': FRONTS.map(({ upstream }) => upstream.address),
   ...settingsByCluster(),
-  'Logs and metrics': [GENERAL.logLevel, GENERAL.logFormat, GENERAL.adminListen],
+  'Logs and metrics': [GENERAL.logLevel, GENERAL.logFormat, GENERAL.adminListen, GENERAL.history, GENERAL.actor],
   Limits: Object.values(LIMITS),
   Listeners: [...FRONTS.map(({ listen }) => listen.address), ...Object.values(ACCESS)],
   TLS: FRONTS.flatMap(tlsSettingsOf),

@@ -13,12 +13,14 @@ import {
   READ_BYTES_PER_REPLY,
   type View,
 } from '../shared/swarm/objects.ts';
+import { Names } from '../shared/swarm/names.ts';
 import { type Kind, versionedObjects } from './kinds.ts';
 import { Rereads } from './rereads.ts';
 import { type Call, olderThan } from './routes.ts';
+import { namedOf } from './sightings.ts';
 
 /** Twice the size of a service whose spec and previous spec are both at Swarm's limit. */
-const MAX_OBJECT_BYTES = 8 * 1024 * 1024;
+export const MAX_OBJECT_BYTES = 8 * 1024 * 1024;
 const MAX_NAME_BYTES = 2 * 1024 * 1024;
 /**
  * The first bytes of an object in the daemon's replies. They show whether the ledger has it, without decoding the
@@ -67,6 +69,7 @@ export interface ReadOptions {
 
 export class Bases {
   readonly rereads = new Rereads();
+  readonly names = new Names();
   readonly #ledger: Ledger;
   readonly #unreadLists = new DeferredTasks();
   /** Which id a name or prefix stood for when a version was last read under it. */
@@ -122,6 +125,7 @@ export class Bases {
       const key = ledgerKey(kind.name, id, recorded.version, view);
       const stamp = typeof UpdatedAt === 'string' ? UpdatedAt : undefined;
       if (!stamp || !this.#ledger.touch(key, source, stamp)) this.#ledger.remember(key, recorded.entry, source, stamp);
+      this.names.note(kind.name, id, namedOf(object));
       return [recorded];
     });
   }

@@ -6,9 +6,12 @@ import { field, type JsonObject, parseUnambiguous } from '../../json/value.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import { JsonScanner } from '../../json/scanner.ts';
 import type { Logger } from '../../telemetry/log.ts';
+import type { FrontContext } from '../front.ts';
 import { keepFollowing } from '../shared/swarm/follow.ts';
+import { Sightings } from '../shared/swarm/sightings.ts';
 import { KINDS, type Kind } from './kinds.ts';
-import { type Bases, PLAIN } from './bases.ts';
+import { type Bases, MAX_OBJECT_BYTES, PLAIN } from './bases.ts';
+import { sightingOf } from './sightings.ts';
 
 const FOLLOWED: readonly Kind[] = [KINDS.service, KINDS.node];
 const EVENTS = `/events?filters=${encodeURIComponent(JSON.stringify({ type: FOLLOWED.map(({ name }) => name) }))}`;
@@ -24,11 +27,13 @@ export class Follower {
   readonly #client: HttpClient;
   readonly #bases: Bases;
   readonly #log: Logger;
+  readonly #sightings: Sightings;
 
-  constructor(client: HttpClient, bases: Bases, log: Logger) {
+  constructor(client: HttpClient, bases: Bases, sidecar: FrontContext) {
     this.#client = client;
     this.#bases = bases;
-    this.#log = log;
+    this.#log = sidecar.telemetry.log;
+    this.#sightings = new Sightings(sidecar, 'docker', PLAIN);
   }
 
   run(stop: AbortSignal): Promise<void> {
@@ -52,6 +57,10 @@ export class Follower {
       const event = parseEvent(bytes);
       const kind = FOLLOWED.find(({ name }) => name === event?.Type);
       const id = field(event, 'Actor', 'ID');
+      if (kind === KINDS.service && typeof id === 'string') {
+        if (event?.Action === 'create') this.#sightings.created(id);
+        if (event?.Action === 'remove') this.#sightings.removed(id);
+      }
       if (!kind || typeof id !== 'string' || event?.Action === 'remove' || pending.has(`/${kind.name}s`)) return;
       pending.set(`/${kind.name}s/${encodeURIComponent(id)}`, kind);
       if (pending.size > MAX_PENDING) listAll();
@@ -78,7 +87,12 @@ export class Follower {
 
   async #read(path: string, kind: Kind): Promise<void> {
     const reply = await this.#open(path, AbortSignal.timeout(READ_TIMEOUT_MS));
-    if (reply.statusCode === 200) reply.on('data', this.#bases.recorder(kind, PLAIN, 'bulk'));
+    const objects = new JsonScanner(MAX_OBJECT_BYTES, (json) => {
+      const sighting = sightingOf(kind, json);
+      if (sighting) this.#sightings.saw(sighting);
+    });
+    if (reply.statusCode === 200)
+      reply.on('data', this.#bases.recorder(kind, PLAIN, 'bulk')).on('data', (chunk: Buffer) => objects.push(chunk));
     await once(reply.resume(), 'end');
   }
 

@@ -10,9 +10,10 @@ import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { Bases, viewOf } from './bases.ts';
 import { diagnose } from './doctor.ts';
 import { Follower } from './follower.ts';
+import { recorded } from './records.ts';
 import { errorReply } from './replies.ts';
 import { rereadsSpecs } from './rereads.ts';
-import { recognise } from './routes.ts';
+import { type Call, recognise } from './routes.ts';
 import { type Engine, writeObject } from './write.ts';
 
 export function createDockerFront(sidecar: SwarmContext): Front {
@@ -23,7 +24,7 @@ export function createDockerFront(sidecar: SwarmContext): Front {
   const api = { route: (request: HttpRequest) => route(engine, request), error: errorReply };
   const relay = new HttpRelay({ api, client, observer: spans, limits, budget });
   const stopping = new AbortController();
-  if (sidecar.follow) void new Follower(client, engine.bases, telemetry.log).run(stopping.signal);
+  if (sidecar.follow) void new Follower(client, engine.bases, sidecar).run(stopping.signal);
 
   return {
     alpn: ['http/1.1', 'h2'],
@@ -54,6 +55,10 @@ export function createDockerFront(sidecar: SwarmContext): Front {
 
 function route(engine: Engine, request: HttpRequest): Route {
   const call = recognise(request);
+  return recorded(engine, request, call, routeOf(engine, request, call));
+}
+
+function routeOf(engine: Engine, request: HttpRequest, call: Call): Route {
   const { role, template } = call;
   if (role.is === 'hijack') return { mode: 'hijack', template };
   if (!('kind' in role)) return { mode: 'pass', template, endless: role.is === 'stream' };

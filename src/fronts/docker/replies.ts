@@ -16,9 +16,9 @@ export function classify(reply: HttpReply): Sent<HttpReply> {
   return { status: INVALID.has(reply.status) ? 'invalid' : 'failed', reply };
 }
 
-export function explain({ outcome, status, paths, reason, reply }: Result<HttpReply>): HttpReply {
+export function explain({ outcome, status, paths, reason, rivals, reply }: Result<HttpReply>): HttpReply {
   if (outcome === 'conflict' && paths.length > 0) {
-    const message = `${errorMessage(reply)} ${conflictNote(paths, reason)}`;
+    const message = `${errorMessage(reply)} ${conflictNote(paths, reason, rivals)}`;
     const json = parseUnambiguous(reply.body);
     return { ...reply, body: json ? jsonBody({ ...json, message }) : Buffer.from(`${message}\n`) };
   }

@@ -12,6 +12,7 @@ import { type SwarmApi, type SwarmUpdate, swarmPolicy, swarmPrecondition } from 
 import { type Bases, PLAIN, VIEWS } from './bases.ts';
 import type { Kind } from './kinds.ts';
 import { acknowledgeDuplicate, batchKey, keepsTaskTemplate, rollsBackOnFailure, vetoedPaths } from './merge-rules.ts';
+import { describeUpdate } from './records.ts';
 import { classify, explain } from './replies.ts';
 import { rereadsSpecs } from './rereads.ts';
 import type { Call } from './routes.ts';
@@ -46,6 +47,7 @@ export async function writeObject(engine: Engine, call: Call, kind: Kind, exchan
   const { context } = record;
   const reads = new SideReads(client, bases, { call, kind, request, context });
   const update = version === undefined ? undefined : updateIn(call, kind, id, version);
+  record.describeWith(describeUpdate(engine, id, update, reads));
   const write: Write<HttpReply, Rewritten> = {
     object,
     policy,

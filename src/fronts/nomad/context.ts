@@ -4,6 +4,9 @@ import type { Authorship } from './authored/authorship.ts';
 import type { LostEdits } from './lost-edits.ts';
 import type { Bases } from './bases.ts';
 import type { Pools } from './pools.ts';
+import type { Deployments } from './records/deployments.ts';
+import type { Plans } from './records/plans.ts';
+import type { TokenNames } from './records/tokens.ts';
 import type { Regions } from './regions.ts';
 import type { ServerVersions } from './server-versions.ts';
 import type { Sends } from './sends.ts';
@@ -30,6 +33,9 @@ export interface NomadContext {
   readonly serverVersions: ServerVersions;
   readonly sends: Sends;
   readonly lostEdits: LostEdits;
+  readonly tokens: TokenNames;
+  readonly plans: Plans;
+  readonly deployments: Deployments;
   /** Present with `--nomad-index authored`. */
   readonly authorship?: Authorship;
   /** Present with `--nomad-shared`. */

@@ -12,10 +12,13 @@ import { LostEdits } from './lost-edits.ts';
 import { Bases } from './bases.ts';
 import type { NomadContext, NomadOptions } from './context.ts';
 import { createPools, MAX_WAITING } from './pools.ts';
+import { Deployments } from './records/deployments.ts';
+import { Plans } from './records/plans.ts';
+import { TokenNames } from './records/tokens.ts';
 import { Regions } from './regions.ts';
 import { ServerVersions } from './server-versions.ts';
 import { errorReply } from './replies.ts';
-import { recognise } from './routes.ts';
+import { type Call, recognise } from './routes.ts';
 import { Sends } from './sends.ts';
 import { Locks } from './multi-sidecar/locks.ts';
 import { Notes } from './multi-sidecar/notes.ts';
@@ -40,6 +43,9 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
     serverVersions: new ServerVersions(telemetry.log),
     sends: new Sends(pools.writes, frontContext),
     lostEdits: new LostEdits(frontContext),
+    tokens: new TokenNames(pools.ordinary),
+    plans: new Plans(),
+    deployments: new Deployments(),
     authorship: options.index === 'authored' ? new Authorship(multiSidecar?.notes, bases) : undefined,
   };
   const api = { route: (request: HttpRequest) => route(nomad, request), error: errorReply };
@@ -58,12 +64,19 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
       if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
     },
     diagnose: (signal) => diagnose(nomad, variables, options, signal),
-    drain: () => relay.drain(),
+    drain() {
+      nomad.deployments.stop();
+      return relay.drain();
+    },
   };
 }
 
 function route(nomad: NomadContext, request: HttpRequest): Route {
   const call = recognise(request);
+  return nomad.plans.recorded(nomad, call, request, routeOf(nomad, request, call));
+}
+
+function routeOf(nomad: NomadContext, request: HttpRequest, call: Call): Route {
   const { role, template, endless } = call;
   const { authorship, pools } = nomad;
   if (role !== 'plain' && role !== 'stream' && role !== 'read' && role !== 'plan') {

@@ -29,9 +29,9 @@ export function classify(reply: HttpReply): Sent<HttpReply> {
   return { status: reply.status === 400 ? 'invalid' : 'failed', reply };
 }
 
-export function explain({ outcome, status, paths, reply }: Result<HttpReply>): HttpReply {
+export function explain({ outcome, status, paths, rivals, reply }: Result<HttpReply>): HttpReply {
   if (outcome === 'conflict' && paths.length > 0) {
-    return { ...reply, body: Buffer.from(`${reply.body.toString()} ${conflictNote(paths)}`) };
+    return { ...reply, body: Buffer.from(`${reply.body.toString()} ${conflictNote(paths, undefined, rivals)}`) };
   }
   return outcome === 'merged' && status === 'applied' ? withWarning(reply, mergeNote(paths)) : reply;
 }

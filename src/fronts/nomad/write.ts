@@ -9,6 +9,7 @@ import { type Address, identifyJob } from './identify-job.ts';
 import { keepCounts } from './authored/counts.ts';
 import type { NomadContext } from './context.ts';
 import { guardPolicy, precondition, type Rewritten } from './precondition.ts';
+import { describeWrite } from './records/describe.ts';
 import { SideReads } from './side-reads.ts';
 import { explain, forCaller, forUpstream, withIndex, withWarning } from './replies.ts';
 import type { Call } from './routes.ts';
@@ -26,6 +27,8 @@ export async function writeJob(nomad: NomadContext, call: Call, exchange: Exchan
 
   const { job, index } = address;
   const observer = frontContext.writes.begin({ front: 'nomad', object, policy, version: index }, exchange.context);
+  observer.describeWith(describeWrite(nomad, { call, request, address }));
+  nomad.plans.forget(address, exchange.context);
   if (object.cluster !== 'nomad') observer.note('region', job.region);
   const reads = new SideReads(pools.writes, nomad, address, observer.context);
   const write: Write<HttpReply, Rewritten> = {

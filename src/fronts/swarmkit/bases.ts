@@ -2,6 +2,7 @@
 import type { Timestamp } from '../../generated/swarmkit/common.ts';
 import { ObjectEnvelope, ObjectsEnvelope, WatchEnvelope } from '../../generated/swarmkit/envelopes.ts';
 import type { Ledger, Source } from '../../guard/ledger.ts';
+import { Names } from '../shared/swarm/names.ts';
 import { ledgerKey, READ_BYTES_PER_REPLY, type View } from '../shared/swarm/objects.ts';
 import { KINDS, type Kind } from './kinds.ts';
 
@@ -15,6 +16,7 @@ export interface Recorded {
 }
 
 export class Bases {
+  readonly names = new Names();
   readonly #ledger: Ledger;
 
   constructor(ledger: Ledger) {
@@ -64,7 +66,7 @@ function asEngineTime({ seconds = 0n, nanos = 0 }: Timestamp): string {
 }
 
 /** What cannot be decoded is left out of the ledger, and still reaches the caller. */
-function ifReadable<T>(decode: () => T): T | undefined {
+export function ifReadable<T>(decode: () => T): T | undefined {
   try {
     return decode();
   } catch {

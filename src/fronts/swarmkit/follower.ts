@@ -2,14 +2,16 @@
 import { WatchRequest } from '../../generated/swarmkit/watch.ts';
 import type { GrpcClient } from '../../relay/grpc/client.ts';
 import { NO_BYTES } from '../../relay/sockets.ts';
+import type { Sightings } from '../shared/swarm/sightings.ts';
 import { CONTROL, KINDS, WATCH } from './kinds.ts';
-import { type Bases, PLAIN } from './bases.ts';
+import { type Bases, ifReadable, PLAIN } from './bases.ts';
+import { sightEvents, sightList } from './records.ts';
 
 const FOLLOWED = [KINDS.service, KINDS.node];
-const CREATE_OR_UPDATE = 3;
+const EVERY_ACTION = 7;
 // The watch never sets resume_from: cancelling a resumed watch can leave a goroutine blocked in the daemon for good.
 const REQUEST = WatchRequest.encode({
-  entries: FOLLOWED.map(({ name }) => ({ kind: name, action: CREATE_OR_UPDATE })),
+  entries: FOLLOWED.map(({ name }) => ({ kind: name, action: EVERY_ACTION })),
 }).finish();
 const LIST_TIMEOUT_MS = 60_000;
 /** A watch on a connection that has stalled looks like a quiet cluster, so none is kept for longer than this. */
@@ -19,6 +21,7 @@ const WATCH_MS = 10 * 60_000;
 export async function watchOnce(
   client: GrpcClient,
   bases: Bases,
+  sightings: Sightings,
   stop: AbortSignal,
   onSeeded: () => void,
 ): Promise<void> {
@@ -27,7 +30,9 @@ export async function watchOnce(
   const seed = async (): Promise<void> => {
     for (const kind of FOLLOWED) {
       const signal = AbortSignal.timeout(LIST_TIMEOUT_MS);
-      bases.record(kind, PLAIN, 'bulk', await client.read(`${CONTROL}/List${kind.title}s`, NO_BYTES, { signal }));
+      const list = await client.read(`${CONTROL}/List${kind.title}s`, NO_BYTES, { signal });
+      bases.record(kind, PLAIN, 'bulk', list);
+      ifReadable(() => sightList(sightings, bases, kind, list));
     }
     onSeeded();
   };
@@ -37,6 +42,7 @@ export async function watchOnce(
     // two.
     seeding ??= seed().catch(end);
     bases.recordEvents(message);
+    ifReadable(() => sightEvents(sightings, bases, message));
   };
   stop.addEventListener('abort', end);
   const renewal = setTimeout(() => end(new Error('the watch is renewed')), WATCH_MS).unref();

@@ -12,10 +12,11 @@ import { RpcSpans } from '../../telemetry/rpc.ts';
 import { keepFollowing } from '../shared/swarm/follow.ts';
 import type { Front } from '../front.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
+import { Sightings } from '../shared/swarm/sightings.ts';
 import { selfSigned } from './self-signed.ts';
 import { watchOnce } from './follower.ts';
 import { CONTROL } from './kinds.ts';
-import { Bases } from './bases.ts';
+import { Bases, PLAIN } from './bases.ts';
 import { createRouter } from './routes.ts';
 
 const ALPN = ['h2'];
@@ -35,9 +36,10 @@ export function createSwarmkitFront(sidecar: SwarmContext): Front {
   const route = createRouter({ sidecar, client, bases });
   const relay = new GrpcRelay({ route, upstream, dial, observer: spans, limits, budget });
   const stopping = new AbortController();
+  const sightings = new Sightings(sidecar, 'swarmkit', PLAIN);
   if (sidecar.follow)
     void keepFollowing('swarmkit', log, stopping.signal, (onSeeded) =>
-      watchOnce(client, bases, stopping.signal, onSeeded),
+      watchOnce(client, bases, sightings, stopping.signal, onSeeded),
     );
 
   const certificate = selfSigned();

@@ -3,6 +3,7 @@ import { GetRequest } from '../../generated/swarmkit/control.ts';
 import type { GrpcRoute, GrpcRouter } from '../../relay/grpc/route.ts';
 import { CONTROL, KINDS, WATCH } from './kinds.ts';
 import { PLAIN, WITH_DEFAULTS } from './bases.ts';
+import { sendRecorded } from './records.ts';
 import { NAMED_METHODS } from './span-names.ts';
 import { type Control, writeObject } from './write.ts';
 
@@ -21,9 +22,17 @@ export function createRouter(control: Control): GrpcRouter {
       known: true,
       watch: (reply) => void bases.record(kind, PLAIN, 'read', reply),
     };
-    for (const name of [`Get${kind.title}`, `List${kind.title}s`, `Create${kind.title}`])
-      routes.set(`${CONTROL}/${name}`, recordsReply);
-    routes.set(`${CONTROL}/Remove${kind.title}`, { mode: 'pass', known: true });
+    for (const name of [`Get${kind.title}`, `List${kind.title}s`]) routes.set(`${CONTROL}/${name}`, recordsReply);
+    for (const [method, verb] of [
+      ['Create', 'create'],
+      ['Remove', 'remove'],
+    ] as const) {
+      routes.set(`${CONTROL}/${method}${kind.title}`, {
+        mode: 'buffer',
+        known: true,
+        handle: (exchange) => sendRecorded(control, kind, verb, exchange),
+      });
+    }
     routes.set(`${CONTROL}/Update${kind.title}`, {
       mode: 'buffer',
       known: true,

@@ -4,7 +4,6 @@ import { GetRequest } from '../../generated/swarmkit/control.ts';
 import { same } from '../../guard/compare.ts';
 import type { Snapshot } from '../../guard/decide.ts';
 import type { JsonObject } from '../../json/value.ts';
-import type { Sent } from '../../guard/contract.ts';
 import type { GrpcClient } from '../../relay/grpc/client.ts';
 import { type GrpcReply, type Metadata, Status } from '../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../relay/grpc/route.ts';
@@ -15,18 +14,12 @@ import { type SwarmApi, swarmPolicy, swarmPrecondition } from '../shared/swarm/p
 import { type Bases, PLAIN, WITH_DEFAULTS } from './bases.ts';
 import { CONTROL, type Kind } from './kinds.ts';
 import { batchKey, keepsTaskTemplate, rollsBackOnFailure, vetoedPaths } from './merge-rules.ts';
+import { describeUpdate } from './records.ts';
+import { classify } from './replies.ts';
 import { UpdateRequest } from './request.ts';
 import { decodeTree } from './spec-codec.ts';
 
 const PATHS = { previousSpec: 'previous_spec', jobIteration: 'job_iteration', rolloutState: 'update_status.state' };
-/** SwarmKit gives these codes while it validates a write, so they prove that nothing was applied. */
-const INVALID: ReadonlySet<number> = new Set([
-  Status.INVALID_ARGUMENT,
-  Status.NOT_FOUND,
-  Status.ALREADY_EXISTS,
-  Status.FAILED_PRECONDITION,
-  Status.UNIMPLEMENTED,
-]);
 
 export interface Control {
   readonly sidecar: SwarmContext;
@@ -47,6 +40,7 @@ export async function writeObject(control: Control, kind: Kind, exchange: GrpcEx
   const policy = swarmPolicy(requestPolicy(metadata, sidecar.policy), request.rotates);
   const object = swarmObject(kind.name, id);
   const record = sidecar.writes.begin({ front: 'swarmkit', object, policy, version }, exchange.context);
+  record.describeWith(describeUpdate(control, request));
   const { context } = record;
   const update =
     version === undefined ? undefined : { kind: kind.name, id, version, rollsBack, usesPreviousSpec: rollsBack };
@@ -110,16 +104,4 @@ function controlApi(
     rewrite: (version, merged) => ({ message: request.rewrite(version, merged), merged: merged !== undefined }),
     batch: sidecar.coalesce && isService ? { key: batchKey(request, metadata), rollsBackOnFailure } : undefined,
   };
-}
-
-function classify(kind: Kind, reply: GrpcReply, bases: Bases): Sent<GrpcReply> {
-  const { code, details, message } = reply;
-  if (code === Status.OK) {
-    const stored = message && bases.record(kind, PLAIN, 'read', message);
-    return { status: 'applied', reply, version: stored?.version };
-  }
-  // The whole text must match: other errors can quote text that a user chose.
-  const conflictCode = kind.name === 'resource' ? Status.INVALID_ARGUMENT : Status.UNKNOWN;
-  if (code === conflictCode && details === 'update out of sequence') return { status: 'stale', reply };
-  return { status: INVALID.has(code) ? 'invalid' : 'failed', reply };
 }

@@ -97,6 +97,7 @@ export interface WatchEnvelope_Subject {
 }
 
 export interface WatchEnvelope_Event {
+  action?: number | undefined;
   object?: WatchEnvelope_Subject | undefined;
   old_object?: WatchEnvelope_Subject | undefined;
   _unknownFields?: { [key: number]: Uint8Array[] } | undefined;
@@ -913,11 +914,14 @@ export const WatchEnvelope_Subject: MessageFns<WatchEnvelope_Subject> = {
 };
 
 function createBaseWatchEnvelope_Event(): WatchEnvelope_Event {
-  return { object: undefined, old_object: undefined, _unknownFields: {} };
+  return { action: 0, object: undefined, old_object: undefined, _unknownFields: {} };
 }
 
 export const WatchEnvelope_Event: MessageFns<WatchEnvelope_Event> = {
   encode(message: WatchEnvelope_Event, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.action !== undefined && message.action !== 0) {
+      writer.uint32(8).int32(message.action);
+    }
     if (message.object !== undefined) {
       WatchEnvelope_Subject.encode(message.object, writer.uint32(18).fork()).join();
     }
@@ -948,6 +952,14 @@ export const WatchEnvelope_Event: MessageFns<WatchEnvelope_Event> = {
       while (reader.pos < end) {
         const tag = reader.uint32();
         switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.action = reader.int32();
+            continue;
+          }
           case 2: {
             if (tag !== 18) {
               break;

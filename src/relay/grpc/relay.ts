@@ -6,11 +6,20 @@ import { markAsHttp2 } from '../../node-workarounds/http2-without-alpn.ts';
 import { closeWhenStalled } from '../../node-workarounds/tls-stall.ts';
 import { parseTarget } from '../http/target.ts';
 import { InFlight } from '../in-flight.ts';
-import type { ServerSpan } from '../observer.ts';
+import type { GrpcPeer, ServerSpan } from '../observer.ts';
 import type { DialOptions } from '../upstream.ts';
 import { forward } from './forward.ts';
 import { CONNECTION_WINDOW_BYTES, ignore, UpstreamSession, SESSION_OPTIONS } from './upstream-session.ts';
-import { errorReply, exactMetadata, firstValue, type GrpcCall, GrpcError, type GrpcReply, Status } from './message.ts';
+import {
+  errorReply,
+  exactMetadata,
+  firstValue,
+  type GrpcCall,
+  GrpcError,
+  type GrpcReply,
+  Status,
+  withoutMetadata,
+} from './message.ts';
 import { isOpen, respond } from './respond.ts';
 import type { GrpcBufferRoute, GrpcRoute, GrpcRouter } from './route.ts';
 import { type BufferedCallOptions, serveBuffered } from './buffered-call.ts';
@@ -30,9 +39,8 @@ export interface GrpcRelayOptions extends Omit<BufferedCallOptions, 'upstreamSes
   readonly disconnectsWithUpstream?: boolean;
 }
 
-interface Peer {
+interface Peer extends GrpcPeer {
   readonly admitted: boolean;
-  readonly address: string | undefined;
 }
 
 export class GrpcRelay {
@@ -63,7 +71,7 @@ export class GrpcRelay {
   }
 
   #serve(socket: Socket, admitted: boolean): void {
-    const peer = { admitted, address: socket.remoteAddress };
+    const peer = { admitted, socket, address: socket.remoteAddress };
     const onSession = (session: ServerHttp2Session): void => {
       this.#sessions.add(session);
       session.on('error', ignore).once('close', () => this.#sessions.delete(session));
@@ -102,9 +110,10 @@ export class GrpcRelay {
     for (const session of this.#sessions) if (!session.destroyed) session.goaway();
   }
 
-  #onCall(caller: ServerHttp2Stream, call: GrpcCall, peer: Peer): void {
+  #onCall(caller: ServerHttp2Stream, received: GrpcCall, peer: Peer): void {
+    const call = withoutActor(received);
     const route = this.#options.route(call);
-    const span = this.#options.observer.server(call, route.known, peer.address);
+    const span = this.#options.observer.server(received, route.known, peer);
     if (!route.endless) {
       this.#inFlight.begin();
       caller.on('close', () => this.#inFlight.end());
@@ -169,6 +178,12 @@ function describe(joined: object, raw: string[]): GrpcCall {
   const metadata = exactMetadata(joined, raw);
   const { path } = parseTarget(firstValue(metadata, ':path') ?? '');
   return { method: path.startsWith('/') ? path.slice(1) : path, metadata };
+}
+
+/** A caller's claim of who it is goes to the observer, and never to the upstream. */
+function withoutActor(call: GrpcCall): GrpcCall {
+  if (call.metadata['specgate-actor'] === undefined) return call;
+  return { ...call, metadata: withoutMetadata(call.metadata, (name) => name === 'specgate-actor') };
 }
 
 function answer(caller: ServerHttp2Stream, reply: GrpcReply, span: ServerSpan): void {

@@ -26,6 +26,8 @@ import { tunnel } from './tunnel.ts';
 
 /** How long a caller may go on sending a body that was refused. Closing at once could lose it the refusal. */
 const LINGER_MS = 2_000;
+/** A caller's claim of who it is goes to the observer, and never to the upstream. */
+const ACTOR: ReadonlySet<string> = new Set(['specgate-actor']);
 
 export interface HttpRelayOptions {
   readonly api: HttpApi;
@@ -132,6 +134,7 @@ export class HttpRelay {
     const client = route.client ?? this.#options.client;
     try {
       const sent = { ...request, headers: withoutHeaders(request.headers, HOP_BY_HOP) };
+      if (route.mode === 'watch') route.onSend?.(incoming, response, span.context);
       forward(incoming, response, client.open(sent, { context: span.context, template: route.template }), route, {
         onFailure: (error) => {
           if (!response.destroyed) this.#fail(call, client.failure(error, request.method));
@@ -233,8 +236,8 @@ export class HttpRelay {
   }
 }
 
-function describe({ method = 'GET', url = '/', rawHeaders }: IncomingMessage): HttpRequest {
-  return { method, target: url, headers: rawHeaders };
+function describe({ method = 'GET', url = '/', rawHeaders, headers }: IncomingMessage): HttpRequest {
+  return { method, target: url, headers: 'specgate-actor' in headers ? withoutHeaders(rawHeaders, ACTOR) : rawHeaders };
 }
 
 function mayUpgrade({ mode }: Route): boolean {

@@ -24,7 +24,7 @@ const MOVE_MS = 5_000;
 export async function changeMembers(etcd: Etcd, change: Change, exchange: GrpcExchange): Promise<GrpcReply> {
   const { guard, writes, limits } = etcd.sidecar;
   const policy = requestPolicy(exchange.metadata, etcd.sidecar.policy);
-  const record = writes.begin({ front: 'etcd', object: MEMBER_LIST, policy }, exchange.context);
+  const record = writes.begin({ front: 'etcd', object: MEMBER_LIST, policy, verb: change.verb }, exchange.context);
   const { context } = record;
   const peers = new Peers(etcd.client, etcd.spans, { metadata: sideReadMetadata(exchange.metadata), context });
   const deadline = new CallerDeadline(timeoutMs(exchange.metadata) ?? limits.writeTimeoutMs, etcd.stopping);

@@ -24,7 +24,7 @@ export async function writeTxn(
   const policy = requestPolicy(exchange.metadata, sidecar.policy);
   const object = { cluster: 'etcd', kind: 'key', id: scoped.id };
   const version = String(scoped.revision);
-  const record = sidecar.writes.begin({ front: 'etcd', object, policy, version }, exchange.context);
+  const record = sidecar.writes.begin({ front: 'etcd', object, policy, version, verb: 'txn' }, exchange.context);
   const { context } = record;
   const metadata = sideReadMetadata(exchange.metadata);
   const read = (revision: bigint, deadline: AbortSignal): Promise<KeySnapshot> => {

@@ -1,0 +1,122 @@
+// What the Engine API front says about each write in its record: updates, creates and removals.
+import { equal, field, isObject, type Json, parseUnambiguous } from '../../json/value.ts';
+import { pick, text } from '../../json/in-place.ts';
+import type { HttpRequest } from '../../relay/http/message.ts';
+import type { Route } from '../../relay/http/route.ts';
+import { type Describe, type Description, inEffect, MAX_DESCRIBED_BYTES } from '../../telemetry/description.ts';
+import { editedPaths } from '../shared/edited-paths.ts';
+import { overheard, plainBody } from '../shared/overhear.ts';
+import { namedIn, updateVerb } from '../shared/swarm/names.ts';
+import { holdBase, type SwarmKind, swarmObject } from '../shared/swarm/objects.ts';
+import type { SwarmUpdate } from '../shared/swarm/precondition.ts';
+import { VIEWS } from './bases.ts';
+import { asStored, without } from './predict-stored.ts';
+import { classify } from './replies.ts';
+import type { Call } from './routes.ts';
+import type { SideReads } from './side-reads.ts';
+import type { Engine } from './write.ts';
+
+const UNGUARDED = /^(?:POST \/(service|secret|config)s\/create|DELETE \/(service|secret|config|node)s\/\{id\})$/;
+const NETWORKS = 'TaskTemplate.Networks';
+const ID = /^[a-z0-9]{25}$/;
+
+/** The same route. If the call creates or removes an object, it now leaves a record. */
+export function recorded({ sidecar, bases }: Engine, { method }: HttpRequest, call: Call, route: Route): Route {
+  const [, created, removed] = (method !== 'GET' && UNGUARDED.exec(`${method} ${call.template}`)) || [];
+  const kind = (created ?? removed) as SwarmKind | undefined;
+  if (!kind) return route;
+  return overheard(route, (context) => {
+    const known = removed ? bases.names.find(kind, call.ref) : undefined;
+    const object = swarmObject(kind, known?.id ?? call.ref);
+    const record = sidecar.writes.begin({ front: 'docker', object, verb: created ? 'create' : 'remove' }, context);
+    record.sending(undefined);
+    return (heard) => {
+      const { requestBody, reply } = heard;
+      record.describeWith(() => {
+        if (removed) return known ?? { name: ID.test(call.ref) ? undefined : call.ref };
+        const named = namedIn(requestBody && parseUnambiguous(requestBody));
+        const id = text(pick(plainBody(heard), 'id').id);
+        if (id) bases.names.note(kind, id, named);
+        return { ...named, id };
+      });
+      if (typeof reply === 'string') record.unanswered(reply);
+      else
+        record.end({ outcome: 'forwarded', status: classify({ ...reply, body: plainBody(heard) }).status, paths: [] });
+    };
+  });
+}
+
+export function describeUpdate(
+  engine: Engine,
+  id: string,
+  update: SwarmUpdate | undefined,
+  reads: SideReads,
+): Describe {
+  const { call, kind, request } = reads.write;
+  const { sidecar, bases } = engine;
+  return (ending) => {
+    const body = request.body.length <= MAX_DESCRIBED_BYTES ? parseUnambiguous(request.body) : undefined;
+    const { name, stack } = bases.names.find(kind.name, id) ?? namedIn(body);
+    const rollsBack = update?.rollsBack ?? false;
+    const entries = update
+      ? VIEWS.flatMap((view) => holdBase(sidecar.ledger, update, update.version, [view])?.entry() ?? [])
+      : [];
+    const edits = entries.flatMap(({ Spec, PreviousSpec }) => {
+      const sent = rollsBack ? PreviousSpec : body;
+      if (!sent) return [];
+      if (kind.name !== 'service')
+        return { changed: editedPaths(Spec, kind.entry(asRead(kind.name, sent)).Spec, kind.shape) };
+      const [before, after] = [comparable(asStored(Spec)), comparable(asStored(sent, rollsBack ? undefined : call))];
+      return {
+        changed: inEffect(editedPaths(before, after, kind.shape), ending),
+        networks: networkPairs(before, after),
+      };
+    });
+    // A version that was read in several views differs least from the body in the view that this client used.
+    const [edit] = edits.sort((a, b) => a.changed.length - b.changed.length);
+    const describe = (changed: string[] | undefined): Description => ({
+      name,
+      stack,
+      changed,
+      verb: updateVerb(changed, rollsBack),
+    });
+    if (!edit || !('networks' in edit) || !edit.networks) return describe(edit?.changed);
+
+    // A stack file names its networks where Swarm stores ids. They count as unchanged until the daemon says otherwise.
+    const { changed, networks } = edit;
+    const lookUp = async (deadline: AbortSignal): Promise<Description> => {
+      const ids = await Promise.all(networks.map(({ sent }) => reads.networkId(sent, deadline)));
+      return networks.some(({ stored }, i) => ids[i] !== undefined && ids[i] !== stored) ? describe(changed) : {};
+    };
+    return { ...describe(changed.filter((path) => path !== NETWORKS)), lookUp };
+  };
+}
+
+/** A volume's update wraps its spec as a read does. */
+function asRead(kind: SwarmKind, body: Json): { Spec: Json | undefined } {
+  return { Spec: kind === 'volume' ? field(body, 'Spec') : body };
+}
+
+/** Older clients put a service's networks at the top of its spec, and `vip` is the mode of a service that names none. */
+function comparable(spec: Json): Json {
+  const rest = field(spec, 'EndpointSpec', 'Mode') === 'vip' ? without(spec, ['EndpointSpec', 'Mode']) : spec;
+  const task = field(rest, 'TaskTemplate');
+  if (!isObject(rest) || !isObject(task)) return rest;
+  return { ...rest, Networks: undefined, TaskTemplate: { ...task, Networks: task.Networks ?? rest.Networks } };
+}
+
+/** The names to look up, if the two lists of networks differ only in that one has names where the other has ids. */
+function networkPairs(before: Json, after: Json): { sent: string; stored: string }[] | undefined {
+  const [stored, sent] = [before, after].map((spec) => field(spec, ...NETWORKS.split('.')));
+  if (!Array.isArray(stored) || !Array.isArray(sent)) return undefined;
+  if (!equal(without(stored, ['*', 'Target']), without(sent, ['*', 'Target']))) return undefined;
+  const pairs = sent
+    .map((network, i) => ({ sent: targetOf(network), stored: targetOf(stored[i]) }))
+    .filter((pair) => pair.sent !== pair.stored);
+  return pairs.length > 0 && !pairs.some((pair) => ID.test(pair.sent)) ? pairs : undefined;
+}
+
+function targetOf(network: Json | undefined): string {
+  const target = field(network, 'Target');
+  return typeof target === 'string' ? target : '';
+}

@@ -1,0 +1,78 @@
+// The fields that a job write changed: from its body and its base, or else from two versions in Nomad's history.
+import { memberShape, members, type Shape } from '../../../guard/shape.ts';
+import { pick } from '../../../json/in-place.ts';
+import { JsonScanner } from '../../../json/scanner.ts';
+import { isObject, type Json, type JsonObject } from '../../../json/value.ts';
+import type { HttpClient } from '../../../relay/http/client.ts';
+import type { HttpReply } from '../../../relay/http/message.ts';
+import { editedPaths } from '../../shared/edited-paths.ts';
+import { submittedJob } from '../body.ts';
+import type { NomadContext } from '../context.ts';
+import type { Address } from '../identify-job.ts';
+import { type Job, readJob } from '../job.ts';
+import { BLOCKS } from '../merge/defaults.ts';
+import { equalsStored } from '../merge/equals-stored.ts';
+import { hasKnownType, predictStored } from '../merge/predict-stored.ts';
+import { JOB } from '../merge/shapes.ts';
+
+type Value = Json | undefined;
+
+/** Undefined if the body cannot be read. What a sparse file leaves to Nomad's defaults is no change. */
+export function changedByRegister(body: Buffer, base: Job): string[] | undefined {
+  const sent = submittedJob(body);
+  if (!sent || !hasKnownType(sent)) return undefined;
+  return editedPaths(base.spec, spelledAsStored(predictStored(sent, base.spec), base.spec, 'job', JOB), JOB);
+}
+
+/** The predicted value, with each part that says the same as the stored one replaced by that. */
+function spelledAsStored(predicted: Value, stored: Value, name: string, shape: Shape): Value {
+  if (equalsStored(predicted, stored, name)) return stored;
+  const inside = (shape.type === 'value' && shape.inside) || shape;
+  const [wanted, kept] = [members(predicted, inside), members(stored, inside)];
+  if (!BLOCKS.has(name) || !wanted || !kept) return predicted;
+  if (inside.type === 'list') {
+    return [...wanted].map(
+      ([key, { value }]) => spelledAsStored(value, kept.get(key)?.value, name, memberShape(inside, key, value)) ?? null,
+    );
+  }
+  if (!isObject(predicted) || !isObject(stored)) return predicted;
+  const spelled: JsonObject = {};
+  for (const [id, member] of new Map([...wanted, ...kept])) {
+    const [value, old] = [wanted.get(id)?.value, kept.get(id)?.value];
+    // Which constraints Nomad adds by itself depends on the services beside them, so they are compared in their block.
+    const isSame = id === 'constraints' && equalsStored({ ...stored, [member.name]: value }, stored, name);
+    spelled[member.name] = isSame ? old : spelledAsStored(value, old, id, memberShape(inside, id, value ?? old));
+  }
+  return spelled;
+}
+
+/** A job's versions, newest first. They stay out of the ledger: a record must not alter what the guard decides. */
+export async function readVersions(nomad: NomadContext, address: Address, signal: AbortSignal): Promise<Job[]> {
+  const { body } = await readOfJob(nomad.pools.ordinary, address, '/v1/job/{id}/versions', {}, signal);
+  const found: (Job | undefined)[] = [];
+  const scanner = new JsonScanner(Infinity, (json) => found.push(readJob(json, nomad.frontContext.limits.maxDepth)));
+  const { versions } = pick(body, 'versions');
+  if (versions) scanner.push(versions.bytes);
+  return found.filter((job) => job !== undefined).sort((a, b) => b.version - a.version);
+}
+
+/** Undefined if the version before it has left the history. */
+export function changedInVersion(job: Job, versions: readonly Job[]): string[] | undefined {
+  const before = versions.find(({ version }) => version === job.version - 1);
+  return before && editedPaths(before.spec, job.spec, JOB);
+}
+
+/** A read with the caller's token, outside the write's trace. Rejects unless Nomad answers 200. */
+export async function readOfJob(
+  client: HttpClient,
+  { job: { id, namespace, region }, headers }: Address,
+  template: string,
+  more: Record<string, string>,
+  signal: AbortSignal,
+): Promise<HttpReply> {
+  const query = new URLSearchParams({ namespace, ...(region && { region }), ...more });
+  const target = `${template.replace('{id}', () => encodeURIComponent(id))}?${query.toString()}`;
+  const reply = await client.fetch({ method: 'GET', target, headers }, { template, signal });
+  if (reply.status !== 200) throw new Error(`${template} gave status ${reply.status}`);
+  return reply;
+}

@@ -1,0 +1,50 @@
+// What people call Swarm's objects. A removal gives only an id or only a name, and its record should have both.
+import { LRUCache } from 'lru-cache';
+import { field, isObject, type Json, own } from '../../../json/value.ts';
+import { shown } from '../../../telemetry/truncate.ts';
+import type { SwarmKind } from './objects.ts';
+
+const MAX_BYTES = 2 * 1024 * 1024;
+const STACK_LABEL = 'com.docker.stack.namespace';
+
+export interface Named {
+  readonly name?: string;
+  readonly stack?: string;
+}
+
+/** `annotations` holds a name and labels: it is the spec itself on the Engine API. */
+export function namedIn(annotations: Json | undefined): Named {
+  const labels = field(annotations, 'Labels');
+  const text = (value: Json | undefined): string | undefined => (typeof value === 'string' ? shown(value) : undefined);
+  return {
+    name: text(field(annotations, 'Name')),
+    stack: text(isObject(labels) ? own(labels, STACK_LABEL) : undefined),
+  };
+}
+
+/** `paths` are in either front's spelling. */
+export function updateVerb(paths: readonly string[] | undefined, rollsBack: boolean): string {
+  const [only = '', another] = paths ?? [];
+  if (rollsBack) return 'rollback';
+  if (another === undefined && /^mode\.replicated\.replicas$/i.test(only)) return 'scale';
+  return another === undefined && /^task(template)?\.force_?update$/i.test(only) ? 'restart' : 'update';
+}
+
+export class Names {
+  readonly #objects = new LRUCache<string, Named & { readonly id: string }>({
+    maxSize: MAX_BYTES,
+    sizeCalculation: ({ name = '', stack = '' }, key) => key.length + name.length + stack.length + 150,
+  });
+
+  note(kind: SwarmKind, id: string, named: Named): void {
+    const object = { id, ...named };
+    this.#objects.set(`${kind} id ${id}`, object);
+    if (named.name) this.#objects.set(`${kind} name ${named.name}`, object);
+  }
+
+  /** In the daemon's order: by id, by name, and then by the start of an id. */
+  find(kind: SwarmKind, ref: string): (Named & { readonly id: string }) | undefined {
+    const exact = this.#objects.get(`${kind} id ${ref}`) ?? this.#objects.get(`${kind} name ${ref}`);
+    return exact ?? this.#objects.find((_object, key) => key.startsWith(`${kind} id ${ref}`));
+  }
+}

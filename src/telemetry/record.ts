@@ -1,0 +1,102 @@
+// The record of one write. The log line, the span, the OTLP log record, /history and the page are all views of it.
+// It has names and field paths, and never a spec value or a credential. The page imports these types too.
+
+/** What the sidecar knows of a caller, as opposed to what the caller claims. */
+export interface Caller {
+  /** The subject of a client certificate that the listener verified. */
+  readonly certificate?: string;
+  /** The name of a Nomad ACL token. */
+  readonly token?: string;
+  /** Absent on a unix socket. */
+  readonly address?: string;
+  readonly userAgent?: string;
+}
+
+/** An earlier change that a write collided with. */
+export interface Rival {
+  /** The `seq` of that change's own record. */
+  readonly seq: number;
+  readonly time: string;
+  /** Absent if nothing names its author. */
+  readonly by?: string;
+}
+
+export interface ChangeRecord {
+  /** Counts the records of one process, in order of arrival. */
+  readonly seq: number;
+  /** When the write arrived, as an ISO time by the sidecar's clock. */
+  readonly time: string;
+  readonly front: string;
+  readonly kind: string;
+  readonly id: string;
+  readonly name?: string;
+  readonly stack?: string;
+  readonly namespace?: string;
+  /** Such as `create`, `update`, `scale`, `rollback` or `promote`. docs/history.md lists them. */
+  readonly verb: string;
+  readonly caller: Caller;
+  /** Who the caller claims to be. Nothing checks it. */
+  readonly actor?: string;
+  /** Absent on a write that the guard does not see. */
+  readonly policy?: string;
+  /** As in `Specgate-Outcome`, or `refused`, `failed`, `outside` or `index-moved`. */
+  readonly outcome: string;
+  /** `applied`, `stale`, `invalid`, `failed`, `unsent` or `unknown`, and `planned` for a plan. */
+  readonly status: string;
+  readonly attempts: number;
+  /** The version that the client read. */
+  readonly version?: string;
+  /** The version that the last side read found. */
+  readonly currentVersion?: string;
+  /** The version that the write made, where the upstream says. */
+  readonly newVersion?: string;
+  /** The fields that this write changed, or would have. Absent if they are not known. */
+  readonly changed?: readonly string[];
+  /** The fields that others had changed since the client read. */
+  readonly paths: readonly string[];
+  /** Newest first. */
+  readonly rivals?: readonly Rival[];
+  readonly waitMs: number;
+  readonly upstreamMs: number;
+  /** A front's own findings, such as `reason` and `error`. */
+  readonly notes?: Readonly<Record<string, string | readonly string[] | number>>;
+  readonly traceId?: string;
+  readonly spanId?: string;
+}
+
+/** One state of a Swarm rollout or a Nomad deployment. A later one with the same `id` and `startedAt` replaces it. */
+export interface Rollout {
+  readonly front: string;
+  readonly kind: string;
+  readonly id: string;
+  readonly name?: string;
+  readonly stack?: string;
+  readonly namespace?: string;
+  readonly state:
+    | 'running'
+    | 'completed'
+    | 'paused'
+    | 'failed'
+    | 'rolling back'
+    | 'rolled back'
+    | 'replaced'
+    | 'unknown';
+  readonly startedAt: string;
+  readonly endedAt?: string;
+}
+
+/** The reply to GET /history. Both lists are in the order in which they were kept. */
+export interface HistoryReply {
+  readonly format: 1;
+  /** When this process began to keep records. `seq` and `next` start again with each process. */
+  readonly startedAt: string;
+  readonly now: string;
+  /** Pass it as `after` to get only what is kept later. */
+  readonly next: number;
+  /** How many entries have made room for newer ones. */
+  readonly dropped: number;
+  /** How many older matches `limit` left out. */
+  readonly omitted: number;
+  readonly records: readonly ChangeRecord[];
+  readonly rollouts: readonly Rollout[];
+}
