@@ -95,8 +95,8 @@ export interface UndoOptions {
 }
 
 export type Undone =
-  /** The earlier spec is stored again, by our write or by the cluster's own rollback. */
-  | { readonly outcome: 'restored' | 'rolled back'; readonly watch: Watch }
+  /** The earlier spec is stored again, by our write or by the cluster's own rollback. A caveat says what is not. */
+  | { readonly outcome: 'restored' | 'rolled back'; readonly watch: Watch; readonly caveat?: string }
   /** The command had created it, or turned out not to have changed it. */
   | { readonly outcome: 'removed' | 'unchanged' }
   | { readonly outcome: 'left'; readonly reason: string };

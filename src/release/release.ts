@@ -1,6 +1,6 @@
 // A whole deploy: take the lock, run the command, wait for its rollouts, and undo them if it fails.
 import { NotSent } from '../guard/contract.ts';
-import { sleep, withDeadline } from './clock.ts';
+import { type Clock, keepTrying, sleep, withDeadline } from './clock.ts';
 import type { Change, DeployTarget, Journal, WriteGate } from './contract.ts';
 import { acquireLease, type Lease, type LockRequest } from './lease.ts';
 import { awaitRollouts, inSpan, type Rollout, type Surroundings, type Undo, undoChanges } from './rollouts.ts';
@@ -139,12 +139,22 @@ async function collectChanges(
   { clock }: Surroundings,
 ): Promise<Pick<Report, 'changes' | 'unknown'>> {
   const results = await withDeadline(clock, timeoutMs, [stop], (signal) =>
-    Promise.allSettled(journals.map((journal) => journal.changes(signal))),
+    Promise.allSettled(journals.map((journal) => readJournal(journal, clock, signal))),
   );
   return {
     changes: results.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])),
     unknown: results.flatMap((result) => (result.status === 'rejected' ? [(result.reason as Error).message] : []))[0],
   };
+}
+
+/** The first try is made even after a stop, since a journal that needs no read can still say what was written. */
+async function readJournal(journal: Journal, clock: Clock, signal: AbortSignal): Promise<Change[]> {
+  const read = (): Promise<Change[]> => journal.changes(signal);
+  if (signal.aborted) return read();
+  let obstacle = new Error('a write of the command is still in flight');
+  const changes = await keepTrying(clock, signal, read, (error) => (obstacle = error));
+  if (!changes) throw obstacle;
+  return changes;
 }
 
 function exitOf({ commandExit, rollouts, undos, unknown, stoppedBy }: Report, keptLocks: boolean, undo: boolean): Exit {

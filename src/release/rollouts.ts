@@ -103,7 +103,7 @@ async function undo(
     return { change, outcome, problem: undone.outcome === 'left' ? undone.reason : undefined };
   }
   const verdict = await follow(change, undone.watch, signal, stops, around);
-  if (verdict?.state === 'healthy') return { change, outcome };
+  if (verdict?.state === 'healthy') return { change, outcome, problem: undone.caveat };
   const rest = verdict ? `not running (${describeVerdict(verdict)})` : 'was not waited for';
   return { change, outcome, problem: `its earlier spec is stored, but ${rest}` };
 }

@@ -3,6 +3,7 @@
 import { type FrontDefinition, listenSettings, upstreamSettings } from '../definition.ts';
 import { readSwarmOptions, SWARM_SETTINGS } from '../shared/swarm/flags.ts';
 import { dockerClients } from './clients/redirect.ts';
+import { dockerCommands } from './deploy/command.ts';
 
 export const docker: FrontDefinition = {
   name: 'docker',
@@ -20,6 +21,7 @@ export const docker: FrontDefinition = {
   }),
   clients: dockerClients,
   overSsh: ({ socket }) => ['docker', ...(socket ? [`--host=unix://${socket}`] : []), 'system', 'dial-stdio'],
+  deploy: dockerCommands,
   settings: [],
   clusterSettings: SWARM_SETTINGS,
   configure(values) {

@@ -8,6 +8,7 @@ import { HttpSpans } from '../../telemetry/http.ts';
 import type { Front } from '../front.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { Bases, viewOf } from './bases.ts';
+import type { SwarmTarget } from './deploy/target.ts';
 import { diagnose } from './doctor.ts';
 import { Follower } from './follower.ts';
 import { recorded } from './records.ts';
@@ -21,7 +22,8 @@ export function createDockerFront(sidecar: SwarmContext): Front {
   const spans = new HttpSpans(telemetry, 'docker');
   const client = new HttpClient(upstream, spans);
   const engine: Engine = { sidecar, client, bases: new Bases(sidecar.ledger) };
-  const api = { route: (request: HttpRequest) => route(engine, request), error: errorReply };
+  let deploy: SwarmTarget | undefined;
+  const api = { route: (request: HttpRequest) => deploy?.route(request) ?? route(engine, request), error: errorReply };
   const relay = new HttpRelay({ api, client, observer: spans, limits, budget });
   const stopping = new AbortController();
   if (sidecar.follow) void new Follower(client, engine.bases, sidecar).run(stopping.signal);
@@ -31,7 +33,8 @@ export function createDockerFront(sidecar: SwarmContext): Front {
     accept(socket, admitted) {
       opensWith(socket, HTTP2_PREFACE, limits.readTimeoutMs, (isHttp2) => {
         if (!isHttp2) return relay.accept(socket, admitted);
-        if (!admitted) {
+        // A whole deploy must see every write, and would see none that is made in HTTP/2.
+        if (!admitted || deploy?.isTracking) {
           socket.destroy();
           return;
         }
@@ -46,6 +49,11 @@ export function createDockerFront(sidecar: SwarmContext): Front {
       if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
     },
     diagnose: (signal) => diagnose(client, signal),
+    async deployTarget() {
+      const { SwarmTarget } = await import('./deploy/target.ts');
+      deploy = new SwarmTarget(client, spans, (request, tracked) => route({ ...engine, client: tracked }, request));
+      return deploy;
+    },
     drain() {
       stopping.abort();
       return relay.drain();

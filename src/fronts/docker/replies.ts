@@ -38,7 +38,7 @@ export function jsonBody(value: Json): Buffer {
 }
 
 /** Before API 1.24, errors are plain text. */
-function errorMessage({ body }: HttpReply): string {
+export function errorMessage({ body }: HttpReply): string {
   const message = field(parseUnambiguous(body), 'message');
   return typeof message === 'string' ? message : body.toString().trim();
 }

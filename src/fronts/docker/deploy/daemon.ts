@@ -1,0 +1,138 @@
+// The calls that a whole deploy makes of its own accord, and the parts of Swarm's objects that it reads.
+import type { Context } from '@opentelemetry/api';
+import { type Json, type JsonObject, parseJson, stringifyJson } from '../../../json/value.ts';
+import type { HttpClient } from '../../../relay/http/client.ts';
+import type { HttpReply, RawHeaders } from '../../../relay/http/message.ts';
+import { PermanentError } from '../../../release/contract.ts';
+import { errorMessage } from '../replies.ts';
+
+/** The daemon itself gives up on a call to the managers after this long. */
+export const SWARM_TIMEOUT_MS = 20_000;
+const NO_MANAGER = /^This node is not a swarm manager/;
+
+export interface Service {
+  readonly ID: string;
+  readonly Version: { readonly Index: number };
+  readonly UpdatedAt: string;
+  readonly Spec: JsonObject;
+  readonly PreviousSpec?: JsonObject;
+  readonly UpdateStatus?: { readonly State?: string; readonly Message?: string; readonly CompletedAt?: string };
+  readonly JobStatus?: { readonly JobIteration?: { readonly Index?: number } };
+}
+
+export interface Task {
+  readonly ID: string;
+  readonly ServiceID: string;
+  readonly CreatedAt: string;
+  readonly UpdatedAt: string;
+  readonly Spec: JsonObject;
+  readonly Slot?: number;
+  readonly NodeID?: string;
+  readonly DesiredState: string;
+  readonly Status: { readonly State: string; readonly Err?: string };
+  readonly JobIteration?: { readonly Index?: number };
+}
+
+export interface Node {
+  readonly ID: string;
+  readonly Spec: { readonly Role: string; readonly Availability: string; readonly Labels?: Record<string, string> };
+  readonly Status: { readonly State: string; readonly Addr?: string };
+  readonly Description?: {
+    readonly Hostname?: string;
+    readonly Platform?: { readonly OS?: string; readonly Architecture?: string };
+    readonly Engine?: { readonly Labels?: Record<string, string> };
+  };
+}
+
+export interface DaemonCall {
+  /** A method and a route, as in `DELETE /services/{id}`. */
+  readonly route: string;
+  readonly id?: string;
+  readonly query?: Record<string, string>;
+  readonly headers?: RawHeaders;
+  readonly body?: Json;
+}
+
+export interface CallScope {
+  /** Sent with each call, since a gateway may take credentials from any header. */
+  readonly headers?: RawHeaders;
+  /** The parent of the calls' spans. Without one they are not traced. */
+  readonly context?: Context;
+  readonly signal?: AbortSignal;
+}
+
+/** No call names an API version, so that the daemon uses its newest and drops no field of a spec. */
+export class Daemon {
+  readonly #client: HttpClient;
+  readonly #scope: CallScope;
+
+  constructor(client: HttpClient, scope: CallScope) {
+    this.#client = client;
+    this.#scope = scope;
+  }
+
+  /** Resolves to any reply but one that says that no call of this kind can succeed. */
+  async call({ route, id = '', query, headers = [], body }: DaemonCall): Promise<HttpReply> {
+    const [method = '', template = ''] = route.split(' ');
+    const path = template.replace(/\{\w+\}/, () => encodeURIComponent(id));
+    const { context, signal: stop, headers: common = [] } = this.#scope;
+    const message = {
+      method,
+      target: query ? `${path}?${new URLSearchParams(query).toString()}` : path,
+      headers: [...common, ...headers, ...(body === undefined ? [] : ['Content-Type', 'application/json'])],
+      body: body === undefined ? undefined : Buffer.from(stringifyJson(body)),
+    };
+    const timeout = new AbortController();
+    const timer = setTimeout(() => timeout.abort(), SWARM_TIMEOUT_MS);
+    const signal = stop ? AbortSignal.any([stop, timeout.signal]) : timeout.signal;
+    const reply = await this.#client.fetch(message, { context, template, signal }).finally(() => clearTimeout(timer));
+    const { url } = this.#client.upstream.endpoint;
+    if (reply.status === 503 && NO_MANAGER.test(errorMessage(reply))) {
+      throw new PermanentError(`the daemon at ${url} is not a Swarm manager`);
+    }
+    if (reply.status === 401 || reply.status === 403) {
+      throw new PermanentError(`the daemon at ${url} does not allow ${route}: ${errorMessage(reply)}`);
+    }
+    return reply;
+  }
+
+  async list<T>(collection: string, filters: Record<string, string[]> = {}): Promise<T[]> {
+    const reply = await this.call({ route: `GET /${collection}`, query: { filters: JSON.stringify(filters) } });
+    return decode<T[]>(reply);
+  }
+
+  /** Undefined if there is no such service. */
+  async service(ref: string): Promise<Service | undefined> {
+    const reply = await this.call({ route: 'GET /services/{id}', id: ref });
+    return reply.status === 404 ? undefined : decode<Service>(reply);
+  }
+
+  /** A look-up by name would also find a service whose id starts with that name. */
+  async serviceNamed(name: string): Promise<Service | undefined> {
+    const services = await this.list<Service>('services', { name: [name] });
+    return services.find(({ Spec }) => nameOf(Spec).toLowerCase() === name.toLowerCase());
+  }
+
+  tasks(serviceIds: string[]): Promise<Task[]> {
+    return serviceIds.length > 0 ? this.list<Task>('tasks', { service: serviceIds }) : Promise.resolve([]);
+  }
+
+  async networkId(name: string): Promise<string | undefined> {
+    const reply = await this.call({ route: 'GET /networks/{name}', id: name, query: { scope: 'swarm' } });
+    return reply.status === 404 ? undefined : decode<{ Id: string }>(reply).Id;
+  }
+}
+
+export function nameOf(spec: JsonObject): string {
+  return typeof spec.Name === 'string' ? spec.Name : '';
+}
+
+/** The body of a successful reply. Any other reply is thrown as an error. */
+export function decode<T>(reply: HttpReply): T {
+  if (reply.status >= 300) throw refusal(reply);
+  return parseJson(reply.body.toString()) as T;
+}
+
+export function refusal(reply: HttpReply): Error {
+  return new Error(`the daemon answered ${reply.status}: ${errorMessage(reply)}`);
+}

@@ -1,0 +1,126 @@
+// Finds out what one write to a service has stored. Swarm's reply does not say, and may never come.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { equal, isObject, type JsonObject } from '../../../json/value.ts';
+import { isDuplicate } from '../duplicate.ts';
+import { asStored } from '../predict-stored.ts';
+import type { Call } from '../routes.ts';
+import { type Daemon, nameOf, type Service, SWARM_TIMEOUT_MS, type Task } from './daemon.ts';
+
+const POLL_MS = 250;
+
+interface Posted {
+  readonly call: Call;
+  /** Absent if the daemon might read it otherwise than we do. */
+  readonly body: JsonObject | undefined;
+}
+
+/** A write, with what was there just before it was sent. */
+export type Intent =
+  | ({ readonly verb: 'create'; readonly name: string; readonly namesakeId: string | undefined } & Posted)
+  | ({
+      readonly verb: 'update';
+      readonly service: Service;
+      readonly tasks: readonly Task[];
+      readonly rollsBack: boolean;
+      readonly replacesAuth: boolean;
+    } & Posted)
+  | { readonly verb: 'remove'; readonly service: Service }
+  /** An update that was acknowledged unsent. */
+  | { readonly verb: 'keep'; readonly service: Service }
+  /** It names no service. */
+  | { readonly verb: 'miss'; readonly ref: string };
+
+export type Answer =
+  | { readonly outcome: 'applied'; readonly id?: string }
+  /** `at` is when the answer was given up, by the monotonic clock. */
+  | { readonly outcome: 'unknown'; readonly at: number };
+
+export interface Update {
+  readonly before: JsonObject;
+  readonly stored: JsonObject;
+  /** The service's tasks just before the write. */
+  readonly tasks: readonly Task[];
+  /** The write may have replaced the registry credentials, which no read shows. */
+  readonly replacesAuth: boolean;
+}
+
+export type Step = { readonly id: string; readonly name: string } & (
+  | { readonly did: 'create'; readonly stored: JsonObject }
+  | ({ readonly did: 'update' } & Update)
+  | { readonly did: 'remove' }
+  | { readonly did: 'unknown'; readonly reason: string }
+);
+
+/** Rejects if the cluster cannot be read, and may then be called again. */
+export async function settle(
+  daemon: Daemon,
+  intent: Intent,
+  answer: Answer,
+  signal?: AbortSignal,
+): Promise<Step | 'none'> {
+  for (;;) {
+    // A write whose answer was lost may be on its way still, until the daemon's own time for it has run out.
+    const isFinal = answer.outcome === 'applied' || performance.now() - answer.at > SWARM_TIMEOUT_MS;
+    const step = await look(daemon, intent, answer);
+    if (step !== 'none' || isFinal) return step;
+    await sleep(POLL_MS, undefined, { signal });
+  }
+}
+
+async function look(daemon: Daemon, intent: Intent, answer: Answer): Promise<Step | 'none'> {
+  const applied = answer.outcome === 'applied';
+  if (intent.verb === 'create') return lookAtCreate(daemon, intent, answer);
+  if (intent.verb === 'miss') {
+    const reason = 'another writer created it just as the command wrote to it';
+    return applied ? { id: intent.ref, name: intent.ref, did: 'unknown', reason } : 'none';
+  }
+  const { ID: id, Spec: before, PreviousSpec, Version } = intent.service;
+  const named = { id, name: nameOf(before) };
+  if (intent.verb === 'keep')
+    return { ...named, did: 'update', before, stored: before, tasks: [], replacesAuth: false };
+  if (intent.verb === 'remove') return applied || !(await daemon.service(id)) ? { ...named, did: 'remove' } : 'none';
+
+  const now = await daemon.service(id);
+  if (!applied && now?.Version.Index === Version.Index) return 'none';
+  const { tasks, replacesAuth } = intent;
+  // If just one write has come since `before`, and ours is known to be applied, then that one is ours.
+  const onlyWrite = applied && equal(now?.PreviousSpec, before) ? now?.Spec : undefined;
+  const stored = intent.rollsBack
+    ? PreviousSpec
+    : (onlyWrite ?? (await findPosted(daemon, intent, now)) ?? predict(intent));
+  if (!stored) return { ...named, did: 'unknown', reason: 'it is not known what the command stored' };
+  return { ...named, did: 'update', before, stored, tasks, replacesAuth };
+}
+
+async function lookAtCreate(
+  daemon: Daemon,
+  intent: Extract<Intent, { verb: 'create' }>,
+  answer: Answer,
+): Promise<Step | 'none'> {
+  const { name } = intent;
+  if (answer.outcome === 'applied' && answer.id) {
+    const now = await daemon.service(answer.id);
+    const stored = (await findPosted(daemon, intent, now)) ?? now?.PreviousSpec ?? now?.Spec ?? predict(intent);
+    return { id: answer.id, name: now ? nameOf(now.Spec) : name, did: 'create', stored: stored ?? {} };
+  }
+  const reason = 'the reply to its creation was lost, and it cannot be told whether the command made it';
+  if (!name) return { id: '', name: 'with no name', did: 'unknown', reason };
+  const now = await daemon.serviceNamed(name);
+  if (!now || now.ID === intent.namesakeId) return 'none';
+  const stored = await findPosted(daemon, intent, now);
+  return stored ? { id: now.ID, name, did: 'create', stored } : { id: now.ID, name, did: 'unknown', reason };
+}
+
+/** The service's spec or its previous one, if that is what the body turns into. */
+async function findPosted(daemon: Daemon, { call, body }: Posted, now?: Service): Promise<JsonObject | undefined> {
+  for (const spec of [now?.Spec, now?.PreviousSpec]) {
+    if (body && spec && (await isDuplicate(body, spec, (name) => daemon.networkId(name), call))) return spec;
+  }
+  return undefined;
+}
+
+/** For a spec that is stored no longer, or never was. A flaw in it can make a deploy fail, but not succeed. */
+function predict({ call, body }: Posted): JsonObject | undefined {
+  const spec = body && asStored(body, call);
+  return isObject(spec) ? spec : undefined;
+}

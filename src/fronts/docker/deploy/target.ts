@@ -1,0 +1,94 @@
+// Swarm's part in a whole deploy. Once a command is tracked, none of its writes has a way past the journal.
+import { NotSent } from '../../../guard/contract.ts';
+import { type CallOptions, HttpClient } from '../../../relay/http/client.ts';
+import { HttpError, type HttpReply, type HttpRequest } from '../../../relay/http/message.ts';
+import type { Exchange, Route } from '../../../relay/http/route.ts';
+import type { HttpObserver } from '../../../relay/observer.ts';
+import type { DeployTarget, Journal, LockStore, WriteGate } from '../../../release/contract.ts';
+import { recognise } from '../routes.ts';
+import { isRecorded, SwarmJournal } from './journal.ts';
+import { ConfigLocks } from './locks.ts';
+
+/** An undo writes to every service at once, and over ssh each connection is a login. sshd allows ten at a time. */
+const MAX_CONNECTIONS = 4;
+/** A build or a pull may be silent for any length of time. This is the longest that a timer takes. */
+const NO_IDLE_LIMIT_MS = 2 ** 31 - 1;
+
+/** The front's own routes, with handlers that send through this client. */
+type FrontRouter = (request: HttpRequest, client: HttpClient) => Route;
+
+export class SwarmTarget implements DeployTarget {
+  readonly locks: LockStore;
+  readonly #client: HttpClient;
+  readonly #spans: HttpObserver;
+  readonly #frontRoute: FrontRouter;
+  #tracked: { readonly journal: SwarmJournal; readonly client: HttpClient } | undefined;
+
+  constructor(client: HttpClient, spans: HttpObserver, frontRoute: FrontRouter) {
+    this.locks = new ConfigLocks(client);
+    this.#client = client;
+    this.#spans = spans;
+    this.#frontRoute = frontRoute;
+  }
+
+  get isTracking(): boolean {
+    return this.#tracked !== undefined;
+  }
+
+  track(gate: WriteGate, { records }: { readonly records: boolean }): Journal {
+    const pooled = new HttpClient(this.#client.upstream, this.#spans, { maxConnections: MAX_CONNECTIONS });
+    const journal = new SwarmJournal({ client: this.#client, pooled, gate, records });
+    this.#tracked = { journal, client: new JournalledClient(this.#client, this.#spans, journal) };
+    return journal;
+  }
+
+  /** Undefined for a request that changes nothing, and before a command is tracked. */
+  route(request: HttpRequest): Route | undefined {
+    const call = recognise(request);
+    const { role, template } = call;
+    // A stream or a hijack attaches to what an earlier request has made.
+    if (!this.#tracked || isRead(request) || role.is === 'stream' || role.is === 'hijack') return undefined;
+    const { journal, client } = this.#tracked;
+    const route = this.#frontRoute(request, client);
+    if (route.mode === 'buffer') {
+      const handle = (exchange: Exchange): Promise<HttpReply> =>
+        journal.acknowledging(call, exchange, () => route.handle(exchange)).catch(refuse);
+      return { ...route, handle };
+    }
+    if (isRecorded(request, call)) {
+      const handle = ({ request: whole, context }: Exchange): Promise<HttpReply> =>
+        client.fetch(whole, { context, template }).catch(refuse);
+      return { mode: 'buffer', template, handle };
+    }
+    return {
+      mode: 'stream',
+      template,
+      idleMs: NO_IDLE_LIMIT_MS,
+      handle: (exchange) => journal.admit(() => exchange.send({ context: exchange.context })).catch(refuse),
+    };
+  }
+}
+
+/** Stands in for the front's client, so that the journal sees each send of a write that the guard sends several times. */
+class JournalledClient extends HttpClient {
+  readonly #client: HttpClient;
+  readonly #journal: SwarmJournal;
+
+  constructor(client: HttpClient, spans: HttpObserver, journal: SwarmJournal) {
+    super(client.upstream, spans);
+    this.#client = client;
+    this.#journal = journal;
+  }
+
+  override fetch(message: HttpRequest, options: CallOptions): Promise<HttpReply> {
+    return isRead(message) ? this.#client.fetch(message, options) : this.#journal.send(message, options);
+  }
+}
+
+function isRead({ method }: HttpRequest): boolean {
+  return method === 'GET' || method === 'HEAD' || method === 'OPTIONS';
+}
+
+function refuse(error: unknown): never {
+  throw error instanceof NotSent ? new HttpError(503, error.message) : error;
+}
