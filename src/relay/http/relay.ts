@@ -171,8 +171,8 @@ export class HttpRelay {
     const reservation = this.#options.budget.reserve();
     try {
       const body = await readBody(incoming, response, this.#options.limits, reservation);
-      const reply = await route.handle({ request: { ...request, body }, context: span.context, hangUp, reservation });
-      respond(incoming, response, reply);
+      const exchange = { request: { ...request, body }, context: span.context, hangUp, reservation };
+      respond(incoming, response, await route.handle({ ...exchange, remoteAddress: incoming.socket.remoteAddress }));
     } finally {
       reservation.release();
     }
@@ -183,7 +183,8 @@ export class HttpRelay {
     const streamed = new StreamedRequest(response, request, route, route.client ?? this.#options.client);
     const send = streamed.send.bind(streamed);
     try {
-      const reply = await route.handle({ request, context: span.context, hangUp, send });
+      const { remoteAddress } = incoming.socket;
+      const reply = await route.handle({ request, context: span.context, hangUp, remoteAddress, send });
       if ('stream' in reply) await streamed.relay(reply, (error) => this.#fail(call, error));
       else respond(incoming, response, reply);
     } finally {

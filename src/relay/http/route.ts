@@ -1,5 +1,6 @@
 // What a front tells the HTTP relay about a request, and what it gets when it handles one itself.
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Transform } from 'node:stream';
 import type { Context } from '@opentelemetry/api';
 import type { Reservation } from '../buffer-budget.ts';
 import type { CallOptions, HttpClient } from './client.ts';
@@ -66,6 +67,8 @@ export interface Exchange {
   /** The server span. */
   readonly context: Context;
   readonly hangUp: AbortSignal;
+  /** Absent on a unix socket. */
+  readonly remoteAddress?: string;
   /** Holds the body's bytes. A front that expands the body takes the difference from it too. */
   readonly reservation: Reservation;
 }
@@ -76,6 +79,8 @@ export interface StreamExchange {
   /** The server span. */
   readonly context: Context;
   readonly hangUp: AbortSignal;
+  /** Absent on a unix socket. */
+  readonly remoteAddress?: string;
   /**
    * Streams the request to the upstream, and resolves at the head of its reply. It can be called once.
    *
@@ -91,6 +96,14 @@ export interface StreamOptions extends Pick<CallOptions, 'context' | 'signal'> {
   readonly target?: string;
   /** In place of the caller's, except for the headers that frame the body. */
   readonly headers?: RawHeaders;
+  readonly filter?: BodyFilter;
+}
+
+/** Stands between the caller's body and the upstream. If it fails, the upload is cut short and `send` rejects. */
+export interface BodyFilter {
+  readonly stream: Transform;
+  /** The length of its output, if it changes the body. */
+  readonly length?: number;
 }
 
 /** An upstream's reply whose body has not been read. It is dropped unless the handler resolves to it. */

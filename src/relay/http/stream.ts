@@ -1,5 +1,8 @@
 // A request on a `stream` route. Its body stays unread until the front sends it, and then flows with back-pressure.
 import type { ClientRequest, IncomingMessage, ServerResponse } from 'node:http';
+import type { Transform } from 'node:stream';
+import { collectRelayedBuffers } from '../../node-workarounds/force-gc.ts';
+import { NO_BYTES } from '../sockets.ts';
 import { expectsContinue } from './body.ts';
 import type { HttpClient } from './client.ts';
 import { awaitReplyHead, relayReply, sendBody } from './forward.ts';
@@ -39,7 +42,7 @@ export class StreamedRequest {
     this.#client = client;
   }
 
-  async send({ target, headers, context, signal }: StreamOptions = {}): Promise<StreamedReply> {
+  async send({ target, headers, filter, context, signal }: StreamOptions = {}): Promise<StreamedReply> {
     if (this.#state.phase !== 'unsent') throw new Error('a streamed request can be sent only once');
     const incoming = this.#incoming;
     const request = this.#request;
@@ -47,7 +50,8 @@ export class StreamedRequest {
       throw new HttpError(400, 'the caller hung up; the request was not sent');
     }
     if (signal?.aborted) throw new HttpError(504, 'its time ran out; the request was not sent');
-    const sent = withoutHeaders(headers ? withFramingOf(request.headers, headers) : request.headers, HOP_BY_HOP);
+    const framing = filter?.length === undefined ? request.headers : ['Content-Length', String(filter.length)];
+    const sent = withoutHeaders(withFramingOf(framing, headers ?? request.headers), HOP_BY_HOP);
     const outgoing = this.#client.open(
       { method: request.method, target: target ?? request.target, headers: sent },
       { context, signal, template: this.#route.template },
@@ -56,7 +60,7 @@ export class StreamedRequest {
 
     return new Promise((resolve, reject) => {
       let mayUpload = !upstreamIsAsked;
-      const giveUp = (error: HttpError): void => {
+      const giveUp = (error: Error): void => {
         reject(error);
         clearTimeout(idle);
         outgoing.destroy();
@@ -79,11 +83,13 @@ export class StreamedRequest {
       });
       // Closing the connection in the middle of the body is how the upstream learns that it is not whole.
       incoming.once('close', () => {
-        if (!outgoing.writableEnded) giveUp(new NoReply(400, `the body ended early${MAY_BE_APPLIED}`));
+        const isWhole = filter ? incoming.readableEnded : outgoing.writableEnded;
+        if (!isWhole) giveUp(new NoReply(400, `the body ended early${MAY_BE_APPLIED}`));
       });
       // An upstream that is not asked for its go-ahead will give none, and the caller would wait for it.
       if (expectsContinue(incoming) && !upstreamIsAsked) this.#response.writeContinue();
-      sendBody(incoming, outgoing);
+      if (filter) sendFiltered(incoming, filter.stream, outgoing, giveUp);
+      else sendBody(incoming, outgoing);
       incoming.on('data', () => idle.refresh());
     });
   }
@@ -110,7 +116,7 @@ export class StreamedRequest {
     clearTimeout(state.idle);
     // Node ignores this on a request whose connection has gone back to the pool.
     state.outgoing.destroy();
-    this.#incoming.unpipe(state.outgoing).resume();
+    this.#incoming.unpipe().resume();
   }
 
   #idleError(outgoing: ClientRequest, mayUpload: boolean): NoReply {
@@ -120,6 +126,17 @@ export class StreamedRequest {
     if (waitsForCaller) return new NoReply(408, `the body stopped arriving for ${seconds} s${MAY_BE_APPLIED}`);
     return new NoReply(504, `nothing moved to or from the upstream at ${url} for ${seconds} s${MAY_BE_APPLIED}`);
   }
+}
+
+function sendFiltered(
+  incoming: IncomingMessage,
+  filter: Transform,
+  outgoing: ClientRequest,
+  onError: (error: Error) => void,
+): void {
+  // Sends the headers now: the caller may want the upstream's answer to them before it sends the body.
+  outgoing.write(NO_BYTES);
+  incoming.on('data', collectRelayedBuffers).pipe(filter).on('error', onError).pipe(outgoing);
 }
 
 /** A front that changed the length of a body that it does not change would make the next message start inside it. */
