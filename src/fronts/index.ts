@@ -4,6 +4,7 @@ import type { FrontDefinition } from './definition.ts';
 import { docker } from './docker/definition.ts';
 import { etcd } from './etcd/definition.ts';
 import { nomad } from './nomad/definition.ts';
+import { s3 } from './s3/definition.ts';
 import { swarmkit } from './swarmkit/definition.ts';
 
-export const FRONTS: readonly FrontDefinition[] = [docker, swarmkit, nomad, etcd];
+export const FRONTS: readonly FrontDefinition[] = [docker, swarmkit, nomad, etcd, s3];

@@ -1,0 +1,108 @@
+// Serves one request whose signature has been checked, through the lock rules if it touches a lock or its state.
+import type { Context } from '@opentelemetry/api';
+import { type HttpReply, header, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
+import type { Exchange, StreamExchange, StreamedReply } from '../../relay/http/route.ts';
+import type { LockRequest, StateLocks } from '../shared/state-lock/locks.ts';
+import { MAX_LOCK_BYTES, type StoreCall } from '../shared/state-lock/store.ts';
+import { decodedHeaders, decodeWhole, readPayload } from './payload.ts';
+import { elementText, errorReply } from './replies.ts';
+import { LOCK_SUFFIX, type S3Call } from './routes.ts';
+import type { Session } from './session.ts';
+import { Bucket, NEWEST } from './store.ts';
+
+const CONDITION: ReadonlySet<string> = new Set(['if-none-match']);
+
+export interface Verified {
+  readonly call: S3Call;
+  readonly session: Session;
+  readonly accessKeyId: string;
+  readonly locks: StateLocks;
+  /** Bounds the reading of a short reply. */
+  readonly replyTimeoutMs: number;
+}
+
+/** For a PUT or a DELETE of a lock. */
+export async function changeLock(verified: Verified, exchange: Exchange): Promise<HttpReply> {
+  const { call, session, locks } = verified;
+  const { method, headers: given } = exchange.request;
+  const payload = readPayload(given);
+  const body = await decodeWhole(exchange.request.body, payload);
+  const decoded = decodedHeaders(given, payload);
+  const send = (headers: RawHeaders, options: StoreCall): Promise<HttpReply> =>
+    session.fetch({ method, target: call.target, headers, body }, { ...options, template: call.template });
+  const request = lockRequest(verified, exchange, call.key);
+  if (call.role === 'lock-delete') return locks.deleteLock(request, (options) => send(decoded, options));
+  const conditional = header(given, 'if-none-match') === '*';
+  const unconditional = conditional ? withoutHeaders(decoded, CONDITION) : decoded;
+  return locks.putLock(request, {
+    body,
+    conditional,
+    send: (keepsCondition, options) => send(keepsCondition ? decoded : unconditional, options),
+  });
+}
+
+/** For every other request. */
+export function stream(verified: Verified, exchange: StreamExchange): Promise<HttpReply | StreamedReply> {
+  const { call, session, locks } = verified;
+  if (call.role === 'lock-read') return readLock(verified, exchange);
+  if (call.role === 'object-read') return readNewest(verified, exchange);
+  if (call.role === 'object-write') {
+    const request = lockRequest(verified, exchange, call.key + LOCK_SUFFIX);
+    const send = (context: Context): Promise<HttpReply> => writeState(verified, exchange, context);
+    if (locks.hasTaken(request)) return locks.putState(request, { stateName: call.key, send });
+  }
+  return session.forward(exchange, { ...exchange.request, target: call.target }, { context: exchange.context });
+}
+
+/** Any object may be a state, and one replica alone may have missed its last write. */
+function readNewest({ call, session }: Verified, exchange: StreamExchange): Promise<HttpReply | StreamedReply> {
+  const given = exchange.request.headers;
+  const headers = header(given, 'x-newest') === undefined ? [...given, ...NEWEST] : given;
+  return session.forward(exchange, { target: call.target, headers }, { context: exchange.context });
+}
+
+async function readLock(verified: Verified, exchange: StreamExchange): Promise<HttpReply | StreamedReply> {
+  const { call, session, locks, replyTimeoutMs } = verified;
+  const reply = await readNewest(verified, exchange);
+  const request = lockRequest(verified, exchange, call.key);
+  if (reply.status === 404) {
+    const refusedFor = locks.lockWasRead(request, undefined);
+    return refusedFor ? { status: 200, headers: ['Content-Type', 'application/json'], body: refusedFor } : reply;
+  }
+  const mayBeLock = reply.status === 200 && Number(header(reply.headers, 'content-length')) <= MAX_LOCK_BYTES;
+  if (!mayBeLock || !('stream' in reply)) return reply;
+  const whole = await session.readWhole(reply, 'GET', replyTimeoutMs);
+  locks.lockWasRead(request, whole.body);
+  return whole;
+}
+
+/** The rules read a write's fate from its status and its ETag header. A multipart upload or a copy has it in the body. */
+async function writeState(verified: Verified, exchange: StreamExchange, context: Context): Promise<HttpReply> {
+  const { call, session, replyTimeoutMs } = verified;
+  const head = await session.forward(exchange, { ...exchange.request, target: call.target }, { context });
+  const reply = 'stream' in head ? await session.readWhole(head, exchange.request.method, replyTimeoutMs) : head;
+  if (reply.status !== 200) return reply;
+  // S3 sends 200 before it has put the parts together. An SDK takes an error that follows for a 500, as this does.
+  if (elementText(reply, 'Code') !== undefined) return { status: 500, headers: reply.headers, body: reply.body };
+  const etag = elementText(reply, 'ETag')?.replaceAll('&quot;', '"');
+  if (etag === undefined || !/^"?[\w-]+"?$/.test(etag)) return reply;
+  return { ...reply, headers: [...withoutHeaders(reply.headers, new Set(['etag'])), 'ETag', etag] };
+}
+
+/** No S3 request names its run, so callers with one key at one address count as one. `run` has a sidecar to itself. */
+function lockRequest(
+  { call, session, accessKeyId }: Verified,
+  { context, hangUp, remoteAddress }: Exchange | StreamExchange,
+  lockName: string,
+): LockRequest {
+  const run = `${remoteAddress} ${accessKeyId}`;
+  return {
+    run,
+    container: call.bucket,
+    lockName,
+    store: new Bucket(session, call.bucket),
+    context,
+    hangUp,
+    errorReply,
+  };
+}
