@@ -9,6 +9,7 @@ import type { Clock } from '../release/clock.ts';
 import type { DeployTarget } from '../release/contract.ts';
 import type { Telemetry } from '../telemetry/start.ts';
 import type { WriteRecorder } from '../telemetry/writes.ts';
+import type { Launch } from './clients.ts';
 
 export interface FrontLimits {
   readonly maxBodyBytes: number;
@@ -44,8 +45,8 @@ export interface Front {
   probe(deadline: AbortSignal): Promise<void>;
   /** What `doctor` says about an upstream that answers. It may reject, as `probe` does. */
   diagnose(deadline: AbortSignal): Promise<Finding[]>;
-  /** What it offers to a whole deploy. That code is loaded only now. */
-  deployTarget?(): Promise<DeployTarget>;
+  /** What it offers to a whole deploy of this command, whose flags may name a token. That code is loaded only now. */
+  deployTarget?(command?: Pick<Launch, 'program' | 'args'>): Promise<DeployTarget>;
   /** Takes no new requests, and resolves when only streams are left. */
   drain(): Promise<void>;
   /** Resolves when the uploads that a shutdown must not cut short have ended. */

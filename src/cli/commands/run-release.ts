@@ -29,7 +29,7 @@ export async function runAsRelease(
   else if (bypass) progress.say(bypass);
   const targets = new Map<FrontConfig, DeployTarget>();
   for (const front of capable) {
-    const target = await sidecar.fronts.get(front.definition.name)?.deployTarget?.();
+    const target = await sidecar.fronts.get(front.definition.name)?.deployTarget?.(invocation);
     if (target) targets.set(front, target);
   }
   const locks: LockRequest[] = [];

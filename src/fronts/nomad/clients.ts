@@ -1,5 +1,6 @@
 // The nomad CLI, Terraform and Pulumi all take NOMAD_ADDR and its TLS variables.
 import { basename } from 'node:path';
+import type { Endpoint } from '../../relay/endpoint.ts';
 import { bypassWarning, type Clients, variable } from '../clients.ts';
 
 /**
@@ -25,21 +26,30 @@ export const nomadClients: Clients = {
     return { ...found, tls: { ca, cert, key, serverName, skipVerify } };
   },
   // The TLS variables stay for a call that names another agent: Nomad's client uses them only for https://.
-  redirect({ program, args, env, listener, givenUpstream, warn }) {
-    if (basename(program) === 'nomad' && args.some((arg) => /^--?address(=|$)/.test(arg)))
-      warn(bypassWarning('-address', 'nomad'));
+  redirect({ program, args, env, listener, givenUpstream }) {
+    const bypasses = isNomadCli(program) && args.some((arg) => /^--?address(=|$)/.test(arg));
     // The login stays inside the address, because NOMAD_HTTP_AUTH would go to every agent that the command names.
-    const [, scheme, login, host] = ADDRESS.exec(variable(env, 'NOMAD_ADDR') ?? '') ?? [];
-    const isForUpstream = !givenUpstream || isSameAgent(`${scheme}${host}`, givenUpstream.url);
+    const login = loginInAddress(env, givenUpstream);
     return {
       env: {
-        NOMAD_ADDR: login && isForUpstream ? listener.url.replace('://', () => `://${login}@`) : listener.url,
+        NOMAD_ADDR: login ? listener.url.replace('://', () => `://${login}@`) : listener.url,
         // The CLI's links to the web UI would lead to a listener that is gone.
         NOMAD_CLI_SHOW_HINTS: env.NOMAD_CLI_SHOW_HINTS ?? 'false',
       },
+      bypass: bypasses ? bypassWarning('-address', 'nomad') : undefined,
     };
   },
 };
+
+export function isNomadCli(program: string): boolean {
+  return basename(program) === 'nomad';
+}
+
+/** The `user:password` in NOMAD_ADDR, still percent-encoded, unless a flag has named another agent as the upstream. */
+export function loginInAddress(env: NodeJS.ProcessEnv, givenUpstream: Endpoint | undefined): string | undefined {
+  const [, scheme, login, host] = ADDRESS.exec(variable(env, 'NOMAD_ADDR') ?? '') ?? [];
+  return !givenUpstream || isSameAgent(`${scheme}${host}`, givenUpstream.url) ? login : undefined;
+}
 
 function isSameAgent(one: string, other: string): boolean {
   return URL.canParse(one) && new URL(one).host === new URL(other).host;

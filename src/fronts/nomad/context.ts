@@ -1,6 +1,8 @@
 // The options of the Nomad front, and the long-lived objects that its handlers use.
+import type { Endpoint } from '../../relay/endpoint.ts';
 import type { FrontContext } from '../front.ts';
 import type { Authorship } from './authored/authorship.ts';
+import type { NomadJournal } from './deploy/journal.ts';
 import type { LostEdits } from './lost-edits.ts';
 import type { Bases } from './bases.ts';
 import type { Pools } from './pools.ts';
@@ -23,6 +25,8 @@ export interface NomadOptions {
   readonly maxConnections?: number;
   /** What the nomad CLI of whoever runs `doctor` would send. Nothing else uses it. */
   readonly user: { readonly token?: string; readonly namespace?: string };
+  /** Where a deploy's lock finds the token, namespace, region and login that the nomad CLI would use. */
+  readonly cli: { readonly env: NodeJS.ProcessEnv; readonly givenUpstream?: Endpoint };
 }
 
 export interface NomadContext {
@@ -40,4 +44,6 @@ export interface NomadContext {
   readonly authorship?: Authorship;
   /** Present with `--nomad-shared`. */
   readonly multiSidecar?: { readonly locks: Locks; readonly notes: Notes };
+  /** Set while `run` guards a whole deploy. Every write then passes through it. */
+  journal?: NomadJournal;
 }

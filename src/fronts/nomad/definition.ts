@@ -4,7 +4,7 @@ import { count, oneOf, onOff, path } from '../../settings/parsers.ts';
 import { type Setting, UsageError } from '../../settings/setting.ts';
 import { variable } from '../clients.ts';
 import { type FrontDefinition, listenSettings, upstreamSettings } from '../definition.ts';
-import { nomadClients } from './clients.ts';
+import { isNomadCli, nomadClients } from './clients.ts';
 
 const SCHEMES = ['http', 'https', 'unix'];
 
@@ -46,6 +46,7 @@ export const nomad: FrontDefinition = {
   }),
   upstream: upstreamSettings('nomad', { schemes: SCHEMES, example: 'http://127.0.0.1:4646', help: 'the Nomad agent' }),
   clients: nomadClients,
+  deploy: { isClient: isNomadCli },
   settings: Object.values(NOMAD),
   configure(values) {
     const tokenFile = values.get(NOMAD.tokenFile);
@@ -55,6 +56,7 @@ export const nomad: FrontDefinition = {
       token: tokenFile === undefined ? undefined : watchToken(tokenFile),
       maxConnections: values.get(NOMAD.maxConnections),
       user: { token: variable(values.env, 'NOMAD_TOKEN'), namespace: variable(values.env, 'NOMAD_NAMESPACE') },
+      cli: { env: values.env, givenUpstream: values.get(nomad.upstream.address) },
     };
     return async (context) => (await import('./front.ts')).createNomadFront(context, options);
   },

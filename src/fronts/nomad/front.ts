@@ -64,6 +64,7 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
       if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
     },
     diagnose: (signal) => diagnose(nomad, variables, options, signal),
+    deployTarget: async (command) => (await import('./deploy/target.ts')).deployTarget(nomad, options.cli, command),
     drain() {
       nomad.deployments.stop();
       return relay.drain();
@@ -90,7 +91,7 @@ function routeOf(nomad: NomadContext, request: HttpRequest, call: Call): Route {
   const client = endless ? pools.endless : pools.ordinary;
   if (client.waiting >= MAX_WAITING) return { mode: 'buffer', template, handle: refuseToQueue };
   const passed: Route = { mode: 'pass', template, endless, client };
-  if (role !== 'read') return passed;
+  if (role !== 'read') return nomad.journal?.gatedRoute(call, request) ?? passed;
   // From Nomad 2.0 a read may come as a websocket.
   if (/websocket/i.test(header(request.headers, 'upgrade') ?? '')) return passed;
   if (authorship)

@@ -91,7 +91,8 @@ async function send(
   const body = kept || rewrite ? withSource(kept?.body ?? asked, { isMerged: rewrite?.isMerged ?? false }) : asked;
   const message = forUpstream(request, body);
   const sentAt = performance.now();
-  const sent = await sends.send(address.job, message, { context, template, resendCount }, signal);
+  const transmit = () => sends.send(address.job, message, { context, template, resendCount }, signal);
+  const sent = await (nomad.journal?.send({ call, address, body, context, signal }, transmit) ?? transmit());
   if (sent.status !== 'applied') return sent;
 
   const enforced = rewrite?.index ?? address.index;

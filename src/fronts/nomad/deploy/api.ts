@@ -1,0 +1,95 @@
+// The calls that a whole deploy makes to Nomad, as the caller, and the wording of their failures.
+import type { Context } from '@opentelemetry/api';
+import type { HttpClient } from '../../../relay/http/client.ts';
+import type { HttpReply, RawHeaders } from '../../../relay/http/message.ts';
+import { PermanentError } from '../../../release/contract.ts';
+import type { NomadContext } from '../context.ts';
+import type { Address } from '../identify-job.ts';
+import { type Job, readJob } from '../job.ts';
+import { SideReads } from '../side-reads.ts';
+
+export interface Caller {
+  /** Empty for the agent's own region. */
+  readonly region: string;
+  readonly namespace: string;
+  /** The token and the login. */
+  readonly headers: RawHeaders;
+}
+
+export type Query = Record<string, string>;
+
+export function targetOf(path: string, { region, namespace }: Omit<Caller, 'headers'>, query?: Query): string {
+  return `${path}?${new URLSearchParams({ namespace, ...(region && { region }), ...query }).toString()}`;
+}
+
+/** The error for a refused call. `right` is what the token must have for it. */
+export function refusal({ status, body }: HttpReply, right: string): Error {
+  const words = body.toString('utf8', 0, 300).replace(/\s+/g, ' ').trim();
+  if (status === 403) return new PermanentError(`the Nomad token needs ${right} (${words})`);
+  const willPass = (status >= 500 || status === 429) && !/No path to region|errors? occurred/.test(words);
+  return new (willPass ? Error : PermanentError)(`Nomad answered ${status} (${words})`);
+}
+
+export function inNamespace(capability: string, namespace: string): string {
+  return `the capability "${capability}" in namespace "${namespace}"`;
+}
+
+/** Reads about one job, with the token of the request that wrote it. */
+export class JobReads {
+  readonly address: Address;
+  readonly #nomad: NomadContext;
+  readonly #client: HttpClient;
+  readonly #context: Context | undefined;
+
+  constructor(nomad: NomadContext, client: HttpClient, address: Address, context?: Context) {
+    this.address = address;
+    this.#nomad = nomad;
+    this.#client = client;
+    this.#context = context;
+  }
+
+  /** Undefined if Nomad has no such job. */
+  async job(signal: AbortSignal): Promise<Job | undefined> {
+    const reply = await this.#fetch('', signal);
+    if (reply.status === 404 && reply.body.toString() === 'job not found') return undefined;
+    const job = readJob(this.#bodyOf(reply), this.#nomad.frontContext.limits.maxDepth);
+    // Nomad routes by the end of the path, so a read of the job `a/summary` gives something else.
+    if (job?.id !== this.address.job.id) throw new PermanentError('Nomad cannot show a job with this id');
+    return job;
+  }
+
+  /** The file that a version was registered from, if Nomad has kept one. */
+  async submission({ version }: Job, signal: AbortSignal): Promise<Buffer | undefined> {
+    const reply = await this.#fetch('/submission', signal, { version: String(version) });
+    return reply.status === 404 ? undefined : this.#bodyOf(reply);
+  }
+
+  history(signal: AbortSignal): Promise<Job[]> {
+    return new SideReads(this.#client, this.#nomad, this.address, this.#context).history(signal);
+  }
+
+  async list<Item>(what: 'evaluations' | 'allocations' | 'deployments', signal: AbortSignal): Promise<Item[]> {
+    return (JSON.parse(this.#bodyOf(await this.#fetch(`/${what}`, signal)).toString()) as Item[] | null) ?? [];
+  }
+
+  /** Whether Nomad's own diff finds that a submitted job is the stored one. A plan writes nothing. */
+  async isStored(submitted: Buffer, stored: Job, signal: AbortSignal): Promise<boolean> {
+    const plan = Buffer.from(`{"Diff":true,"Job":${submitted.toString()}}`);
+    const { status, body } = await this.#fetch('/plan', signal, undefined, plan);
+    if (status !== 200) return false;
+    const { Diff, JobModifyIndex } = JSON.parse(body.toString()) as { Diff?: { Type: string }; JobModifyIndex: number };
+    return Diff?.Type === 'None' && String(JobModifyIndex) === stored.index;
+  }
+
+  #bodyOf(reply: HttpReply): Buffer {
+    if (reply.status !== 200) throw refusal(reply, inNamespace('read-job', this.address.job.namespace));
+    return reply.body;
+  }
+
+  #fetch(rest: string, signal: AbortSignal, query?: Query, body?: Buffer): Promise<HttpReply> {
+    const { job, headers } = this.address;
+    const target = targetOf(`/v1/job/${encodeURIComponent(job.id)}${rest}`, job, query);
+    const options = { context: this.#context, template: `/v1/job/{id}${rest}`, signal };
+    return this.#client.fetch({ method: body ? 'PUT' : 'GET', target, headers, body }, options);
+  }
+}

@@ -1,0 +1,102 @@
+// Wakes the watch of a job when Nomad's event stream mentions it. One stream serves all the jobs of a namespace, where
+// blocking queries would take four of Nomad's hundred connections for each job.
+import { EventEmitter } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { HttpClient } from '../../../relay/http/client.ts';
+import { header } from '../../../relay/http/message.ts';
+import type { Address } from '../identify-job.ts';
+import { targetOf } from './api.ts';
+
+const TOPICS = ['Job', 'Evaluation', 'Deployment', 'Allocation'];
+/** Past this length a gateway might refuse the URL, so the stream is of the whole namespace. */
+const MAX_FILTER_LENGTH = 4_000;
+const RECONNECT_MS = 2_000;
+
+interface Batch {
+  readonly Events?: readonly { readonly Key: string; readonly FilterKeys: readonly string[] | null }[];
+}
+
+interface Stream {
+  /** Emits `job ID`. */
+  readonly mentions: EventEmitter;
+  readonly close: AbortController;
+}
+
+/** An event only says when to read. A watch also reads now and then without one, so a stream that fails is no error. */
+export class JobEvents {
+  readonly #client: HttpClient;
+  readonly #jobs: readonly Address[];
+  readonly #streams = new Map<string, Stream>();
+
+  constructor(client: HttpClient, jobs: readonly Address[]) {
+    this.#client = client;
+    this.#jobs = jobs;
+  }
+
+  /** Returns the function that unsubscribes. */
+  subscribe(address: Address, wake: () => void): () => void {
+    const key = streamKey(address);
+    const stream = this.#streams.get(key) ?? this.#open(address);
+    this.#streams.set(key, stream);
+    const name = `job ${address.job.id}`;
+    stream.mentions.on(name, wake);
+    return () => {
+      if (stream.mentions.off(name, wake).eventNames().length > 0) return;
+      stream.close.abort();
+      this.#streams.delete(key);
+    };
+  }
+
+  #open(address: Address): Stream {
+    const stream = { mentions: new EventEmitter(), close: new AbortController() };
+    void this.#follow(address, stream);
+    return stream;
+  }
+
+  async #follow(address: Address, { mentions, close: { signal } }: Stream): Promise<void> {
+    const ids = this.#jobs.filter((other) => streamKey(other) === streamKey(address)).map(({ job }) => job.id);
+    // From index 1 Nomad first replays its recent events, which covers those since the watch's first read.
+    const target = `${targetOf('/v1/event/stream', address.job, { index: '1' })}&${topicsFor(ids)}`;
+    while (!signal.aborted) {
+      await this.#read(target, address, mentions, signal).catch(() => undefined);
+      await sleep(RECONNECT_MS, undefined, { signal }).catch(() => undefined);
+    }
+  }
+
+  async #read(target: string, { headers }: Address, mentions: EventEmitter, signal: AbortSignal): Promise<void> {
+    const reply = await new Promise<IncomingMessage>((resolve, reject) => {
+      this.#client
+        .open({ method: 'GET', target, headers }, { signal })
+        .on('response', resolve)
+        .on('error', reject)
+        .end();
+    });
+    try {
+      for await (const line of createInterface({ input: reply.on('error', () => undefined) })) {
+        for (const { Key, FilterKeys } of (JSON.parse(line) as Batch).Events ?? []) {
+          for (const id of [Key, ...(FilterKeys ?? [])]) mentions.emit(`job ${id}`);
+        }
+      }
+    } finally {
+      reply.destroy();
+    }
+  }
+}
+
+function streamKey({ job, headers }: Address): string {
+  return JSON.stringify([
+    job.region,
+    job.namespace,
+    header(headers, 'x-nomad-token'),
+    header(headers, 'authorization'),
+  ]);
+}
+
+function topicsFor(ids: readonly string[]): string {
+  const query = (keys: readonly string[]): string =>
+    keys.flatMap((key) => TOPICS.map((topic) => `topic=${topic}:${encodeURIComponent(key)}`)).join('&');
+  // Nomad splits a topic at every colon.
+  return ids.some((id) => id.includes(':')) || query(ids).length > MAX_FILTER_LENGTH ? query(['*']) : query(ids);
+}

@@ -1,0 +1,129 @@
+// What Nomad shows of a job's rollout, and the words in which a user is told why it does not advance.
+import type { Job } from '../job.ts';
+
+export interface Reading {
+  readonly job: Job | undefined;
+  readonly evaluations: readonly Evaluation[];
+  readonly allocations: readonly Allocation[];
+  readonly deployments: readonly Deployment[];
+  /** By the monotonic clock. */
+  readonly atMs: number;
+}
+
+export interface Evaluation {
+  readonly Status: string;
+  readonly CreateIndex: number;
+  /** Set on one that waits to reschedule a failed allocation. */
+  readonly WaitUntil?: string;
+  readonly FailedTGAllocs?: Record<string, PlacementFailure> | null;
+}
+
+export interface PlacementFailure {
+  readonly NodesEvaluated: number;
+  readonly NodesExhausted: number;
+  readonly ConstraintFiltered: Record<string, number> | null;
+  readonly DimensionExhausted: Record<string, number> | null;
+  readonly QuotaExhausted: readonly string[] | null;
+}
+
+export interface Allocation {
+  readonly ID: string;
+  readonly Name: string;
+  readonly NodeID: string;
+  readonly TaskGroup: string;
+  readonly JobVersion: number;
+  readonly CreateIndex: number;
+  readonly ModifyIndex: number;
+  readonly DesiredStatus: string;
+  readonly ClientStatus: string;
+  readonly NextAllocation?: string;
+  readonly DeploymentStatus: { readonly Healthy: boolean | null } | null;
+  readonly TaskStates: Record<string, TaskState> | null;
+}
+
+export interface TaskState {
+  readonly State: string;
+  readonly Failed: boolean;
+  readonly Restarts: number;
+  readonly StartedAt: string | null;
+  readonly Events: readonly TaskEvent[] | null;
+}
+
+interface TaskEvent {
+  readonly Type: string;
+  readonly DisplayMessage: string;
+  readonly ExitCode: number;
+  readonly FailsTask: boolean;
+}
+
+export interface Deployment {
+  readonly ID: string;
+  readonly Namespace: string;
+  /** The JobModifyIndex of the version that it deploys. */
+  readonly JobSpecModifyIndex: number;
+  readonly CreateIndex: number;
+  readonly Status: string;
+  readonly StatusDescription: string;
+  readonly TaskGroups: Record<string, DeploymentGroup> | null;
+}
+
+interface DeploymentGroup {
+  readonly DesiredTotal: number;
+  readonly DesiredCanaries: number;
+  readonly HealthyAllocs: number;
+  readonly Promoted: boolean;
+  readonly AutoPromote: boolean;
+}
+
+const MAX_ERROR_LENGTH = 400;
+/** The events that give a cause. `Not Restarting` and `Alloc Unhealthy`, which follow them, do not. */
+const CAUSES = /^(Driver Failure|Setup Failure|Failed Validation|Failed Artifact Download|Task hook failed)$/;
+
+export function newest<Item extends { readonly CreateIndex: number }>(items: readonly Item[]): Item | undefined {
+  return items.toSorted((a, b) => b.CreateIndex - a.CreateIndex)[0];
+}
+
+/** The latest error of a task in these allocations. */
+export function taskError(allocations: readonly Allocation[]): string | undefined {
+  const tasks = allocations
+    .toSorted((a, b) => b.ModifyIndex - a.ModifyIndex)
+    .flatMap(({ TaskStates }) => Object.entries(TaskStates ?? {}));
+  for (const matches of [isCause, isSymptom]) {
+    for (const [name, state] of tasks) {
+      const event = state.Events?.findLast((each) => matches(each, state));
+      if (event) return `task ${name}: ${event.Type}: ${event.DisplayMessage.slice(0, MAX_ERROR_LENGTH)}`;
+    }
+  }
+  return undefined;
+}
+
+function isCause({ Type, ExitCode, FailsTask }: TaskEvent, { Failed, Restarts }: TaskState): boolean {
+  // A task that Nomad stops, because its sibling failed or its version is replaced, also ends with a signal.
+  if (Type === 'Terminated') return (Failed || Restarts > 0) && ExitCode !== 0;
+  return CAUSES.test(Type) || (Type === 'Killing' && FailsTask);
+}
+
+function isSymptom({ Type }: TaskEvent, { State, Failed }: TaskState): boolean {
+  return (
+    Type === 'Alloc Unhealthy' || (Type === 'Terminated' && Failed) || (Type === 'Template' && State === 'pending')
+  );
+}
+
+/** The groups that the scheduler could not place at its last try, and why. */
+export function placementFailures(evaluations: readonly Evaluation[]): [string, PlacementFailure][] {
+  const isBlocked = evaluations.some(({ Status }) => Status === 'blocked');
+  const tries = evaluations.filter(({ Status, FailedTGAllocs }) =>
+    isBlocked ? FailedTGAllocs : Status === 'complete',
+  );
+  return Object.entries(newest(tries)?.FailedTGAllocs ?? {});
+}
+
+export function describePlacement([group, failure]: [string, PlacementFailure]): string {
+  const reasons = [
+    ...Object.keys(failure.DimensionExhausted ?? {}).map((dimension) => `${dimension} is exhausted`),
+    ...Object.keys(failure.ConstraintFiltered ?? {}).map((constraint) => `nodes are ruled out by ${constraint}`),
+    ...(failure.QuotaExhausted ?? []).map((quota) => `the quota is used up (${quota})`),
+  ];
+  const otherwise = failure.NodesEvaluated === 0 ? 'no node is ready in its datacenters and node pool' : 'no node fits';
+  return `group ${group} cannot be placed: ${reasons.join(', ') || otherwise}`;
+}

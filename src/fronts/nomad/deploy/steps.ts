@@ -1,0 +1,97 @@
+// What the command has done to one job: each write, as the stored job before it and the stored job after it.
+import { same } from '../../../guard/compare.ts';
+import { mapField } from '../../../json/edit.ts';
+import { digits, pick } from '../../../json/in-place.ts';
+import { field, type JsonObject, parseUnambiguous } from '../../../json/value.ts';
+import { PermanentError } from '../../../release/contract.ts';
+import { type Job, named } from '../job.ts';
+import { JOB } from '../merge/shapes.ts';
+import type { JobReads } from './api.ts';
+
+/** A job that is undefined does not exist. A write that changed nothing has the same job on both sides. */
+export interface Step {
+  readonly from: Job | undefined;
+  readonly to: Job | undefined;
+  /** False if the write's reply was lost, and `to` could be another's work. */
+  readonly isCertain: boolean;
+}
+
+/** A write that went out, and whose step is not known yet. */
+export interface SentWrite {
+  readonly verb: 'register' | 'revert' | 'scale' | 'stop' | 'purge';
+  readonly body: Buffer;
+  readonly from: Job | undefined;
+  /** The JobModifyIndex in Nomad's acknowledgement. Absent if none came. */
+  readonly acknowledged?: string;
+}
+
+/** Asks Nomad what a write stored. Undefined if it was not applied. */
+export async function stepOf(write: SentWrite, reads: JobReads, signal: AbortSignal): Promise<Step | undefined> {
+  const { verb, from, acknowledged } = write;
+  if (verb === 'purge' && acknowledged) return { from, to: undefined, isCertain: true };
+  const current = await reads.job(signal);
+  if (current?.index === from?.index) return acknowledged ? { from, to: from, isCertain: true } : undefined;
+  if (!current) {
+    if (verb === 'purge') return { from, to: undefined, isCertain: true };
+    throw new PermanentError(`another has purged the job ${reads.address.job.id}`);
+  }
+  const isNext = current.version === (from ? from.version + 1 : 0);
+  const versions = isNext ? [current] : await reads.history(signal);
+  if (!acknowledged) {
+    const to = versions.findLast(({ index }) => BigInt(index) > BigInt(from?.index ?? 0)) ?? current;
+    return { from, to, isCertain: await isResultOf(write, to, reads, signal) };
+  }
+  // Indexes are positions in the Raft log, so a version past the acknowledged one is somebody else's.
+  const to = versions.find(({ index }) => BigInt(index) <= BigInt(acknowledged));
+  if (!to) return isNext ? { from, to: from, isCertain: true } : { from, to: current, isCertain: false };
+  // Another may have written between our read and the write.
+  return {
+    from: versions.find(({ version }) => version === to.version - 1 && to.index !== from?.index) ?? from,
+    to,
+    isCertain: true,
+  };
+}
+
+async function isResultOf(
+  { verb, body, from }: SentWrite,
+  to: Job,
+  reads: JobReads,
+  signal: AbortSignal,
+): Promise<boolean> {
+  switch (verb) {
+    case 'register': {
+      const { job } = pick(body, 'job');
+      return job !== undefined && reads.isStored(job.bytes, to, signal);
+    }
+    case 'revert': {
+      const wanted = Number(digits(pick(body, 'jobversion').jobversion) ?? 0);
+      const source = (await reads.history(signal)).find(({ version }) => version === wanted);
+      return same(source?.spec, to.spec, JOB);
+    }
+    case 'scale': {
+      const request = parseUnambiguous(body);
+      const group = named(to.spec, 'TaskGroups').get(field(request, 'Target', 'Group'));
+      return from !== undefined && group?.Count === field(request, 'Count') && sameButForCounts(from.spec, to.spec);
+    }
+    case 'stop':
+      return to.spec.Stop === true;
+    case 'purge':
+      return false;
+  }
+}
+
+/** Joins writes that nobody came between, so that a long script holds two copies of a job and no more. */
+export function withStep(steps: readonly Step[], step: Step): Step[] {
+  const last = steps.at(-1);
+  if (!last) return [step];
+  if (last.to?.index === step.from?.index && last.isCertain && step.isCertain) {
+    return [...steps.slice(0, -1), { ...step, from: last.from }];
+  }
+  // Another has purged or created the job in between, so the earlier writes were to a job that is gone.
+  return last.to?.createIndex === step.from?.createIndex ? [...steps, step] : [step];
+}
+
+export function sameButForCounts(one: JsonObject, other: JsonObject): boolean {
+  const uncounted = (spec: JsonObject) => mapField(spec, 'TaskGroups', (group) => ({ ...group, Count: null }));
+  return same(uncounted(one), uncounted(other), JOB);
+}
