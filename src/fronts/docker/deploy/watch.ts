@@ -71,7 +71,8 @@ export class RolloutJudge {
     const count = `${up.length} of ${wanted} ${isJob || (up.length > 0 && up.every(isDone)) ? 'completed' : 'running'}`;
     const obstacle = current.find((task) => !up.includes(task) && task.Status.Err)?.Status.Err ?? error;
     const isUp = up.length >= wanted && outdated === 0;
-    const progress = { detail: !isUp && obstacle ? `${count}; ${obstacle}` : count };
+    const tally = outdated > 0 ? `${count}, ${outdated} outdated` : count;
+    const progress = { detail: !isUp && obstacle ? `${tally}; ${obstacle}` : tally };
     const now = this.#clusterTime(service, reading);
 
     // Swarm may yet pause or roll back. It never ends the rollback of a job, or of a global service with no task.
