@@ -1,4 +1,4 @@
-# An OpenTelemetry Collector (0.144 or later) that passes the sidecars' traces and metrics on to a backend.
+# An OpenTelemetry Collector (0.144 or later) that passes the sidecars' traces, metrics and records on to a backend.
 #
 #   BACKEND_ENDPOINT=https://otlp.example.com otelcol --config deploy/collector.yml
 #
@@ -29,6 +29,10 @@ service:
       processors: [memory_limiter, batch]
       exporters: [otlp_http]
     metrics:
+      receivers: [otlp]
+      processors: [memory_limiter, batch]
+      exporters: [otlp_http]
+    logs:
       receivers: [otlp]
       processors: [memory_limiter, batch]
       exporters: [otlp_http]

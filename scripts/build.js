@@ -1,6 +1,6 @@
-// Compiles src/ into dist/, starting empty so that a removed source file leaves nothing behind to be packed.
+// Compiles src/ and page/ into dist/, starting empty so that a removed source file leaves nothing behind to be packed.
 import { spawnSync } from 'node:child_process';
-import { chmodSync, existsSync, rmSync } from 'node:fs';
+import { chmodSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 
 const TSC = 'node_modules/.bin/tsc';
 
@@ -16,3 +16,15 @@ rmSync('dist', { recursive: true, force: true });
 const { status } = spawnSync(TSC, { stdio: 'inherit' });
 if (status !== 0) process.exit(status ?? 1);
 chmodSync('dist/cli/main.js', 0o755);
+
+// The page becomes a module of strings, so that the sidecar reads no file to serve it.
+const { buildSync } = await import('esbuild');
+const bundled = (entry) =>
+  buildSync({ entryPoints: [entry], bundle: true, format: 'esm', write: false }).outputFiles[0].text;
+const files = {
+  '': { type: 'text/html', text: readFileSync('page/index.html', 'utf8') },
+  '/icon.svg': { type: 'image/svg+xml', text: readFileSync('page/icon.svg', 'utf8') },
+  '/page.css': { type: 'text/css', text: readFileSync('page/page.css', 'utf8') },
+  '/page.js': { type: 'text/javascript', text: bundled('page/main.ts') },
+};
+writeFileSync('dist/telemetry/page-files.js', `export const PAGE_FILES = ${JSON.stringify(files)};\n`);

@@ -39,7 +39,7 @@ export function authorOf(context: Context, defaultActor: string | undefined): Au
 
 /** For a sentence. A claim never hides what is known, and an address on this machine names nobody. */
 export function authorName({ actor, caller: { certificate, token, address } }: Author): string | undefined {
-  const known = token ? `token ${token}` : certificate && `certificate ${certificate}`;
+  const known = token ? `token "${token}"` : certificate && `certificate "${certificate}"`;
   if (actor && known) return `${actor} with ${known}`;
   return actor ?? known ?? (isLoopback(address) ? undefined : address);
 }

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ExportResult } from '@opentelemetry/core';
 import type { Logger } from './log.ts';
-import type { Target } from './otel-env.ts';
+import type { Batch, Target } from './otel-env.ts';
 
 const REPEAT_MS = 5 * 60_000;
 /** A collector that is known to be down gets only a moment to show that it is back. */
@@ -22,6 +22,11 @@ export function throttle(): () => boolean {
     nextAt = performance.now() + REPEAT_MS;
     return true;
   };
+}
+
+/** Enough to send the whole queue at exit, and all that a collector which never finishes a reply can make us hold. */
+export function exportsAtOnce({ maxQueueSize, maxExportBatchSize }: Batch): number {
+  return Math.ceil(maxQueueSize / maxExportBatchSize) + 1;
 }
 
 export class ExportHealth {

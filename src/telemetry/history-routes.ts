@@ -4,9 +4,10 @@ import { isIP } from 'node:net';
 import { pipeline } from 'node:stream/promises';
 import type { DeferredTasks } from '../relay/deferred.ts';
 import { type AdminRoutes, answer } from './admin.ts';
+import { isLoopback } from './caller.ts';
 import type { History } from './history.ts';
 import { type HistoryQuery, historyReply, parseQuery } from './history-query.ts';
-import { isLoopback } from './caller.ts';
+import { PAGE_FILES } from './page-files.js';
 
 const HEADERS = {
   'Content-Security-Policy':
@@ -36,7 +37,15 @@ export function historyRoutes(history: History, deferred: DeferredTasks): AdminR
     const signal = AbortSignal.timeout(SEND_TIMEOUT_MS);
     await pipeline(historyReply(history, query), response, { signal }).catch(() => response.destroy());
   };
-  return new Map([['/history', readOnly(serveHistory)]]);
+  const routes = new Map([['/history', readOnly(serveHistory)]]);
+  for (const [path, { type, text }] of Object.entries(PAGE_FILES)) {
+    const headers = { ...HEADERS, 'Content-Type': `${type}; charset=utf-8` };
+    routes.set(
+      path,
+      readOnly((_request, response) => void response.writeHead(200, headers).end(text)),
+    );
+  }
+  return routes;
 }
 
 function readOnly(handler: Handler): Handler {

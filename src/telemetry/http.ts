@@ -9,7 +9,7 @@ import type { Upstream } from '../relay/upstream.ts';
 import { withSender } from './caller.ts';
 import { logInternalError } from './log.ts';
 import { callerContext, traceHeaders } from './propagation.ts';
-import { type Durations, durations, RequestSpan } from './request-span.ts';
+import { type Durations, durations, RequestSpan, withServer } from './request-span.ts';
 import type { Telemetry } from './start.ts';
 import { truncate } from './truncate.ts';
 
@@ -62,13 +62,12 @@ export class HttpSpans implements HttpObserver {
     if (span.isRecording()) {
       const authority = endpoint.transport === 'tcp' ? endpoint.url.slice(endpoint.url.indexOf('//') + 2) : 'localhost';
       span.setAttributes({
-        'server.address': endpoint.transport === 'unix' ? endpoint.path : endpoint.host,
-        'server.port': endpoint.transport === 'unix' ? undefined : endpoint.port,
         'url.full': `${secure ? 'https' : 'http'}://${authority}${shownPath(target, template)}`,
         'http.request.resend_count': resendCount || undefined,
       });
     }
-    return new OutgoingSpan(span, parent, this.#clientTime, this.#labels(method, 'url.template', template));
+    const labels = withServer(this.#labels(method, 'url.template', template), endpoint);
+    return new OutgoingSpan(span, parent, this.#clientTime, labels);
   }
 
   internalError(error: unknown, during?: ServerSpan): void {

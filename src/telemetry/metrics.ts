@@ -8,6 +8,7 @@ import {
   type PushMetricExporter,
 } from '@opentelemetry/sdk-metrics';
 import { ExportHealth } from './export-health.ts';
+import { metricExporter } from './exporters.ts';
 import type { MetricSettings } from './otel-env.ts';
 import type { Origin } from './sdk.ts';
 
@@ -33,11 +34,8 @@ export async function startMetrics(
   }
   if (pushed) {
     const { target, intervalMs: exportIntervalMillis, timeoutMs: exportTimeoutMillis } = pushed;
-    const { OTLPMetricExporter } = await (target.protocol === 'grpc'
-      ? import('@opentelemetry/exporter-metrics-otlp-grpc')
-      : import('@opentelemetry/exporter-metrics-otlp-proto'));
     health = new ExportHealth(target, log);
-    const otlp = new OTLPMetricExporter(health.options);
+    const otlp = await metricExporter(target, health.options);
     const exporter: PushMetricExporter = {
       ...health.wrap(otlp),
       selectAggregation: (type) => otlp.selectAggregation(type),

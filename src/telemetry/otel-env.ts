@@ -1,18 +1,20 @@
 // The standard OTEL_ variables, read once. The SDK packages in use leave most of them to the program.
 // Other programs share these variables, so a bad one is named in the log and is never fatal.
 import { readFileSync } from 'node:fs';
-import type { BatchSpanProcessorOptions } from '@opentelemetry/sdk-trace';
 import { oneOf } from '../settings/parsers.ts';
 
 const ROOT_SAMPLERS = ['always_on', 'always_off', 'traceidratio'];
 const SAMPLERS = [...ROOT_SAMPLERS, ...ROOT_SAMPLERS.map((name) => `parentbased_${name}`)];
+const PROTOCOLS = ['http/protobuf', 'http/json', 'grpc'] as const;
+/** The longest that Node's timers take, which is 24 days. */
+const NO_LIMIT_MS = 2 ** 31 - 1;
 
-export type Signal = 'traces' | 'metrics';
+export type Signal = 'traces' | 'metrics' | 'logs';
 
 /** Where one signal is exported. */
 export interface Target {
   readonly signal: Signal;
-  readonly protocol: 'http/protobuf' | 'grpc';
+  readonly protocol: (typeof PROTOCOLS)[number];
   /** It may hold credentials. Show only its origin. */
   readonly url: URL;
   readonly timeoutMs?: number;
@@ -24,7 +26,20 @@ export interface TraceSettings {
   readonly target: Target;
   /** The share of traces to record. With `parentBased`, of those that start here. */
   readonly sampler: { readonly ratio: number; readonly parentBased: boolean };
-  readonly batch: Omit<BatchSpanProcessorOptions, 'exporter'> & { maxQueueSize: number; maxExportBatchSize: number };
+  readonly batch: Batch;
+}
+
+export interface LogSettings {
+  readonly target: Target;
+  readonly batch: Batch;
+}
+
+/** How spans or log records queue for export. */
+export interface Batch {
+  readonly scheduledDelayMillis: number | undefined;
+  readonly exportTimeoutMillis: number | undefined;
+  readonly maxQueueSize: number;
+  readonly maxExportBatchSize: number;
 }
 
 export interface MetricSettings {
@@ -38,6 +53,7 @@ export interface TelemetrySettings {
   readonly resource: Readonly<Record<string, string>>;
   readonly traces?: TraceSettings;
   readonly metrics?: MetricSettings;
+  readonly logs?: LogSettings;
   /** One line for each variable that could not be used. */
   readonly problems: readonly string[];
 }
@@ -49,7 +65,9 @@ export function readTelemetrySettings(env: NodeJS.ProcessEnv): TelemetrySettings
   resource['service.name'] = variables.get('OTEL_SERVICE_NAME', String) ?? (resource['service.name'] || 'specgate');
   const traces = readTraces(variables);
   const metrics = readMetrics(variables);
-  return { disabled: false, resource, traces, metrics, problems: [...variables.problems] };
+  const logTarget = readTarget(variables, 'logs');
+  const logs = logTarget && { target: logTarget, batch: readBatch(variables, 'OTEL_BLRP', 'records') };
+  return { disabled: false, resource, traces, metrics, logs, problems: [...variables.problems] };
 }
 
 function readTraces(variables: Variables): TraceSettings | undefined {
@@ -60,12 +78,16 @@ function readTraces(variables: Variables): TraceSettings | undefined {
   return {
     target,
     sampler: { ratio: sampler.endsWith('always_off') ? 0 : (share ?? 1), parentBased: sampler.startsWith('parent') },
-    batch: {
-      scheduledDelayMillis: variables.get('OTEL_BSP_SCHEDULE_DELAY', wholeNumber('milliseconds', 0)),
-      exportTimeoutMillis: variables.get('OTEL_BSP_EXPORT_TIMEOUT', wholeNumber('milliseconds')),
-      maxQueueSize: variables.get('OTEL_BSP_MAX_QUEUE_SIZE', wholeNumber('spans')) ?? 2048,
-      maxExportBatchSize: variables.get('OTEL_BSP_MAX_EXPORT_BATCH_SIZE', wholeNumber('spans')) ?? 512,
-    },
+    batch: readBatch(variables, 'OTEL_BSP', 'spans'),
+  };
+}
+
+function readBatch(variables: Variables, prefix: string, unit: string): Batch {
+  return {
+    scheduledDelayMillis: variables.get(`${prefix}_SCHEDULE_DELAY`, wholeNumber('milliseconds', 0)),
+    exportTimeoutMillis: variables.get(`${prefix}_EXPORT_TIMEOUT`, timeout),
+    maxQueueSize: variables.get(`${prefix}_MAX_QUEUE_SIZE`, wholeNumber(unit)) ?? 2048,
+    maxExportBatchSize: variables.get(`${prefix}_MAX_EXPORT_BATCH_SIZE`, wholeNumber(unit)) ?? 512,
   };
 }
 
@@ -73,38 +95,46 @@ function readMetrics(variables: Variables): MetricSettings | undefined {
   const target = readTarget(variables, 'metrics');
   if (!target) return undefined;
   const intervalMs = variables.get('OTEL_METRIC_EXPORT_INTERVAL', wholeNumber('milliseconds')) ?? 60_000;
-  const timeoutMs = variables.get('OTEL_METRIC_EXPORT_TIMEOUT', wholeNumber('milliseconds')) ?? 30_000;
+  const timeoutMs = variables.get('OTEL_METRIC_EXPORT_TIMEOUT', timeout) ?? 30_000;
   return { target, intervalMs, timeoutMs: Math.min(timeoutMs, intervalMs) };
 }
 
-/** Undefined if the signal is off, has no endpoint, or would go to the wrong place or without its credentials. */
+/** Undefined if the signal is off, or would go to the wrong place or without its credentials. */
 function readTarget(variables: Variables, signal: Signal): Target | undefined {
   const own = (suffix: string): string => `OTEL_EXPORTER_OTLP_${signal.toUpperCase()}_${suffix}`;
   const either = (suffix: string): string[] => [own(suffix), `OTEL_EXPORTER_OTLP_${suffix}`];
   return variables.unless(`${signal} are not exported`, () => {
-    if (variables.strict(either('ENDPOINT'), String) === undefined) return undefined;
-    if (variables.strict(`OTEL_${signal.toUpperCase()}_EXPORTER`, namesOtlp) === false) return undefined;
-    const protocol = variables.get(either('PROTOCOL'), oneOf(['http/protobuf', 'grpc'])) ?? 'http/protobuf';
+    const exporter = `OTEL_${signal.toUpperCase()}_EXPORTER`;
+    // With no endpoint, only a variable that asks for OTLP in so many words turns the export on.
+    const isAddressed = variables.strict(either('ENDPOINT'), String) !== undefined;
+    if (!isAddressed && !variables.strict(exporter, (text) => exporterNames(text).includes('otlp'))) return undefined;
+    if (variables.strict(exporter, namesOtlp) === false) return undefined;
+    const protocol = variables.get(either('PROTOCOL'), oneOf(PROTOCOLS)) ?? 'http/protobuf';
     let defaultScheme = '';
     if (protocol === 'grpc') defaultScheme = variables.get(either('INSECURE'), isTrue) ? 'http://' : 'https://';
     const url =
       variables.strict(own('ENDPOINT'), (text) => address(text, defaultScheme)) ??
-      variables.strict('OTEL_EXPORTER_OTLP_ENDPOINT', (text) => address(text, defaultScheme, `/v1/${signal}`));
+      variables.strict('OTEL_EXPORTER_OTLP_ENDPOINT', (text) => address(text, defaultScheme, `/v1/${signal}`)) ??
+      new URL(protocol === 'grpc' ? 'http://localhost:4317' : `http://localhost:4318/v1/${signal}`);
     for (const name of either('HEADERS')) variables.strict(name, checkHeaders);
     const [ca, cert, key] = ['CERTIFICATE', 'CLIENT_CERTIFICATE', 'CLIENT_KEY'].map((suffix) =>
       variables.strict(either(suffix), file),
     );
     if ((cert === undefined) !== (key === undefined))
       invalid('OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY go together');
-    const timeoutMs = variables.get(either('TIMEOUT'), wholeNumber('milliseconds'));
+    const timeoutMs = variables.get(either('TIMEOUT'), timeout);
     const compression = variables.get(either('COMPRESSION'), oneOf(['gzip', 'none']));
-    return url && { signal, protocol, url, timeoutMs, compression, tls: { ca, cert, key } };
+    return { signal, protocol, url, timeoutMs, compression, tls: { ca, cert, key } };
   });
+}
+
+function exporterNames(text: string): string[] {
+  return text.toLowerCase().split(/\s*,\s*/);
 }
 
 /** `prometheus` asks for what the admin listener serves anyway. */
 function namesOtlp(text: string): boolean {
-  const names = text.toLowerCase().split(/\s*,\s*/);
+  const names = exporterNames(text);
   if (names.includes('otlp')) return true;
   return names.every((name) => name === 'none' || name === 'prometheus') ? false : invalid('type otlp or none');
 }
@@ -184,6 +214,11 @@ function wholeNumber(unit: string, least = 1): Parse<number> {
     /^\d{1,9}$/.test(text) && Number(text) >= least
       ? Number(text)
       : invalid(`type a number of ${unit} from ${least} up, in digits alone`);
+}
+
+/** By the specification, a timeout of zero means no limit. */
+function timeout(text: string): number {
+  return wholeNumber('milliseconds', 0)(text) || NO_LIMIT_MS;
 }
 
 function ratio(text: string): number {

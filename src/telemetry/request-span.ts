@@ -1,6 +1,7 @@
 // One side of a request or call: its span, and its record in the histogram of the semantic conventions.
 import { type Attributes, type Context, type Histogram, type Span, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { DeferredTasks } from '../relay/deferred.ts';
+import type { Endpoint } from '../relay/endpoint.ts';
 import type { Telemetry } from './start.ts';
 
 const BOUNDARIES = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10];
@@ -14,6 +15,13 @@ export interface Durations {
 export function durations({ meter, metered, deferred }: Telemetry, name: string, description: string): Durations {
   const options = { description, unit: 's', advice: { explicitBucketBoundaries: BOUNDARIES } };
   return { histogram: metered ? meter.createHistogram(name, options) : undefined, deferred };
+}
+
+/** Adds the upstream's address to a client's labels. A unix socket has a path, and no port. */
+export function withServer(labels: Attributes, endpoint: Endpoint): Attributes {
+  labels['server.address'] = endpoint.transport === 'unix' ? endpoint.path : endpoint.host;
+  if (endpoint.transport !== 'unix' && endpoint.port !== undefined) labels['server.port'] = endpoint.port;
+  return labels;
 }
 
 export class RequestSpan {

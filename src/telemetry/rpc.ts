@@ -6,7 +6,7 @@ import type { GrpcClientSpan, GrpcObserver, GrpcPeer, ServerSpan } from '../rela
 import { withSender } from './caller.ts';
 import { logInternalError } from './log.ts';
 import { callerContext, traceHeaders } from './propagation.ts';
-import { type Durations, durations, RequestSpan } from './request-span.ts';
+import { type Durations, durations, RequestSpan, withServer } from './request-span.ts';
 import type { Telemetry } from './start.ts';
 import { truncate } from './truncate.ts';
 
@@ -45,9 +45,7 @@ export class RpcSpans implements GrpcObserver {
 
   client(method: string, known: boolean, endpoint: Endpoint, parent: Context): GrpcClientSpan {
     const { span, labels } = this.#start(method, known, SpanKind.CLIENT, parent);
-    span.setAttribute('server.address', endpoint.transport === 'unix' ? endpoint.path : endpoint.host);
-    if (endpoint.transport === 'tcp') span.setAttribute('server.port', endpoint.port);
-    return new OutgoingSpan(span, parent, this.#clientTime, labels);
+    return new OutgoingSpan(span, parent, this.#clientTime, withServer(labels, endpoint));
   }
 
   internalError(error: unknown, during?: ServerSpan): void {

@@ -8,6 +8,7 @@ import { throttle } from './export-health.ts';
 import type { Logger } from './log.ts';
 import type { Metrics } from './metrics.ts';
 import type { TelemetrySettings } from './otel-env.ts';
+import type { OtlpLogs } from './otlp-logs.ts';
 import type { Traces } from './traces.ts';
 
 export interface Origin {
@@ -21,7 +22,7 @@ export async function startSdk(
   scraped: boolean,
   log: Logger,
   version: string,
-): Promise<{ traces?: Traces; metrics?: Metrics }> {
+): Promise<{ traces?: Traces; metrics?: Metrics; logs?: OtlpLogs }> {
   // One sidecar runs on each manager. Without an id of its own, a collector would mix up their counters.
   const own = { 'service.version': version, 'service.instance.id': randomUUID(), 'host.name': hostname() };
   const resource = defaultResource().merge(resourceFromAttributes({ ...own, ...settings.resource }));
@@ -36,9 +37,10 @@ export async function startSdk(
     const { startMetrics } = await import('./metrics.ts');
     metrics = await startMetrics(origin, scraped, settings.metrics);
   }
+  const logs = settings.logs && (await (await import('./otlp-logs.ts')).startLogs(origin, settings.logs));
   // Not sooner, since an exporter that is starting complains again of bad variables, and quotes them.
   listenToSdk(log);
-  return { traces, metrics };
+  return { traces, metrics, logs };
 }
 
 /** This is how the SDK says that it dropped spans from a full queue, or that the collector took only some. */

@@ -1,4 +1,4 @@
-// Starts tracing and metrics. No SDK is loaded until something will read what it gathers.
+// Starts tracing, metrics and the export of records. No SDK is loaded until something will read what it gathers.
 import type { RequestListener } from 'node:http';
 import { type Context, createNoopMeter, type Meter, ROOT_CONTEXT, type Tracer, trace } from '@opentelemetry/api';
 import { DeferredTasks } from '../relay/deferred.ts';
@@ -37,9 +37,9 @@ export async function startTelemetry(log: Logger, version: string, options: Tele
   const { scraped = false, inherit = false } = options;
   const settings = readTelemetrySettings(process.env);
   for (const problem of settings.problems) log.error(problem);
-  const hasReader = !settings.disabled && (scraped || settings.traces || settings.metrics);
+  const hasReader = !settings.disabled && (scraped || settings.traces || settings.metrics || settings.logs);
   const sdk = hasReader ? await import('./sdk.ts') : undefined;
-  const { traces, metrics } = (await sdk?.startSdk(settings, scraped, log, version)) ?? {};
+  const { traces, metrics, logs } = (await sdk?.startSdk(settings, scraped, log, version)) ?? {};
   surviveUncaughtErrors((error) => logInternalError(log, error));
   const deferred = new DeferredTasks();
   const scrape = metrics?.scrape;
@@ -49,6 +49,7 @@ export async function startTelemetry(log: Logger, version: string, options: Tele
     metered: metrics !== undefined,
     log,
     deferred,
+    exportRecord: logs?.exportRecord,
     parent: inherit ? inheritedContext(process.env, log) : ROOT_CONTEXT,
     scrape:
       scrape &&
@@ -58,7 +59,7 @@ export async function startTelemetry(log: Logger, version: string, options: Tele
       }),
     async flush(limitMs) {
       deferred.flush();
-      await Promise.all([traces?.flush(limitMs), metrics?.flush(limitMs)]);
+      await Promise.all([traces?.flush(limitMs), metrics?.flush(limitMs), logs?.flush(limitMs)]);
     },
   };
 }

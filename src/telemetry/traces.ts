@@ -7,7 +7,8 @@ import {
   TraceIdRatioBasedSampler,
   TracerProvider,
 } from '@opentelemetry/sdk-trace';
-import { ExportHealth } from './export-health.ts';
+import { ExportHealth, exportsAtOnce } from './export-health.ts';
+import { traceExporter } from './exporters.ts';
 import type { TraceSettings } from './otel-env.ts';
 import type { Origin } from './sdk.ts';
 
@@ -18,13 +19,10 @@ export interface Traces {
 
 export async function startTraces({ resource, version, log }: Origin, settings: TraceSettings): Promise<Traces> {
   const { target, sampler, batch } = settings;
-  const { OTLPTraceExporter } = await (target.protocol === 'grpc'
-    ? import('@opentelemetry/exporter-trace-otlp-grpc')
-    : import('@opentelemetry/exporter-trace-otlp-proto'));
   const health = new ExportHealth(target, log);
-  // Enough to send the whole queue at exit, and all that a collector which never finishes a reply can make us hold.
-  const concurrencyLimit = Math.ceil(batch.maxQueueSize / batch.maxExportBatchSize) + 1;
-  const exporter = health.wrap(new OTLPTraceExporter({ ...health.options, concurrencyLimit }));
+  const exporter = health.wrap(
+    await traceExporter(target, { ...health.options, concurrencyLimit: exportsAtOnce(batch) }),
+  );
   const root = sampler.ratio === 1 ? new AlwaysOnSampler() : new TraceIdRatioBasedSampler(sampler.ratio);
   const provider = new TracerProvider({
     resource,

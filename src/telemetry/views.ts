@@ -1,5 +1,6 @@
 // A record as the fields of a log line, and as the attributes of a span or an OTLP log record.
 import type { Attributes } from '@opentelemetry/api';
+import { authorName } from './caller.ts';
 import type { ChangeRecord } from './record.ts';
 
 export function logMessage({ verb, outcome }: ChangeRecord): string {
@@ -9,6 +10,13 @@ export function logMessage({ verb, outcome }: ChangeRecord): string {
 
 export function logLevel({ status }: ChangeRecord): 'info' | 'warn' {
   return status === 'applied' || status === 'planned' ? 'info' : 'warn';
+}
+
+/** As in `update service shop_web by ci job 412: conflict`. */
+export function summary(record: ChangeRecord): string {
+  const { verb, kind, name, id, outcome, status } = record;
+  const author = authorName(record);
+  return `${verb} ${kind} ${name ?? id}${author ? ` by ${author}` : ''}: ${outcome === 'forwarded' ? status : outcome}`;
 }
 
 /** The logger adds the time. */

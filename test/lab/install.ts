@@ -7,20 +7,20 @@ import { BIN, find, LAB, onPath, PROGRAMS, type Program, type Source } from './p
 const exec = (command: string, args: string[], cwd?: string) =>
   execFileSync(command, args, { cwd, encoding: 'utf8', stdio: 'pipe', env: { ...process.env, LC_ALL: 'C' } });
 
-function download(name: string, folder: string) {
+function download(name: string, folder: string, parts: string[]) {
   const plan = exec('apt-get', ['install', '--simulate', '--no-install-recommends', name]);
   const libraries = [...plan.matchAll(/^Inst ((?:lib|python3-)\S+) \(/gm)].map((match) => match[1]);
-  exec('apt-get', ['download', name, ...libraries], folder);
+  exec('apt-get', ['download', name, ...parts, ...libraries], folder);
 }
 
-function fromDebian(name: string, folder: string) {
+function fromDebian(name: string, folder: string, parts: string[] = []) {
   mkdirSync(folder, { recursive: true });
   try {
-    download(name, folder);
+    download(name, folder, parts);
   } catch {
     // A new machine has no package lists, and old lists name files that are gone.
     exec('apt-get', ['update']);
-    download(name, folder);
+    download(name, folder, parts);
   }
   for (const deb of readdirSync(folder)) {
     exec('dpkg', ['-x', deb, '.'], folder);
@@ -33,7 +33,7 @@ function fromConda(spec: string, folder: string) {
 }
 
 function install(name: Program) {
-  const { debian, conda, file }: Source = PROGRAMS[name];
+  const { debian, parts, conda, file }: Source = PROGRAMS[name];
   const folder = join(LAB, debian ? 'debian' : 'conda', (debian ?? conda).replace('=', '-'));
   // The suites that need the program say what is missing.
   if (!onPath(debian ? 'apt-get' : 'micromamba')) return;
@@ -41,7 +41,8 @@ function install(name: Program) {
   if (!existsSync(complete)) {
     console.error(`lab: fetching ${debian ?? conda} from ${debian ? 'Debian' : 'conda-forge'}`);
     rmSync(folder, { recursive: true, force: true });
-    (debian ? fromDebian : fromConda)(debian ?? conda, folder);
+    if (debian) fromDebian(debian, folder, parts);
+    else fromConda(conda, folder);
     writeFileSync(complete, '');
   }
 
@@ -53,8 +54,8 @@ function install(name: Program) {
   // Relative to the script, so that the clone can be moved.
   const quote = (each: string) => `"\${0%/*}/${relative(BIN, join(folder, each))}"`;
   const libraries =
-    debian && tail.startsWith('bin/')
-      ? files.filter((each) => /^(usr\/)?lib\/[^/]+-linux-gnu(\/systemd)?$/.test(each))
+    debian && /^(bin|chromium)\//.test(tail)
+      ? files.filter((each) => /^(usr\/)?lib\/[^/]+-linux-gnu(\/systemd|\/pulseaudio)?$/.test(each))
       : [];
   const prefix = libraries.length > 0 ? `LD_LIBRARY_PATH=${libraries.map(quote).join(':')} ` : '';
 

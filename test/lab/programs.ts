@@ -10,6 +10,8 @@ export const BIN = join(LAB, 'bin');
 
 export interface Source {
   debian?: string;
+  /** Debian packages that hold the rest of the program. */
+  parts?: string[];
   conda?: string;
   /** Where the package keeps it. Its last part is the name to look for on PATH. */
   file: string;
@@ -46,6 +48,7 @@ export const PROGRAMS = {
   opentofu: { conda: 'opentofu=1.11.5', file: 'bin/tofu', accepts: () => false },
   grpcurl: { conda: 'grpcurl', file: 'bin/grpcurl' },
   'otel-tui': { conda: 'otel-tui', file: 'bin/otel-tui' },
+  chromium: { debian: 'chromium', parts: ['chromium-common'], file: 'usr/lib/chromium/chromium' },
   tmux: { debian: 'tmux', file: 'usr/bin/tmux' },
   promtool: { debian: 'prometheus', file: 'usr/bin/promtool' },
   haproxy: { debian: 'haproxy', file: 'usr/sbin/haproxy' },

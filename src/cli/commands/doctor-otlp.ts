@@ -3,6 +3,7 @@ import type { ExportResult } from '@opentelemetry/core';
 import { emptyResource } from '@opentelemetry/resources';
 import type { Finding } from '../../fronts/front.ts';
 import { describe, ExportHealth } from '../../telemetry/export-health.ts';
+import { logExporter, metricExporter, traceExporter } from '../../telemetry/exporters.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import { readTelemetrySettings, type Target } from '../../telemetry/otel-env.ts';
 
@@ -10,9 +11,9 @@ import { readTelemetrySettings, type Target } from '../../telemetry/otel-env.ts'
 const TIMEOUT_MS = 3_000;
 
 export async function diagnoseOtlp(env: NodeJS.ProcessEnv, log: Logger): Promise<Finding[]> {
-  const { disabled, traces, metrics, problems } = readTelemetrySettings(env);
+  const { disabled, traces, metrics, logs, problems } = readTelemetrySettings(env);
   const bad = problems.map((text): Finding => ({ level: 'fail', text, fix: 'correct or unset that variable' }));
-  const targets = [traces, metrics].flatMap((settings) => settings?.target ?? []);
+  const targets = [traces, metrics, logs].flatMap((settings) => settings?.target ?? []);
   if (targets.length === 0 && bad.length === 0) {
     const cause = disabled ? 'OTEL_SDK_DISABLED is true' : 'set OTEL_EXPORTER_OTLP_ENDPOINT for traces';
     return [{ level: 'ok', text: `nothing is exported; ${cause}` }];
@@ -31,17 +32,11 @@ async function diagnoseTarget(target: Target, log: Logger): Promise<Finding> {
   };
 }
 
-async function sendEmpty({ signal, protocol }: Target, options: object): Promise<ExportResult> {
-  if (signal === 'traces') {
-    const { OTLPTraceExporter } = await (protocol === 'grpc'
-      ? import('@opentelemetry/exporter-trace-otlp-grpc')
-      : import('@opentelemetry/exporter-trace-otlp-proto'));
-    return new Promise((done) => new OTLPTraceExporter(options).export([], done));
+async function sendEmpty(target: Target, options: object): Promise<ExportResult> {
+  if (target.signal === 'metrics') {
+    const exporter = await metricExporter(target, options);
+    return new Promise((done) => exporter.export({ resource: emptyResource(), scopeMetrics: [] }, done));
   }
-  const { OTLPMetricExporter } = await (protocol === 'grpc'
-    ? import('@opentelemetry/exporter-metrics-otlp-grpc')
-    : import('@opentelemetry/exporter-metrics-otlp-proto'));
-  return new Promise((done) =>
-    new OTLPMetricExporter(options).export({ resource: emptyResource(), scopeMetrics: [] }, done),
-  );
+  const exporter = await (target.signal === 'traces' ? traceExporter : logExporter)(target, options);
+  return new Promise((done) => exporter.export([], done));
 }

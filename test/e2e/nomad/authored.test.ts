@@ -170,7 +170,7 @@ suite('the authored index', ['namespace', 'nomad'], () => {
     await scaleJob(nomad.api, id, 2);
     expect((await checkedRegister(nomad.api, file(1), JobModifyIndex)).status).toBe(500);
     expect((await checkedRegister(alone.api, file(1), JobModifyIndex)).headers['specgate-outcome']).toBe('rebased');
-    expect((await checkedRegister(alone.api, file(2), JobModifyIndex)).text).toMatch(/read: Meta.release\)$/);
+    expect((await checkedRegister(alone.api, file(2), JobModifyIndex)).text).toMatch(/read: Meta.release\) \(by token "Bootstrap Token", \d+ s ago\)$/);
     expect(await live()).toMatchObject({ Meta: { release: '1' }, TaskGroups: [{ Count: 2 }] });
   });
 
@@ -181,7 +181,7 @@ suite('the authored index', ['namespace', 'nomad'], () => {
     await scaleJob(nomad.api, id, 2);
     const to = (Count) => alone.api.post(jobPath(id, '/scale'), { Count, Target: { Group: 'web' }, JobModifyIndex });
     expect((await to(3)).headers['specgate-outcome']).toBe('rebased');
-    expect((await to(4)).text).toMatch(/read: TaskGroups.web.Count\)$/);
+    expect((await to(4)).text).toMatch(/read: TaskGroups.web.Count\) \(by token "Bootstrap Token", \d+ s ago\)$/);
   });
 
   test('a read differs from Nomad in that one number, and a blocking read still blocks', async () => {

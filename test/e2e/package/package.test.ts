@@ -45,7 +45,7 @@ suite('the installed package', ['swarm'], () => {
     expect(await must('npm', ['pack', '--silent', what], { cwd, env })).toBe(TARBALL);
     const packed = (await must('tar', ['-tf', TARBALL], { cwd })).split('\n');
     const wanted = source.files.flatMap((file) => {
-      if (file.startsWith('src/')) return file.replace(/^src(.*)\.ts$/, 'dist$1.js');
+      if (file.startsWith('src/')) return file.replace(/^src(.*?)(\.d)?\.ts$/, 'dist$1.js');
       // The image is built from the source, which is not in the package.
       if (file === 'deploy/Dockerfile') return [];
       return /^(deploy\/|docs\/|proto\/|package\.json$|README|LICENSE)/.test(file) ? file : [];
@@ -76,7 +76,7 @@ suite('the installed package', ['swarm'], () => {
     // Fronts and exporters load on demand, so one write does not show that their libraries are there.
     const imports = source.files
       .filter((file) => file.startsWith('src/'))
-      .map((file) => readFileSync(join(installed, file.replace(/^src(.*)\.ts$/, 'dist$1.js')), 'utf8'))
+      .map((file) => readFileSync(join(installed, file.replace(/^src(.*?)(\.d)?\.ts$/, 'dist$1.js')), 'utf8'))
       .flatMap((code) => [...code.matchAll(/(?:^(?:import|export) .*from |import\()['"]([^.'"][^'"]*)/gm)])
       .map((match) => match[1]);
     expect(imports).toContain('pino');

@@ -1,0 +1,107 @@
+// How the page words a record or a rollout.
+import type { ChangeRecord, Rollout } from '../src/telemetry/record.ts';
+
+/** From the least to the most pressing. Each has a shape as well as a colour. */
+export const TONES = {
+  quiet: 'plan or skipped',
+  applied: 'applied',
+  outside: 'changed elsewhere',
+  saved: 'saved from a conflict',
+  problem: 'refused or failed',
+} as const;
+export type Tone = keyof typeof TONES;
+
+type Data = ChangeRecord | Rollout;
+
+const ROLLOUTS: Record<Rollout['state'], readonly [Tone, string]> = {
+  running: ['quiet', 'is under way'],
+  completed: ['applied', 'completed'],
+  paused: ['problem', 'failed, and is paused'],
+  failed: ['problem', 'failed'],
+  'rolling back': ['problem', 'is being rolled back'],
+  'rolled back': ['problem', 'was rolled back'],
+  replaced: ['quiet', 'was cut short by a later change'],
+  unknown: ['quiet', 'could not be followed to its end'],
+};
+const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium', hourCycle: 'h23' });
+const DAY = new Intl.DateTimeFormat(undefined, { month: 'short', day: 'numeric' });
+
+export function toneOf(data: Data): Tone {
+  if ('state' in data) return ROLLOUTS[data.state][0];
+  if (data.status === 'planned' || data.outcome === 'skipped') return 'quiet';
+  if (data.status !== 'applied') return 'problem';
+  if (data.outcome === 'outside') return 'outside';
+  return data.outcome === 'rebased' || data.outcome === 'merged' ? 'saved' : 'applied';
+}
+
+/** One or two words. */
+export function resultOf(data: Data): string {
+  if ('state' in data) return data.state;
+  const { outcome, status } = data;
+  const isPlain =
+    outcome === 'forwarded' || (status !== 'applied' && toneOf({ ...data, status: 'applied' }) === 'saved');
+  return isPlain ? status : outcome.replace('-', ' ');
+}
+
+export function nameOf({ name, id, kind }: Data): string {
+  return name ?? (id || `a new ${kind}`);
+}
+
+export function placeOf({ kind, stack, namespace }: Data): string {
+  return `${kind}${stack ? ` in stack ${stack}` : ''}${namespace ? ` in ${namespace}` : ''}`;
+}
+
+export function authorOf({ actor, caller, outcome, verb }: ChangeRecord): string {
+  if (outcome === 'outside') return verb === 'auto-rollback' ? 'the cluster' : 'someone outside this sidecar';
+  return actor ?? caller.token ?? caller.certificate ?? caller.address ?? caller.userAgent ?? 'an unnamed caller';
+}
+
+export function titleOf(data: Data): string {
+  if ('state' in data) return `The rollout of ${nameOf(data)} ${ROLLOUTS[data.state][1]}`;
+  return `${nameOf(data)}: ${data.verb} by ${authorOf(data)}`;
+}
+
+/** Why a write ended as it did. */
+export function reasonOf({ outcome, status, paths, notes = {}, verb }: ChangeRecord): string {
+  const fields = paths.join(', ');
+  if (notes.reason) return `Refused: ${String(notes.reason)}.`;
+  if (outcome === 'index-moved')
+    return "The job changed after this caller's last plan, so Terraform would refuse to apply.";
+  if (outcome === 'conflict') return `Refused, because ${fields || 'its version'} had changed since it was read.`;
+  if (outcome === 'unknown-base')
+    return 'Refused as out of date. This sidecar never saw the version that the caller read.';
+  if (status === 'unsent') return `The sidecar did not send it (${String(notes.error)}).`;
+  if (status === 'unknown') return 'No reply came, so it may or may not have been applied.';
+  if (status === 'planned') return 'A plan changes nothing.';
+  if (status !== 'applied') return 'The cluster answered with an error, which went to the caller.';
+  if (outcome === 'rebased') return 'Applied. Its version was out of date, but nobody had changed the spec.';
+  if (outcome === 'merged') return `Applied, and merged with a concurrent change${fields && ` to ${fields}`}.`;
+  if (outcome === 'skipped') return 'Not sent, since it would have changed nothing.';
+  if (verb === 'auto-rollback') return 'The cluster put the earlier spec back after a failed rollout.';
+  return outcome === 'outside'
+    ? 'This change did not pass through this sidecar, so its author is not known.'
+    : 'Applied.';
+}
+
+export function wordsOf(data: Data): string {
+  const common = [data.name, data.id, data.stack, data.namespace, data.kind, data.front, resultOf(data)];
+  if ('state' in data) return [...common, 'rollout'].join(' ').toLowerCase();
+  const { verb, outcome, caller, changed = [], paths, traceId } = data;
+  return [...common, verb, outcome, authorOf(data), ...Object.values(caller), ...changed, ...paths, traceId]
+    .join(' ')
+    .toLowerCase();
+}
+
+export function clock(ms: number): string {
+  return TIME.format(ms);
+}
+
+export function day(ms: number): string {
+  return DAY.format(ms);
+}
+
+export function span(ms: number): string {
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  if (ms < 120_000) return `${Number((ms / 1000).toFixed(ms < 10_000 ? 1 : 0))} s`;
+  return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${Math.round(ms / 3_600_000)} h`;
+}
