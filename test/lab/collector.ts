@@ -95,12 +95,28 @@ function decodeMetrics(request: Uint8Array) {
     );
 }
 
+function decodeLogs(request: Uint8Array) {
+  return message(request)
+    .all(1)
+    .flatMap((batch) => message(batch).all(2))
+    .flatMap((scope) => message(scope).all(2))
+    .map(message)
+    .map((record) => ({
+      severity: record.text(3),
+      body: anyValue(record.first(5)),
+      attributes: attributes(record.all(6)),
+      traceId: record.text(9, 'hex'),
+      spanId: record.text(10, 'hex'),
+    }));
+}
+
 export type Collector = Awaited<ReturnType<typeof startCollector>>;
 
 /** `tls` holds the options of a TLS server. */
 export async function startCollector({ grpc = false, tls = undefined as object, port = 0 } = {}) {
   const spans: Span[] = [];
   const metrics: ReturnType<typeof decodeMetrics> = [];
+  const logs: ReturnType<typeof decodeLogs> = [];
   const requests: { path: string; headers: IncomingHttpHeaders; body: Buffer }[] = [];
   const receive = (request, response) => {
     const accept = (sent: Buffer) => {
@@ -109,6 +125,8 @@ export async function startCollector({ grpc = false, tls = undefined as object, 
       const payload = sent.subarray(grpc ? 5 : 0);
       const body = zipped ? gunzipSync(payload) : payload;
       requests.push({ path, headers, body });
+      if (headers['content-type'] === 'application/json') return response.end('{}');
+      if (/logs$|LogsService/.test(path)) logs.push(...decodeLogs(body));
       if (/traces$|TraceService/.test(path)) spans.push(...decodeSpans(body));
       if (/metrics$|MetricsService/.test(path)) metrics.push(...decodeMetrics(body));
       response.writeHead(200, { 'Content-Type': grpc ? 'application/grpc' : 'application/x-protobuf' });
@@ -132,6 +150,7 @@ export async function startCollector({ grpc = false, tls = undefined as object, 
     },
     spans,
     metrics,
+    logs,
     requests,
     children: (parent: Span) => spans.filter((span) => span.parentSpanId === parent.spanId),
     close,

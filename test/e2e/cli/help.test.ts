@@ -66,7 +66,7 @@ suite('doctor', ['namespace'], () => {
     const { url, close } = await startCollector();
     expect(await telemetry({})).toContain('nothing is exported');
     expect(await telemetry({ OTEL_EXPORTER_OTLP_ENDPOINT: url })).toBe(
-      `  ok    ${url} takes traces over http/protobuf\n  ok    ${url} takes metrics over http/protobuf\n`,
+      ['traces', 'metrics', 'logs'].map((signal) => `  ok    ${url} takes ${signal} over http/protobuf\n`).join(''),
     );
     await close();
     const report = await telemetry({ OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: url, OTEL_TRACES_SAMPLER: 'often' });

@@ -170,7 +170,9 @@ suite('the authored index', ['namespace', 'nomad'], () => {
     await scaleJob(nomad.api, id, 2);
     expect((await checkedRegister(nomad.api, file(1), JobModifyIndex)).status).toBe(500);
     expect((await checkedRegister(alone.api, file(1), JobModifyIndex)).headers['specgate-outcome']).toBe('rebased');
-    expect((await checkedRegister(alone.api, file(2), JobModifyIndex)).text).toMatch(/read: Meta.release\) \(by token "Bootstrap Token", \d+ s ago\)$/);
+    expect((await checkedRegister(alone.api, file(2), JobModifyIndex)).text).toMatch(
+      /read: Meta.release\) \(by token "Bootstrap Token", \d+ s ago\)$/,
+    );
     expect(await live()).toMatchObject({ Meta: { release: '1' }, TaskGroups: [{ Count: 2 }] });
   });
 

@@ -112,7 +112,10 @@ suite('merging', ['namespace', 'nomad'], () => {
     const scale = (Count) =>
       sidecar.api.post(jobPath(ID, '/scale'), { Count, Target: { Group: 'web' }, JobModifyIndex });
     expect((await scale(3)).headers['specgate-outcome']).toBe('merged');
-    for (const count of [1, 4]) expect((await scale(count)).text).toMatch(/read: TaskGroups.web.Count\) \(by token "Bootstrap Token", \d+ s ago\)$/);
+    for (const count of [1, 4])
+      expect((await scale(count)).text).toMatch(
+        /read: TaskGroups.web.Count\) \(by token "Bootstrap Token", \d+ s ago\)$/,
+      );
     expect(await nomad.api.read(jobPath(ID))).toMatchObject({ Meta: { a: '1' }, TaskGroups: [{ Count: 3 }] });
   });
 

@@ -1,5 +1,7 @@
 // What every front tells about a write, against the real upstreams, and what none may tell.
-import { beforeAll, expect, test } from 'vitest';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import {
   api,
   type Collector,
@@ -8,22 +10,42 @@ import {
   docker,
   etcdctl,
   jobPath,
+  must,
   program,
+  ROOT,
   run,
   startCollector,
+  tempDir,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { adminListener, newTrace, LONG_FLUSH, spanOf } from '../../lab/telemetry.ts';
+import { BROWSER, type HistoryListener, historyListener, openPage, startBrowser } from '../../lab/history.ts';
+import { newTrace, LONG_FLUSH, spanOf } from '../../lab/telemetry.ts';
 import { FRONTS, type Fronts, startFronts } from '../../lab/all-fronts.ts';
 
 const SECRET = 'hunter2';
 
-suite('a sidecar with all four fronts', ['swarm', 'docker-29', 'nomad', 'etcd', 'etcdctl', 'promtool'], () => {
+/** The page's markup, and the details of each record in turn. */
+async function everythingOnThePage(url: string) {
+  const browser = await startBrowser();
+  onTestFinished(() => browser.close());
+  const page = await openPage(browser, url);
+  await page.locator('tbody tr').first().waitFor();
+  return page.evaluate<string>(`{
+    for (let more; (more = document.querySelector('.more')); ) more.click();
+    const details = [...document.querySelectorAll('tbody tr')].map((_, i) => {
+      document.querySelectorAll('tbody tr')[i].click();
+      return document.querySelector('aside').innerHTML;
+    });
+    document.documentElement.outerHTML + details;
+  }`);
+}
+
+suite('a sidecar with all four fronts', ['swarm', 'docker-29', 'nomad', 'etcd', 'etcdctl', 'promtool', BROWSER], () => {
   let collector: Collector;
-  let admin: Awaited<ReturnType<typeof adminListener>>;
+  let admin: HistoryListener;
   let lab: Fronts;
   beforeAll(async () => {
-    [collector, admin] = [await startCollector(), await adminListener()];
+    [collector, admin] = [await startCollector(), await historyListener()];
     const env = { ...collector.env, ...LONG_FLUSH, OTEL_EXPORTER_OTLP_HEADERS: `authorization=${SECRET}` };
     lab = await startFronts([...admin.args, '--log-level', 'debug'], env);
   });
@@ -75,8 +97,31 @@ suite('a sidecar with all four fronts', ['swarm', 'docker-29', 'nomad', 'etcd', 
     expect((await spanOf(collector, trace, 'server')).parentSpanId).toBe(trace.spanId);
   });
 
+  // It comes after the conflicts, which give each series its first sample.
+  test('every query of the Grafana dashboard parses, and names only real metrics and labels', async () => {
+    const { panels } = JSON.parse(readFileSync(join(ROOT, 'deploy/grafana-dashboard.json'), 'utf8'));
+    const targets = panels.flatMap((panel) => panel.targets);
+    const queries: string[] = targets.map(({ expr }) => expr.replace(/\$__\w+/g, '5m'));
+    const file = join(tempDir(), 'rules.json');
+    const rules = queries.map((expr, i) => ({ record: `query${i}`, expr }));
+    writeFileSync(file, JSON.stringify({ groups: [{ name: 'dashboard', rules }] }));
+    expect(await must(program('promtool'), ['check', 'rules', file])).toContain(`SUCCESS: ${queries.length} rules`);
+
+    const series = Object.keys(await admin.series());
+    for (const [i, query] of queries.entries()) {
+      const [, metric, matchers] = /(\w+)\{(.*?)\}/.exec(query);
+      const own = series.filter((each) => each.split('{')[0] === metric);
+      expect(own, metric).not.toEqual([]);
+      const grouped = /by \((.*?)\)/.exec(query)?.[1].split(', ') ?? [];
+      const shown = targets[i].legendFormat?.match(/(?<=\{\{)\w+/g) ?? [];
+      // Prometheus itself adds `instance`.
+      const labels = [...matchers.match(/\w+(?=!?=)/g), ...grouped, ...shown].filter((name) => name !== 'instance');
+      for (const name of labels) expect(String(own), query).toMatch(new RegExp(`[{,]${name}=`));
+    }
+  });
+
   // It stops the upstreams and the sidecar, so it comes last.
-  test('no planted secret reaches a span, a metric, a log line or an error', async () => {
+  test('no planted secret reaches a span, a metric, a log, the history, the page or an error', async () => {
     const { engine, jobs, sidecar, urls } = lab;
     const registryAuth = btoa(JSON.stringify({ username: 'ci', password: SECRET }));
     const headers = { 'x-registry-auth': registryAuth, cookie: SECRET, baggage: `key=${SECRET}`, 'x-key': SECRET };
@@ -110,6 +155,7 @@ suite('a sidecar with all four fronts', ['swarm', 'docker-29', 'nomad', 'etcd', 
     await Promise.all([lab.swarm.kill(), lab.nomad.server.kill(), lab.etcd.members[0].kill()]);
     for (const write of writers) told.push((await write(`${SECRET}-6`, headers)).said);
     const { text: scraped } = await admin.scrape();
+    const [history, shown] = [JSON.stringify(await admin.read()), await everythingOnThePage(admin.url)];
     expect(await sidecar.stop()).toBe(0);
 
     const exported = (signal: string) =>
@@ -118,6 +164,9 @@ suite('a sidecar with all four fronts', ['swarm', 'docker-29', 'nomad', 'etcd', 
     for (const [output, sign] of [
       [exported('traces'), 'Env.PASSWORD'],
       [exported('metrics'), 'specgate.writes'],
+      [exported('logs'), 'Env.PASSWORD'],
+      [history, 'Env.PASSWORD'],
+      [shown, 'Env.PASSWORD'],
       [scraped, 'rpc_server_call_duration'],
       [sidecar.stderr + sidecar.stdout, '"level":"debug"'],
       [String(told), 'cannot reach the upstream'],

@@ -106,7 +106,7 @@ function listingPackages() {
 }
 
 test.each([
-  [{ OTEL_EXPORTER_OTLP_ENDPOINT: ' ', OTEL_TRACES_EXPORTER: 'otlp' }, [], /sdk|exporter|resources/],
+  [{ OTEL_EXPORTER_OTLP_ENDPOINT: ' ' }, [], /sdk|exporter|resources/],
   [{ OTEL_SDK_DISABLED: ' TRUE ' }, [], /sdk|exporter|resources/],
   [{ OTEL_TRACES_EXPORTER: 'None' }, ['/v1/metrics'], /exporter-trace|prometheus|grpc/],
   [{ OTEL_METRICS_EXPORTER: 'none ' }, ['/v1/traces'], /exporter-metrics|prometheus|grpc/],
@@ -116,6 +116,14 @@ test.each([
   expect([...new Set(collector.requests.map(({ path }) => path))]).toEqual(paths);
   expect(stdout).toContain('@opentelemetry/api');
   expect(stdout).not.toMatch(unused);
+});
+
+suite('OTEL_TRACES_EXPORTER=otlp with no endpoint', ['namespace'], () => {
+  test('exports traces, and nothing else, to port 4318 of this host', async () => {
+    const collector = await startCollector({ port: 4318 });
+    await runOnce({ OTEL_TRACES_EXPORTER: 'OTLP' });
+    expect(collector.requests.map(({ path }) => path)).toEqual(['/v1/traces']);
+  });
 });
 
 test('OTEL_SDK_DISABLED turns /metrics off too, and says so', async () => {
@@ -132,7 +140,7 @@ test('a bad variable is named once in the log, without its value, and all else w
     OTEL_EXPORTER_OTLP_METRICS_HEADERS: 'Authorization: Bearer hush',
   });
   expect(warnings(sidecar).map(({ msg }) => msg)).toEqual([
-    'OTEL_EXPORTER_OTLP_PROTOCOL: type one of http/protobuf, grpc; it is ignored',
+    'OTEL_EXPORTER_OTLP_PROTOCOL: type one of http/protobuf, http/json, grpc; it is ignored',
     expect.stringMatching(/^OTEL_EXPORTER_OTLP_METRICS_HEADERS: entry 1 is not key=value.*metrics are not exported$/),
   ]);
   expect([collector.spans.length, collector.metrics.length]).toEqual([2, 0]);

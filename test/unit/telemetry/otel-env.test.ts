@@ -25,7 +25,7 @@ test.each([
 test.each([
   ['OTEL_SDK_DISABLED', 'maybe', 'true, false'],
   ['OTEL_RESOURCE_ATTRIBUTES', 'team=a,b', 'entry 2'],
-  ['OTEL_EXPORTER_OTLP_PROTOCOL', 'http/json', 'http/protobuf, grpc'],
+  ['OTEL_EXPORTER_OTLP_PROTOCOL', 'http', 'http/protobuf, http/json, grpc'],
   ['OTEL_EXPORTER_OTLP_TIMEOUT', '5s', 'milliseconds'],
   ['OTEL_EXPORTER_OTLP_COMPRESSION', 'zstd', 'gzip, none'],
   ['OTEL_TRACES_SAMPLER_ARG', '10%', 'from 0 to 1'],
@@ -38,6 +38,23 @@ test.each([
     ...readTelemetrySettings(GOOD),
     problems: [expect.stringMatching(`^${name}: .*${hint}.*; it is ignored$`)],
   });
+});
+
+test.each([
+  [{}, 'http://localhost:4318/v1/logs'],
+  [{ OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc' }, 'http://localhost:4317/'],
+])('an exporter with no endpoint and %j goes to %s', (env, url) => {
+  const { traces, metrics, logs } = readTelemetrySettings({
+    OTEL_LOGS_EXPORTER: 'otlp',
+    OTEL_METRICS_EXPORTER: 'console',
+    ...env,
+  });
+  expect([traces, metrics, logs.target.url.href]).toEqual([undefined, undefined, url]);
+});
+
+test('a timeout of zero is no limit', () => {
+  const { traces } = readTelemetrySettings({ ...GOOD, OTEL_EXPORTER_OTLP_TIMEOUT: '0', OTEL_BSP_EXPORT_TIMEOUT: '0' });
+  expect([traces.target.timeoutMs, traces.batch.exportTimeoutMillis]).toEqual([2 ** 31 - 1, 2 ** 31 - 1]);
 });
 
 test('a ratio and a name among the resource attributes are taken', () => {

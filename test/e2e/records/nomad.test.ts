@@ -1,0 +1,157 @@
+// The records of Nomad's writes, plans and deployments.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, expect, test } from 'vitest';
+import { type HistoryListener, historyListener } from '../../lab/history.ts';
+import {
+  api,
+  checkedRegister,
+  createJob,
+  deployed,
+  idleJob,
+  jobPath,
+  type Nomad,
+  type NomadSidecar,
+  scaleJob,
+  serviceJob,
+  startNomad,
+  startNomadSidecar,
+  tempDir,
+  tokenHeader,
+  unique,
+  waitFor,
+} from '../../lab/index.ts';
+import { suite } from '../../lab/suite.ts';
+import { CHANGED, provider } from '../nomad/provider.ts';
+
+const brief = (records) => records.map(({ verb, changed }) => [verb, ...(changed ?? [])].join(' '));
+
+suite('records on Nomad', ['namespace', 'nomad'], () => {
+  let nomad: Nomad;
+  let history: HistoryListener;
+  let sidecar: NomadSidecar;
+  beforeAll(async () => {
+    [nomad, history] = [await startNomad({ acl: true, client: true }), await historyListener()];
+    sidecar = await startNomadSidecar(nomad, history.args);
+  });
+  const clientNamed = async (Name: string, url = sidecar.url) => {
+    const { SecretID } = await nomad.api.ok('PUT', '/v1/acl/token', { Name, Type: 'management' });
+    return api(url, tokenHeader(SecretID));
+  };
+
+  test("each of the CLI's commands has its verb and its own paths, and a sparse file's defaults are none", async () => {
+    const name = unique('sparse');
+    const file = join(tempDir(), 'job.hcl');
+    let count = 0;
+    // A register's paths come from Nomad's history, so the next write waits for them.
+    const cli = async (...args: string[]) => {
+      await sidecar.cli.must(['job', ...args]);
+      await history.records({ name }, ++count);
+    };
+    const run = async (release: string, isChecked = false) => {
+      const task = `task "main" {\n driver = "raw_exec"\n config { command = "/bin/true" }\n env { RELEASE = "${release}" }\n }`;
+      const service = 'service {\n provider = "nomad"\n }';
+      writeFileSync(
+        file,
+        `job "${name}" {\n type = "batch"\n datacenters = ["nowhere"]\n group "web" {\n ${service}\n ${task}\n }\n}`,
+      );
+      const check = isChecked ? ['-check-index', String((await sidecar.api.read(jobPath(name))).JobModifyIndex)] : [];
+      await cli('run', '-detach', ...check, file);
+    };
+    await run('1');
+    await run('1');
+    await run('2');
+    await run('3', true);
+    await cli('scale', '-detach', name, '2');
+    await cli('tag', 'apply', '-name', 'good', name);
+    await cli('revert', '-detach', name, '1');
+    await cli('stop', '-detach', name);
+    await cli('stop', '-detach', '-purge', name);
+
+    const records = await history.records({ name }, count);
+    const release = 'TaskGroups.web.Tasks.main.Env.RELEASE';
+    expect(brief(records)).toEqual([
+      'create',
+      'register',
+      `register ${release}`,
+      `register ${release}`,
+      'scale TaskGroups.web.Count',
+      'tag',
+      `revert TaskGroups.web.Count ${release}`,
+      'stop Stop',
+      'purge',
+    ]);
+    expect(records).toMatchObject(records.map(() => ({ namespace: 'default', caller: { token: 'Bootstrap Token' } })));
+  });
+
+  test("a token's name is looked up once, and a conflict gives it beside the claim", async () => {
+    const own = await historyListener();
+    const { url } = await startNomadSidecar(nomad, own.args);
+    const [scaler, deployer] = [await clientNamed('autoscaler', url), await clientNamed('deployer', url)];
+    const { ID } = await createJob(nomad.api);
+    const job = await deployer.read(jobPath(ID));
+    for (const Count of [2, 3, 4])
+      await scaler.ok('PUT', jobPath(ID, '/scale'), { Count, Target: { Group: 'web' } }, { 'Specgate-Actor': 'cron' });
+    await own.records({ name: ID }, 3);
+    expect((await checkedRegister(deployer, job)).text).toMatch(
+      /read: TaskGroups.web.Count\) \(by cron with token "autoscaler", \d+ s ago\)$/,
+    );
+    const records = await own.records({ name: ID }, 4);
+    expect(records.map(({ caller }) => caller.token)).toEqual(['autoscaler', 'autoscaler', 'autoscaler', 'deployer']);
+    const lookups = Object.entries(await own.series()).filter(([series]) =>
+      /^http_client.*_count.*token\/self/.test(series),
+    );
+    expect(lookups).toEqual([
+      [expect.stringMatching(`server_address="127.0.0.1",server_port="${new URL(nomad.url).port}"`), 2],
+    ]);
+  });
+
+  test('an apply that the provider refuses leaves a warning that names who moved the index', async () => {
+    const [terraform, scaler] = [await clientNamed('terraform'), await clientNamed('autoscaler')];
+    const job = idleJob();
+    const resource = provider(job.ID);
+    await resource.apply(terraform, job);
+    await resource.plan(terraform, job);
+    const planned = resource.index;
+    await scaleJob(scaler, job.ID, 3);
+    await history.records({ name: job.ID, verb: 'scale' });
+    await expect(resource.apply(terraform, job)).rejects.toThrow(CHANGED);
+    const { JobModifyIndex } = await nomad.api.read(jobPath(job.ID));
+    const refused = () => sidecar.logs('plan').filter(({ name, level }) => name === job.ID && level === 'warn');
+    expect(await waitFor('the line', () => refused()[0])).toMatchObject({
+      outcome: 'index-moved',
+      caller: { token: 'terraform' },
+      version: String(planned),
+      currentVersion: String(JobModifyIndex),
+      rivals: [{ by: 'token "autoscaler"' }],
+    });
+
+    await scaleJob(scaler, job.ID, 4);
+    await resource.refresh(terraform);
+    await resource.apply(terraform, job);
+    const plans = await history.records({ name: job.ID, verb: 'plan' }, 4);
+    expect(plans.map(({ status }) => status)).toEqual(['planned', 'planned', 'stale', 'planned']);
+  });
+
+  test("deployments are bars, and Nomad's own revert is a record", async () => {
+    const { ID } = await createJob(sidecar.api, serviceJob());
+    await deployed(nomad.api, ID, 0);
+    await history.rollout(ID, 'completed');
+    await createJob(sidecar.api, serviceJob(ID, { command: '/no/such' }));
+    await history.rollout(ID, 'rolled back');
+    const command = 'TaskGroups.web.Tasks.main.Config.command';
+    expect(brief(await history.records({ name: ID }, 3))).toEqual([
+      'create',
+      `register ${command}`,
+      `auto-rollback ${command}`,
+    ]);
+  });
+
+  test("a deployment's routes have their own verbs, under the job's name", async () => {
+    const { ID } = await createJob(nomad.api, serviceJob(undefined, { Datacenters: ['nowhere'] }));
+    const deployment = await waitFor('a deployment', () => nomad.api.read(jobPath(ID, '/deployment')));
+    await sidecar.api.post(`/v1/deployment/promote/${deployment.ID}`, { DeploymentID: deployment.ID, All: true });
+    await sidecar.api.post(`/v1/deployment/fail/${deployment.ID}`);
+    expect(brief(await history.records({ name: ID }, 2))).toEqual(['promote', 'fail']);
+  });
+});

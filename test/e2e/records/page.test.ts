@@ -1,0 +1,203 @@
+// The page, in a real browser. With PAGE_SHOTS=FOLDER it also saves what it sees there.
+import { once } from 'node:events';
+import { Agent, request } from 'node:http';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { label, readDraft } from '../../lab/docker-writes.ts';
+import { BROWSER, historyListener, openPage, startBrowser } from '../../lab/history.ts';
+import {
+  api,
+  createService,
+  edit,
+  runningTasks,
+  serviceSpec,
+  startCollector,
+  startDockerSidecar,
+  startSwarm,
+  touch,
+  usage,
+  waitFor,
+} from '../../lab/index.ts';
+import { suite } from '../../lab/suite.ts';
+import { startPlainSidecar } from '../../lab/telemetry.ts';
+
+type Page = Awaited<ReturnType<typeof openPage>>;
+
+const shows = (page: Page, selector: string, text: string) =>
+  page.locator(selector, { hasText: text }).first().waitFor();
+
+async function shoot(page: Page, name: string) {
+  for (const colorScheme of process.env.PAGE_SHOTS ? (['dark', 'light'] as const) : []) {
+    await page.emulateMedia({ colorScheme });
+    await page.screenshot({ path: join(process.env.PAGE_SHOTS, `${name}-${colorScheme}.png`) });
+  }
+}
+
+suite('the page', ['swarm', BROWSER], () => {
+  let browser: Awaited<ReturnType<typeof startBrowser>>;
+  beforeAll(async () => {
+    browser = await startBrowser();
+  });
+  afterAll(() => browser?.close());
+
+  test('follows an incident live, and says why a deploy failed', async () => {
+    const [swarm, history, collector] = [await startSwarm(), await historyListener(), await startCollector()];
+    const sidecar = await startDockerSidecar(swarm.host, history.args, { env: collector.env });
+    const page = await openPage(browser, history.url, { permissions: ['clipboard-read', 'clipboard-write'] });
+    await shows(page, '#empty', 'No writes yet');
+    await shoot(page, 'empty');
+
+    const [first, second, scaler] = ['shop/ci job 411', 'shop/ci job 412', 'autoscaler'].map((actor) =>
+      api(sidecar.host, { 'Specgate-Actor': actor, 'User-Agent': 'Docker-Client/29' }),
+    );
+    const create = async (name: string, FailureAction = 'pause', Monitor = 2e9) => {
+      const extra = {
+        Labels: { 'com.docker.stack.namespace': 'shop' },
+        UpdateConfig: { Monitor, FailureAction },
+        RollbackConfig: { Monitor: 5e8 },
+      };
+      const { ID } = await createService(first, serviceSpec(name, { replicas: 1, ...extra }));
+      await runningTasks(swarm.api, ID);
+      return `/services/${ID}`;
+    };
+    const [web, worker, backend] = [
+      await create('shop_web'),
+      await create('shop_worker', 'rollback', 5e9),
+      await create('shop_api'),
+    ];
+    const release = (value: string) => (spec) => (spec.TaskTemplate.ContainerSpec.Env = [`RELEASE=${value}`]);
+    const late = await readDraft(second, web, release('412'));
+    await edit(first, backend, release('411'));
+    await edit(first, worker, (spec) => (spec.TaskTemplate.ContainerSpec.Command = ['missing']));
+    await history.rollout('shop_worker', 'rolled back');
+    await edit(scaler, worker, (spec) => (spec.Mode.Replicated.Replicas = 2));
+    await edit(first, web, release('411'));
+    await history.rollout('shop_api', 'completed');
+    const saved = await readDraft(second, backend, label('owner'));
+    await touch(swarm.api, backend);
+    await saved.send(second);
+    await history.rollout('shop_web', 'completed');
+    expect((await late.send(second)).status).toBe(500);
+
+    await shows(page, '#headline', 'shop_web: update by shop/ci job 412');
+    expect(await page.innerText('#headline')).toMatch(
+      /because TaskTemplate.ContainerSpec.Env.RELEASE had changed.*update by shop\/ci job 411 at \d\d:\d\d:\d\d/,
+    );
+    expect(await page.locator('.lane b').allTextContents()).toEqual(['shop_api', 'shop_web', 'shop_worker']);
+    const lane = (name: string) => page.getByRole('group', { name });
+    expect(await lane('shop_web').locator('.rival').count()).toBe(1);
+    expect(await lane('shop_worker').locator('.rollout.problem').count()).toBe(1);
+    await shoot(page, 'incident');
+
+    await page.getByRole('button', { name: 'Copy' }).click();
+    await shows(page, '#details button', 'Copied');
+    const [{ traceId }] = await history.records({ outcome: 'conflict' });
+    expect(await page.evaluate('navigator.clipboard.readText()')).toBe(traceId);
+    await page.locator('#details .link').click();
+    await shows(page, '#details h2', 'shop_web: update by shop/ci job 411');
+    await lane('shop_worker').locator('.rollout.problem').click();
+    await shows(page, '#details', 'The rollout of shop_worker was rolled back');
+    await shows(page, '#details .link', 'which changed TaskTemplate.ContainerSpec.Command');
+    await shoot(page, 'rollout');
+
+    await lane('shop_api').focus();
+    await page.keyboard.press('ArrowRight');
+    await shows(page, '#details h2', 'shop_api: create');
+    await page.keyboard.press('ArrowRight');
+    await shows(page, '#details h2', 'shop_api: update');
+    await page.keyboard.type('/AutoScaler replicas');
+    expect(await page.locator('tbody tr').allInnerTexts()).toEqual([
+      expect.stringMatching(/shop_worker\s+scale\s+autoscaler/),
+    ]);
+    await page.fill('#search', '');
+    await page.check('#problems');
+    expect(await page.locator('tbody .badge').allInnerTexts()).toEqual(['conflict', 'rolled back']);
+    await page.uncheck('#problems');
+
+    const { x, y, width } = await lane('shop_web').locator('svg').boundingBox();
+    await page.mouse.move(x + width - 40, y + 5);
+    await page.mouse.down();
+    await page.mouse.move(x + width - 2, y + 5);
+    await page.mouse.up();
+    expect(await page.innerText('tbody')).toMatch(/^(?![^]*create)[^]*conflict/);
+    await page.getByRole('button', { name: 'All', exact: true }).click();
+    await shows(page, 'tbody', 'create');
+    await page.setViewportSize({ width: 420, height: 860 });
+    await waitFor('no sideways scroll', () => page.evaluate('document.documentElement.scrollWidth <= innerWidth'));
+    await shoot(page, 'narrow');
+    expect(page.complaints).toEqual([]);
+
+    await sidecar.stop();
+    await shows(page, '#live', 'Cannot reach the sidecar');
+    await startDockerSidecar(swarm.host, [...history.args, '--follow', 'off']);
+    await shows(page, '#empty', 'No writes yet');
+  });
+
+  test('shows hostile names as text', async () => {
+    const history = await historyListener();
+    const sidecar = await startPlainSidecar({}, history.args);
+    const names = [
+      '<img src=x onerror=alert(1)>',
+      '"><script>alert(2)</script>',
+      "'] , body [x='",
+      '__proto__',
+      'W'.repeat(250),
+    ];
+    for (const Name of [...names, 'a\u202eb\u001b[2Jc']) {
+      const text = names.includes(Name) ? Name : 'plain';
+      const Labels = { 'com.docker.stack.namespace': Name };
+      await sidecar.api.post('/services/create', { Name, Labels }, { 'Specgate-Actor': text, 'User-Agent': text });
+    }
+    const page = await openPage(browser, history.url);
+    await shows(page, '#count', '6 of 6');
+    expect(await page.locator('td.name').allTextContents()).toEqual([...names, 'a b [2Jc'].toReversed());
+    for (const name of names) {
+      await page.locator('td.name').getByText(name, { exact: true }).click();
+      expect(await page.textContent('#details h2')).toBe(`${name}: create by ${name.slice(0, 128)}`);
+      await page.locator('.lane.current').press('ArrowLeft');
+    }
+    expect(await page.locator('#content :is(img, script)').count()).toBe(0);
+    expect(await page.evaluate('document.documentElement.scrollWidth <= innerWidth')).toBe(true);
+    await shoot(page, 'hostile');
+    expect(page.complaints).toEqual([]);
+  });
+
+  test('holds 10,000 records, draws a bounded part of them, and finds any one', async () => {
+    const history = await historyListener();
+    const sidecar = await startPlainSidecar({}, history.args);
+    const agent = new Agent({ keepAlive: true });
+    let sent = 0;
+    const sender = async () => {
+      while (sent < 10_000) {
+        const headers = { 'Specgate-Actor': `team/shop job ${++sent}.`, 'User-Agent': 'Docker-Client/29.0.0 (linux)' };
+        const outgoing = request({
+          agent,
+          socketPath: sidecar.socket,
+          method: 'DELETE',
+          path: `/services/shop_${sent % 200}`,
+          headers,
+        });
+        const [reply] = await once(outgoing.end(), 'response');
+        await once(reply.resume(), 'end');
+      }
+    };
+    await Promise.all(Array.from({ length: 16 }, sender));
+    agent.destroy();
+
+    const page = await openPage(browser, history.url);
+    await shows(page, '#count', '10,000 of 10,000');
+    expect(await page.locator('*').count()).toBeLessThan(4000);
+    await shoot(page, 'many');
+    await page.getByRole('button', { name: 'Show more objects (188 hidden)' }).click();
+    expect(await page.locator('.lane b').count()).toBe(24);
+    await page.fill('#search', 'job 4711.');
+    expect(await page.locator('td.name').allTextContents()).toEqual(['shop_111']);
+    expect(page.complaints).toEqual([]);
+    console.log(
+      usage(sidecar.pid),
+      await page.evaluate(
+        `(() => { search.value=''; const t=performance.now(); for (let i=0;i<10;i++) { dispatchEvent(new Event('input')); document.body.offsetHeight; } return (performance.now()-t)/10 })()`,
+      ),
+    );
+  });
+});

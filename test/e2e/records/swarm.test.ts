@@ -1,0 +1,198 @@
+// The records of writes on both Swarm fronts, and of what only the follower sees.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, expect, test } from 'vitest';
+import { label, newService, REFUSAL, readDraft } from '../../lab/docker-writes.ts';
+import { type HistoryListener, historyListener } from '../../lab/history.ts';
+import {
+  api,
+  control,
+  controlServiceSpec,
+  createAuthority,
+  createService,
+  type DockerSidecar,
+  docker,
+  edit,
+  freePort,
+  IMAGE,
+  program,
+  runningTasks,
+  type Swarm,
+  serviceSpec,
+  specgate,
+  startDockerSidecar,
+  startSidecar,
+  startSwarm,
+  tempDir,
+  touch,
+  unique,
+} from '../../lab/index.ts';
+import { suite } from '../../lab/suite.ts';
+
+const as = (actor: string) => ({ 'Specgate-Actor': actor });
+const brief = (records) => records.map(({ verb, changed }) => [verb, ...(changed ?? [])].join(' '));
+
+suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
+  let swarm: Swarm;
+  let history: HistoryListener;
+  let sidecar: DockerSidecar;
+  let grpc: ReturnType<typeof control>;
+  beforeAll(async () => {
+    [swarm, history] = [await startSwarm(), await historyListener()];
+    const url = `unix://${join(tempDir(), 'control.sock')}`;
+    const second = ['--swarmkit-listen', url, '--swarmkit-upstream', `unix://${swarm.controlSocket}`];
+    sidecar = await startDockerSidecar(swarm.host, [...history.args, ...second, '--log-level', 'debug']);
+    await sidecar.until('both followers', () => sidecar.logs('following').length === 2);
+    grpc = control(url);
+  });
+
+  test("each of the CLI's commands has its verb and its own paths, and a sparse file's defaults are none", async () => {
+    const cli = (...args: string[]) =>
+      docker(sidecar.host, 'docker-29').must(args, { env: { DOCKER_CUSTOM_HEADERS: 'Specgate-Actor=ci job 412' } });
+    const file = join(tempDir(), 'stack.yml');
+    const deploy = (environment: object, networks = ['front']) => {
+      const web = { image: IMAGE, environment, networks, ports: ['8080:80'], deploy: { replicas: 0 } };
+      writeFileSync(file, JSON.stringify({ version: '3.8', services: { web }, networks: { front: {}, back: {} } }));
+      return cli('stack', 'deploy', '--detach', '--resolve-image', 'never', '-c', file, 'shop');
+    };
+    await deploy({ A: '1', B: '1' });
+    await deploy({ A: '1', B: '1' });
+    await deploy({ A: '2', B: '1' });
+    await deploy({ A: '2', B: '1' }, ['back']);
+    await cli('service', 'scale', '--detach', 'shop_web=1');
+    await cli('service', 'rollback', '--detach', 'shop_web');
+    await cli('service', 'update', '--detach', '--force', 'shop_web');
+    await cli('service', 'rm', 'shop_web');
+
+    const records = await history.records({ name: 'shop_web' }, 8);
+    expect(brief(records)).toEqual([
+      'create',
+      'update',
+      'update TaskTemplate.ContainerSpec.Env.A',
+      'update TaskTemplate.Networks',
+      'scale Mode.Replicated.Replicas',
+      'rollback Mode.Replicated.Replicas',
+      'restart TaskTemplate.ForceUpdate',
+      'remove',
+    ]);
+    const caller = { userAgent: expect.stringContaining('Docker-Client/29') };
+    const common = { id: records[0].id, stack: 'shop', actor: 'ci job 412', caller, status: 'applied', paths: [] };
+    expect(records).toMatchObject(records.map(() => common));
+    const logged = await sidecar.until('the last line', () =>
+      sidecar.logs('write').find(({ seq }) => seq === records[7].seq),
+    );
+    expect(logged).toMatchObject({ ...common, verb: 'remove', name: 'shop_web' });
+  });
+
+  test('a refused create and a removal of nothing are recorded with their names', async () => {
+    const { Spec } = await createService(swarm.api);
+    expect((await sidecar.api.post('/services/create', Spec)).status).toBe(409);
+    expect((await sidecar.api.send('DELETE', '/configs/no-such')).status).toBe(404);
+    await history.records({ name: Spec.Name, verb: 'create', status: 'invalid' });
+    await history.records({ name: 'no-such', kind: 'config', verb: 'remove', status: 'invalid' });
+  });
+
+  test('without --history, a conflict names who changed its fields', async () => {
+    const { api } = await startDockerSidecar(swarm.host, ['--policy', 'merge', '--actor', ' the  manager\n']);
+    const path = await newService(swarm.api);
+    const mine = await readDraft(api, path, label('team', 'mine'));
+    await (await readDraft(api, path, label('team', 'theirs'))).send(
+      api,
+      '',
+      as('Zoë\t412'),
+    );
+    await (await readDraft(api, path, label('unrelated'))).send(api);
+    const note = (field: string) => `${REFUSAL} (specgate: changed since it was read: Labels.${field})`;
+    const refusal = async (write) => (await write.send(api)).json.message.replace(/\d+ s ago/g, 'N s ago');
+    expect(await refusal(mine)).toBe(`${note('team')} (by Zoë 412, N s ago)`);
+
+    const next = await readDraft(api, path, label('unrelated', 'mine'));
+    await (await readDraft(api, path, label('unrelated', 'theirs'))).send(api);
+    expect(await refusal(next)).toBe(`${note('unrelated')} (by the  manager, N s ago)`);
+
+    const last = await readDraft(api, path, label('team', 'mine'));
+    await (await readDraft(api, path, label('other'))).send(api, '', as('bystander'));
+    await edit(swarm.api, path, label('team', 'direct'));
+    expect(await refusal(last)).toBe(note('team'));
+  });
+
+  test('a change that bypasses the sidecar is recorded once, and one that passes through it is not taken for such', async () => {
+    const name = unique('direct');
+    const path = `/services/${(await createService(swarm.api, serviceSpec(name))).ID}`;
+    await history.records({ name });
+    for (let i = 0; i < 5; i++) await edit(sidecar.api, path, label(`own${i}`));
+    await touch(swarm.api, path);
+    await history.records({ name }, 6);
+    const before = await swarm.api.read(path);
+    // The followers must have seen the sidecar's last write, or they would take both changes for that one.
+    const marker = await createService(swarm.api);
+    await history.records({ id: marker.ID });
+    await edit(swarm.api, path, label('team'));
+    await history.records({ name }, 7);
+    await swarm.api.ok('DELETE', path);
+    const outside = await history.records({ name, outcome: 'outside' }, 3);
+    expect(brief(outside)).toEqual(['create', expect.stringMatching(/^update (annotations.l|L)abels.team$/), 'remove']);
+    expect(outside[1]).toMatchObject({ id: before.ID, caller: {} });
+    expect(outside[1].actor).toBeUndefined();
+  });
+
+  test("a failed rollout is a bar, and Swarm's own rollback a record", async () => {
+    const name = unique('fails');
+    const UpdateConfig = { Parallelism: 1, Monitor: 5e9, FailureAction: 'rollback' };
+    const spec = serviceSpec(name, { replicas: 1, UpdateConfig, RollbackConfig: { Monitor: 1e8 } });
+    const { ID } = await createService(sidecar.api, spec);
+    await runningTasks(swarm.api, ID);
+    await edit(
+      sidecar.api,
+      `/services/${ID}`,
+      ({ TaskTemplate }) => (TaskTemplate.ContainerSpec.Command = ['missing']),
+    );
+    const { startedAt, endedAt } = await history.rollout(name, 'rolled back');
+    expect(Date.parse(endedAt)).toBeGreaterThan(Date.parse(startedAt));
+    expect(brief(await history.records({ name }, 3))).toEqual([
+      'create',
+      'update TaskTemplate.ContainerSpec.Command',
+      expect.stringMatching(/^auto-rollback .*\.command$/i),
+    ]);
+  });
+
+  test("SwarmKit's writes have the same records, and a conflict's trailer names the rival", async () => {
+    const spec = controlServiceSpec();
+    const read = await grpc.createService(spec);
+    const team = (value: string) => (each) => (each.annotations.labels.team = value);
+    await grpc.write('Service', read, team('theirs'), { 'specgate-actor': 'operator' });
+    const { details, trailers } = await grpc.write('Service', read, team('mine'));
+    expect([details, String(trailers['specgate-rivals'])]).toEqual([
+      'update out of sequence',
+      expect.stringMatching(/^by operator, \d+ s ago$/),
+    ]);
+    const records = await history.records({ name: spec.annotations.name }, 3);
+    expect(brief(records)).toEqual(['create', 'update annotations.labels.team', 'update annotations.labels.team']);
+    expect(records[2].rivals).toMatchObject([{ seq: records[1].seq, by: 'operator' }]);
+  });
+
+  test('a client certificate is known, beside what its holder claims', async () => {
+    const { ca, ...authority } = await createAuthority();
+    const [server, client] = [await authority.issue('/CN=sidecar'), await authority.issue('/O=ops/CN=deployer')];
+    const url = `tcp://127.0.0.1:${await freePort()}`;
+    const tls = ['--docker-listen-cert', server.cert, '--docker-listen-key', server.key, '--docker-listen-ca', ca];
+    const { logs, until } = await startSidecar(['--docker-listen', url, '--docker-upstream', swarm.host, ...tls]);
+    const pem = { ca: readFileSync(ca), cert: readFileSync(client.cert), key: readFileSync(client.key) };
+    await createService(api(url, as('root'), pem));
+    expect(await until('the line', () => logs('write')[0])).toMatchObject({
+      actor: 'root',
+      caller: { certificate: 'O=ops, CN=deployer', address: '127.0.0.1' },
+    });
+  });
+
+  test.each([
+    [[], 'team/shop job 412'],
+    [['--actor', 'release bot'], 'release bot'],
+  ])('`run` with %j claims %s', async (flags, actor) => {
+    const { Spec } = await createService(swarm.api);
+    const env = { DOCKER_HOST: swarm.host, GITHUB_RUN_ID: '', CI_JOB_ID: '412', CI_PROJECT_PATH: 'team/shop' };
+    const command = [program('docker-29'), 'service', 'update', '--detach', '--label-add', 'a=b', Spec.Name];
+    const { stderr } = await specgate(['run', ...flags, '--log-level', 'info', '--', ...command], { env });
+    expect(JSON.parse(stderr)).toMatchObject({ msg: 'write', actor, name: Spec.Name, changed: ['Labels.a'] });
+  });
+});
