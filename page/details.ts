@@ -21,6 +21,7 @@ export function headline(problem: Item | undefined, all: Items): Child {
     );
   const [cause] = causes(problem, all);
   const reason = problem.is === 'record' ? `${reasonOf(problem.data)} ` : '';
+  const namesFields = problem.is === 'record' && problem.data.paths.length > 0;
   const lead = problem.is === 'record' ? 'The rival was' : 'It followed';
   const text = html(
     'span',
@@ -29,7 +30,7 @@ export function headline(problem: Item | undefined, all: Items): Child {
     html('b', {}, titleOf(problem.data)),
     reason,
     cause &&
-      `${lead} the ${cause.data.verb} by ${authorOf(cause.data)} at ${clock(cause.startMs)}${ofFields(cause.data)}.`,
+      `${lead} the ${cause.data.verb} by ${authorOf(cause.data)} at ${clock(cause.startMs)}${namesFields ? '' : ofFields(cause.data)}.`,
   );
   return button('select', problem.key, { class: 'headline problem' }, icon(mark('problem')), text);
 }

@@ -21,9 +21,14 @@ export function list(items: readonly Item[], selected: Item | undefined, maxRows
   ];
 }
 
+/** The end of a path says the most, and a cell has little room. */
+function tail(path: string): string {
+  return path.replace(/^(TaskTemplate\.ContainerSpec|task\.runtime\.container|TaskGroups)\./, '…');
+}
+
 function row(item: Item, isSelected: boolean): HTMLElement {
   const record = item.is === 'record' ? item.data : undefined;
-  const fields = record?.changed?.join(', ') ?? '';
+  const fields = record?.changed ?? [];
   const cell = (text: string, kind?: string): HTMLElement => html('td', { title: text, class: kind }, text);
   const label = `${clock(item.startMs)}, ${titleOf(item.data)}`;
   return html(
@@ -33,7 +38,7 @@ function row(item: Item, isSelected: boolean): HTMLElement {
     cell(nameOf(item.data), 'name'),
     cell(record?.verb ?? 'rollout'),
     cell(record ? authorOf(record) : ''),
-    cell(fields, 'fields'),
+    html('td', { title: fields.join('\n'), class: 'fields' }, fields.map(tail).join(', ')),
     html('td', {}, badge(item.tone, resultOf(item.data))),
   );
 }

@@ -7,6 +7,8 @@ import { clock, day, nameOf, placeOf, resultOf, TONES, type Tone, titleOf } from
 const LANE = { height: 60, marks: 29, bars: 41, barHeight: 14 };
 /** Writes that are closer than this many pixels share one mark, so a lane's size does not grow with their number. */
 const MARK_GAP = 9;
+/** Roughly, in pixels. */
+const LETTER_WIDTH = 6;
 const PADDING = 18;
 const TICK_GAP = 90;
 const TICK_SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400];
@@ -132,6 +134,10 @@ function lane(view: TimelineView, items: readonly Item[], ticks: readonly number
       ...ticks.map((ms) => svg('path', { class: 'grid', d: `M${Math.round(scale.x(ms)) + 0.5} 0v${LANE.height}` })),
       ...rollouts.map(({ item }) => rolloutBar(view, item)),
       ...records.flatMap(({ item }) => [waitBar(scale, item), ...rivalLines(view, item)]),
+      ...captions(
+        scale,
+        records.map(({ item }) => item),
+      ),
       ...records.map(({ item, count }) => recordMark(view, item, count)),
     ),
   );
@@ -164,6 +170,17 @@ function recordMark({ scale, selected }: TimelineView, item: RecordItem, count: 
   );
 }
 
+/** Each mark's verb, where there is room for it before the next mark. */
+function captions(scale: Scale, items: readonly RecordItem[]): Child[] {
+  const placed = items
+    .map(({ endMs, data }) => ({ x: scale.x(endMs) + 13, verb: data.verb }))
+    .sort((a, b) => a.x - b.x);
+  return placed.map(({ x, verb }, i) => {
+    const room = (placed[i + 1]?.x ?? scale.width + 20) - x - 24;
+    return room > LETTER_WIDTH * verb.length && svg('text', { class: 'state quiet', x, y: LANE.marks + 3.5 }, verb);
+  });
+}
+
 function waitBar(scale: Scale, { startMs, endMs, data }: RecordItem): Child {
   const x = scale.x(startMs);
   const width = scale.x(endMs) - x;
@@ -189,7 +206,7 @@ function rolloutBar({ scale, nowMs, selected }: TimelineView, item: RolloutItem)
     { 'data-key': item.key },
     svg('title', {}, titleOf(item.data)),
     svg('rect', { class: classes, x, y: LANE.bars, width, height: LANE.barHeight, rx: 3 }),
-    width > 12 + 6 * state.length &&
+    width > 12 + LETTER_WIDTH * state.length &&
       svg('text', { class: `state ${item.tone}`, x: Math.max(x, 0) + 6, y: LANE.bars + 10.5 }, state),
   );
 }

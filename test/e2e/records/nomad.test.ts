@@ -16,6 +16,7 @@ import {
   serviceJob,
   startNomad,
   startNomadSidecar,
+  startTap,
   tempDir,
   tokenHeader,
   unique,
@@ -86,7 +87,8 @@ suite('records on Nomad', ['namespace', 'nomad'], () => {
 
   test("a token's name is looked up once, and a conflict gives it beside the claim", async () => {
     const own = await historyListener();
-    const { url } = await startNomadSidecar(nomad, own.args);
+    const tap = await startTap(nomad.url);
+    const { url } = await startNomadSidecar(tap, own.args);
     const [scaler, deployer] = [await clientNamed('autoscaler', url), await clientNamed('deployer', url)];
     const { ID } = await createJob(nomad.api);
     const job = await deployer.read(jobPath(ID));
@@ -98,12 +100,9 @@ suite('records on Nomad', ['namespace', 'nomad'], () => {
     );
     const records = await own.records({ name: ID }, 4);
     expect(records.map(({ caller }) => caller.token)).toEqual(['autoscaler', 'autoscaler', 'autoscaler', 'deployer']);
-    const lookups = Object.entries(await own.series()).filter(([series]) =>
-      /^http_client.*_count.*token\/self/.test(series),
-    );
-    expect(lookups).toEqual([
-      [expect.stringMatching(`server_address="127.0.0.1",server_port="${new URL(nomad.url).port}"`), 2],
-    ]);
+    expect(tap.requests.filter(({ url }) => url === '/v1/acl/token/self')).toHaveLength(2);
+    const upstream = `server_address="127.0.0.1",server_port="${new URL(tap.url).port}"`;
+    expect((await own.scrape()).text).toMatch(new RegExp(`^http_client_request_duration_count.*${upstream}`, 'm'));
   });
 
   test('an apply that the provider refuses leaves a warning that names who moved the index', async () => {

@@ -96,11 +96,7 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
     const { api } = await startDockerSidecar(swarm.host, ['--policy', 'merge', '--actor', ' the  manager\n']);
     const path = await newService(swarm.api);
     const mine = await readDraft(api, path, label('team', 'mine'));
-    await (await readDraft(api, path, label('team', 'theirs'))).send(
-      api,
-      '',
-      as('Zoë\t412'),
-    );
+    await (await readDraft(api, path, label('team', 'theirs'))).send(api, '', as('Zoë\t412'));
     await (await readDraft(api, path, label('unrelated'))).send(api);
     const note = (field: string) => `${REFUSAL} (specgate: changed since it was read: Labels.${field})`;
     const refusal = async (write) => (await write.send(api)).json.message.replace(/\d+ s ago/g, 'N s ago');
