@@ -2,7 +2,7 @@
 import type { Socket } from 'node:net';
 import { TLSSocket } from 'node:tls';
 import { type Context, createContextKey } from '@opentelemetry/api';
-import type { Caller, ChangeRecord } from './record.ts';
+import type { ChangeRecord } from './record.ts';
 import { shown } from './truncate.ts';
 
 const SENDER = createContextKey('specgate.sender');

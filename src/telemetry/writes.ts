@@ -80,7 +80,7 @@ export class WriteRecorder {
 
   /** Resolves when the writes that may be changing this object now are among the rivals. */
   async settled(object: ObjectRef): Promise<void> {
-    await Promise.all([...this.underWay].map((write) => write.settledIfOf(object)));
+    await Promise.all([...this.underWay].flatMap((write) => write.settledIfOf(object) ?? []));
   }
 }
 

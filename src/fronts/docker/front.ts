@@ -14,7 +14,7 @@ import { Follower } from './follower.ts';
 import { recorded } from './records.ts';
 import { errorReply } from './replies.ts';
 import { rereadsSpecs } from './rereads.ts';
-import { type Call, recognise } from './routes.ts';
+import { recognise } from './routes.ts';
 import { type Engine, writeObject } from './write.ts';
 
 export function createDockerFront(sidecar: SwarmContext): Front {
@@ -23,7 +23,10 @@ export function createDockerFront(sidecar: SwarmContext): Front {
   const client = new HttpClient(upstream, spans);
   const engine: Engine = { sidecar, client, bases: new Bases(sidecar.ledger) };
   let deploy: SwarmTarget | undefined;
-  const api = { route: (request: HttpRequest) => deploy?.route(request) ?? route(engine, request), error: errorReply };
+  const api = {
+    route: (request: HttpRequest) => recorded(engine, request, deploy?.route(request) ?? route(engine, request)),
+    error: errorReply,
+  };
   const relay = new HttpRelay({ api, client, observer: spans, limits, budget });
   const stopping = new AbortController();
   if (sidecar.follow) void new Follower(client, engine.bases, sidecar).run(stopping.signal);
@@ -63,10 +66,6 @@ export function createDockerFront(sidecar: SwarmContext): Front {
 
 function route(engine: Engine, request: HttpRequest): Route {
   const call = recognise(request);
-  return recorded(engine, request, call, routeOf(engine, request, call));
-}
-
-function routeOf(engine: Engine, request: HttpRequest, call: Call): Route {
   const { role, template } = call;
   if (role.is === 'hijack') return { mode: 'hijack', template };
   if (!('kind' in role)) return { mode: 'pass', template, endless: role.is === 'stream' };

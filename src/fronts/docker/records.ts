@@ -12,7 +12,7 @@ import type { SwarmUpdate } from '../shared/swarm/precondition.ts';
 import { VIEWS } from './bases.ts';
 import { asStored, without } from './predict-stored.ts';
 import { classify } from './replies.ts';
-import type { Call } from './routes.ts';
+import { recognise } from './routes.ts';
 import type { SideReads } from './side-reads.ts';
 import type { Engine } from './write.ts';
 
@@ -21,8 +21,10 @@ const NETWORKS = 'TaskTemplate.Networks';
 const ID = /^[a-z0-9]{25}$/;
 
 /** The same route. If the call creates or removes an object, it now leaves a record. */
-export function recorded({ sidecar, bases }: Engine, { method }: HttpRequest, call: Call, route: Route): Route {
-  const [, created, removed] = (method !== 'GET' && UNGUARDED.exec(`${method} ${call.template}`)) || [];
+export function recorded({ sidecar, bases }: Engine, request: HttpRequest, route: Route): Route {
+  if (request.method === 'GET') return route;
+  const call = recognise(request);
+  const [, created, removed] = UNGUARDED.exec(`${request.method} ${call.template}`) ?? [];
   const kind = (created ?? removed) as SwarmKind | undefined;
   if (!kind) return route;
   return overheard(route, (context) => {

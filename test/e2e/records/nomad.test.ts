@@ -88,7 +88,7 @@ suite('records on Nomad', ['namespace', 'nomad'], () => {
   test("a token's name is looked up once, and a conflict gives it beside the claim", async () => {
     const own = await historyListener();
     const tap = await startTap(nomad.url);
-    const { url } = await startNomadSidecar(tap, own.args);
+    const { url } = await startNomadSidecar({ url: tap.host }, own.args);
     const [scaler, deployer] = [await clientNamed('autoscaler', url), await clientNamed('deployer', url)];
     const { ID } = await createJob(nomad.api);
     const job = await deployer.read(jobPath(ID));
@@ -101,8 +101,8 @@ suite('records on Nomad', ['namespace', 'nomad'], () => {
     const records = await own.records({ name: ID }, 4);
     expect(records.map(({ caller }) => caller.token)).toEqual(['autoscaler', 'autoscaler', 'autoscaler', 'deployer']);
     expect(tap.requests.filter(({ url }) => url === '/v1/acl/token/self')).toHaveLength(2);
-    const upstream = `server_address="127.0.0.1",server_port="${new URL(tap.url).port}"`;
-    expect((await own.scrape()).text).toMatch(new RegExp(`^http_client_request_duration_count.*${upstream}`, 'm'));
+    const upstream = `server_address="127.0.0.1",server_port="${new URL(nomad.url).port}"`;
+    expect((await history.scrape()).text).toMatch(new RegExp(`^http_client_request_duration_count.*${upstream}`, 'm'));
   });
 
   test('an apply that the provider refuses leaves a warning that names who moved the index', async () => {

@@ -193,11 +193,7 @@ suite('the page', ['swarm', BROWSER], () => {
     await page.fill('#search', 'job 4711.');
     expect(await page.locator('td.name').allTextContents()).toEqual(['shop_111']);
     expect(page.complaints).toEqual([]);
-    console.log(
-      usage(sidecar.pid),
-      await page.evaluate(
-        `(() => { search.value=''; const t=performance.now(); for (let i=0;i<10;i++) { dispatchEvent(new Event('input')); document.body.offsetHeight; } return (performance.now()-t)/10 })()`,
-      ),
-    );
+    // Half of what the files in deploy/ allow the sidecar.
+    expect(usage(sidecar.pid).peakMiB).toBeLessThan(256);
   });
 });

@@ -181,6 +181,25 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
     });
   });
 
+  test('a create under `run --wait` is recorded too', async () => {
+    const name = unique('waited');
+    const command = [
+      program('docker-29'),
+      'service',
+      'create',
+      '--detach',
+      '--no-resolve-image',
+      '--replicas=0',
+      '--name',
+      name,
+      IMAGE,
+    ];
+    const { stderr } = await specgate(['run', '--wait', '--log-level', 'info', '--', ...command], {
+      env: { DOCKER_HOST: swarm.host },
+    });
+    expect(stderr).toContain(`"verb":"create","name":"${name}"`);
+  });
+
   test.each([
     [[], 'team/shop job 412'],
     [['--actor', 'release bot'], 'release bot'],

@@ -150,7 +150,7 @@ export class StateLocks {
     const { guard, writes, policy, telemetry, clock } = this.#context;
     const { hangUp } = request;
     const object = { cluster: this.#front, kind, id: `${request.container}/${name}` };
-    const record = writes.begin({ front: this.#front, object, policy }, request.context);
+    const record = writes.begin({ front: this.#front, object, policy, verb: step }, request.context);
     record.note('lock.step', step);
     const shared = { ...request, runs: this.#runs, key: keyOf(request), record, tracer: telemetry.tracer, clock };
     const send = (signal: AbortSignal): Promise<Sent<Reply | HttpReply>> =>
