@@ -75,6 +75,7 @@ export async function startNomadAgent(
     host = undefined as Host,
     daemon = undefined as Daemon,
     release = 'nomad' as Program,
+    consul = '',
   } = {},
 ) {
   if (!['root', 'user'].includes(process.env.LAB_NAMESPACE)) throw new Error("Nomad runs only in the lab's namespace");
@@ -90,7 +91,7 @@ export async function startNomadAgent(
     disable_update_check = true
     ports { http = ${ports.http}\n rpc = ${ports.rpc}\n serf = ${ports.serf} }
     advertise { http = "${ports.address}"\n rpc = "${ports.address}"\n serf = "${ports.address}" }
-    consul { auto_advertise = false\n server_auto_join = false\n client_auto_join = false }
+    consul { auto_advertise = false\n server_auto_join = false\n client_auto_join = false\n ${consul} }
     ${hcl}\n`,
   );
   // Tasks outlive their agent by design. The end of a PID namespace takes them, and their mounts, with it.
@@ -149,18 +150,19 @@ async function certificates() {
 
 /**
  * A server, with a separate raw_exec client if asked. `api` and `cli` hold the management token and the client
- * certificate, where there are any. `config` is more HCL for the server.
+ * certificate, where there are any. `config` is more HCL for the server, and `consul` for its consul block.
  */
 export async function startNomad({
   client = false,
   acl = false,
   tls = false,
   config = '',
+  consul = '',
   release = 'nomad' as Program,
 } = {}) {
   const pki = tls ? await certificates() : undefined;
   const common = (role: string) => `acl { enabled = ${acl} }\n${pki?.hcl(role) ?? ''}`;
-  const server = await startNomadAgent(`${serverRole()}\n${common('server')}\n${config}`, { release });
+  const server = await startNomadAgent(`${serverRole()}\n${common('server')}\n${config}`, { release, consul });
   const url = tls ? server.url.replace('http', 'https') : server.url;
   const pem = pki && Object.fromEntries(Object.entries(pki.files).map(([name, path]) => [name, readFileSync(path)]));
   await (release === 'nomad' ? nomadReady : nomadLeads)(server, api(url, {}, pem));

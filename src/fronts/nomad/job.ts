@@ -1,11 +1,11 @@
 // One stored version of a job, and its spec: the job less what the server owns.
 import type { Snapshot } from '../../guard/decide.ts';
-import { field, isObject, type Json, type JsonObject, parseJson } from '../../json/value.ts';
+import { field, isObject, type Json, type JsonObject, parseJson, stringifyJson } from '../../json/value.ts';
 import { elementPath } from '../../guard/paths.ts';
 import type { RawHeaders } from '../../relay/http/message.ts';
 import { checkNesting } from '../shared/http-write.ts';
 import { digits, pick, replace, text } from '../../json/in-place.ts';
-import { mapField, without } from '../../json/edit.ts';
+import { mapField, withFields, without } from '../../json/edit.ts';
 
 const SERVER_OWNED = new Set([
   'Status',
@@ -48,6 +48,8 @@ export interface JobSnapshot extends Snapshot {
   readonly job: Job;
   /** The headers with which Nomad gave the current job, for a reply that the sidecar makes itself. Empty on a base. */
   readonly replyHeaders: RawHeaders;
+  /** On a base that is ready for a merge: the job that the caller made from it, without generated parts. */
+  readonly submitted?: JsonObject;
 }
 
 /**
@@ -101,15 +103,39 @@ export function isDecodable(json: Buffer, maxDepth: number): boolean {
 
 export function specOf(job: Json): JsonObject {
   const policy = (value: JsonObject): JsonObject => without(value, SERVER_OWNED_IN_POLICY);
-  return mapField(without(isObject(job) ? job : {}, SERVER_OWNED), 'TaskGroups', (group) =>
-    mapField(mapField(group, 'Scaling', policy), 'Tasks', (task) => mapField(task, 'ScalingPolicies', policy)),
-  );
+  return mapField(without(isObject(job) ? job : {}, SERVER_OWNED), 'TaskGroups', (stored) => {
+    const group = mapField(withoutRepeats(stored), 'Scaling', policy);
+    return mapField(group, 'Tasks', (task) => mapField(withoutRepeats(task), 'ScalingPolicies', policy));
+  });
 }
 
-/** The task groups of a job, or the tasks of a group, by name. */
-export function named(parent: Json | undefined, list: 'TaskGroups' | 'Tasks'): Map<Json | undefined, JsonObject> {
-  const members = field(parent, list);
-  return new Map((Array.isArray(members) ? members : []).filter(isObject).map((each) => [field(each, 'Name'), each]));
+/**
+ * Nomad appends its constraints for identities and Consul partitions each time that it admits a job, so a revert
+ * stores them twice. A repeated constraint means nothing.
+ */
+function withoutRepeats(owner: JsonObject): JsonObject {
+  const all = field(owner, 'Constraints');
+  if (!Array.isArray(all) || all.length < 2) return owner;
+  return withFields(owner, { Constraints: [...new Map(all.map((each) => [stringifyJson(each), each])).values()] });
+}
+
+/** The blocks in a list. */
+export function blocks(owner: Json | undefined, list: string): JsonObject[] {
+  const all = field(owner, list);
+  return Array.isArray(all) ? all.filter(isObject) : [];
+}
+
+/** A string field, which is empty if it is left out. */
+export function word(block: JsonObject, name: string): string {
+  const value = field(block, name);
+  return typeof value === 'string' ? value : '';
+}
+
+export type NamedList = 'TaskGroups' | 'Tasks' | 'Services';
+
+/** The task groups of a job, the tasks of a group, or the services of either, by name. */
+export function named(parent: Json | undefined, list: NamedList): Map<Json | undefined, JsonObject> {
+  return new Map(blocks(parent, list).map((each) => [field(each, 'Name'), each]));
 }
 
 export function countPath(group: string): string {

@@ -100,7 +100,7 @@ export function precondition(
       // this pin, so the guard finds a conflict at CreateIndex.
       return { ...snapshot(base), pinned: { ...current.pinned, CreateIndex: base.createIndex } };
     },
-    edit: call.role === 'scale' ? scaleEdit(exchange) : registerEdit(exchange),
+    ...(call.role === 'scale' ? { edit: scaleEdit(exchange) } : registerEdit(exchange, reads)),
     async acknowledge(merged, current, deadline) {
       if (call.role === 'scale') return undefined;
       const reply = await acknowledgeDuplicate(merged, current, reads, deadline);

@@ -1,6 +1,6 @@
 // The reads that the sidecar makes for one request. They carry the caller's token, and never use Nomad's `stale` mode.
 import { type Context, ROOT_CONTEXT } from '@opentelemetry/api';
-import { isObject, type JsonObject, parseJson } from '../../json/value.ts';
+import { isObject, type Json, type JsonObject, parseJson, stringifyJson } from '../../json/value.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
 import { JsonScanner } from '../../json/scanner.ts';
@@ -74,6 +74,14 @@ export class SideReads {
     return Array.isArray(list) ? list.filter(isObject) : [];
   }
 
+  /** Nomad's plan for a job, with its diff. A plan stores nothing, and any token that may register may ask for one. */
+  async plan(job: JsonObject, signal: AbortSignal): Promise<Json> {
+    const request = Buffer.from(stringifyJson({ Job: job, Diff: true }));
+    const { status, body } = await this.#fetch('/v1/job/{id}/plan', signal, undefined, undefined, request);
+    if (status !== 200) throw new Error(`a plan gave status ${status}`);
+    return parseJson(body.toString());
+  }
+
   /**
    * The job of the deployment whose id is `this.job.id`. Nomad's write routes find a deployment in any namespace, so
    * this read must too.
@@ -120,11 +128,12 @@ export class SideReads {
     signal: AbortSignal,
     elsewhere?: Partial<JobRef>,
     more?: Record<string, string>,
+    body?: Buffer,
   ): Promise<HttpReply> {
     const { region, namespace, id } = { ...this.job, ...elsewhere };
     const query = new URLSearchParams({ namespace, ...(region && { region }), ...more });
     const target = `${template.replace('{id}', () => encodeURIComponent(id))}?${query.toString()}`;
-    const request = { method: 'GET', target, headers: this.#headers };
+    const request = { method: body ? 'PUT' : 'GET', target, headers: this.#headers, body };
     return this.#client.fetch(request, { context: this.#isTraced ? this.context : undefined, template, signal });
   }
 }

@@ -114,13 +114,15 @@ const EDITS = {
 type Name = keyof typeof EDITS;
 const NAMES = Object.keys(EDITS) as Name[];
 
-/** What one adds or removes, the other changes by inheritance. Every other pair must merge. */
+/** In this order, what one adds or removes the other changes by inheritance. Every other pair must merge. */
 const COLLIDING = [
-  ...['parallel', 'canary', 'migrate'].flatMap((policy) => [
-    [policy, 'dropGroup'],
-    [policy, 'newGroup'],
-  ]),
-  ['attempts', 'sidecarTask'],
+  ...['parallel', 'canary', 'migrate'].flatMap((policy) =>
+    ['dropGroup', 'newGroup'].flatMap((group) => [
+      [policy, group],
+      [group, policy],
+    ]),
+  ),
+  ['sidecarTask', 'attempts'],
 ];
 
 /** A stored job less its name, its indexes and the order of its named lists. */
@@ -160,7 +162,7 @@ suite('two edits of a job file from one base', ['namespace', 'nomad'], () => {
     const { JobModifyIndex } = await store(text(id));
     expect(await run(text(id, first), JobModifyIndex)).toBe('');
     const refusal = await run(text(id, second), JobModifyIndex);
-    const collides = COLLIDING.some(([a, b]) => (a === first && b === second) || (a === second && b === first));
+    const collides = COLLIDING.some(([a, b]) => a === first && b === second);
     const pair = `${first} then ${second}`;
     expect.soft(refusal, pair).toMatch(collides ? /^Enforcing job modify index .*specgate: changed/ : /^$/);
     await store(text(twin, ...new Set(refusal ? [first] : [first, second])));

@@ -31,7 +31,7 @@ const spoiled = fc.tuple(fc.constantFrom(...paths(base)), junk).map(([path, valu
 test("a value of any type, anywhere in a job, is a conflict or keeps the rival's change", () =>
   holds(
     fc.property(spoiled, (body) => {
-      const edit = registerEdit({ request: { body }, reservation } as any);
+      const { edit } = registerEdit({ request: { body }, reservation } as any, undefined);
       const decision = decide(
         'merge',
         { version: '1', spec: base },
@@ -56,7 +56,7 @@ test('no job makes the merge throw, whatever its type and however many of its va
         if (typeof parent === 'object' && parent !== null) parent[path.at(-1)] = structuredClone(value);
       }
       const body = Buffer.from(JSON.stringify({ Job }));
-      const edit = registerEdit({ request: { body }, reservation } as any);
+      const { edit } = registerEdit({ request: { body }, reservation } as any, undefined);
       const [was, is] = [base, current].map((spec, n) => ({ version: String(n), spec }));
       expect(decide('merge', was, is, { shape: JOB, edit }).outcome).toBeOneOf(['merged', 'conflict']);
     }),

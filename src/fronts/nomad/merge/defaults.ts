@@ -26,6 +26,13 @@ export const POLICIES: Record<string, Record<string, JsonObject | undefined> | u
   sysbatch: { RestartPolicy: SHORT_LIVED },
 };
 
+/** Not in the table below, since a gateway too has a list called Services. */
+export const SERVICE = { AddressMode: 'auto', OnUpdate: 'require_healthy', Provider: 'consul', Cluster: 'default' };
+export const GATEWAY_PROXY = { ConnectTimeout: 5 * SECOND };
+
+/** The numbers for which a zero, too, gets the default. */
+export const ZERO_IS_UNSET: ReadonlySet<string> = new Set(['Priority', 'Passing', 'Warning', 'HealthTimeout']);
+
 // In these blocks a field that is left out has the value given here, or else is zero. Any other block, and every map,
 // is compared exactly, which at worst gives a conflict.
 const TABLE: Record<string, JsonObject> = {
@@ -42,11 +49,44 @@ const TABLE: Record<string, JsonObject> = {
   Networks: {},
   DynamicPorts: { HostNetwork: 'default' },
   ReservedPorts: { HostNetwork: 'default' },
-  Services: { AddressMode: 'auto', OnUpdate: 'require_healthy', Provider: 'consul', Cluster: 'default' },
+  DNS: {},
+  CNI: {},
+  Volume: {},
+  MountOptions: {},
+  Consul: { Cluster: 'default' },
+  Services: {},
   Checks: {},
+  CheckRestart: { Grace: SECOND },
+  Weights: { Passing: 1, Warning: 1 },
+  Connect: {},
+  SidecarService: {},
+  SidecarTask: { KillTimeout: 5 * SECOND, LogConfig: {}, Resources: {} },
+  Proxy: {},
+  Upstreams: {},
+  MeshGateway: {},
+  Expose: {},
+  Paths: {},
+  TransparentProxy: {},
+  Gateway: {},
+  Ingress: {},
+  Listeners: { Protocol: 'tcp' },
+  TLS: {},
+  SDS: {},
+  RequestHeaders: {},
+  ResponseHeaders: {},
+  Terminating: {},
+  Mesh: {},
+  Devices: { Count: 1 },
+  NUMA: { Affinity: 'none' },
   Resources: { MemoryMB: 300 },
   LogConfig: { MaxFiles: 10, MaxFileSizeMB: 10 },
   Templates: { ChangeMode: 'restart', Splay: 5 * SECOND, Perms: '0644', LeftDelim: '{{', RightDelim: '}}' },
+  ChangeScript: { Timeout: 5 * SECOND },
+  Wait: {},
+  Secrets: {},
+  Actions: {},
+  DispatchPayload: {},
+  CSIPluginConfig: { MountDir: '/csi', StagePublishBaseDir: '/local/csi', HealthTimeout: 30 * SECOND },
   Artifacts: { GetterMode: 'any' },
   VolumeMounts: { PropagationMode: 'private' },
   Vault: { Env: true, Cluster: 'default', ChangeMode: 'restart', ChangeSignal: 'SIGHUP' },
@@ -56,6 +96,9 @@ const TABLE: Record<string, JsonObject> = {
   Constraints: {},
   Affinities: { Weight: 50 },
   Spreads: { Weight: 50 },
+  SpreadTarget: {},
+  UI: {},
+  Links: {},
   Periodic: { Enabled: true, SpecType: 'cron', TimeZone: 'UTC' },
   ParameterizedJob: { Payload: 'optional' },
 };
@@ -64,3 +107,6 @@ const TABLE: Record<string, JsonObject> = {
 export const BLOCKS: ReadonlyMap<string, JsonObject> = new Map(
   Object.entries(TABLE).map(([name, defaults]) => [foldName(name), defaults]),
 );
+
+/** Maps whose entries are blocks, with the name of the entry in the table. */
+export const MAPS_OF_BLOCKS: ReadonlyMap<string, string> = new Map([['volumes', 'volume']]);

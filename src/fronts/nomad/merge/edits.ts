@@ -1,34 +1,69 @@
 // The client's side of a merge, for a register and for a scale.
+import type { Reading } from '../../../guard/contract.ts';
 import type { Edit } from '../../../guard/decide.ts';
-import { field, type JsonObject, parseUnambiguous } from '../../../json/value.ts';
+import { equal, field, type JsonObject, parseUnambiguous } from '../../../json/value.ts';
 import type { Exchange } from '../../../relay/http/route.ts';
 import { submittedJob } from '../body.ts';
 import { countPath, type JobSnapshot, named } from '../job.ts';
+import type { SideReads } from '../side-reads.ts';
 import { mapField } from '../../../json/edit.ts';
-import { fillSparse, type Sides } from './fill-sparse.ts';
+import { fillSparse, type Sides, withEmptyCollections } from './fill-sparse.ts';
+import { withoutParts } from './generated.ts';
+import { Plans } from './plans.ts';
 import { vetoes, isIndirect } from './vetoes.ts';
 import { predictStored, hasKnownType } from './predict-stored.ts';
 
-export function registerEdit({ request, reservation }: Exchange): Edit<JobSnapshot> {
+interface RegisterEdit {
+  readonly edit: Edit<JobSnapshot>;
+  forMerge(reading: Reading<JobSnapshot>, deadline: AbortSignal): Promise<Reading<JobSnapshot>>;
+}
+
+export function registerEdit({ request, reservation }: Exchange, reads: Pick<SideReads, 'plan'>): RegisterEdit {
   // Parsing is charged to the buffer budget, so it is done once however often the guard asks.
-  let parsed: Pick<Sides, 'sent' | 'predicted'> | undefined;
-  const parse = (base: JsonObject): typeof parsed => {
-    const sent = reservation.take(request.body.length) ? submittedJob(request.body) : undefined;
-    return sent && hasKnownType(sent) && !isIndirect(sent) ? { sent, predicted: predictStored(sent, base) } : undefined;
+  let parsed: JsonObject | undefined;
+  const submitted = (): JsonObject | undefined => {
+    parsed ??= reservation.take(request.body.length) ? submittedJob(request.body) : undefined;
+    return parsed && hasKnownType(parsed) && !isIndirect(parsed) ? parsed : undefined;
   };
   const sides = (base: JobSnapshot, current: JobSnapshot): Sides | undefined => {
-    parsed ??= parse(base.spec);
-    return parsed && { base: base.spec, current: current.spec, ...parsed };
+    const sent = base.submitted ?? submitted();
+    return sent && { base: base.spec, current: current.spec, sent, predicted: predictStored(sent, base.spec) };
   };
   return {
-    spec(base, current) {
-      const all = sides(base, current);
-      return all && fillSparse(all);
+    edit: {
+      spec(base, current) {
+        const all = sides(base, current);
+        return all && fillSparse(all);
+      },
+      veto(base, current) {
+        const all = sides(base, current);
+        return all ? vetoes(all) : [];
+      },
     },
-    veto(base, current) {
-      const all = sides(base, current);
-      return all ? vetoes(all) : [];
+    async forMerge(reading, deadline) {
+      const sent = equal(reading.base.spec, reading.current.spec) ? undefined : submitted();
+      return sent ? withoutGenerated(reading, sent, new Plans((job) => reads.plan(job, deadline))) : reading;
     },
+  };
+}
+
+/** All three sides as a file would give them. The caller's has generated parts too if it posts a stored job back. */
+async function withoutGenerated(
+  { base, current }: Reading<JobSnapshot>,
+  sent: JsonObject,
+  plans: Plans,
+): Promise<Reading<JobSnapshot>> {
+  const inCurrent = await plans.generatedIn(current.spec, { index: current.version });
+  const inBase = await plans.generatedIn(base.spec, { settled: inCurrent });
+  // A file may spell out a part that was generated before, and drop the block that caused it. So it is asked afresh.
+  const inSent = await plans.generatedIn(sent);
+  return {
+    base: {
+      ...base,
+      spec: withEmptyCollections(withoutParts(base.spec, inBase.generated)),
+      submitted: withoutParts(sent, inSent.generated),
+    },
+    current: { ...current, spec: withEmptyCollections(withoutParts(current.spec, inCurrent.generated)) },
   };
 }
 

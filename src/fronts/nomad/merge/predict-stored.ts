@@ -1,10 +1,11 @@
-// Predicts what Nomad would store for a job as the CLI sends it. The CLI sends only what the file says and Nomad fills
-// in the defaults, so a job of 18 values may be stored with 165. Lists keep their order.
+// Fills in the defaults of a job as the CLI sends it, so that it can be compared with a stored one: a job of 18 values
+// may be stored with 165. Lists keep their order. What Nomad generates is not predicted, see generated.ts.
+import { posix } from 'node:path';
 import { isAbsent } from '../../../guard/compare.ts';
 import { field, foldName, isObject, type Json, type JsonObject } from '../../../json/value.ts';
-import { specOf } from '../job.ts';
+import { blocks, specOf, word } from '../job.ts';
 import { mapField, withFields } from '../../../json/edit.ts';
-import { BLOCKS, POLICIES, UPDATE } from './defaults.ts';
+import { BLOCKS, GATEWAY_PROXY, POLICIES, SERVICE, UPDATE, ZERO_IS_UNSET } from './defaults.ts';
 
 /** `stored` is any stored version of the same job. */
 export function predictStored(sent: JsonObject, { Region, Namespace, ID }: JsonObject): JsonObject {
@@ -13,7 +14,7 @@ export function predictStored(sent: JsonObject, { Region, Namespace, ID }: JsonO
   const given = field(job, 'Update');
   const rolls = type === 'service' || type === 'system';
   const update = isObject(given) || rolls ? fill(given, UPDATE) : undefined;
-  const pushed = update && Object.values(update).some(Boolean) ? update : undefined;
+  const pushed = isZeroed(given) ? undefined : update;
   const inherited = { Update: pushed, ReschedulePolicy: field(job, 'Reschedule'), Migrate: field(job, 'Migrate') };
   // Nomad moves the job's Update, Reschedule and Migrate down to its groups. On the job it keeps only two fields of
   // Update.
@@ -22,6 +23,12 @@ export function predictStored(sent: JsonObject, { Region, Namespace, ID }: JsonO
   const rest = { Update: MaxParallel ? { MaxParallel, Stagger } : {}, Reschedule: undefined, Migrate: undefined };
   const whole = mapField(withFields(job, rest), 'TaskGroups', (group) => storedGroup(group, job, inherited));
   return withDefaults(whole, 'job') as JsonObject;
+}
+
+/** Whether a job's Update spells out zero for everything, as that of a stored batch job does. No group inherits it. */
+function isZeroed(update: Json | undefined): boolean {
+  if (!isObject(update) || Object.values(update).some(Boolean)) return false;
+  return Object.keys(UPDATE).every((name) => !isAbsent(field(update, name)));
 }
 
 /** False for a job that Nomad would refuse for its type, such as `Service`. Its groups' defaults are then unknown. */
@@ -48,22 +55,31 @@ function storedGroup(sent: JsonObject, job: JsonObject, inherited: JsonObject): 
 }
 
 function storedTask(sent: JsonObject, group: JsonObject, job: JsonObject): JsonObject {
-  const resources = field(sent, 'Resources');
   const inherited = field(group, 'RestartPolicy');
   let task = withFields(sent, {
     RestartPolicy: fill(field(sent, 'RestartPolicy'), isObject(inherited) ? inherited : {}),
-    Resources: fill(resources, { CPU: isAbsent(field(resources, 'Cores')) ? 100 : 0 }),
+    Resources: storedResources(sent),
     Identity: fill(field(sent, 'Identity'), { Name: 'default', Audience: ['nomadproject.io'] }),
   });
   task = mapField(task, 'Templates', (template) =>
     word(template, 'ChangeMode') === 'signal' ? fill(template, { ChangeSignal: 'SIGHUP' }) : template,
   );
-  // Nomad derives the destination of a `file` artifact from its URL, which is not predicted here. Such an artifact has
-  // no key, so the whole list is compared as one value.
-  task = mapField(task, 'Artifacts', (artifact) =>
-    word(artifact, 'GetterMode') === 'file' ? artifact : fill(artifact, { RelativeDest: 'local/' }),
-  );
+  for (const name of ['Templates', 'Vault', 'Identity', 'Identities']) task = mapField(task, name, withUpperCaseSignal);
+  task = mapField(task, 'Artifacts', (artifact) => {
+    const file = word(artifact, 'GetterMode') === 'file' ? posix.basename(word(artifact, 'GetterSource')) : '';
+    return fill(artifact, { RelativeDest: `local/${file}` });
+  });
   return mapField(task, 'Services', (service) => storedService(service, word(sent, 'Name'), group, job));
+}
+
+function storedResources(task: JsonObject): JsonObject {
+  const resources = field(task, 'Resources');
+  return fill(resources, { CPU: isAbsent(field(resources, 'Cores')) ? 100 : 0 });
+}
+
+function withUpperCaseSignal(block: JsonObject): JsonObject {
+  const signal = word(block, 'ChangeSignal');
+  return signal ? withFields(block, { ChangeSignal: signal.toUpperCase() }) : block;
 }
 
 function storedService(sent: JsonObject, task: string | undefined, group: JsonObject, job: JsonObject): JsonObject {
@@ -76,10 +92,42 @@ function storedService(sent: JsonObject, task: string | undefined, group: JsonOb
     (_match, name: keyof typeof names) => names[name],
   );
   const Namespace = word(sent, 'Provider') === 'nomad' ? job.Namespace : 'default';
-  const service = fill(withFields(sent, { Name, Namespace }), { TaskName: task, OnUpdate: 'require_healthy' });
-  const TaskName = field(service, 'TaskName');
-  const OnUpdate = field(service, 'OnUpdate');
-  return mapField(service, 'Checks', (check) => fill(check, { Name: `service: "${Name}" check`, TaskName, OnUpdate }));
+  // A Connect native service in a group of one task belongs to that task.
+  const isNative = field(sent, 'Connect', 'Native') === true;
+  const [only, another] = isNative ? blocks(group, 'Tasks') : [];
+  const owner = task ?? (another ? undefined : field(only, 'Name'));
+  let service = fill(withFields(withoutCheckRestart(sent), { Name, Namespace }), { ...SERVICE, TaskName: owner });
+  service = mapField(service, 'Connect', storedConnect);
+  const inherited = {
+    Name: `service: ${JSON.stringify(Name)} check`,
+    TaskName: field(service, 'TaskName'),
+    OnUpdate: field(service, 'OnUpdate'),
+  };
+  return mapField(service, 'Checks', (check) => withCheckRestart(fill(check, inherited), field(sent, 'CheckRestart')));
+}
+
+/** Nomad keeps a service's CheckRestart only in its checks. Without checks it stays, for any that a rival adds. */
+export function withoutCheckRestart(service: JsonObject): JsonObject {
+  return blocks(service, 'Checks').length > 0 ? withFields(service, { CheckRestart: undefined }) : service;
+}
+
+/** A check's own fields win over its service's, unless they are zero. Only Grace has a zero that counts. */
+function withCheckRestart(check: JsonObject, ofService: Json | undefined): JsonObject {
+  if (!isObject(ofService)) return check;
+  const own = (name: string): Json | undefined => field(check, 'CheckRestart', name);
+  const CheckRestart = {
+    Limit: own('Limit') || field(ofService, 'Limit'),
+    Grace: own('Grace') ?? field(ofService, 'Grace'),
+    IgnoreWarnings: own('IgnoreWarnings') || field(ofService, 'IgnoreWarnings'),
+  };
+  return withFields(check, { CheckRestart });
+}
+
+function storedConnect(sent: JsonObject): JsonObject {
+  const connect = mapField(sent, 'SidecarTask', (task) => withFields(task, { Resources: storedResources(task) }));
+  return mapField(connect, 'Gateway', (gateway) =>
+    withFields(gateway, { Proxy: fill(field(gateway, 'Proxy'), GATEWAY_PROXY) }),
+  );
 }
 
 function withDefaults(value: Json, name: string): Json {
@@ -97,12 +145,8 @@ function withDefaults(value: Json, name: string): Json {
 function fill(block: Json | undefined, defaults: JsonObject = {}): JsonObject {
   const missing = Object.entries(defaults).filter(([name]) => {
     const value = field(block, name);
+    if (value === 0) return ZERO_IS_UNSET.has(name);
     return isAbsent(value) || value === '' || (Array.isArray(value) && value.length === 0);
   });
   return withFields(isObject(block) ? block : {}, Object.fromEntries(missing));
-}
-
-function word(block: JsonObject, name: string): string {
-  const value = field(block, name);
-  return typeof value === 'string' ? value : '';
 }

@@ -20,7 +20,15 @@ const PLACEMENT = {
   Spreads: list(keyedBy('Attribute')),
 };
 const SERVICES = list(byName, {
-  element: oneValue({ inside: struct({ Meta: MAP, CanaryMeta: MAP, TaggedAddresses: MAP }) }),
+  label: byName,
+  element: struct({
+    Meta: MAP,
+    CanaryMeta: MAP,
+    TaggedAddresses: MAP,
+    Connect: WHOLE,
+    Identity: WHOLE,
+    Weights: WHOLE,
+  }),
 });
 
 const TASK = struct({
@@ -39,15 +47,27 @@ const TASK = struct({
   CSIPluginConfig: WHOLE,
 });
 
-// Networks is left as one value, and so is Datacenters: two removals could leave it empty, which means everywhere.
+const PORTS = list(keyedBy('Label'));
+// A group has one network. A list of more has a repeated key, which makes it one value.
+const NETWORKS = list(() => 'network', {
+  element: struct({
+    DynamicPorts: PORTS,
+    ReservedPorts: PORTS,
+    DNS: WHOLE,
+    CNI: oneValue({ inside: struct({ Args: MAP }) }),
+  }),
+});
+
 const GROUP = struct({
   ...PLACEMENT,
   Tasks: list(byName, { label: byName, element: TASK }),
   Services: SERVICES,
+  Networks: NETWORKS,
   Volumes: MAP,
   Scaling: struct({ Policy: oneValue({ inside: MAP }) }),
 });
 
+// Datacenters is left as one value: two removals could leave it empty, which means everywhere.
 export const JOB: Shape = struct({
   ...PLACEMENT,
   TaskGroups: list(byName, { label: byName, element: GROUP }),

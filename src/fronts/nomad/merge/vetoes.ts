@@ -1,17 +1,41 @@
 // Changes to different fields of a job that may still collide. Each is a conflict.
-import { field, type Json, type JsonObject } from '../../../json/value.ts';
+import { field, foldName, isObject, type Json, type JsonObject } from '../../../json/value.ts';
+import { isAbsent } from '../../../guard/compare.ts';
 import { elementPath } from '../../../guard/paths.ts';
-import { named } from '../job.ts';
+import { named, type NamedList } from '../job.ts';
 import { equalsStored } from './equals-stored.ts';
 import type { Sides } from './fill-sparse.ts';
 
 /** A file may set these once for all groups. The stored job does not show whether it did. */
-const INHERITED = ['Update', 'ReschedulePolicy', 'Migrate'];
+const GROUP_INHERITS = ['Update', 'ReschedulePolicy', 'Migrate'];
+/** The CLI copies these from the job or the group into each task, so not even the request shows where they were. */
+const TASK_INHERITS = ['Vault', 'Secrets'];
+const CHECK_INHERITS = ['OnUpdate', 'TaskName'];
 
-export function vetoes({ predicted, base, current }: Sides): string[] {
+/** A job, group, task or service in the base, on one side of the merge and on the other. */
+interface Three {
+  readonly name?: string;
+  readonly path: string;
+  readonly was: JsonObject;
+  readonly one: JsonObject;
+  readonly other: JsonObject;
+}
+
+export function vetoes({ sent, predicted, base, current }: Sides): string[] {
   // A register is meant to run the job, so it collides with a rival's stop even though it never mentions Stop.
   const stop = differ(predicted, current, 'Stop') && differ(base, current, 'Stop') ? ['Stop'] : [];
-  return [...stop, ...oneWay(base, predicted, current), ...oneWay(base, current, predicted)];
+  const byClient = { path: '', was: base, one: predicted, other: current };
+  const byRival = { path: '', was: base, one: current, other: predicted };
+  const eitherWay = [byClient, byRival].flatMap((job) => [
+    ...newGroupMayInherit(job, sent),
+    ...newTaskMayInherit(job),
+    ...dependentFields(job),
+  ]);
+  // The client's new task inherits what it leaves out. A rival's is stored with all of its policy spelled out.
+  const restarts = common(byRival, 'TaskGroups').filter(
+    (group) => added(group, 'Tasks').length > 0 && otherChanged(group, 'RestartPolicy'),
+  );
+  return [...stop, ...eitherWay, ...restarts.map(({ path }) => `${path}.RestartPolicy`)];
 }
 
 /** Whether a job says something in a place where Nomad does not store it, which the merge would not see. */
@@ -24,42 +48,86 @@ export function isIndirect(job: JsonObject): boolean {
   );
 }
 
-/** Where what one side added or changed may depend on what the other changed. */
-function oneWay(base: JsonObject, one: JsonObject, other: JsonObject): string[] {
-  const addsGroup = adds(base, one, other, 'TaskGroups');
-  return common(base, one, other, 'TaskGroups').flatMap(({ path, was, mine, theirs }) => {
-    const policies = [...(addsGroup ? INHERITED : []), ...(adds(was, mine, theirs, 'Tasks') ? ['RestartPolicy'] : [])];
-    const drivers = common(was, mine, theirs, 'Tasks').filter(
-      (task) =>
-        differ(task.mine, task.was, 'Driver') &&
-        differ(task.mine, task.theirs, 'Driver') &&
-        differ(task.theirs, task.was, 'Config'),
-    );
-    return [
-      ...policies.filter((name) => differ(theirs, was, name) && differ(theirs, mine, name)),
-      ...drivers.map((task) => `${task.path}.Driver`),
-    ].map((rest) => `${path}.${rest}`);
+/** A change at the job's level would have reached every group that, in the client's file, has no value of its own. */
+function newGroupMayInherit(job: Three, sent: JsonObject): string[] {
+  if (added(job, 'TaskGroups').length === 0) return [];
+  const groups = common(job, 'TaskGroups');
+  const inFile = named(sent, 'TaskGroups');
+  return GROUP_INHERITS.flatMap((policy) => {
+    const settings = groups.flatMap(({ was, other }) => [was, other].flatMap((group) => keys(field(group, policy))));
+    return [...new Set(settings)].flatMap((setting) => {
+      const heirs = groups.filter(({ name }) => isAbsent(field(inFile.get(name), policy, setting)));
+      const isInherited = heirs.every((group) => otherChanged(group, policy, setting));
+      return isInherited ? heirs.map(({ path }) => `${path}.${policy}`) : [];
+    });
   });
 }
 
-function adds(base: Json, one: Json, other: Json, list: 'TaskGroups' | 'Tasks'): boolean {
-  const old = named(base, list);
-  const theirs = named(other, list);
-  return [...named(one, list).keys()].some((name) => !old.has(name) && !theirs.has(name));
+/** A block of the job or the group may have changed if every task changed that had the same as the new task has. */
+function newTaskMayInherit(job: Three): string[] {
+  const groups = common(job, 'TaskGroups');
+  const inJob = groups.flatMap((group) => common(group, 'Tasks'));
+  const newcomers = [
+    ...groups.flatMap((group) =>
+      added(group, 'Tasks').map((task) => ({ task, scopes: [common(group, 'Tasks'), inJob] })),
+    ),
+    ...added(job, 'TaskGroups').flatMap((group) =>
+      [...named(group, 'Tasks').values()].map((task) => ({ task, scopes: [inJob] })),
+    ),
+  ];
+  return newcomers.flatMap(({ task, scopes }) =>
+    TASK_INHERITS.flatMap((block) =>
+      scopes.flatMap((scope) => {
+        // A task's own secrets are added to the job's, so two tasks with different lists may still share some.
+        const peers = scope.filter(({ was }) => block === 'Secrets' || !differ(was, task, block));
+        return peers.every((peer) => otherChanged(peer, block)) ? peers.map(({ path }) => `${path}.${block}`) : [];
+      }),
+    ),
+  );
 }
 
-/** The groups or tasks that all three sides have. */
-function common(base: Json, one: Json, other: Json, list: 'TaskGroups' | 'Tasks') {
-  const ones = named(one, list);
-  const others = named(other, list);
-  return [...named(base, list)].flatMap(([name, was]) => {
-    const mine = ones.get(name);
-    const theirs = others.get(name);
-    if (typeof name !== 'string' || !mine || !theirs) return [];
-    return [{ path: elementPath(list, name), was, mine, theirs }];
+/** Where one side changed a field that gives another its meaning, and the other side changed that one. */
+function dependentFields(job: Three): string[] {
+  const groups = common(job, 'TaskGroups');
+  const tasks = groups.flatMap((group) => common(group, 'Tasks'));
+  const services = [...groups, ...tasks].flatMap((owner) => common(owner, 'Services'));
+  const collide = (blocks: Three[], name: string, dependent: string): string[] =>
+    blocks
+      .filter(
+        ({ was, one, other }) => differ(one, was, name) && differ(one, other, name) && differ(other, was, dependent),
+      )
+      .map(({ path }) => `${path}.${name}`);
+  return [
+    ...collide(tasks, 'Driver', 'Config'),
+    ...CHECK_INHERITS.flatMap((name) => collide(services, name, 'Checks')),
+  ];
+}
+
+/** What only the one side has. */
+function added({ was, one, other }: Three, list: NamedList): JsonObject[] {
+  const [old, others] = [named(was, list), named(other, list)];
+  return [...named(one, list)].filter(([name]) => !old.has(name) && !others.has(name)).map(([, block]) => block);
+}
+
+/** What all three have. */
+function common(parent: Three, list: NamedList): Three[] {
+  const [ones, others] = [named(parent.one, list), named(parent.other, list)];
+  return [...named(parent.was, list)].flatMap(([name, was]) => {
+    const [one, other] = [ones.get(name), others.get(name)];
+    if (typeof name !== 'string' || !one || !other) return [];
+    return [{ name, path: elementPath(parent.path ? `${parent.path}.${list}` : list, name), was, one, other }];
   });
 }
 
-function differ(a: Json, b: Json, name: string): boolean {
-  return !equalsStored(field(a, name), field(b, name), name.toLowerCase());
+/** Whether the other side made a change there that the one side did not make too. */
+function otherChanged({ was, one, other }: Three, ...path: string[]): boolean {
+  return differ(other, was, ...path) && differ(other, one, ...path);
+}
+
+function differ(a: Json, b: Json, ...path: string[]): boolean {
+  return !equalsStored(field(a, ...path), field(b, ...path), foldName(path.at(-1) ?? ''));
+}
+
+function keys(block: Json | undefined): string[] {
+  return isObject(block) ? Object.keys(block) : [];
 }
