@@ -165,8 +165,9 @@ export class WriteRecord implements WriteObserver {
   }
 
   finished(result: Result<unknown>): void {
-    const { outcome, status, reason } = result;
+    const { outcome, status, reason, kept = [] } = result;
     if (reason) this.note('reason', reason);
+    if (kept.length > 0) this.note('kept', kept.map(truncate));
     // A conflict with a reason protects the cluster from the write itself, and must not be got round by a retry.
     if (status === 'stale' && !reason) this.#recorder.conflicts++;
     if (status === 'applied' && (outcome === 'rebased' || outcome === 'merged')) this.#recorder.saved[outcome]++;

@@ -54,7 +54,7 @@ export function createDockerFront(sidecar: SwarmContext): Front {
     diagnose: (signal) => diagnose(client, signal),
     async deployTarget() {
       const { SwarmTarget } = await import('./deploy/target.ts');
-      deploy = new SwarmTarget(client, spans, (request, tracked) => route({ ...engine, client: tracked }, request));
+      deploy = new SwarmTarget(engine, spans, (request, tracked) => route({ ...engine, client: tracked }, request));
       return deploy;
     },
     drain() {

@@ -181,7 +181,7 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
     });
   });
 
-  test('a create under `run --wait` is recorded too', async () => {
+  test('a create under `run --atomic` is recorded too, and so is its undo', async () => {
     const name = unique('waited');
     const command = [
       program('docker-29'),
@@ -194,10 +194,13 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
       name,
       IMAGE,
     ];
-    const { stderr } = await specgate(['run', '--wait', '--log-level', 'info', '--', ...command], {
-      env: { DOCKER_HOST: swarm.host },
-    });
-    expect(stderr).toContain(`"verb":"create","name":"${name}"`);
+    const { stderr } = await specgate(
+      ['run', '--atomic', '--lock', name, '--log-level', 'info', '--', 'sh', '-c', '"$@"; exit 1', 'sh', ...command],
+      {
+        env: { DOCKER_HOST: swarm.host },
+      },
+    );
+    for (const verb of ['create', 'undo']) expect(stderr).toContain(`"verb":"${verb}","name":"${name}"`);
   });
 
   test.each([

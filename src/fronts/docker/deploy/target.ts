@@ -6,8 +6,10 @@ import type { Exchange, Route } from '../../../relay/http/route.ts';
 import type { HttpObserver } from '../../../relay/observer.ts';
 import type { DeployTarget, Journal, LockStore, WriteGate } from '../../../release/contract.ts';
 import { recognise } from '../routes.ts';
+import type { Engine } from '../write.ts';
 import { isRecorded, SwarmJournal } from './journal.ts';
 import { ConfigLocks } from './locks.ts';
+import { UndoClient } from './undo-records.ts';
 
 /** An undo writes to every service at once, and over ssh each connection is a login. sshd allows ten at a time. */
 const MAX_CONNECTIONS = 4;
@@ -19,12 +21,15 @@ type FrontRouter = (request: HttpRequest, client: HttpClient) => Route;
 
 export class SwarmTarget implements DeployTarget {
   readonly locks: LockStore;
+  readonly #engine: Engine;
   readonly #client: HttpClient;
   readonly #spans: HttpObserver;
   readonly #frontRoute: FrontRouter;
   #tracked: { readonly journal: SwarmJournal; readonly client: HttpClient } | undefined;
 
-  constructor(client: HttpClient, spans: HttpObserver, frontRoute: FrontRouter) {
+  constructor(engine: Engine, spans: HttpObserver, frontRoute: FrontRouter) {
+    const { client } = engine;
+    this.#engine = engine;
     this.locks = new ConfigLocks(client);
     this.#client = client;
     this.#spans = spans;
@@ -36,7 +41,7 @@ export class SwarmTarget implements DeployTarget {
   }
 
   track(gate: WriteGate, { records }: { readonly records: boolean }): Journal {
-    const pooled = new HttpClient(this.#client.upstream, this.#spans, { maxConnections: MAX_CONNECTIONS });
+    const pooled = new UndoClient(this.#engine, this.#spans, { maxConnections: MAX_CONNECTIONS });
     const journal = new SwarmJournal({ client: this.#client, pooled, gate, records });
     this.#tracked = { journal, client: new JournalledClient(this.#client, this.#spans, journal) };
     return journal;

@@ -12,6 +12,7 @@ import type { Address } from '../identify-job.ts';
 import { type Job, named } from '../job.ts';
 import { JOB } from '../merge/shapes.ts';
 import { HOLD_AFTER_LOST_REPLY_MS } from '../sends.ts';
+import { withCaller } from '../records/describe.ts';
 import { SideReads } from '../side-reads.ts';
 import { withSource } from '../source.ts';
 import { inNamespace, JobReads, refusal, targetOf } from './api.ts';
@@ -124,9 +125,10 @@ async function write(
   const isPurge = request.method === 'DELETE';
   const object = await regions.object(new SideReads(pools.writes, nomad, address, context), 'job');
   const observer = frontContext.writes.begin(
-    { front: 'nomad', object, policy: 'strict', version: current.index, verb: isPurge ? 'purge' : 'register' },
+    { front: 'nomad', object, policy: 'strict', version: current.index, verb: 'undo' },
     context,
   );
+  observer.describeWith(() => withCaller(nomad, address, {}));
   const sent = await frontContext.guard.write<HttpReply>({
     object,
     policy: 'strict',

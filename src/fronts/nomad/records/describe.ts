@@ -21,7 +21,7 @@ export function describeWrite(nomad: NomadContext, write: JobWrite): Describe<Ht
   return (ending) => {
     const verb = verbOf(write);
     const change = changeOf(nomad, write, ending);
-    if (ending.status === 'applied' && ending.version !== undefined)
+    if (ending.status === 'applied' && ending.version !== undefined && change.changed?.length !== 0)
       nomad.deployments.watch(nomad, write.address, ending.version);
     return withCaller(nomad, write.address, { verb, ...change });
   };

@@ -5,6 +5,8 @@ import { shown } from '../../../telemetry/truncate.ts';
 import type { SwarmKind } from './objects.ts';
 
 const MAX_BYTES = 2 * 1024 * 1024;
+/** A shorter word that begins some id is more likely the name of an object that has not been seen. */
+const MIN_PREFIX_LENGTH = 6;
 const STACK_LABEL = 'com.docker.stack.namespace';
 
 export interface Named {
@@ -45,6 +47,7 @@ export class Names {
   /** In the daemon's order: by id, by name, and then by the start of an id. */
   find(kind: SwarmKind, ref: string): (Named & { readonly id: string }) | undefined {
     const exact = this.#objects.get(`${kind} id ${ref}`) ?? this.#objects.get(`${kind} name ${ref}`);
-    return exact ?? this.#objects.find((_object, key) => key.startsWith(`${kind} id ${ref}`));
+    if (exact || ref.length < MIN_PREFIX_LENGTH) return exact;
+    return this.#objects.find((_object, key) => key.startsWith(`${kind} id ${ref}`));
   }
 }
