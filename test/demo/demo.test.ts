@@ -4,12 +4,13 @@ import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
 import { docker, must, ROOT, start } from '../lab/index.ts';
 import { suite } from '../lab/suite.ts';
+import { SWIFT } from '../lab/swift.ts';
 
-suite('npm run demo', ['swarm', 'docker', 'nomad'], () => {
+suite('npm run demo', ['swarm', 'docker', 'nomad', ...SWIFT, 'opentofu'], () => {
   test('shows the failure, the fix and a real conflict; with --keep it stays up until interrupted', async () => {
     // Without its build step, which would pull dist/ from under the other tests.
     const demo = start('npm', ['run', '--silent', '--ignore-scripts', 'demo', '--', '--keep'], { cwd: ROOT });
-    await demo.until('the invitation', () => demo.stdout.includes('Ctrl-C'), 180_000);
+    await demo.until('the invitation', () => demo.stdout.includes('Ctrl-C'), 270_000);
     expect(demo.stdout).toMatch(
       /Directly[^]*out of sequence\n.*exit 1, 4 of 10[^]*exit 0, 10 of 10[^]*read: Labels\.team/,
     );
@@ -19,6 +20,8 @@ suite('npm run demo', ['swarm', 'docker', 'nomad'], () => {
     const status = [...enter.split(' '), nomad, 'job', 'status'];
     expect(await must('nsenter', status, { env: { NOMAD_ADDR: address } })).toMatch(/^web /m);
 
+    expect(demo.stdout).toMatch(/Swift: [^]*NotImplemented[^]*holds the state lock[^]*exit 0, after the first/);
+
     const [, host, socket] = /DOCKER_HOST=(unix:\/\/(\S+))/.exec(demo.stdout);
     expect(await docker(host).must(['service', 'ls', '--format', '{{.Name}}'])).toBe('web');
 
@@ -27,5 +30,5 @@ suite('npm run demo', ['swarm', 'docker', 'nomad'], () => {
     await demo.exited;
     expect(demo.stderr).toBe('');
     expect(existsSync(dirname(socket))).toBe(false);
-  }, 240_000);
+  }, 330_000);
 });

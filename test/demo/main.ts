@@ -4,8 +4,9 @@ import { cleanUp, lacking } from '../lab/index.ts';
 import { nomad } from './nomad.ts';
 import type { Part } from './part.ts';
 import { swarm } from './swarm.ts';
+import { swift } from './swift.ts';
 
-const PARTS: Part[] = [swarm, nomad];
+const PARTS: Part[] = [swarm, nomad, swift];
 
 async function play(keep: boolean) {
   const invitations: string[] = [];

@@ -1,6 +1,6 @@
 // Serves one request whose signature has been checked, through the lock rules if it touches a lock or its state.
 import type { Context } from '@opentelemetry/api';
-import { type HttpReply, header, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
+import { HttpError, type HttpReply, header, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
 import type { Exchange, StreamExchange, StreamedReply } from '../../relay/http/route.ts';
 import type { LockRequest, StateLocks } from '../shared/state-lock/locks.ts';
 import { MAX_LOCK_BYTES, type StoreCall } from '../shared/state-lock/store.ts';
@@ -95,6 +95,8 @@ function lockRequest(
   { context, hangUp, remoteAddress }: Exchange | StreamExchange,
   lockName: string,
 ): LockRequest {
+  // A connection that was reset has no address, and its request must not pass for that of a run with no lock.
+  if (remoteAddress === undefined) throw new HttpError(400, 'the caller hung up; the request was not sent');
   const run = `${remoteAddress} ${accessKeyId}`;
   return {
     run,

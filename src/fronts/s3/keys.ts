@@ -43,7 +43,15 @@ export class Keys {
         throw new UsageError(`--s3-credentials-file cannot be used: ${error.message}`);
       });
     }
-    const keys = await readKeys(source);
+    const found = await readKeys(source);
+    const half = found.find(({ accessKeyId, secretAccessKey }) => !accessKeyId !== !secretAccessKey);
+    if (file !== undefined && half) {
+      const missing = half.accessKeyId ? 'aws_secret_access_key' : 'aws_access_key_id';
+      throw new UsageError(
+        `--s3-credentials-file cannot be used: profile ${JSON.stringify(half.profile)} has no ${missing}`,
+      );
+    }
+    const keys = complete(found);
     if (keys.length > 0) return new Keys(source, keys);
     throw new UsageError(
       file === undefined
@@ -57,21 +65,23 @@ export class Keys {
       this.#readAt = performance.now();
       const last = this.#keys;
       // A file with no key is being replaced, so the last good keys stay.
-      this.#keys = readKeys(this.#source).then((keys) => (keys.length > 0 ? keys : last));
+      this.#keys = readKeys(this.#source)
+        .then(complete)
+        .then((keys) => (keys.length > 0 ? keys : last));
     }
     return this.#keys;
   }
 }
 
 /** Every profile counts, because a backend block can name any of them. A key serves only those who prove it. */
-async function readKeys({ file, env }: KeySource): Promise<Key[]> {
+async function readKeys({ file, env }: KeySource): Promise<Partial<Key>[]> {
   const files = file === undefined ? {} : { filepath: file, configFilepath: devNull };
   const profiles = await parseKnownFiles({ ...files, ignoreCache: true });
   const keys: Partial<Key>[] = Object.entries(profiles).map(([profile, values]) => ({
-    accessKeyId: unquoted(values.aws_access_key_id),
-    secretAccessKey: unquoted(values.aws_secret_access_key),
-    sessionToken: unquoted(values.aws_session_token),
-    region: unquoted(values.region),
+    accessKeyId: setting(values, 'aws_access_key_id'),
+    secretAccessKey: setting(values, 'aws_secret_access_key'),
+    sessionToken: setting(values, 'aws_session_token'),
+    region: setting(values, 'region'),
     profile,
   }));
   if (file === undefined) {
@@ -81,10 +91,15 @@ async function readKeys({ file, env }: KeySource): Promise<Key[]> {
       sessionToken: variable(env, 'AWS_SESSION_TOKEN'),
     });
   }
+  return keys;
+}
+
+function complete(keys: readonly Partial<Key>[]): Key[] {
   return keys.filter((key): key is Key => Boolean(key.accessKeyId && key.secretAccessKey));
 }
 
-/** Go's SDK, which Terraform uses, drops the quotes around a value. JavaScript's keeps them. */
-function unquoted(value: string | undefined): string | undefined {
+/** Go's SDK, which Terraform uses, takes a name in any case and drops the quotes around a value. JavaScript's does not. */
+function setting(values: Record<string, string | undefined>, name: string): string | undefined {
+  const value = Object.entries(values).findLast(([spelled]) => spelled.toLowerCase() === name)?.[1];
   return value?.replace(/^(["'])(.*)\1$/, '$2');
 }

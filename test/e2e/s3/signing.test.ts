@@ -211,7 +211,7 @@ suite('the s3 front', SWIFT, () => {
     expect(errorCode(await other.send('GET', '/'))).toBe('InvalidAccessKeyId');
     writeFileSync(
       file,
-      '\uFEFF# rotated\r\n[new]\r\naws_access_key_id=other:tester\r\naws_secret_access_key = "testing2" \r\n',
+      '\uFEFF# rotated\r\n[new]\r\nAWS_ACCESS_KEY_ID=other:tester\r\naws_secret_access_key = "testing2" \r\n',
     );
     await waitFor('the new key', async () => (await other.send('GET', '/')).status === 200);
     expect(errorCode(await s3.send('GET', '/'))).toBe('InvalidAccessKeyId');
@@ -228,6 +228,8 @@ suite('the s3 front', SWIFT, () => {
     writeFileSync(file, 'AWS_SECRET_ACCESS_KEY=hush\n');
     const { code, stderr } = await start('--s3-credentials-file', file);
     expect([code, stderr.includes('[profile]'), stderr.includes('hush')]).toEqual([2, true, false]);
+    writeFileSync(file, '[ci]\naws_access_key_id = a\n');
+    expect((await start('--s3-credentials-file', file)).stderr).toContain('"ci" has no aws_secret_access_key');
   });
 
   test('doctor checks each key, and says that this Swift needs the front', async () => {
