@@ -15,17 +15,17 @@ const times = <T>(count: number, make: (i: number) => T) =>
 suite('state locks through the s3 front', SWIFT, () => {
   let swift: Swift;
   let direct: S3Client;
-  /** Two sidecars that share nothing but Swift. The second one's requests pass the recorder. */
+  /** Two sidecars that share nothing but Swift. Each has a recorder. */
   let one: S3Client;
   let two: S3Client;
-  let recorder: Recorder;
+  let recorders: Recorder[];
   let bucket: string;
   let states = 0;
   const newState = (home = bucket) => `/${home}/${++states}.tfstate`;
   beforeAll(async () => {
     swift = await startSwift();
-    recorder = await startRecorder(swift.url);
-    [{ s3: one }, { s3: two }] = await Promise.all([startS3Sidecar(swift.url), startS3Sidecar(recorder.url)]);
+    recorders = await times(2, () => startRecorder(swift.url));
+    [{ s3: one }, { s3: two }] = await times(2, (i) => startS3Sidecar(recorders[i].url));
     direct = s3Client(swift.url);
     bucket = await swift.newContainer();
   });
@@ -70,24 +70,29 @@ suite('state locks through the s3 front', SWIFT, () => {
 
   test('so they have with an object server down', () => withServerDown(2, () => times(8, () => expectOneWinner())));
 
-  test.each([
-    ['claim', /^PUT \S*\.claim /],
-    ['lock', /^PUT \S*\.tflock (?![^]*if-none-match)/i],
-  ])("so they have when one sidecar's %s is late, and the other starts meanwhile", async (_what, request) => {
+  // Swift dates a write by its head. So here the second claim is the newer, but lands after the first could have been
+  // read back, and the first sidecar's lock is too late to warn the second. Without the claim's wait, both would win.
+  test("so they have when the newer claim's body is late", async () => {
+    const claimOf = (head: string) => /^PUT \S*?(\d+\.tfstate)\S*\.claim /.exec(head)?.[1];
+    const hasClaimed = (i: number, name: string) => recorders[i].heads.some((head) => claimOf(head) === name);
     const delays = new Map<string, number>();
-    const late = new Set<string>();
-    const nameIn = (text: string) => /\d+\.tfstate/.exec(text)?.[0];
-    defer(() => (recorder.beforeBody = undefined));
-    recorder.beforeBody = (head) => {
-      const name = nameIn(head);
-      if (!request.test(head) || late.has(name)) return undefined;
-      late.add(name);
-      return sleep(delays.get(name));
+    defer(() => recorders.forEach((recorder) => (recorder.hooks = {})));
+    recorders[0].hooks = {
+      beforeBody: (head) => claimOf(head) && waitFor("the rival's claim", () => hasClaimed(1, claimOf(head))),
+      // The first PUT of a lock keeps its condition, and is refused.
+      beforeHead: (head) => /^PUT \S*\.tflock (?![^]*if-none-match)/i.test(head) && sleep(2000),
+    };
+    recorders[1].hooks = {
+      beforeBody(head) {
+        const delayMs = delays.get(claimOf(head));
+        return delays.delete(claimOf(head)) && sleep(delayMs);
+      },
     };
     const race = (delayMs: number) =>
       expectOneWinner(async (client, lock, id) => {
-        if (client === two) delays.set(nameIn(lock), delayMs);
-        else await waitFor('a late body', () => late.has(nameIn(lock)));
+        const [name] = /\d+\.tfstate/.exec(lock);
+        if (client === one) delays.set(name, delayMs);
+        else await waitFor('the first claim', () => hasClaimed(0, name));
         return client.lock(lock, id);
       });
     await Promise.all([1000, 1000, 3000, 3000].map(race));

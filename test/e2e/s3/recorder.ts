@@ -1,5 +1,5 @@
-// Stands between a sidecar and Swift. It keeps the head of each request, and can make a body late. Bytes pass as they
-// are, stray ones included.
+// Stands between a sidecar and Swift. It keeps the head of each request, and can make it or its body late. Bytes pass
+// as they are, stray ones included.
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { pipeline } from 'node:stream';
@@ -15,8 +15,9 @@ export async function startRecorder(upstream: string) {
       const [head = ''] = REQUEST_HEAD.exec(chunk.toString('latin1', 0, 8192)) ?? [];
       if (head) {
         recorder.heads.push(head);
+        await recorder.hooks.beforeHead?.(head);
         yield chunk.subarray(0, head.length);
-        await recorder.beforeBody?.(head);
+        await recorder.hooks.beforeBody?.(head);
       }
       yield chunk.subarray(head.length);
     }
@@ -33,7 +34,7 @@ export async function startRecorder(upstream: string) {
   const recorder = {
     url: `http://127.0.0.1:${port}`,
     heads: [] as string[],
-    beforeBody: undefined as (head: string) => unknown,
+    hooks: {} as Partial<Record<'beforeHead' | 'beforeBody', (head: string) => unknown>>,
   };
   return recorder;
 }
