@@ -1,0 +1,31 @@
+// Concurrent atomic deploys through different members, under each of the harness's faults.
+import { expect, test } from 'vitest';
+import { seeded } from '../../lab/random.ts';
+import { suite } from '../../lab/suite.ts';
+import { checkDeploys } from './check.ts';
+import { nomadForDeploys, swarmForDeploys } from './clusters.ts';
+import { runPipelines } from './pipelines.ts';
+
+const SEED = process.env.SEED ?? 1;
+
+suite('three pipelines under faults', ['swarm', 'docker-20', 'nomad'], () => {
+  test('never overlap, and each exit code tells the truth', { timeout: 600_000 }, async () => {
+    const runs = [swarmForDeploys, nomadForDeploys].map(async (start) => {
+      const cluster = await start();
+      const result = await runPipelines(cluster, seeded(`${SEED} ${cluster.driver.front}`));
+      const lines = result.deploys.map(
+        ({ id, bad, fault = '', exit }) => `${id}${bad ? ' (bad)' : ''} ${fault}: ${exit}`,
+      );
+      console.log(`${cluster.driver.front}\n${lines.join('\n')}`);
+      return result;
+    });
+    // Every run must be over before the lab cleans up.
+    await Promise.allSettled(runs);
+    for (const { deploys, final, missed } of await Promise.all(runs)) {
+      expect(checkDeploys(deploys, final)).toEqual([]);
+      expect(missed).toEqual([]);
+      expect(deploys.slice(0, 2).map(({ exit }) => exit)).toEqual([0, 3]);
+      expect(deploys.filter(({ exit }) => exit === 0).length).toBeGreaterThan(2);
+    }
+  });
+});
