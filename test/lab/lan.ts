@@ -26,14 +26,25 @@ function ip(commands: string[], host?: Host) {
   return must(command[0], command.slice(1), { input: `${commands.join('\n')}\n` });
 }
 
+/** Test files share the lab's namespace, so a name may be taken. Swarm keeps 10/8 for its overlays. */
+async function addBridge() {
+  const [second, third] = [randomInt(20, 32), randomInt(256)];
+  const bridge = `lan${second}-${third}`;
+  try {
+    await ip([`link add ${bridge} type bridge`]);
+  } catch (error) {
+    if (error.message.includes('File exists')) return addBridge();
+    throw error;
+  }
+  return { bridge, subnet: `172.${second}.${third}` };
+}
+
 /** A bridge in the lab's namespace. The test reaches every host on it, even one that is cut off from the others. */
 export async function startLan(hosts: Host[]) {
   if (!['root', 'user'].includes(process.env.LAB_NAMESPACE)) throw new Error("a LAN needs the lab's namespace");
-  // Test files share the lab's namespace. Swarm keeps 10/8 for its overlays.
-  const [second, third] = [randomInt(20, 32), randomInt(256)];
-  const [bridge, subnet] = [`lan${second}-${third}`, `172.${second}.${third}`];
+  const { bridge, subnet } = await addBridge();
   const addresses = hosts.map((_, i) => `${subnet}.${i + 2}`);
-  await ip([`link add ${bridge} type bridge`, `addr add ${subnet}.1/24 dev ${bridge}`, `link set ${bridge} up`]);
+  await ip([`addr add ${subnet}.1/24 dev ${bridge}`, `link set ${bridge} up`]);
   defer(() => ip([`link del ${bridge}`]));
   for (const [i, host] of hosts.entries()) {
     const port = `${bridge}-${i}`;
