@@ -12,6 +12,7 @@ services:
     environment:
       SPECGATE_DOCKER_UPSTREAM: unix:///run/upstream/docker.sock
       SPECGATE_DOCKER_LISTEN: unix:///run/specgate/docker.sock
+      SPECGATE_TAKE_OVER: "on"
       # No port is published. A Prometheus on this stack's network finds the sidecars at tasks.specgate_sidecar.
       SPECGATE_ADMIN_LISTEN: http://0.0.0.0:9470
       SPECGATE_POLICY: ${POLICY:-spec}
@@ -35,9 +36,9 @@ services:
       resources:
         limits:
           memory: 512M
-      # Two sidecars cannot share one socket, so the old one goes first.
+      # The new sidecar takes the socket over, and then the old one finishes its writes.
       update_config:
-        order: stop-first
+        order: start-first
         parallelism: 1
         failure_action: rollback
 

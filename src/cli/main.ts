@@ -7,6 +7,9 @@ import { addFlags, readFlags } from './flags/parse.ts';
 import { GENERAL, LOCKS_SETTINGS, RUN_SETTINGS, SETTINGS, type SettingGroups } from './flags/table.ts';
 import { VERSION } from './version.ts';
 
+// Without a listener, this signal opens Node's debugger, which would lend the sidecar's rights to any local user.
+process.on('SIGUSR1', () => undefined);
+
 const EXAMPLES: Record<CommandName, readonly string[]> = {
   serve: [
     'specgate serve --docker-listen unix:///run/specgate/docker.sock --docker-upstream unix:///var/run/docker.sock',

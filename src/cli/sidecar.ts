@@ -6,8 +6,11 @@ import { Ledger } from '../guard/ledger.ts';
 import type { Timer } from '../guard/turns.ts';
 import { BufferBudget } from '../relay/buffer-budget.ts';
 import { type Listener, type ListenOptions, listen } from '../relay/listener.ts';
+import { descriptorFor } from '../relay/socket-activation.ts';
+import { reportingRefusedHandshakes } from '../relay/upstream.ts';
 import type { Clock } from '../release/clock.ts';
 import { createAdminServer } from '../telemetry/admin.ts';
+import { throttle } from '../telemetry/export-health.ts';
 import { observeStores } from '../telemetry/gauges.ts';
 import { History } from '../telemetry/history.ts';
 import type { Telemetry } from '../telemetry/start.ts';
@@ -36,6 +39,13 @@ export interface Sidecar {
   stop(): Promise<void>;
 }
 
+/** What lets a sidecar that serves others be replaced without refusing a connection. */
+export interface Handover {
+  /** The sockets that systemd passed. */
+  readonly descriptors: readonly number[];
+  readonly takeOver: boolean;
+}
+
 export const timer: Timer = (delayMs, callback) => {
   const handle = setTimeout(callback, delayMs);
   return () => clearTimeout(handle);
@@ -61,6 +71,7 @@ export async function startSidecar(
   config: Config,
   chosen: readonly FrontConfig[],
   telemetry: Telemetry,
+  handover?: Handover,
 ): Promise<Sidecar> {
   const core = createCore(config, telemetry);
   const fronts = new Map<string, Front>();
@@ -68,14 +79,18 @@ export async function startSidecar(
 
   const bind = async (name: string, options: ListenOptions): Promise<void> => {
     try {
-      listeners.set(name, await listen(options));
+      const descriptor = descriptorFor(options.endpoint, handover?.descriptors ?? []);
+      const onProblem = logProblems({ listener: name }, telemetry);
+      listeners.set(name, await listen({ ...options, descriptor, takeOver: handover?.takeOver, onProblem }));
     } catch (error) {
       for (const listener of listeners.values()) listener.close();
       throw new Error(`cannot listen on ${options.endpoint.url}: ${(error as Error).message}`, { cause: error });
     }
   };
   for (const { definition, listen: endpoint, listenTls: tls, permissions, upstream, admit, create } of chosen) {
-    const front = await create({ ...core, upstream });
+    const report = logProblems({ upstream: definition.name }, telemetry);
+    const onRefused = (cause: string): void => report('TLS handshake refused', cause);
+    const front = await create({ ...core, upstream: reportingRefusedHandshakes(upstream, onRefused) });
     fronts.set(definition.name, front);
     const accept: ListenOptions['accept'] = (socket, admitted) => {
       if (admit?.() === false) socket.destroy();
@@ -100,6 +115,8 @@ export async function startSidecar(
     async stop() {
       // The admin listener stays to the end, so that /readyz can say why.
       for (const name of fronts.keys()) listeners.get(name)?.close();
+      // A client that connected just before the stop could not have known of it, and is still served.
+      if (handover) await Promise.all([...fronts.keys()].map(async (name) => listeners.get(name)?.afterLastArrival()));
       const cancel = timer(QUEUE_DRAIN_MS, () => core.guard.close());
       await Promise.allSettled([...fronts.values()].map(drain));
       cancel();
@@ -111,6 +128,16 @@ export async function startSidecar(
       core.writes.records.flush();
       await telemetry.flush(config.limits.flushTimeoutMs);
     },
+  };
+}
+
+/** A client that keeps trying must not fill the log, nor hide another cause. */
+function logProblems(place: Record<string, string>, { log }: Telemetry): NonNullable<ListenOptions['onProblem']> {
+  const throttles = new Map<string, () => boolean>();
+  return (problem, cause) => {
+    const mayLog = throttles.get(cause) ?? throttle();
+    throttles.set(cause, mayLog);
+    if (mayLog()) log[problem === 'TLS handshake refused' ? 'warn' : 'error']({ ...place, cause }, problem);
   };
 }
 

@@ -75,7 +75,7 @@ export function upstreamSettings(front: string, options: EndpointOptions): Endpo
     address: { ...addressSetting(flag, options), fallbackHelp: "your CLI's" },
     cert: fileSetting(`${flag}-cert`, 'the certificate to show the upstream'),
     key: fileSetting(`${flag}-key`, 'the key of the certificate for the upstream'),
-    ca: { ...fileSetting(`${flag}-ca`, "the CA of the upstream's certificate"), fallbackHelp: 'the public CAs' },
+    ca: { ...fileSetting(`${flag}-ca`, "the CA of the upstream's certificate"), fallbackHelp: "the system's CAs" },
   };
 }
 

@@ -12,8 +12,9 @@ export function limitHeap(): void {
   // again with one, and keeps its id and stdio. Node 20 has no execve, and needs none.
   const { execve } = process as { execve?: (file: string, args: readonly string[], env: object) => never };
   const given = [...process.execArgv, process.env.NODE_OPTIONS].join(' ').replaceAll('_', '-');
-  // A supervisor's IPC channel would not survive.
-  if (execve && !given.includes(SEMI_SPACE) && !process.channel && process.platform !== 'win32') {
+  // A supervisor's IPC channel would not survive, nor would the sockets that systemd passed.
+  const isSupervised = Boolean(process.channel ?? process.env.LISTEN_FDS);
+  if (execve && !given.includes(SEMI_SPACE) && !isSupervised && process.platform !== 'win32') {
     const args = [process.argv0, ...process.execArgv, `${SEMI_SPACE}=8`, ...process.argv.slice(1)];
     execve(process.execPath, args, process.env);
   }

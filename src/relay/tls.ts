@@ -3,7 +3,8 @@ import { X509Certificate } from 'node:crypto';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { join } from 'node:path';
-import { createSecureContext, createServer, type SecureContext } from 'node:tls';
+import { createSecureContext, createServer, type SecureContext, type SecureContextOptions } from 'node:tls';
+import { systemAnchors, trustAnchors } from './trust.ts';
 
 const HANDSHAKE_TIMEOUT_MS = 30_000;
 
@@ -13,8 +14,24 @@ export interface TlsFiles {
   readonly key?: string;
   readonly ca?: string;
 }
-export interface TlsMaterial extends TlsFiles {
-  readonly context: SecureContext;
+export type TlsMaterial = TlsFiles;
+
+const NO_MATERIAL: TlsMaterial = {};
+const clientContexts = new WeakMap<TlsMaterial, SecureContext>();
+
+/** For a connection to an upstream. Without a CA of its own, it trusts the system's. */
+export function clientContext(material = NO_MATERIAL): SecureContext {
+  let context = clientContexts.get(material);
+  if (!context) {
+    const options = contextOptions(material);
+    context = createSecureContext({ ...options, ca: options.ca ?? systemAnchors(process.env) });
+    clientContexts.set(material, context);
+  }
+  return context;
+}
+
+function contextOptions({ cert, key, ca }: TlsMaterial): SecureContextOptions {
+  return { cert, key, ca: ca === undefined ? undefined : trustAnchors(ca) };
 }
 
 /** Throws if the files are unusable now. Later, in the middle of a rotation, the last good set stays in use. */
@@ -45,23 +62,29 @@ export function terminateTls(
   material: () => TlsMaterial,
   alpn: readonly string[],
   onSecure: (socket: Socket) => void,
+  onRefused?: (cause: string) => void,
 ): (socket: Socket) => void {
   let current = material();
   const server = createServer(
     {
-      ...current,
+      ...contextOptions(current),
       requestCert: current.ca !== undefined,
       ALPNProtocols: [...alpn],
       handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
     },
     onSecure,
   );
-  server.on('tlsClientError', (_error, socket) => socket.destroy());
+  server.on('tlsClientError', (error: NodeJS.ErrnoException, socket) => {
+    const cause = String(socket.authorizationError ?? error.code);
+    // A load balancer's check connects and leaves, which is no refusal.
+    if (cause !== 'ECONNRESET') onRefused?.(cause);
+    socket.destroy();
+  });
   return (socket) => {
     const latest = material();
     if (latest !== current) {
       current = latest;
-      server.setSecureContext(latest);
+      server.setSecureContext(contextOptions(latest));
     }
     server.emit('connection', socket);
   };
@@ -82,7 +105,9 @@ function load(files: TlsFiles): TlsMaterial {
   // Node passes over a CA that it cannot parse, without a word.
   if (pem.ca)
     pem.ca = pem.ca.replace(/-+BEGIN CERT[^]*?(END CERTIFICATE-+\s*|$)/g, (one) => new X509Certificate(one).toString());
-  return { ...pem, context: createSecureContext(pem) };
+  // This throws if the key does not belong to the certificate.
+  createSecureContext(pem);
+  return pem;
 }
 
 function readPem(path: string): string {

@@ -88,22 +88,39 @@ export async function bindSocketFile(
   }, PERMISSIONS_INTERVAL_MS).unref();
 }
 
-async function removeIfStale(path: string): Promise<void> {
+/** Whether the socket's file is open to someone whom `allowed` would keep out. */
+export function isMoreOpen(path: string, allowed: Permissions): boolean {
+  const { mode, gid } = statSync(path);
+  if (allowed.mode & WRITE) return false;
+  const groupIsAllowed = (allowed.mode & (WRITE << 3)) !== 0 && gid === (allowed.gid ?? process.getegid?.());
+  return (mode & WRITE) !== 0 || ((mode & (WRITE << 3)) !== 0 && !groupIsAllowed);
+}
+
+/** Undefined if nothing is there. Throws if something else is. */
+export function socketAt(path: string): Stats | undefined {
   const stats = lstatSync(path, { throwIfNoEntry: false });
-  if (!stats) return;
-  if (!stats.isSocket()) {
-    throw new Error(
-      `${path} is a ${stats.isDirectory() ? 'directory' : 'file'}, not a socket; move it or choose another path`,
-    );
-  }
+  if (!stats || stats.isSocket()) return stats;
+  const what = stats.isDirectory() ? 'directory' : 'file';
+  throw new Error(`${path} is a ${what}, not a socket; move it or choose another path`);
+}
+
+/** Whether this is a socket on which nothing listens any more. */
+export async function isAbandoned(path: string): Promise<boolean> {
+  if (!socketAt(path)) return false;
   const probe = connect(path);
   try {
     await once(probe, 'connect');
+    return false;
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'ECONNREFUSED') throw error;
-    return unlinkSync(path);
+    return true;
   } finally {
     probe.destroy();
   }
-  throw new Error(`${path} is in use: another process is listening on it`);
+}
+
+async function removeIfStale(path: string): Promise<void> {
+  if (!socketAt(path)) return;
+  if (!(await isAbandoned(path))) throw new Error(`${path} is in use: another process is listening on it`);
+  unlinkSync(path);
 }

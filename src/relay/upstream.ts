@@ -1,11 +1,12 @@
 // How to open a connection to the real API.
+import { errorMonitor } from 'node:events';
 import { connect, isIP, type NetConnectOpts } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { type ConnectionOptions, checkServerIdentity, connect as connectTls } from 'node:tls';
+import { type ConnectionOptions, checkServerIdentity, connect as connectTls, type TLSSocket } from 'node:tls';
 import type { Endpoint, SshEndpoint } from './endpoint.ts';
 import { KEEP_ALIVE_MS } from './sockets.ts';
 import { dialSsh } from './ssh.ts';
-import type { TlsMaterial } from './tls.ts';
+import { clientContext, type TlsMaterial } from './tls.ts';
 
 export interface Upstream {
   readonly endpoint: Endpoint;
@@ -72,9 +73,27 @@ export function createUpstream(
     dial(options = {}) {
       const plain = { ...address, localAddress: options.localAddress, allowHalfOpen: true };
       if (!secure && !options.forceTls) return connect(plain);
-      const socket = connectTls({ ...plain, ...verification, secureContext: tls?.().context, ...options.tls });
+      const settings = { ...plain, ...verification, ...options.tls };
+      // Reading the system's CAs takes a while, and is of no use to a connection that checks no certificate.
+      const secureContext = tls || settings.rejectUnauthorized ? clientContext(tls?.()) : undefined;
+      const socket = connectTls({ ...settings, secureContext });
       // tls.connect ignores these two among its options.
       return socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS);
+    },
+  };
+}
+
+/** The same upstream, which reports a handshake that either side refuses. Otherwise only the caller would hear of it. */
+export function reportingRefusedHandshakes(upstream: Upstream, onRefused: (cause: string) => void): Upstream {
+  return {
+    ...upstream,
+    dial(options) {
+      const socket = upstream.dial(options);
+      // This event leaves the error to the connection's user.
+      return socket.once(errorMonitor, ({ code }: NodeJS.ErrnoException) => {
+        const { authorizationError } = socket as Partial<TLSSocket>;
+        if (code && (code === String(authorizationError) || code.startsWith('ERR_SSL_'))) onRefused(code);
+      });
     },
   };
 }

@@ -4,7 +4,8 @@ import { tempDir } from './basics.ts';
 import { must } from './process.ts';
 import { program } from './programs.ts';
 
-export async function createAuthority() {
+/** With `intermediate`, `ca` is a certificate that a root has signed, and that root is in no file that a test uses. */
+export async function createAuthority({ intermediate = false } = {}) {
   const dir = tempDir();
   const create = async (name: string, subject: string, extra: string[] = []) => {
     const files = { cert: join(dir, `${name}.pem`), key: join(dir, `${name}-key.pem`) };
@@ -12,7 +13,8 @@ export async function createAuthority() {
     await must(program('openssl'), [...request, '-subj', subject, '-out', files.cert, '-keyout', files.key, ...extra]);
     return files;
   };
-  const root = await create('ca', '/CN=lab');
+  const top = intermediate && (await create('top', '/CN=top'));
+  const root = await create('ca', '/CN=lab', top ? ['-CA', top.cert, '-CAkey', top.key] : []);
   let count = 0;
   return {
     ca: root.cert,

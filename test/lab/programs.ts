@@ -59,6 +59,7 @@ export const PROGRAMS = {
   sshd: { debian: 'openssh-server', file: 'usr/sbin/sshd' },
   'systemd-analyze': { debian: 'systemd', file: 'usr/bin/systemd-analyze' },
   'systemd-tmpfiles': { debian: 'systemd', file: 'bin/systemd-tmpfiles' },
+  'systemd-socket-activate': { debian: 'systemd', file: 'usr/bin/systemd-socket-activate' },
   libfaketime: { debian: 'libfaketime', file: 'faketime/libfaketimeMT.so.1' },
   'node-22': { conda: 'nodejs=22', file: 'bin/node', accepts: version(/^v22\./) },
   'node-24': { conda: 'nodejs=24', file: 'bin/node', accepts: version(/^v24\./) },

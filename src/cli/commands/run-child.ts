@@ -1,9 +1,16 @@
 // Runs a command as if nothing stood between it and whoever started us: same stdio, same signals, same end.
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { inheritedDescriptors, isUnderNohup } from '../../node-workarounds/inherited.ts';
 import type { Exit } from '../../release/release.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'] as const;
+
+/** Read as this module loads, before the sidecar opens anything of its own. */
+const DESCRIPTORS = [0, 1, 2, ...inheritedDescriptors()];
+export const IGNORES_SIGHUP = isUnderNohup(process.env);
+
+if (IGNORES_SIGHUP) process.on('SIGHUP', () => undefined);
 
 /** Left by the last run of the command, when it is retried. */
 let earlierListener: NodeJS.SignalsListener | undefined;
@@ -11,7 +18,12 @@ let earlierListener: NodeJS.SignalsListener | undefined;
 /** Rejects if the program cannot be started. */
 export async function runChild(program: string, args: readonly string[], env: NodeJS.ProcessEnv): Promise<Exit> {
   let sentinel = startSentinel();
-  const child = spawn(program, args, { stdio: 'inherit', env });
+  const stdio = Array.from({ length: Math.max(...DESCRIPTORS) + 1 }, (_unused, fd) =>
+    DESCRIPTORS.includes(fd) ? fd : 'ignore',
+  );
+  const child = IGNORES_SIGHUP
+    ? spawn('/bin/sh', ['-c', 'trap "" HUP; exec "$@"', 'specgate', program, ...args], { stdio, env })
+    : spawn(program, args, { stdio, env });
   let running = true;
   // The listener stays after the command has ended, so that a late signal cannot cut the sidecar's shutdown short.
   const forward = (signal: NodeJS.Signals): void => {

@@ -12,9 +12,12 @@ import { lockName, RELEASE, type ReleaseOptions } from '../flags/release.ts';
 import { isListening } from '../select-fronts.ts';
 import { clock } from '../sidecar.ts';
 import type { Invocation, PrivateSidecar } from './run.ts';
+import { IGNORES_SIGHUP } from './run-child.ts';
 import { createProgress } from './run-progress.ts';
 
-const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+const STOP_SIGNALS: readonly NodeJS.Signals[] = IGNORES_SIGHUP
+  ? ['SIGINT', 'SIGTERM']
+  : ['SIGINT', 'SIGTERM', 'SIGHUP'];
 export async function runAsRelease(
   values: Values,
   options: ReleaseOptions,

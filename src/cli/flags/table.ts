@@ -69,6 +69,11 @@ export const ACCESS = {
     fallbackHelp: "the upstream's",
     help: 'the group of unix listeners, by number or by a name in /etc/group; implies mode 660',
   },
+  takeOver: {
+    flag: 'take-over',
+    parse: onOff,
+    help: 'let serve take a unix socket from the sidecar that listens there, so that an upgrade refuses no connection',
+  },
   insecureListen: {
     flag: 'insecure-listen',
     parse: onOff,

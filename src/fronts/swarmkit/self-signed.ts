@@ -1,6 +1,5 @@
 // A certificate made at start. SwarmKit's clients dial a socket with TLS and check nothing, so it only has to parse.
 import { generateKeyPairSync, randomBytes, sign, X509Certificate } from 'node:crypto';
-import { createSecureContext } from 'node:tls';
 import type { TlsMaterial } from '../../relay/tls.ts';
 
 // DER's tags.
@@ -25,11 +24,10 @@ export function selfSigned(): TlsMaterial {
   const subjectKey = publicKey.export({ type: 'spki', format: 'der' });
   const signed = der(SEQUENCE, serial, ECDSA_WITH_SHA256, name, der(SEQUENCE, from, to), name, subjectKey);
   const signature = der(BIT_STRING, Buffer.of(0), sign('sha256', signed, privateKey));
-  const pem = {
+  return {
     cert: new X509Certificate(der(SEQUENCE, signed, ECDSA_WITH_SHA256, signature)).toString(),
     key: privateKey.export({ type: 'pkcs8', format: 'pem' }).toString(),
   };
-  return { ...pem, context: createSecureContext(pem) };
 }
 
 function der(tag: number, ...parts: Buffer[]): Buffer {

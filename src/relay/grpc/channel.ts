@@ -1,6 +1,7 @@
 // A @grpc/grpc-js channel that reaches an upstream as the relay does. Imported only when a call needs it.
-import { checkServerIdentity } from 'node:tls';
+import { checkServerIdentity, createSecureContext } from 'node:tls';
 import { Client, connectivityState, credentials, Metadata as GrpcMetadata } from '@grpc/grpc-js';
+import { clientContext } from '../tls.ts';
 import type { DialOptions, Upstream } from '../upstream.ts';
 import { MAX_REPLY_BYTES } from './frames.ts';
 import type { Metadata } from './message.ts';
@@ -13,10 +14,11 @@ export function openChannel({ endpoint, secure, tls }: Upstream, dial: DialOptio
     rejectUnauthorized: dial.tls?.rejectUnauthorized ?? true,
     checkServerIdentity: (_name: string, certificate: Parameters<typeof check>[1]) => check(host, certificate),
   };
-  const context = tls?.().context;
   let security = credentials.createInsecure();
-  if (context) security = credentials.createFromSecureContext(context, verify);
-  else if (secure || dial.forceTls) security = credentials.createSsl(null, null, null, verify);
+  if (secure || dial.forceTls) {
+    const context = tls || verify.rejectUnauthorized ? clientContext(tls?.()) : createSecureContext();
+    security = credentials.createFromSecureContext(context, verify);
+  }
   return new Client(isUnix ? `unix:${endpoint.path}` : `dns:${endpoint.url.replace(/^\w+:\/\//, '')}`, security, {
     // Otherwise a call that met a closing connection is sent again, unasked.
     'grpc.enable_retries': 0,

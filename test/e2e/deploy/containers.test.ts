@@ -16,6 +16,7 @@ import {
   tempDir,
   waitFor,
 } from '../../lab/index.ts';
+import { keepCalling } from '../../lab/callers.ts';
 import { suite } from '../../lab/suite.ts';
 import { expectGuards } from '../../lab/expect-guards.ts';
 import { buildImage, IMAGE } from './image.ts';
@@ -84,8 +85,14 @@ suite('the image', ['swarm', 'docker', 'docker-20', 'nomad', 'systemd-tmpfiles']
     expect({ uid, gid, mode: mode & 0o777 }).toEqual({ uid: 65532, gid: DOCKER_GID, mode: 0o660 });
     await expectGuards(swarm, `unix://${socket}`);
 
+    const callers = keepCalling(`unix://${socket}`);
     await deploy({ POLICY: 'merge' });
     await healthy(first);
+    await waitFor(
+      'the old sidecar to stop',
+      async () => !(await swarm.api.read(`/containers/${first}/json`)).State.Running,
+    );
+    expect((await callers.stop()).failures).toEqual([]);
     expect((await swarm.api.read(`/containers/${first}/json`)).State.ExitCode).toBe(0);
     await expectGuards(swarm, `unix://${socket}`);
     await cli.must(['stack', 'rm', 'specgate']);

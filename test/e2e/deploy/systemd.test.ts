@@ -24,8 +24,10 @@ suite('the systemd unit', ['systemd-analyze'], () => {
     const root = tempDir();
     for (const folder of ['usr/local/bin', 'etc/systemd/system']) mkdirSync(join(root, folder), { recursive: true });
     copyFileSync(UNIT, join(root, 'etc/systemd/system/specgate.service'));
+    copyFileSync(join(ROOT, 'deploy/specgate.socket'), join(root, 'etc/systemd/system/specgate.socket'));
     writeFileSync(join(root, 'etc/systemd/system/sysinit.target'), '[Unit]\nDefaultDependencies=no\n');
-    const verify = () => run(program('systemd-analyze'), ['verify', '--root', root, 'specgate.service']);
+    const verify = () =>
+      run(program('systemd-analyze'), ['verify', '--root', root, 'specgate.service', 'specgate.socket']);
 
     expect((await verify()).stderr).toContain('specgate is not executable');
     copyFileSync(SPECGATE, join(root, 'usr/local/bin/specgate'));
