@@ -170,7 +170,14 @@ export interface WriteObserver {
 
 /** A write that the sidecar did not send. A front words it so that it cannot pass for the upstream's refusal. */
 export class NotSent extends Error {
-  readonly reason: 'queue-full' | 'wait-timeout' | 'hung-up' | 'shutting-down' | 'no-lock' | 'cannot-keep';
+  readonly reason:
+    | 'queue-full'
+    | 'wait-timeout'
+    | 'hung-up'
+    | 'shutting-down'
+    | 'no-lock'
+    | 'cannot-record'
+    | 'cannot-keep';
 
   constructor(reason: NotSent['reason'], cause: string) {
     super(`${cause}; the write was not sent`);

@@ -6,6 +6,7 @@ import type { Exchange } from '../../relay/http/route.ts';
 import type { Authorship } from './authored/authorship.ts';
 import { withCountsOf } from './authored/counts.ts';
 import { rewritten } from './body.ts';
+import { identifyJob } from './identify-job.ts';
 import type { Job, JobSnapshot } from './job.ts';
 import { acknowledgeDuplicate } from './merge/duplicate.ts';
 import { registerEdit, scaleEdit } from './merge/edits.ts';
@@ -48,7 +49,7 @@ export function guardPolicy(asked: Policy, { authorship }: NomadContext): Policy
 }
 
 export function precondition(
-  { frontContext, bases, authorship }: NomadContext,
+  { frontContext, bases, authorship, journal }: NomadContext,
   { call, exchange, index, policy, reads }: CheckedWrite,
 ): Precondition<HttpReply, Rewritten, JobSnapshot> {
   const held = bases.hold(reads.job, index);
@@ -104,6 +105,7 @@ export function precondition(
     async acknowledge(merged, current, deadline) {
       if (call.role === 'scale') return undefined;
       const reply = await acknowledgeDuplicate(merged, current, reads, deadline);
+      if (reply) await journal?.acknowledged(identifyJob(call, exchange.request), current.job, reads.context, deadline);
       return reply && withIndex(reply, await authorship?.indexFor(current.version, reads, deadline));
     },
     rewrite: ({ version }, merged) => ({

@@ -5,7 +5,7 @@ import type { HttpReply, RawHeaders } from '../../../relay/http/message.ts';
 import { PermanentError } from '../../../release/contract.ts';
 import type { NomadContext } from '../context.ts';
 import type { Address } from '../identify-job.ts';
-import { type Job, readJob } from '../job.ts';
+import { isDecodable, type Job, readJob } from '../job.ts';
 import { SideReads } from '../side-reads.ts';
 
 export interface Caller {
@@ -52,7 +52,10 @@ export class JobReads {
   async job(signal: AbortSignal): Promise<Job | undefined> {
     const reply = await this.#fetch('', signal);
     if (reply.status === 404 && reply.body.toString() === 'job not found') return undefined;
-    const job = readJob(this.#bodyOf(reply), this.#nomad.frontContext.limits.maxDepth);
+    const { maxDepth } = this.#nomad.frontContext.limits;
+    if (!isDecodable(this.#bodyOf(reply), maxDepth))
+      throw new PermanentError('the job is too large or too deep to decode');
+    const job = readJob(reply.body, maxDepth);
     // Nomad routes by the end of the path, so a read of the job `a/summary` gives something else.
     if (job?.id !== this.address.job.id) throw new PermanentError('Nomad cannot show a job with this id');
     return job;

@@ -10,6 +10,7 @@ import { isTrue, queryValue } from '../../../relay/http/target.ts';
 import type { Change, Journal, WriteGate } from '../../../release/contract.ts';
 import type { NomadContext } from '../context.ts';
 import type { Address } from '../identify-job.ts';
+import type { Job } from '../job.ts';
 import { jobName } from '../regions.ts';
 import type { Call } from '../routes.ts';
 import { HOLD_AFTER_LOST_REPLY_MS } from '../sends.ts';
@@ -67,6 +68,15 @@ export class NomadJournal implements Journal {
     return sending;
   }
 
+  /** Records, during its turn, a register that is acknowledged unsent. The job that it asked for is waited for too. */
+  async acknowledged(address: Address, stored: Job, context: Context, signal: AbortSignal): Promise<void> {
+    if (!this.#records) return;
+    const entry = await this.#entryFor(address, context);
+    await readBefore(entry, new JobReads(this.#nomad, this.#nomad.pools.writes, address, context), signal);
+    entry.address = address;
+    entry.steps = withStep(entry.steps, { from: stored, to: stored, isCertain: true });
+  }
+
   /** The route for a write that stores no job, such as a dispatch or a variable. It too needs the lock. */
   gatedRoute({ role, template }: Call, { method }: HttpRequest): Route | undefined {
     if (role !== 'plain' || method === 'GET' || method === 'HEAD') return undefined;
@@ -97,16 +107,8 @@ export class NomadJournal implements Journal {
   async #record(write: JobWrite, verb: SentWrite['verb'], transmit: Transmit): Promise<Sent<HttpReply>> {
     const { address, body, context, signal } = write;
     const reads = new JobReads(this.#nomad, this.#nomad.pools.writes, address, context);
-    const entry = await this.#entryFor(write);
-    let unsettled: SentWrite;
-    try {
-      await settle(entry, reads, signal);
-      const from = await reads.job(signal);
-      if (from && entry.steps.length === 0) entry.submission = await reads.submission(from, signal);
-      unsettled = { verb, body, from };
-    } catch (error) {
-      throw new NotSent('no-lock', `the deploy cannot record the job as it is now: ${(error as Error).message}`);
-    }
+    const entry = await this.#entryFor(address, context);
+    const unsettled = { verb, body, from: await readBefore(entry, reads, signal) };
     await this.#gate();
     let sent: Sent<HttpReply>;
     try {
@@ -128,7 +130,7 @@ export class NomadJournal implements Journal {
     return sent;
   }
 
-  async #entryFor({ address, context }: JobWrite): Promise<Entry> {
+  async #entryFor(address: Address, context: Context): Promise<Entry> {
     const { regions, pools } = this.#nomad;
     const key = objectKey(await regions.object(new SideReads(pools.writes, this.#nomad, address, context), 'job'));
     const entry = this.#entries.get(key) ?? { address, steps: [] };
@@ -166,6 +168,18 @@ export class NomadJournal implements Journal {
               }),
       undo: (options) => undoJob(this.#nomad, { address, steps, submission, events }, options),
     };
+  }
+}
+
+/** The job as it is before a write, once the entry holds what the command's last write did. */
+async function readBefore(entry: Entry, reads: JobReads, signal: AbortSignal): Promise<Job | undefined> {
+  try {
+    await settle(entry, reads, signal);
+    const job = await reads.job(signal);
+    if (job && entry.steps.length === 0) entry.submission = await reads.submission(job, signal);
+    return job;
+  } catch (error) {
+    throw new NotSent('cannot-record', `the deploy cannot record the job as it is now: ${(error as Error).message}`);
   }
 }
 
