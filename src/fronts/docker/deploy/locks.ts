@@ -44,7 +44,7 @@ export class ConfigLocks implements LockStore {
 
   async acquire(name: string, holder: Holder, signal: AbortSignal): Promise<LockAttempt> {
     const daemon = new Daemon(this.#client, { signal });
-    // The daemon logs an error for a create that it refuses, so a waiter only reads.
+    // A waiter only reads, so the daemon has no refused write to log.
     const found = await find(daemon, name);
     if (found) {
       checkFormat(found);

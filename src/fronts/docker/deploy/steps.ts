@@ -100,7 +100,8 @@ async function lookAtCreate(
   const { name } = intent;
   if (answer.outcome === 'applied' && answer.id) {
     const now = await daemon.service(answer.id);
-    const stored = (await findPosted(daemon, intent, now)) ?? now?.PreviousSpec ?? now?.Spec ?? predict(intent);
+    // A service with no previous spec is as it was created.
+    const stored = now && !now.PreviousSpec ? now.Spec : ((await findPosted(daemon, intent, now)) ?? predict(intent));
     return { id: answer.id, name: now ? nameOf(now.Spec) : name, did: 'create', stored: stored ?? {} };
   }
   const reason = 'the reply to its creation was lost, and it cannot be told whether the command made it';

@@ -97,11 +97,14 @@ export class Restoration {
 
 /**
  * Swarm's own rollback is used where it gives the right spec. It follows `rollback_config`, brings the credentials
- * back, and if it fails is not itself rolled back to the release that is being undone.
+ * back, and if it fails is not itself rolled back to the release that is being undone. It is not used during a
+ * rollout: one that failed at that moment would pause or reverse our rollback, where it leaves an update alone.
  */
-function writeOf({ ID, Version, PreviousSpec }: Service, spec: JsonObject, credentials: Credentials): DaemonCall {
+function writeOf(service: Service, spec: JsonObject, credentials: Credentials): DaemonCall {
+  const { ID, Version, PreviousSpec, UpdateStatus } = service;
+  const canRollBack = equal(PreviousSpec, spec) && credentials !== 'overwritten' && UpdateStatus?.State !== 'updating';
   const query: Record<string, string> = { version: String(Version.Index) };
-  if (equal(PreviousSpec, spec) && credentials !== 'overwritten') query.rollback = 'previous';
+  if (canRollBack) query.rollback = 'previous';
   else if (credentials === 'in the previous spec') query.registryAuthFrom = 'previous-spec';
   return { route: 'POST /services/{id}/update', id: ID, query, body: spec };
 }

@@ -70,7 +70,8 @@ export class RolloutJudge {
     const up = current.filter((task) => isDone(task) || (!isJob && isRunning(task)));
     const count = `${up.length} of ${wanted} ${isJob || (up.length > 0 && up.every(isDone)) ? 'completed' : 'running'}`;
     const obstacle = current.find((task) => !up.includes(task) && task.Status.Err)?.Status.Err ?? error;
-    const isUp = up.length >= wanted && outdated === 0;
+    const surplus = current.filter((task) => !isDone(task)).length > wanted;
+    const isUp = up.length >= wanted && outdated === 0 && !surplus;
     const tally = outdated > 0 ? `${count}, ${outdated} outdated` : count;
     const progress = { detail: !isUp && obstacle ? `${tally}; ${obstacle}` : tally };
     const now = this.#clusterTime(service, reading);
@@ -106,9 +107,13 @@ export class RolloutJudge {
     const { Spec, JobStatus, UpdateStatus } = service;
     const constraints = constraintsOf(Spec.TaskTemplate);
     const eligible = isGlobal(Spec) ? eligibleNodes(nodes, constraints).map(({ ID }) => ID) : undefined;
-    const live = tasks.filter(
+    const oldestFirst = tasks.toSorted((a, b) => Date.parse(a.CreatedAt) - Date.parse(b.CreatedAt));
+    const newest = new Map(oldestFirst.map((task) => [placeOf(task, service), task]));
+    // Swarm gives up a task that is done, but it stands for its place until another comes.
+    const stands = (task: Task): boolean => isDone(task) && newest.get(placeOf(task, service)) === task;
+    const live = oldestFirst.filter(
       (task) =>
-        (WANTED_STATES.has(task.DesiredState) || isDone(task)) &&
+        (WANTED_STATES.has(task.DesiredState) || stands(task)) &&
         isOfThisRun(task, service) &&
         (!eligible || eligible.includes(task.NodeID ?? '')),
     );
@@ -121,11 +126,10 @@ export class RolloutJudge {
       constraints.length === 0 ||
       nodes.some((node) => node.ID === task.NodeID && meets(node, constraints));
     const isCurrent = (task: Task): boolean => runs(task, Spec.TaskTemplate) && isPlaced(task) && !old.has(task.ID);
-    const inOrder = live.filter(isCurrent).sort((a, b) => Date.parse(a.CreatedAt) - Date.parse(b.CreatedAt));
     const asked = JobStatus ? ['ReplicatedJob', 'TotalCompletions'] : ['Replicated', 'Replicas'];
     return {
       wanted: eligible?.length ?? Number(field(Spec, 'Mode', ...asked) ?? 1),
-      current: [...new Map(inOrder.map((task) => [placeOf(task, service), task])).values()],
+      current: [...new Map(live.filter(isCurrent).map((task) => [placeOf(task, service), task])).values()],
       outdated: live.filter((task) => !isCurrent(task) && !isDone(task)).length,
       places: new Set(live.map((task) => placeOf(task, service))),
     };
