@@ -1,4 +1,4 @@
-// npm run demo: shows the false conflict against throwaway clusters, then the same commands through specgate.
+// npm run demo: shows an atomic deploy and the false conflict on throwaway clusters, directly and through specgate.
 import { parseArgs } from 'node:util';
 import { cleanUp, lacking } from '../lab/index.ts';
 import { nomad } from './nomad.ts';

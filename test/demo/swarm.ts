@@ -13,16 +13,19 @@ import {
   startSwarm,
   startTap,
 } from '../lab/index.ts';
+import { playAtomicDeploy } from './atomic.ts';
 import { heading, type Part, show } from './part.ts';
 
 export const swarm: Part = {
   name: 'Swarm',
   needs: ['swarm', 'docker'],
   async play() {
-    console.log(
-      `Swarm: a deploy of ${STACK_SIZE} services, timed so that the previous rollout ends halfway through it.`,
-    );
     const cluster = await startSwarm();
+    await playAtomicDeploy(cluster);
+
+    console.log(
+      `\nSwarm: a deploy of ${STACK_SIZE} services, timed so that the previous rollout ends halfway through it.`,
+    );
     const registry = await startRegistry(cluster);
     const sidecar = await startDockerSidecar(cluster.host);
 
