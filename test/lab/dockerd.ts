@@ -140,6 +140,8 @@ export async function startDaemon({ hostname = 'manager', config = {}, hosts = [
       ];
     },
     listenInside,
+    /** What the daemon has logged since it last started. */
+    log: () => current.stderr,
     kill,
     /** Starts the daemon again after kill(). */
     boot,
