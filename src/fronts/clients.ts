@@ -37,6 +37,8 @@ export interface Redirect {
 export interface Clients {
   /** The server that the CLI would use. Throws an Error that says what is wrong with the user's set-up. */
   findTarget(env: NodeJS.ProcessEnv): ClientTarget;
+  /** The CLI's TLS set-up, if it also applies to an upstream that a flag names. It may throw, as `findTarget` does. */
+  tlsForGiven?(env: NodeJS.ProcessEnv, given: Endpoint): ClientTarget['tls'];
   /** Sends to the listener the calls that are meant for its upstream. A call to another server must still get there. */
   redirect(launch: Launch): Redirect;
 }

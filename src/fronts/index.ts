@@ -6,5 +6,6 @@ import { etcd } from './etcd/definition.ts';
 import { nomad } from './nomad/definition.ts';
 import { s3 } from './s3/definition.ts';
 import { swarmkit } from './swarmkit/definition.ts';
+import { swift } from './swift/definition.ts';
 
-export const FRONTS: readonly FrontDefinition[] = [docker, swarmkit, nomad, etcd, s3];
+export const FRONTS: readonly FrontDefinition[] = [docker, swarmkit, nomad, etcd, swift, s3];

@@ -14,6 +14,7 @@ export interface Upstream {
   readonly tls?: () => TlsMaterial;
   /** True if connections use TLS. */
   readonly secure: boolean;
+  readonly skipVerify?: boolean;
   /** Requests name the upstream in their Host header, whatever their caller named. */
   readonly ownHost?: boolean;
   /** A new connection, which may be half-closed from either side. */
@@ -70,6 +71,7 @@ export function createUpstream(
     endpoint,
     tls,
     secure,
+    skipVerify,
     dial(options = {}) {
       const plain = { ...address, localAddress: options.localAddress, allowHalfOpen: true };
       if (!secure && !options.forceTls) return connect(plain);

@@ -60,7 +60,10 @@ function readUpstream(definition: FrontDefinition, values: Values): Pick<FrontCo
 /** The upstream that the flag names, or else the one that the front's own CLI would use. */
 function findUpstream({ upstream, clients }: FrontDefinition, values: Values): ClientTarget & { endpoint: Endpoint } {
   const given = values.get(upstream.address);
-  if (given) return { endpoint: given, address: given.url, source: `--${upstream.address.flag}` };
+  if (given) {
+    const tls = asUsageError('', () => clients.tlsForGiven?.(values.env, given));
+    return { endpoint: given, address: given.url, source: `--${upstream.address.flag}`, tls };
+  }
   const target = asUsageError('', () => clients.findTarget(values.env));
   const prefix = `${target.source} cannot be ${withoutPassword(target.address)}: `;
   return { ...target, endpoint: asUsageError(prefix, () => upstream.address.parse(target.address)) };

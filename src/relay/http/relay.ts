@@ -133,7 +133,7 @@ export class HttpRelay {
     const { request, incoming, response, span } = call;
     const client = route.client ?? this.#options.client;
     try {
-      const sent = { ...request, headers: withoutHeaders(request.headers, HOP_BY_HOP) };
+      const sent = { ...retargeted(request, route), headers: withoutHeaders(request.headers, HOP_BY_HOP) };
       if (route.mode === 'watch') route.onSend?.(incoming, response, span.context);
       forward(incoming, response, client.open(sent, { context: span.context, template: route.template }), route, {
         onFailure: (error) => {
@@ -200,7 +200,8 @@ export class HttpRelay {
     let status: number | undefined;
     this.#tunnels.add(socket);
     socket.on('error', () => socket.destroy()).once('close', () => span.end(status));
-    tunnel(incoming, socket, early, client.open(request, { context: span.context, template: route.template }), {
+    const outgoing = client.open(retargeted(request, route), { context: span.context, template: route.template });
+    tunnel(incoming, socket, early, outgoing, {
       onStatus: (code) => (status = code),
       onFailure: (error) => this.#errorReply(client.failure(error, request.method), request, span),
       onFault: (error) => {
@@ -239,6 +240,10 @@ export class HttpRelay {
 
 function describe({ method = 'GET', url = '/', rawHeaders, headers }: IncomingMessage): HttpRequest {
   return { method, target: url, headers: 'specgate-actor' in headers ? withoutHeaders(rawHeaders, ACTOR) : rawHeaders };
+}
+
+function retargeted(request: HttpRequest, route: Route): HttpRequest {
+  return route.mode === 'pass' && route.target ? { ...request, target: route.target } : request;
 }
 
 function mayUpgrade({ mode }: Route): boolean {

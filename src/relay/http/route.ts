@@ -27,6 +27,8 @@ interface RouteBase {
 /** The request and its reply pass through. This is the only mode that grants a request for an upgrade. */
 export interface PassRoute extends RouteBase {
   readonly mode: 'pass';
+  /** In place of the caller's. */
+  readonly target?: string;
 }
 
 /** The request and its reply pass through, and the front sees the reply. */
