@@ -5,11 +5,12 @@ import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { constants, tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { BIN, find, LAB, onPath, PROGRAMS, type Program, ROOT, SUBSETS } from './programs.ts';
+import { BIN, find, LAB, onPath, PROGRAMS, type Program, ROOT, type Source, SUBSETS } from './programs.ts';
 
 const command = process.argv.slice(2);
 const wanted = SUBSETS[command[1]] ?? (Object.keys(PROGRAMS) as Program[]);
-const missing = wanted.filter((name) => !find(name));
+const isAskedFor = ({ onlyWith }: Source) => !onlyWith || process.env[onlyWith];
+const missing = wanted.filter((name) => isAskedFor(PROGRAMS[name]) && !find(name));
 if (missing.length > 0 && process.platform === 'linux') {
   mkdirSync(LAB, { recursive: true });
   const installer = [process.execPath, ...process.execArgv, join(ROOT, 'test/lab/install.ts')];

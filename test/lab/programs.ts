@@ -15,6 +15,8 @@ export interface Source {
   conda?: string;
   /** Where the package keeps it. Its last part is the name to look for on PATH. */
   file: string;
+  /** It is large, and is fetched only if this variable is set. */
+  onlyWith?: string;
   /** Not every copy on PATH will do. */
   accepts?: (path: string) => boolean;
 }
@@ -41,6 +43,11 @@ export const PROGRAMS = {
   etcd: { debian: 'etcd-server', file: 'usr/bin/etcd' },
   etcdctl: { debian: 'etcd-client', file: 'usr/bin/etcdctl' },
   swift: { debian: 'python3-swift', file: 'usr/lib/python3/dist-packages/swift/__init__.py' },
+  keystone: {
+    debian: 'python3-keystone',
+    file: 'usr/lib/python3/dist-packages/keystone/__init__.py',
+    onlyWith: 'LAB_KEYSTONE',
+  },
   memcached: { debian: 'memcached', file: 'usr/bin/memcached' },
   // These are never taken from PATH, where asking for the version would start an update check.
   'terraform-0.13': { conda: 'terraform=0.13.7', file: 'bin/terraform', accepts: () => false },

@@ -75,9 +75,6 @@ use = egg:swift#proxy
 account_autocreate = true
 # Without this, a server that was stopped is avoided for a minute after its return.
 error_suppression_interval = 0
-# The defaults take a busy machine for a dead server.
-conn_timeout = 10
-node_timeout = 60
 post_quorum_timeout = 10
 [filter:tempauth]
 use = egg:swift#tempauth
@@ -114,6 +111,10 @@ swift_dir = ${etc}
 devices = ${join(etc, name)}
 mount_check = false
 disable_fallocate = true
+# With the defaults, a busy machine leaves a container's listing to the updater, which does not run here.
+container_update_timeout = 30
+conn_timeout = 10
+node_timeout = 60
 log_udp_host = 127.0.0.1
 log_level = WARNING`;
     writeFileSync(join(etc, `${name}.conf`), `${defaults}\n${sections}\n`);

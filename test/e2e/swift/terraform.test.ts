@@ -59,6 +59,7 @@ suite('Terraform’s swift backend', ['namespace', ...SWIFT, 'terraform-0.13'], 
     async function scene(options: { under?: string[] }) {
       const container = await swift.newContainer();
       const [former, next] = await Promise.all([project(container), project(container)]);
+      await former.apply('start');
       const held = former.heldApply('former', [], options);
       await held.inside();
       const { ID } = (await stored(container, LOCK)).json;
@@ -116,7 +117,7 @@ suite('Terraform’s swift backend', ['namespace', ...SWIFT, 'terraform-0.13'], 
       specgate(['doctor', '--swift-upstream', ` ${swift.authUrl.replace('http', 'HTTP')}/\n`], { env: { ...env } });
     const good = swiftEnv(swift.authUrl);
     const [right, wrong, none] = await Promise.all([good, { ...good, OS_PASSWORD: 'wrong' }, {}].map(doctor));
-    expect(right.code).toBe(0);
+    expect(right.code, right.stdout).toBe(0);
     expect(right.stdout).toMatch(/ok +the credentials open .*AUTH_test\n +ok +Swift 2\.[\d.]+ needs this front/);
     expect(wrong).toMatchObject({ code: 1, stdout: expect.stringContaining('the login was refused with 401') });
     expect(none).toMatchObject({ code: 0, stdout: expect.stringContaining('no credentials to try') });
