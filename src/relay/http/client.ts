@@ -76,6 +76,7 @@ export class HttpClient {
       signal: options.signal,
     });
     outgoing.maxHeadersCount = 0;
+    if (method === 'HEAD') closeAfterChunkedHead(outgoing);
     if (options.signal && this.#pool.waiting > 0) failAtOnceOnAbort(outgoing, options.signal);
     span?.endWith(outgoing);
     return outgoing;
@@ -102,10 +103,13 @@ export class HttpClient {
           bytes += chunk.length;
           if (bytes > MAX_REPLY_BYTES) outgoing.destroy(new Error('its reply is too large'));
         });
-        reply.on('end', () => {
+        const finish = (): void => {
           const { statusCode: status = 502, statusMessage, rawHeaders } = reply;
           resolve({ status, statusMessage, headers: rawHeaders, body: Buffer.concat(chunks) });
-        });
+        };
+        // A reply to HEAD is whole already, whatever bytes follow it.
+        if (message.method === 'HEAD') finish();
+        else reply.on('end', finish);
       });
       outgoing.on('upgrade', (_reply, socket: Socket) => {
         socket.destroy();
@@ -132,6 +136,13 @@ export class HttpClient {
       return new NoReply(504, `the upstream at ${url} did not answer in time${outcome}`, { cause: error });
     return new NoReply(502, `lost the connection to the upstream at ${url} (${cause})${outcome}`, { cause: error });
   }
+}
+
+/** Swift ends a chunked reply to HEAD with an empty chunk, which would pass for the start of the next reply. */
+function closeAfterChunkedHead(outgoing: ClientRequest): void {
+  outgoing.once('response', ({ headers }: IncomingMessage) => {
+    if (headers['transfer-encoding']) outgoing.shouldKeepAlive = false;
+  });
 }
 
 /**

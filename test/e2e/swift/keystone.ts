@@ -23,7 +23,9 @@ export async function startKeystoneAndSwift() {
   writeFileSync(
     config,
     `[database]\nconnection = sqlite:///${dir}/keystone.db\n[identity]\npassword_hash_rounds = 4\n` +
-      ['fernet_tokens', 'fernet_receipts', 'credential'].map((name) => `[${name}]\nkey_repository = ${keys}\n`).join(''),
+      ['fernet_tokens', 'fernet_receipts', 'credential']
+        .map((name) => `[${name}]\nkey_repository = ${keys}\n`)
+        .join(''),
   );
   const env = { ...pythonEnv(program('swift'), program('keystone')), OS_KEYSTONE_CONFIG_FILES: config };
   const starting = startSwift({ env });

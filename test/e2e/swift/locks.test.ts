@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, expect, test } from 'vitest';
 import {
   defer,
+  dial,
   SWIFT,
   SWIFT_USERS,
   type Swift,
@@ -248,6 +249,23 @@ suite('state locks on Swift', ['namespace', ...SWIFT], () => {
         expect((await client.send('PUT', path, '{"ID":"holder"}')).status).toBe(201);
       }
     }
+  });
+
+  test('HEAD passes, although Swift sends stray bytes after some of its replies', async () => {
+    const answers = await bothWays(async (url, container) => {
+      const { storageUrl, token } = await swiftLogin(url);
+      const caller = await dial(url);
+      const paths = ['', `/${container}`, `/${container}/absent`, '/absent', `/${container}`];
+      const heads = paths.map((path, i) => {
+        const last = i === paths.length - 1 ? 'Connection: close\r\n' : '';
+        return `HEAD ${new URL(storageUrl).pathname}${path} HTTP/1.1\r\nHost: a\r\nX-Auth-Token: ${token}\r\n${last}\r\n`;
+      });
+      caller.write(heads.join(''));
+      const received = await caller.all();
+      return { statuses: received.match(/(?<=^HTTP\/1\.1 )\d+/gm), stray: received.includes('\r\n\r\n0\r\n') };
+    });
+    const statuses = ['204', '204', '404', '404', '204'];
+    expect(answers).toEqual({ direct: { statuses, stray: true }, through: { statuses, stray: false } });
   });
 
   test('a large object passes untouched, whatever its name', async () => {

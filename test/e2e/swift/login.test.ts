@@ -90,7 +90,9 @@ suite('a login through the swift front', ['namespace'], () => {
 
   test('fails in Keystone’s shape', async () => {
     const reply = await api(cloud.sidecar.url).post('/identity/v3/auth/tokens', {}, { Host: 'a b' });
-    expect(reply.json).toEqual({ error: { code: 400, title: 'Bad Request', message: expect.stringContaining('Host') } });
+    expect(reply.json).toEqual({
+      error: { code: 400, title: 'Bad Request', message: expect.stringContaining('Host') },
+    });
   });
 
   test('starts at the OS_AUTH_URL that `run` sets', async () => {
@@ -126,7 +128,9 @@ if (process.env.LAB_KEYSTONE) {
         expect(code, stderr).toBe(0);
         const steps = new Set(stderr.match(/(?<="lock\.step":")\w+/g));
         expect(steps).toEqual(new Set(['acquire', 'write', 'release']));
-        expect((await specgate(['doctor', ...flags], { env })).stdout).toMatch(/ok +the credentials open .*\n +ok +Swift/);
+        expect((await specgate(['doctor', ...flags], { env })).stdout).toMatch(
+          /ok +the credentials open .*\n +ok +Swift/,
+        );
       }, 300_000);
     });
   });
