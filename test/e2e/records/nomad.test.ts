@@ -85,6 +85,18 @@ suite('records on Nomad', ['namespace', 'nomad'], () => {
     expect(records).toMatchObject(records.map(() => ({ namespace: 'default', caller: { token: 'Bootstrap Token' } })));
   });
 
+  test("a refused sparse job's paths leave out the defaults, and what Nomad generated", async () => {
+    const file = (release: string) =>
+      idleJob('refused', { Meta: { release }, group: { Services: [{ Provider: 'nomad' }] } });
+    const { JobModifyIndex, TaskGroups } = await createJob(sidecar.api, file('1'));
+    expect(TaskGroups[0].Constraints).toHaveLength(1);
+    await scaleJob(nomad.api, 'refused', 2);
+    await checkedRegister(sidecar.api, file('2'), JobModifyIndex);
+    expect(await history.records({ name: 'refused', outcome: 'conflict' })).toMatchObject([
+      { changed: ['Meta.release'], paths: ['TaskGroups.web.Count'] },
+    ]);
+  });
+
   test("a token's name is looked up once, and a conflict gives it beside the claim", async () => {
     const own = await historyListener();
     const tap = await startTap(nomad.url);

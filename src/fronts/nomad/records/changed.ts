@@ -12,16 +12,30 @@ import type { Address } from '../identify-job.ts';
 import { type Job, readJob } from '../job.ts';
 import { BLOCKS } from '../merge/defaults.ts';
 import { equalsStored } from '../merge/equals-stored.ts';
+import { candidates, withoutParts } from '../merge/generated.ts';
 import { hasKnownType, predictStored } from '../merge/predict-stored.ts';
 import { JOB } from '../merge/shapes.ts';
 
 type Value = Json | undefined;
 
+export interface Predicted {
+  readonly changed: string[];
+  /** False if the body lacks parts of the base that were taken for Nomad's own, such as an implied constraint. */
+  readonly isSure: boolean;
+}
+
 /** Undefined if the body cannot be read. What a sparse file leaves to Nomad's defaults is no change. */
-export function changedByRegister(body: Buffer, base: Job): string[] | undefined {
+export function changedByRegister(body: Buffer, base: Job): Predicted | undefined {
   const sent = submittedJob(body);
   if (!sent || !hasKnownType(sent)) return undefined;
-  return editedPaths(base.spec, spelledAsStored(predictStored(sent, base.spec), base.spec, 'job', JOB), JOB);
+  const predicted = predictStored(sent, base.spec);
+  const written = new Set(candidates(predicted));
+  const generated = new Set(candidates(base.spec).filter((id) => !written.has(id)));
+  const [before, after] = [withoutParts(base.spec, generated), withoutParts(predicted, new Set())];
+  return {
+    changed: editedPaths(before, spelledAsStored(after, before, 'job', JOB), JOB),
+    isSure: generated.size === 0,
+  };
 }
 
 /** The predicted value, with each part that says the same as the stored one replaced by that. */
@@ -39,9 +53,7 @@ function spelledAsStored(predicted: Value, stored: Value, name: string, shape: S
   const spelled: JsonObject = {};
   for (const [id, member] of new Map([...wanted, ...kept])) {
     const [value, old] = [wanted.get(id)?.value, kept.get(id)?.value];
-    // Which constraints Nomad adds by itself depends on the services beside them, so they are compared in their block.
-    const isSame = id === 'constraints' && equalsStored({ ...stored, [member.name]: value }, stored, name);
-    spelled[member.name] = isSame ? old : spelledAsStored(value, old, id, memberShape(inside, id, value ?? old));
+    spelled[member.name] = spelledAsStored(value, old, id, memberShape(inside, id, value ?? old));
   }
   return spelled;
 }

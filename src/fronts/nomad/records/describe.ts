@@ -21,7 +21,7 @@ export function describeWrite(nomad: NomadContext, write: JobWrite): Describe<Ht
   return (ending) => {
     const verb = verbOf(write);
     const change = changeOf(nomad, write, ending);
-    if (ending.status === 'applied' && ending.version !== undefined && change.changed?.length !== 0)
+    if (ending.status === 'applied' && ending.version !== undefined && (change.lookUp || change.changed?.length !== 0))
       nomad.deployments.watch(nomad, write.address, ending.version);
     return withCaller(nomad, write.address, { verb, ...change });
   };
@@ -68,9 +68,9 @@ function changeOf(nomad: NomadContext, write: JobWrite, ending: Ending<HttpReply
   if (evaluation !== undefined && evaluation !== '0' && evaluation !== version) return { changed: [] };
   const base = address.index === undefined ? undefined : nomad.bases.hold(address.job, address.index)?.();
   const isAsSent = status !== 'applied' || !(nomad.authorship || ending.kept?.length || preservesFields(request.body));
-  if (base && isAsSent && request.body.length <= MAX_DESCRIBED_BYTES)
-    return { changed: changedByRegister(request.body, base) };
-  if (version === undefined || evaluation !== version) return {};
+  const isSmall = request.body.length <= MAX_DESCRIBED_BYTES;
+  const { changed, isSure } = (base && isAsSent && isSmall && changedByRegister(request.body, base)) || {};
+  if (isSure || version === undefined || evaluation !== version) return { changed };
 
   const lookUp = async (deadline: AbortSignal): Promise<Description> => {
     const versions = await readVersions(nomad, address, deadline);
@@ -78,7 +78,7 @@ function changeOf(nomad: NomadContext, write: JobWrite, ending: Ending<HttpReply
     if (written?.version === 0) return { verb: 'create' };
     return { changed: written && changedInVersion(written, versions) };
   };
-  return { lookUp };
+  return { changed, lookUp };
 }
 
 /** Nomad then stores live values in place of some that the body has. */
