@@ -70,6 +70,8 @@ export interface Change {
   readonly action: 'created' | 'changed' | 'removed';
   /** Follows the spec that the command sent. Never called for a removed object. */
   readonly watch: Watch;
+  /** One more look at an object that was healthy before the others were. If it is false, `watch` is called again. */
+  readonly isStillHealthy?: (signal: AbortSignal) => Promise<boolean>;
   /** Reads the object anew each time that it is called, and writes conditionally. Never called for a removed object. */
   undo(options: UndoOptions): Promise<Undone>;
 }

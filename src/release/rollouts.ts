@@ -46,14 +46,22 @@ export function awaitRollouts(
 ): Promise<Rollout[]> {
   const failed = new AbortController();
   const earlyEnds = [...stops, failed.signal];
-  return withDeadline(around.clock, timeoutMs, earlyEnds, (signal) => {
+  return withDeadline(around.clock, timeoutMs, earlyEnds, async (signal) => {
     setMaxListeners(0, signal);
-    const rollouts = changes.map(async (change): Promise<Rollout> => {
+    const awaitOne = async (change: Change): Promise<Rollout> => {
       const verdict = await follow(change, change.watch, signal, earlyEnds, around);
       if (failFast && verdict && verdict.state !== 'healthy' && verdict.state !== 'timed out') failed.abort();
       return { change, verdict };
-    });
-    return Promise.all(rollouts);
+    };
+    const rollouts = await Promise.all(changes.map(awaitOne));
+    if (rollouts.length < 2 || rollouts.some(({ verdict }) => verdict?.state !== 'healthy')) return rollouts;
+    // An object that was healthy early may have crashed or been replaced while the others were waited for.
+    return Promise.all(
+      rollouts.map(async (rollout) => {
+        const holds = (await rollout.change.isStillHealthy?.(signal).catch(() => false)) ?? true;
+        return holds ? rollout : awaitOne(rollout.change);
+      }),
+    );
   });
 }
 

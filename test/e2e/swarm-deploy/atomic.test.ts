@@ -192,6 +192,22 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
     expect({ code, stored: await stack.stored() }).toEqual({ code: 3, stored: { a: '2' } });
   });
 
+  scenario(
+    "does not take another's edit for its own, when that follows a write that changed nothing",
+    async (stack) => {
+      const idle = { a: service('1', { deploy: { replicas: 0 } }) };
+      await stack.seed(idle);
+      const { ID } = await stack.inspect('a');
+      const rival = () => edit(lab.swarm.api, `/services/${ID}`, (spec) => (spec.Labels.team = 'theirs'));
+      faults.set(new RegExp(`^POST /v\\S+/${ID}/update`), async () =>
+        faults.set(new RegExp(`^GET /services/${ID} `), rival),
+      );
+      const result = await lab.specgate(atomic(stack, stack.command(idle), 'exit 9'), { env: { DOCKER_HOST: faulty } });
+      expect(result).toMatchObject({ code: 9, stderr: expect.stringContaining('_a: unchanged') });
+      expect((await stack.inspect('a')).Spec.Labels.team).toBe('theirs');
+    },
+  );
+
   scenario('does not send a write that it cannot record', async (stack) => {
     await stack.seed({ a: service('1', { deploy: { replicas: 0 } }) });
     const { ID } = await stack.inspect('a');

@@ -179,6 +179,20 @@ suite('run --wait on Swarm', ['swarm', 'docker', 'docker-29'], () => {
     expect(failed).toMatchObject({ code: 3, stderr: expect.stringContaining(`_bad: failed: ${CRASH_ERROR}`) });
   });
 
+  scenario('fails a service that was healthy, and crashed while another was waited for', async (stack) => {
+    const gate = unique('gate');
+    const late = service('1', { deploy: { placement: { constraints: [`node.labels.${gate}==open`] } } });
+    const early = service('1', { deploy: { restart_policy: { condition: 'none' } } });
+    const run = lab.start(['run', '--wait', '--', ...stack.command({ early, late })]);
+    await run.until('the early service', () => run.stderr.includes('_early: healthy'), 80_000);
+    await lab.docker('kill', await lab.docker('ps', '-q', `--filter=name=${stack.name}_early`));
+    await waitFor('Swarm to hear of it', async () => (await stack.running()).early.length === 0);
+    await edit(lab.swarm.api, `/nodes/${lab.swarm.nodeId}`, (node) => (node.Labels[gate] = 'open'));
+    const { code, stderr } = await ended(run);
+    expect(stderr).toContain(`failed: service ${stack.name}_early: failed: task: non-zero exit (137)`);
+    expect(code).toBe(3);
+  });
+
   scenario("takes another's scale and label for no replacement", async (stack) => {
     const { run, open } = await heldRelease(stack);
     await lab.docker('service', 'update', '-d', '--replicas=2', '--label-add=team=a', `${stack.name}_web`);

@@ -6,7 +6,7 @@ import { Daemon } from './daemon.ts';
 import { Readings } from './readings.ts';
 import type { Step } from './steps.ts';
 import { Restoration, removeCreated } from './undo.ts';
-import { watchRollout } from './watch.ts';
+import { followRollout } from './watch.ts';
 
 interface Connection {
   readonly client: HttpClient;
@@ -29,18 +29,18 @@ export function toChanges(steps: readonly Step[], { client, pooled, headers }: C
     const stored = (updates.at(-1) ?? creation)?.stored;
     if (unknown || !stored) return [beyondReach(name, 'changed', unknown?.reason ?? '')];
 
-    const watch = watchRollout(readings, { id, stored, updates });
+    const rollout = followRollout(readings, { id, stored, updates });
     if (!creation) {
       const restoration = new Restoration(id, updates, readings);
       const undo: Change['undo'] = (options) => restoration.run(daemonFor(options), options.gate);
-      return [{ kind: 'service', name, action: 'changed', watch, undo }];
+      return [{ kind: 'service', name, action: 'changed', ...rollout, undo }];
     }
     const isReplacement = steps.some((step) => step.did === 'remove' && step.name === name && step.id !== id);
     const undo: Change['undo'] = async (options) =>
       isReplacement
         ? { outcome: 'left', reason: 'it stands in for a service that the command removed' }
         : removeCreated(daemonFor(options), options.gate, id, [creation, ...updates]);
-    return [{ kind: 'service', name, action: 'created', watch, undo }];
+    return [{ kind: 'service', name, action: 'created', ...rollout, undo }];
   });
 }
 

@@ -61,6 +61,11 @@ export class Readings {
     return reading.finally(() => signal.removeEventListener('abort', leave));
   }
 
+  /** Brings the next reading forward. */
+  hurry(): void {
+    this.#news.abort();
+  }
+
   async #run(): Promise<void> {
     this.#running = true;
     // The other rollouts start to wait in this same tick.
@@ -110,7 +115,7 @@ export class Readings {
     };
     events.on('error', forget).on('response', (reply) => {
       reply.on('error', () => undefined).resume();
-      if (reply.statusCode === 200) reply.on('data', () => this.#news.abort()).on('close', forget);
+      if (reply.statusCode === 200) reply.on('data', () => this.hurry()).on('close', forget);
     });
     this.#events = events.end();
   }

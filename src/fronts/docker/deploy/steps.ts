@@ -83,13 +83,23 @@ async function look(daemon: Daemon, intent: Intent, answer: Answer): Promise<Ste
   const now = await daemon.service(id);
   if (!applied && now?.Version.Index === Version.Index) return 'none';
   const { tasks, replacesAuth } = intent;
-  // If just one write has come since `before`, and ours is known to be applied, then that one is ours.
-  const onlyWrite = applied && equal(now?.PreviousSpec, before) ? now?.Spec : undefined;
-  const stored = intent.rollsBack
-    ? PreviousSpec
-    : (onlyWrite ?? (await findPosted(daemon, intent, now)) ?? predict(intent));
+  const stored = intent.rollsBack ? PreviousSpec : await storedBy(daemon, intent, applied, now);
   if (!stored) return { ...named, did: 'unknown', reason: 'it is not known what the command stored' };
   return { ...named, did: 'update', before, stored, tasks, replacesAuth };
+}
+
+async function storedBy(
+  daemon: Daemon,
+  update: Extract<Intent, { verb: 'update' }>,
+  applied: boolean,
+  now: Service | undefined,
+): Promise<JsonObject | undefined> {
+  const { Spec: before } = update.service;
+  // The spec that directly follows `before` is ours, unless ours changed nothing and another's came on top of it.
+  if (applied && now && equal(now.PreviousSpec, before)) {
+    if (equal(now.Spec, before) || !(await isPosted(daemon, update, before))) return now.Spec;
+  }
+  return (await findPosted(daemon, update, now)) ?? predict(update);
 }
 
 async function lookAtCreate(
@@ -113,11 +123,15 @@ async function lookAtCreate(
 }
 
 /** The service's spec or its previous one, if that is what the body turns into. */
-async function findPosted(daemon: Daemon, { call, body }: Posted, now?: Service): Promise<JsonObject | undefined> {
+async function findPosted(daemon: Daemon, posted: Posted, now?: Service): Promise<JsonObject | undefined> {
   for (const spec of [now?.Spec, now?.PreviousSpec]) {
-    if (body && spec && (await isDuplicate(body, spec, (name) => daemon.networkId(name), call))) return spec;
+    if (spec && (await isPosted(daemon, posted, spec))) return spec;
   }
   return undefined;
+}
+
+async function isPosted(daemon: Daemon, { call, body }: Posted, spec: JsonObject): Promise<boolean> {
+  return body !== undefined && isDuplicate(body, spec, (name) => daemon.networkId(name), call);
 }
 
 /** For a spec that is stored no longer, or never was. A flaw in it can make a deploy fail, but not succeed. */

@@ -8,7 +8,7 @@ import { SERVICE } from '../shapes.ts';
 import { type Daemon, type DaemonCall, refusal, type Service } from './daemon.ts';
 import type { Readings } from './readings.ts';
 import type { Update } from './steps.ts';
-import { watchRollout, wentBack } from './watch.ts';
+import { followRollout, wentBack } from './watch.ts';
 
 const NO_CREDENTIALS = Buffer.from('{}').toString('base64');
 const CREDENTIALS_GONE = 'any registry credentials that it had are gone; deploy it again with --with-registry-auth';
@@ -69,7 +69,7 @@ export class Restoration {
     if (isBack && this.#unanswered && this.#unanswered.version !== Version.Index) return this.#unanswered.result;
 
     const updates = [{ before: current, stored: spec, tasks: await daemon.tasks([id]) }];
-    const watch = watchRollout(this.#readings, { id, stored: spec, updates });
+    const { watch } = followRollout(this.#readings, { id, stored: spec, updates });
     const credentials = findCredentials(service, this.#updates);
     const changedSpec = this.#updates.some(({ before, stored }) => !equal(before, stored));
     // Credentials alone are worth a write, except to a job, which any write runs again.

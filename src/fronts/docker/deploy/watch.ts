@@ -4,7 +4,7 @@
 // and the tasks can make one healthy.
 import { same } from '../../../guard/compare.ts';
 import { equal, field, type Json, type JsonObject } from '../../../json/value.ts';
-import type { Verdict, Watch } from '../../../release/contract.ts';
+import type { Change, Verdict } from '../../../release/contract.ts';
 import { without } from '../predict-stored.ts';
 import { SERVICE } from '../shapes.ts';
 import type { Service, Task } from './daemon.ts';
@@ -29,14 +29,20 @@ export interface Expectation {
 /** Without a state, the rollout goes on. */
 export type Judgement = Verdict | { readonly state?: undefined; readonly detail: string };
 
-export function watchRollout(readings: Readings, expectation: Expectation): Watch {
-  const judge = new RolloutJudge(expectation);
-  return async (report, signal) => {
-    for (;;) {
-      const judgement = judge.judge(await readings.next(expectation.id, signal));
-      if (judgement.state) return judgement;
-      report(judgement.detail);
-    }
+export function followRollout(readings: Readings, expected: Expectation): Pick<Change, 'watch' | 'isStillHealthy'> {
+  const judge = new RolloutJudge(expected);
+  return {
+    async watch(report, signal) {
+      for (;;) {
+        const judgement = judge.judge(await readings.next(expected.id, signal));
+        if (judgement.state) return judgement;
+        report(judgement.detail);
+      }
+    },
+    async isStillHealthy(signal) {
+      readings.hurry();
+      return judge.judge(await readings.next(expected.id, signal)).state === 'healthy';
+    },
   };
 }
 
