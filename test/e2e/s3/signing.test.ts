@@ -7,10 +7,21 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { gzipSync } from 'node:zlib';
 import { beforeAll, expect, test } from 'vitest';
-import { dial, endpoint, specgate, tempDir, usage, waitFor } from '../../lab/index.ts';
+import {
+  createAuthority,
+  dial,
+  endpoint,
+  freePort,
+  specgate,
+  startSidecar,
+  tempDir,
+  usage,
+  waitFor,
+} from '../../lab/index.ts';
 import { credentialsFile, errorCode, type S3Client, s3Client, sha256, startS3Sidecar } from '../../lab/s3.ts';
 import { suite } from '../../lab/suite.ts';
 import { SWIFT, SWIFT_USERS, type Swift, startSwift } from '../../lab/swift.ts';
+import { s3Env } from '../../lab/terraform.ts';
 import { type Recorder, startRecorder } from './recorder.ts';
 
 const CHECKSUMS = {
@@ -36,7 +47,7 @@ function awsChunked(data: Buffer, algorithm = 'crc32', checksum = CHECKSUMS[algo
   return { body: Buffer.concat(parts.map((part) => Buffer.from(part))), headers };
 }
 
-suite('the s3 front', SWIFT, () => {
+suite('the s3 front', [...SWIFT, 'openssl'], () => {
   let swift: Swift;
   let recorder: Recorder;
   let sidecar: Awaited<ReturnType<typeof startS3Sidecar>>;
@@ -201,8 +212,23 @@ suite('the s3 front', SWIFT, () => {
     const received = createHash('sha256');
     for await (const chunk of download) received.update(chunk);
     expect(received.digest('hex')).toBe(hash);
+    console.log(`peak memory: ${before} MiB before, ${usage(sidecar.pid).peakMiB} MiB after`);
     expect(usage(sidecar.pid).peakMiB - before).toBeLessThan(64);
   }, 180_000);
+
+  test('reaches an https upstream that AWS_ENDPOINT_URL_S3 and AWS_CA_BUNDLE name, and no untrusted one', async () => {
+    const authority = await createAuthority();
+    const { cert, key } = await authority.issue('/CN=gateway');
+    const gateway = await startS3Sidecar(swift.url, ['--s3-listen-cert', cert, '--s3-listen-key', key]);
+    const listBuckets = async (env: object) => {
+      const url = `http://127.0.0.1:${await freePort()}`;
+      await startSidecar(['--s3-listen', url], { env: { HOME: tempDir(), ...s3Env(gateway.url), ...env } });
+      return s3Client(url).send('GET', '/');
+    };
+    const [trusted, untrusted] = await Promise.all([{ AWS_CA_BUNDLE: authority.ca }, {}].map(listBuckets));
+    expect(trusted.text).toContain(`<Name>${bucket}</Name>`);
+    expect([untrusted.status, errorCode(untrusted)]).toEqual([502, 'InternalError']);
+  });
 
   test('follows a credentials file as keys are added and withdrawn', async () => {
     const file = credentialsFile({ old: SWIFT_USERS.tester });
