@@ -34,7 +34,12 @@ export async function startKeystoneAndSwift() {
       env,
     });
   await manage('db_sync');
-  await manage('bootstrap', `--bootstrap-password=${PASSWORD}`, `--bootstrap-public-url=${url}/v3`);
+  await manage(
+    'bootstrap',
+    `--bootstrap-password=${PASSWORD}`,
+    `--bootstrap-public-url=${url}/v3`,
+    '--bootstrap-region-id=lab',
+  );
   const server = start('/usr/bin/python3', ['-c', SERVE, `${port}`], { env, name: 'keystone' });
 
   const swift = await starting;
@@ -61,11 +66,19 @@ operator_roles = admin`;
   const identity = { methods: ['password'], password: { user: { ...admin, password: PASSWORD } } };
   const login = await api(url).post('/v3/auth/tokens', { auth: { identity, scope: { project: admin } } });
   const token = String(login.headers['x-subject-token']);
-  const create = async (path: string, kind: string, fields: object) =>
-    (await api(url, { 'X-Auth-Token': token }).ok('POST', `/v3/${path}`, { [kind]: fields }))[kind];
+  async function create(path: string, kind: string, fields: object) {
+    const reply = await api(url, { 'X-Auth-Token': token }).post(`/v3/${path}`, { [kind]: fields });
+    if (reply.status !== 201) throw new Error(`Keystone made no ${kind}: ${reply.text}\n${server.tail()}`);
+    return reply.json[kind];
+  }
   const service = await create('services', 'service', { type: 'object-store', name: 'swift' });
   const storageUrl = `${proxy}/v1/AUTH_$(project_id)s`;
-  await create('endpoints', 'endpoint', { service_id: service.id, interface: 'public', url: storageUrl });
+  await create('endpoints', 'endpoint', {
+    service_id: service.id,
+    interface: 'public',
+    url: storageUrl,
+    region_id: 'lab',
+  });
   const credentials = `users/${login.json.token.user.id}/application_credentials`;
   const credential = await create(credentials, 'application_credential', { name: 'terraform' });
 

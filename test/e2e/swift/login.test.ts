@@ -117,7 +117,7 @@ if (process.env.LAB_KEYSTONE) {
       ['token', '/v3'],
       ['token and project', '/v3'],
       ['application credential', '/v3'],
-    ])('with a %s, at "%s"', (login, path) => {
+    ])('by %s, at "%s"', (login, path) => {
       test('Terraform’s lock and state are guarded, and `doctor` logs in', async () => {
         const env = { ...keystone.logins[login], OS_AUTH_URL: keystone.url + path };
         const flags = ['--swift-upstream', env.OS_AUTH_URL];
