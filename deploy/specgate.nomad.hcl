@@ -24,6 +24,8 @@ variable "otlp_endpoint" {
 
 job "specgate" {
   type = "system"
+  # Without this, only the nodes of the default pool would get a sidecar.
+  node_pool = "all"
 
   update {
     max_parallel     = 1

@@ -55,7 +55,7 @@ export const clock: Clock = { timer, monotonicMs: () => performance.now(), wallM
 
 /** What all fronts share. */
 export function createCore(config: Config, telemetry: Telemetry): Omit<FrontContext, 'upstream'> {
-  const { limits, policy, actor } = config;
+  const { limits, policy, keep, actor } = config;
   const guard = new Guard(limits, timer);
   const ledger = new Ledger(limits.ledgerBytes);
   const budget = new BufferBudget(limits.maxBufferedBytes);
@@ -64,7 +64,7 @@ export function createCore(config: Config, telemetry: Telemetry): Omit<FrontCont
   const writes = new WriteRecorder(telemetry, { actor, history });
   // Ahead of the logger's own listener, so that a sudden exit does not cost the line of a write that was answered.
   process.prependListener('exit', () => writes.records.flush());
-  return { clock, guard, ledger, budget, limits, telemetry, writes, policy };
+  return { clock, guard, ledger, budget, limits, telemetry, writes, policy, keep };
 }
 
 export async function startSidecar(

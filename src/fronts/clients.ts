@@ -30,6 +30,8 @@ export interface Redirect {
   readonly env: NodeJS.ProcessEnv;
   /** Present if the command's own arguments send it past the sidecar. It says what to type instead. */
   readonly bypass?: string;
+  /** What to check if a flag asked for this front and the command never connects to it. */
+  readonly ifUnused?: string;
   /** Asked at each new connection to the listener, which is closed unread if the answer is no. */
   readonly admit?: () => boolean;
 }

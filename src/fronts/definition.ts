@@ -6,6 +6,7 @@ import { endpoint, path } from '../settings/parsers.ts';
 import type { Setting, Values } from '../settings/setting.ts';
 import type { Clients } from './clients.ts';
 import type { Front, FrontContext } from './front.ts';
+import type { Catalogue } from './shared/keep-paths.ts';
 
 export interface FrontDefinition {
   /** The first word of its flags, and its name in logs. */
@@ -23,6 +24,8 @@ export interface FrontDefinition {
   readonly overSsh?: UpstreamOptions['overSsh'];
   /** Present if it can take part in a whole deploy. Its Front then has `deployTarget`. */
   readonly deploy?: DeployCommands;
+  /** The fields that `--keep` can name in its specs. */
+  readonly fields?: Catalogue;
   /** Its own settings, beyond addresses and certificates. Giving one starts this front. */
   readonly settings: readonly Setting<unknown>[];
   /** The settings that it shares with the other fronts of its cluster. Giving one starts no front. */

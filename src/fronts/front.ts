@@ -29,6 +29,8 @@ export interface FrontContext {
   readonly writes: WriteRecorder;
   /** For a request that names none. */
   readonly policy: Policy;
+  /** The paths that the caller does not own, for a request that names none. */
+  readonly keep: readonly string[];
 }
 
 /** One line of `doctor`'s report. */

@@ -46,11 +46,12 @@ export async function attempt<Reply>(write: Write<Reply>, options: AttemptOption
   const { precondition } = write;
   const { sender, deadline } = options;
   if (!precondition) {
+    if (write.keepUnchecked) return attemptUnchecked(write.keepUnchecked.bind(write), options);
     const sent = await sender.send();
     return { ...sent, ...FORWARDED, ...(sent.conflict && { outcome: 'conflict', reason: sent.conflict }) };
   }
   const readsFirst = precondition.amend !== undefined || precondition.keep !== undefined;
-  const current = options.current ?? (readsFirst ? await readCurrent(write, deadline) : undefined);
+  const current = options.current ?? (readsFirst ? await readFirst(write, deadline) : undefined);
 
   let { sendsLeft } = options;
   // One send is kept for the caller's own version: only that can show its rights or fetch the upstream's refusal.
@@ -78,6 +79,35 @@ export async function attempt<Reply>(write: Write<Reply>, options: AttemptOption
   return { ...stale, outcome: 'conflict', paths: [] };
 }
 
+/** The caller named no version, so a rival is no conflict: the write is only made again with the newer live values. */
+async function attemptUnchecked<Reply>(
+  keep: NonNullable<Write<Reply>['keepUnchecked']>,
+  { sender, deadline, sendsLeft }: AttemptOptions<Reply>,
+): Promise<Result<Reply>> {
+  for (let sends = 1; ; sends++) {
+    const { kept, ...rewritten } = await keep(deadline).catch((error: Error) => {
+      throw cannotKeep(error.message);
+    });
+    const sent = await sender.send(rewritten);
+    if (sent.status !== 'stale') return { ...sent, ...FORWARDED, kept };
+    if (sends >= sendsLeft) return { ...sent, outcome: 'conflict', paths: [] };
+  }
+}
+
+function cannotKeep(cause: string): NotSent {
+  return new NotSent('cannot-keep', `cannot keep the live values (--keep): ${cause}`);
+}
+
+/** For a caller who keeps fields, a failed read ends the write, and says why. */
+async function readFirst(write: Write<unknown>, deadline: AbortSignal): Promise<Snapshot | undefined> {
+  if (!write.precondition?.keep) return readCurrent(write, deadline);
+  const current = await write.precondition.current(deadline).catch((error: Error) => {
+    throw cannotKeep(error.message);
+  });
+  write.observer.compared(current.version);
+  return current;
+}
+
 function acknowledged<Reply>({ reply, verdict }: { reply: Reply; verdict: Verdict }): Result<Reply> {
   return { status: 'applied', reply, ...verdict };
 }
@@ -96,9 +126,9 @@ async function ownStep<Reply>(
   current: Snapshot | undefined,
   deadline: AbortSignal,
 ): Promise<Step<Reply>> {
-  const { version, edit, keep } = precondition;
+  const { version, keep } = precondition;
   try {
-    const spec = current && edit?.spec(current, current);
+    const spec = current && sentSpec(precondition, { base: current, current });
     if (current && spec !== undefined) {
       // A stale write is sent to fetch its refusal, so it must not be skipped. It still carries the kept values.
       const allowed = current.version === version ? precondition : { ...precondition, amend: undefined };
@@ -108,8 +138,7 @@ async function ownStep<Reply>(
     observer.comparisonFailed(error);
   }
   if (!keep) return AS_IT_CAME;
-  const unread = current ? 'the spec in the request' : 'the object';
-  throw new NotSent('cannot-keep', `${unread} could not be read, so its live values could not be kept`);
+  throw cannotKeep('the spec in the request cannot be read');
 }
 
 /** What to do about a stale write. */
@@ -163,7 +192,7 @@ async function finalStep<Reply>(
 
   const altered = amendment?.spec ?? (isMerged || verdict.kept ? spec : undefined);
   if (altered === undefined && verdict.outcome === 'forwarded') return AS_IT_CAME;
-  const request = precondition.rewrite(current, altered);
+  const request = precondition.rewrite(current, altered, verdict.outcome);
   return { action: 'send', verdict, rewritten: { version: current.version, request } };
 }
 
@@ -174,17 +203,21 @@ export async function judge(
   reading: Reading,
   deadline: AbortSignal,
 ): Promise<Decision> {
-  const decision = decide(policy, reading.base, reading.current, precondition);
+  const decision = decide(policy, ownedBase(precondition, reading), reading.current, precondition);
   if (decision.outcome === 'conflict') return decision;
-  const spec = (): Json | undefined => resultingSpec(decision, precondition, reading);
+  const written = (decided: Decision, read: Reading): Json | undefined => {
+    const result = resultingSpec(decided, precondition, read);
+    return result !== undefined && precondition.keep ? precondition.keep(result, read.current).spec : result;
+  };
+  const spec = (): Json | undefined => written(decision, reading);
 
   const laterReads = precondition.laterReads ? await precondition.laterReads(reading.current, deadline) : [];
   if (!laterReads) return { outcome: 'unknown-base', paths: [] };
   for (const later of laterReads) {
-    const other = decide(policy, later.base, later.current, precondition);
+    const other = decide(policy, ownedBase(precondition, later), later.current, precondition);
     if (other.outcome === 'conflict') return other;
     if (decision.outcome === 'rebased' && other.outcome === 'rebased') continue;
-    if (!same(spec(), resultingSpec(other, precondition, later), precondition.shape)) {
+    if (!same(spec(), written(other, later), precondition.shape)) {
       return { outcome: 'conflict', paths: decision.paths.length > 0 ? decision.paths : other.paths };
     }
   }
@@ -193,13 +226,22 @@ export async function judge(
   return objection ? { outcome: 'conflict', ...objection } : decision;
 }
 
-/** The spec that a rebased or merged write would carry. Undefined if the client's body cannot be read. */
+/** The base with the live values in the fields that the caller keeps, so that a change there is no conflict. */
+function ownedBase(precondition: Precondition<unknown, unknown>, { base, current }: Reading): Snapshot {
+  return precondition.keep ? { ...base, spec: precondition.keep(base.spec, current).spec } : base;
+}
+
+/** The spec of a rebased or merged write, before any value is kept. Undefined if the client's body cannot be read. */
 export function resultingSpec(
   decision: Decision,
-  { edit }: Precondition<unknown, unknown>,
-  { base, current }: Reading,
+  precondition: Precondition<unknown, unknown>,
+  reading: Reading,
 ): Json | undefined {
-  return decision.outcome === 'merged' ? decision.spec : edit?.spec(base, current);
+  return decision.outcome === 'merged' ? decision.spec : sentSpec(precondition, reading);
+}
+
+function sentSpec(precondition: Precondition<unknown, unknown>, { base, current }: Reading): Json | undefined {
+  return precondition.sent ? precondition.sent() : precondition.edit?.spec(base, current);
 }
 
 /** Both sides of a comparison, in the form that the policy compares. Undefined if the base is unknown. */

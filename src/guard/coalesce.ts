@@ -20,6 +20,7 @@ export interface Ticket {
 interface Member {
   readonly ticket: Ticket;
   readonly paths: string[];
+  readonly kept: readonly string[];
   /** With this edit and all before it. */
   readonly spec: Json;
 }
@@ -95,7 +96,7 @@ async function gather(
     if ((await precondition.acknowledge?.(spec, current, deadline)) !== undefined) return undefined;
     const amendment = await precondition.amend?.(spec, current, deadline);
     if (amendment?.action === 'skip') return undefined;
-    return { members, request: precondition.rewrite(current, amendment?.spec ?? spec) };
+    return { members, request: precondition.rewrite(current, amendment?.spec ?? spec, 'merged') };
   } catch (error) {
     observer.comparisonFailed(error);
     return undefined;
@@ -115,8 +116,10 @@ async function fold(
     const reading = { base, current: { ...current, spec: soFar } };
     const decision = await judge(policy, precondition, reading, deadline);
     if (decision.outcome === 'conflict' || decision.outcome === 'unknown-base') return undefined;
-    const spec = resultingSpec(decision, precondition, reading);
-    return spec !== undefined && precondition.batch?.allows(spec) ? { ticket, paths: decision.paths, spec } : undefined;
+    const asked = resultingSpec(decision, precondition, reading);
+    if (asked === undefined) return undefined;
+    const { spec, paths: kept } = precondition.keep?.(asked, reading.current) ?? { spec: asked, paths: [] };
+    return precondition.batch?.allows(spec) ? { ticket, paths: decision.paths, kept, spec } : undefined;
   } catch (error) {
     observer.comparisonFailed(error);
     ticket.alone = true;
@@ -124,8 +127,8 @@ async function fold(
   }
 }
 
-async function resultFor({ ticket, paths }: Member, sending: Promise<Sent<unknown>>): Promise<Result<unknown>> {
+async function resultFor({ ticket, paths, kept }: Member, sending: Promise<Sent<unknown>>): Promise<Result<unknown>> {
   const sent = await sending;
   const reply = ticket.write.precondition?.batch?.replyFor?.(sent.reply) ?? sent.reply;
-  return { ...sent, reply, outcome: 'merged', paths };
+  return { ...sent, reply, outcome: 'merged', paths, kept };
 }

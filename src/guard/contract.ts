@@ -27,6 +27,11 @@ export interface Write<Reply, Request = unknown> {
   /** Absent on a write that only takes its turn. */
   readonly precondition?: Precondition<Reply, Request>;
   /**
+   * For a write without a precondition whose caller does not own some fields: reads the object, and gives the request
+   * with the live values, conditional on what was read. It is called again after each `stale` reply.
+   */
+  keepUnchecked?(deadline: AbortSignal): Promise<{ version: string; request: Request; kept: readonly string[] }>;
+  /**
    * For an upstream whose version check is not atomic: how long the turn is kept after a reply was lost. The write may
    * still be on its way into the store, and the next one would be checked against the old version.
    */
@@ -91,8 +96,10 @@ export interface Precondition<Reply, Request, Stored extends Snapshot = Snapshot
    * the first send, and throws NotSent if it cannot, since the request as it came would overwrite those values.
    */
   keep?(spec: Json, current: Stored): Kept;
-  /** The request, made conditional on `current`. Without `merged`, its spec stays as the client sent it. */
-  rewrite(current: Stored, merged?: Json): Request;
+  /** The spec exactly as the client sent it, where `edit` gives another form of it. */
+  sent?(): Json | undefined;
+  /** The request, made conditional on `current`. Without `spec`, it keeps the one that the client sent. */
+  rewrite(current: Stored, spec?: Json, outcome?: Outcome): Request;
   /** Present on a write that may be coalesced, with those queued behind it that have the same key. */
   readonly batch?: Batching<Reply>;
 }

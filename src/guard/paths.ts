@@ -42,6 +42,11 @@ export function mergeNote(paths: readonly string[]): string {
   return `specgate: merged this update with a concurrent one${kept}`;
 }
 
+/** The warning in the reply to a write that carried live values in place of its caller's. */
+export function keptNote(paths: readonly string[] = []): string | undefined {
+  return paths.length > 0 ? `specgate: kept the live value of ${shortlist(paths).join(', ')}` : undefined;
+}
+
 /** A list's key is cut from its element, so one that does not look like a name may be part of a URL or a token. */
 function isName(key: string | undefined): key is string {
   return key !== undefined && key.length <= MAX_SEGMENT_LENGTH && NAME.test(key);

@@ -57,6 +57,11 @@ export class Values {
     return this.#given(setting).texts.length > 0;
   }
 
+  /** Whether it was typed for this very command. A variable may be set for all the commands of a script. */
+  hasFlag(setting: Setting<unknown>): boolean {
+    return this.#flags[setting.flag] !== undefined;
+  }
+
   get<T>(setting: Setting<T> & { readonly fallback: string }): T;
   get<T>(setting: Setting<T>): T | undefined;
   get<T>(setting: Setting<T>): T | undefined {

@@ -13,6 +13,7 @@ import type { Telemetry } from './start.ts';
 import { truncate } from './truncate.ts';
 import { attributesOf } from './views.ts';
 
+const MAX_KEPT_PATHS = 1_000;
 const SECONDS = {
   unit: 's',
   advice: {
@@ -53,6 +54,8 @@ export class WriteRecorder {
   readonly upstreamTime: Histogram;
   /** Writes that the upstream would have refused, and that were applied. */
   readonly saved = { rebased: 0, merged: 0 };
+  /** The first paths at which an applied write carried the live value in place of its caller's. */
+  readonly kept = new Set<string>();
   /** Writes that ended in a version conflict which reading again would settle. */
   conflicts = 0;
 
@@ -168,6 +171,8 @@ export class WriteRecord implements WriteObserver {
     const { outcome, status, reason, kept = [] } = result;
     if (reason) this.note('reason', reason);
     if (kept.length > 0) this.note('kept', kept.map(truncate));
+    if (status === 'applied' && this.#recorder.kept.size < MAX_KEPT_PATHS)
+      for (const path of kept) this.#recorder.kept.add(path);
     // A conflict with a reason protects the cluster from the write itself, and must not be got round by a retry.
     if (status === 'stale' && !reason) this.#recorder.conflicts++;
     if (status === 'applied' && (outcome === 'rebased' || outcome === 'merged')) this.#recorder.saved[outcome]++;

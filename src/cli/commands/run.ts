@@ -17,6 +17,8 @@ import { selectRunFronts } from '../select-fronts.ts';
 import { type Sidecar, startSidecar } from '../sidecar.ts';
 import { VERSION } from '../version.ts';
 import { runChild } from './run-child.ts';
+import { shortlist } from '../../guard/paths.ts';
+import { ownSettingsOf } from '../../fronts/definition.ts';
 
 export type Invocation = Pick<Launch, 'program' | 'args' | 'folder'>;
 
@@ -26,6 +28,8 @@ export interface PrivateSidecar {
   readonly telemetry: Telemetry;
   /** Why the command will not pass through the sidecar, if that is known. */
   readonly bypass: string | undefined;
+  /** A warning for each front that the command was meant to use. It is taken out at the first connection. */
+  readonly unusedFronts: ReadonlyMap<string, string>;
   /** The root of a whole deploy's trace. */
   readonly span: Span | undefined;
   /** The command's environment, which sends its clients to the sidecar. */
@@ -48,11 +52,13 @@ export async function run(values: Values, program: string, args: readonly string
     }
     if (started.span) endSpan(started.span, exit);
     await started.sidecar.stop();
-    for (const front of started.sidecar.fronts.values()) {
-      const warning = front.warningAfterRun?.(program, args);
+    for (const [name, front] of started.sidecar.fronts) {
+      // A command that could not be started has already been reported.
+      const unused = exit === 126 || exit === 127 ? undefined : started.unusedFronts.get(name);
+      const warning = front.warningAfterRun?.(program, args) ?? unused;
       if (warning) say(warning);
     }
-    reportSavedWrites(started.sidecar);
+    reportWrites(started.sidecar);
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
@@ -81,11 +87,15 @@ async function startPrivateSidecar(
 ): Promise<PrivateSidecar> {
   const config = readConfig(values);
   const redirects = new Map<string, Redirect>();
+  const unusedFronts = new Map<string, string>();
   const fronts = selectRunFronts(values, invocation.folder, say).map((front) => ({
     ...front,
     // Without `run` the command would have sent the upstream's own name in Host, and a gateway may route by it.
     upstream: { ...front.upstream, ownHost: true },
-    admit: () => redirects.get(front.definition.name)?.admit?.() ?? true,
+    admit() {
+      unusedFronts.delete(front.definition.name);
+      return redirects.get(front.definition.name)?.admit?.() ?? true;
+    },
   }));
   let telemetry = await startRunTelemetry(values, config);
   const env = { ...values.env };
@@ -103,10 +113,17 @@ async function startPrivateSidecar(
     const redirect = definition.clients.redirect({ ...invocation, env, listener, givenUpstream, warn: say });
     redirects.set(definition.name, redirect);
     Object.assign(env, redirect.env);
+    if (!redirect.bypass && ownSettingsOf(definition).some((setting) => values.hasFlag(setting))) {
+      const advice = redirect.ifUnused ?? 'The command may have an address of its own';
+      unusedFronts.set(
+        definition.name,
+        `no request passed through the ${definition.name} front, so nothing was guarded. ${advice}`,
+      );
+    }
   }
   const bypass = [...redirects.values()].find((redirect) => redirect.bypass)?.bypass;
   if (bypass && !isRelease) say(bypass);
-  return { sidecar, fronts, telemetry, env, bypass, span };
+  return { sidecar, fronts, telemetry, env, bypass, unusedFronts, span };
 }
 
 async function startRunTelemetry(values: Values, config: Config): Promise<Telemetry> {
@@ -128,7 +145,8 @@ async function runCommand(program: string, args: readonly string[], env: NodeJS.
   }
 }
 
-function reportSavedWrites({ writes }: Sidecar): void {
+function reportWrites({ writes }: Sidecar): void {
+  if (writes.kept.size > 0) say(`kept the live value of ${shortlist([...writes.kept]).join(', ')}`);
   const { rebased, merged } = writes.saved;
   const saved = rebased + merged;
   if (saved === 0) return;

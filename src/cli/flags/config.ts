@@ -12,6 +12,7 @@ export interface Config {
   readonly history: boolean;
   readonly actor?: string;
   readonly policy: Policy;
+  readonly keep: readonly string[];
   readonly limits: Limits;
   readonly logLevel: (typeof LOG_LEVELS)[number];
   readonly logFormat: (typeof LOG_FORMATS)[number];
@@ -26,6 +27,7 @@ export function readConfig(values: Values): Config {
     history: readHistory(values),
     actor: values.command === 'run' ? runActor(values) : values.get(GENERAL.actor),
     policy: readPolicy(values),
+    keep: values.all(GENERAL.keep).flat(),
     limits: Object.fromEntries(limits) as Limits,
     logLevel: values.get(GENERAL.logLevel),
     logFormat: values.get(GENERAL.logFormat),

@@ -7,6 +7,7 @@ import type { Setting } from '../../settings/setting.ts';
 import { LOG_FORMATS, LOG_LEVELS } from '../../telemetry/log.ts';
 import { actorName } from '../actor.ts';
 import { RELEASE } from './release.ts';
+import { parseKeep } from '../../fronts/shared/keep-paths.ts';
 
 /** Settings by their heading, in the order shown. */
 export type SettingGroups = Readonly<Record<string, readonly Setting<unknown>[]>>;
@@ -18,6 +19,17 @@ export const GENERAL = {
     fallback: 'spec',
     parse: oneOf(POLICIES),
     help: `when a stale write is accepted: ${POLICIES.join(', ')}`,
+  },
+  keep: {
+    flag: 'keep',
+    placeholder: 'PATH',
+    repeatable: true,
+    parse: (text: string): string[] =>
+      parseKeep(
+        text,
+        FRONTS.flatMap(({ fields }) => fields ?? []),
+      ),
+    help: "a field that updates leave at its live value: replicas, image, or a path such as 'Labels.traefik.*'; repeatable",
   },
   adminListen: {
     flag: 'admin-listen',
@@ -174,7 +186,7 @@ export type Limits = Record<keyof typeof LIMITS, number>;
 /** For `serve` and `doctor`. It holds every setting but those of a whole deploy. */
 export const SETTINGS: SettingGroups = {
   Addresses: FRONTS.flatMap(({ listen, upstream }) => [listen.address, upstream.address]),
-  Policy: [GENERAL.policy],
+  Policy: [GENERAL.policy, GENERAL.keep],
   ...settingsByCluster(),
   'Logs and metrics': [GENERAL.logLevel, GENERAL.logFormat, GENERAL.adminListen, GENERAL.history, GENERAL.actor],
   'Who may connect': Object.values(ACCESS),
@@ -195,7 +207,7 @@ export const LOCKS_SETTINGS: SettingGroups = {
 /** For `run`. Few people place its listeners, so those come late. */
 export const RUN_SETTINGS: SettingGroups = {
   'A whole deploy': Object.values(RELEASE),
-  Policy: [GENERAL.policy],
+  Policy: [GENERAL.policy, GENERAL.keep],
   'Which cluster to guard': FRONTS.map(({ upstream }) => upstream.address),
   ...settingsByCluster(),
   'Logs and metrics': [GENERAL.logLevel, GENERAL.logFormat, GENERAL.adminListen, GENERAL.history, GENERAL.actor],

@@ -4,6 +4,7 @@ import { type FrontDefinition, listenSettings, upstreamSettings } from '../defin
 import { readSwarmOptions, SWARM_SETTINGS } from '../shared/swarm/flags.ts';
 import { dockerClients } from './clients/redirect.ts';
 import { dockerCommands } from './deploy/command.ts';
+import { SWARM_FIELDS } from '../shared/swarm/keep.ts';
 
 export const docker: FrontDefinition = {
   name: 'docker',
@@ -22,6 +23,7 @@ export const docker: FrontDefinition = {
   clients: dockerClients,
   overSsh: ({ socket }) => ['docker', ...(socket ? [`--host=unix://${socket}`] : []), 'system', 'dial-stdio'],
   deploy: dockerCommands,
+  fields: SWARM_FIELDS,
   settings: [],
   clusterSettings: SWARM_SETTINGS,
   configure(values) {

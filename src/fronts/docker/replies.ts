@@ -1,6 +1,6 @@
 // Reads the daemon's answers to a write, and words everything that the sidecar adds to them.
 import { field, type Json, parseUnambiguous, stringifyJson } from '../../json/value.ts';
-import { conflictNote, mergeNote } from '../../guard/paths.ts';
+import { conflictNote, keptNote, mergeNote } from '../../guard/paths.ts';
 import type { Result, Sent } from '../../guard/contract.ts';
 import type { HttpError, HttpReply } from '../../relay/http/message.ts';
 
@@ -16,17 +16,18 @@ export function classify(reply: HttpReply): Sent<HttpReply> {
   return { status: INVALID.has(reply.status) ? 'invalid' : 'failed', reply };
 }
 
-export function explain({ outcome, status, paths, reason, rivals, reply }: Result<HttpReply>): HttpReply {
+export function explain({ outcome, status, paths, reason, rivals, kept, reply }: Result<HttpReply>): HttpReply {
   if (outcome === 'conflict' && paths.length > 0) {
     const message = `${errorMessage(reply)} ${conflictNote(paths, reason, rivals)}`;
     const json = parseUnambiguous(reply.body);
     return { ...reply, body: json ? jsonBody({ ...json, message }) : Buffer.from(`${message}\n`) };
   }
   // Only a service's reply has a body, and so a place for warnings.
-  const json = outcome === 'merged' && status === 'applied' ? parseUnambiguous(reply.body) : undefined;
+  const notes = [outcome === 'merged' ? mergeNote(paths) : [], keptNote(kept) ?? []].flat();
+  const json = notes.length > 0 && status === 'applied' ? parseUnambiguous(reply.body) : undefined;
   if (!json) return reply;
   const warnings = Array.isArray(json.Warnings) ? json.Warnings : [];
-  return { ...reply, body: jsonBody({ ...json, Warnings: [...warnings, mergeNote(paths)] }) };
+  return { ...reply, body: jsonBody({ ...json, Warnings: [...warnings, ...notes] }) };
 }
 
 export function errorReply({ status, message }: HttpError): HttpReply {

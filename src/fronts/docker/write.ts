@@ -2,11 +2,11 @@
 import { type Json, parseUnambiguous, stringifyJson } from '../../json/value.ts';
 import type { Write } from '../../guard/contract.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
-import type { HttpReply } from '../../relay/http/message.ts';
+import { type HttpReply, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue, withQueryValue } from '../../relay/http/target.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
-import { checkNesting, guardedReply, requestPolicy, writeHeaders } from '../shared/http-write.ts';
+import { checkNesting, guardedReply, requestKeep, requestPolicy, writeHeaders } from '../shared/http-write.ts';
 import { swarmObject } from '../shared/swarm/objects.ts';
 import { type SwarmApi, type SwarmUpdate, swarmPolicy, swarmPrecondition } from '../shared/swarm/precondition.ts';
 import { type Bases, PLAIN, VIEWS } from './bases.ts';
@@ -17,8 +17,10 @@ import { classify, explain } from './replies.ts';
 import { rereadsSpecs } from './rereads.ts';
 import type { Call } from './routes.ts';
 import { SideReads } from './side-reads.ts';
+import { changesRegistry, SPELLING, SWARM_FIELDS, swarmKeep } from '../shared/swarm/keep.ts';
 
 const ROTATIONS = ['rotateWorkerToken', 'rotateManagerToken', 'rotateManagerUnlockKey'];
+const CREDENTIALS: ReadonlySet<string> = new Set(['x-registry-auth']);
 const PATHS = { previousSpec: 'PreviousSpec', jobIteration: 'JobIteration', rolloutState: 'UpdateStatus.State' };
 
 export interface Engine {
@@ -29,6 +31,7 @@ export interface Engine {
 
 interface Rewritten {
   readonly target: string;
+  readonly headers: RawHeaders;
   readonly body: Buffer;
 }
 
@@ -38,6 +41,7 @@ export async function writeObject(engine: Engine, call: Call, kind: Kind, exchan
   checkNesting(request.body, sidecar.limits.maxDepth);
   const rotates = kind.name === 'cluster' && ROTATIONS.some((name) => isTrue(queryValue(call.target, name)));
   const policy = swarmPolicy(requestPolicy(request.headers, sidecar.policy), rotates);
+  const keep = swarmKeep(requestKeep(request.headers, sidecar.keep, SWARM_FIELDS), kind, SPELLING.engine);
   const version = versionIn(call);
   const recordedId = version === undefined ? undefined : bases.idOf(kind, call.ref, version);
   const id = recordedId || (await resolveName(engine, call, kind, exchange));
@@ -53,9 +57,9 @@ export async function writeObject(engine: Engine, call: Call, kind: Kind, exchan
     policy,
     hangUp,
     observer: record,
-    precondition: update && swarmPrecondition(update, engineApi(engine, update, reads), sidecar.ledger),
-    async send(signal, { target, body } = request) {
-      const message = { method: request.method, target, headers: writeHeaders(request.headers), body };
+    precondition: update && swarmPrecondition(update, { ...engineApi(engine, update, reads), keep }, sidecar.ledger),
+    async send(signal, { target, headers, body } = request) {
+      const message = { method: request.method, target, headers: writeHeaders(headers), body };
       const options = { context, template: call.template, resendCount: record.resendCount, signal };
       return classify(await client.fetch(message, options));
     },
@@ -121,6 +125,10 @@ function engineApi(
     acknowledge: (merged, current, deadline) => acknowledgeDuplicate(merged, current, reads, deadline),
     rewrite: (current, merged) => ({
       target: withQueryValue(call.target, 'version', current),
+      headers:
+        merged !== undefined && changesRegistry(parsed, merged, SPELLING.engine)
+          ? withoutHeaders(request.headers, CREDENTIALS)
+          : request.headers,
       body: merged === undefined ? request.body : Buffer.from(stringifyJson(merged)),
     }),
     batch: sidecar.coalesce ? { key: batchKey(call, request), rollsBackOnFailure } : undefined,

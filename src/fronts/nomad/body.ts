@@ -27,3 +27,25 @@ export function rewritten(body: Buffer, index: string, spec: Json | undefined): 
   const { jobmodifyindex, job } = pick(body, 'jobmodifyindex', 'job');
   return replace(body, [jobmodifyindex, index], [job, job && spec !== undefined ? stringifyJson(spec) : undefined]);
 }
+
+/** Whether a switch beside the job is on. `name` is in lower case. */
+export function isSet(body: Buffer, name: string): boolean {
+  return pick(body, name)[name]?.bytes.toString('latin1', 0, 5) === 'true';
+}
+
+/** The body with members set beside the job, each given as JSON text. */
+export function withMembers(body: Buffer, fields: Record<string, string>): Buffer {
+  let result = body;
+  for (const [name, value] of Object.entries(fields)) {
+    // Of a repeated member, Go takes the last.
+    const last = [...slices(result, [name.toLowerCase()])].at(-1);
+    const { job } = pick(result, 'job');
+    result = replace(result, last ? [last, value] : [job, `${job?.bytes.toString()},"${name}":${value}`]);
+  }
+  return result;
+}
+
+/** A register with a check-index. Zero lets it only create the job. */
+export function enforcing(body: Buffer, index: string): Buffer {
+  return withMembers(body, { EnforceIndex: 'true', JobModifyIndex: index });
+}

@@ -9,6 +9,11 @@ import { bypassWarning, type Clients, variable } from '../clients.ts';
  */
 const ADDRESS = /^(\w+:\/\/)(?:([^/]*)@)?([^/?#]*)(.*)/;
 
+const OWN_ADDRESS = 'If a provider block sets address, remove it and set NOMAD_ADDR instead';
+const OLDER_CLIENTS =
+  'If the error was "unsupported protocol scheme", this client is too old for a unix socket: add ' +
+  '--nomad-listen http://127.0.0.1:0, which lends your certificate to every user of this machine while the command runs';
+
 export const nomadClients: Clients = {
   findTarget(env) {
     const text = variable(env, 'NOMAD_ADDR');
@@ -36,6 +41,7 @@ export const nomadClients: Clients = {
         // The CLI's links to the web UI would lead to a listener that is gone.
         NOMAD_CLI_SHOW_HINTS: env.NOMAD_CLI_SHOW_HINTS ?? 'false',
       },
+      ifUnused: listener.transport === 'unix' ? `${OWN_ADDRESS}. ${OLDER_CLIENTS}` : OWN_ADDRESS,
       bypass: bypasses ? bypassWarning('-address', 'nomad') : undefined,
     };
   },

@@ -14,6 +14,7 @@ import type { ServerVersions } from './server-versions.ts';
 import type { Sends } from './sends.ts';
 import type { Locks } from './multi-sidecar/locks.ts';
 import type { Notes } from './multi-sidecar/notes.ts';
+import type { PlanBindings } from './authored/plan-bindings.ts';
 
 export interface NomadOptions {
   readonly index: 'live' | 'authored';
@@ -21,6 +22,8 @@ export interface NomadOptions {
   readonly multiSidecar: boolean;
   /** The sidecar's own token, for its variables alone. */
   readonly token?: () => string;
+  /** Under `run` with no token file, locks and notes are kept with the token of the request that needs them. */
+  readonly usesCallersToken: boolean;
   /** How many connections Nomad allows one address, if the operator said. */
   readonly maxConnections?: number;
   /** What the nomad CLI of whoever runs `doctor` would send. Nothing else uses it. */
@@ -40,8 +43,10 @@ export interface NomadContext {
   readonly tokens: TokenNames;
   readonly plans: Plans;
   readonly deployments: Deployments;
-  /** Present with `--nomad-index authored`. */
-  readonly authorship?: Authorship;
+  /** For a request without Specgate-Nomad-Index. */
+  readonly index: NomadOptions['index'];
+  readonly authorship: Authorship;
+  readonly planBindings: PlanBindings;
   /** Present with `--nomad-shared`. */
   readonly multiSidecar?: { readonly locks: Locks; readonly notes: Notes };
   /** Set while `run` guards a whole deploy. Every write then passes through it. */

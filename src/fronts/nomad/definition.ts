@@ -5,6 +5,7 @@ import { type Setting, UsageError } from '../../settings/setting.ts';
 import { variable } from '../clients.ts';
 import { type FrontDefinition, listenSettings, upstreamSettings } from '../definition.ts';
 import { isNomadCli, nomadClients } from './clients.ts';
+import { JOB_FIELDS } from './fields.ts';
 
 const SCHEMES = ['http', 'https', 'unix'];
 
@@ -25,6 +26,7 @@ const NOMAD = {
     flag: 'nomad-token-file',
     placeholder: 'FILE',
     parse: path,
+    fallbackHelp: "in run, the caller's token",
     help: "the sidecar's own ACL token, used for its Nomad Variables alone",
   },
   maxConnections: {
@@ -47,6 +49,7 @@ export const nomad: FrontDefinition = {
   upstream: upstreamSettings('nomad', { schemes: SCHEMES, example: 'http://127.0.0.1:4646', help: 'the Nomad agent' }),
   clients: nomadClients,
   deploy: { isClient: isNomadCli },
+  fields: JOB_FIELDS,
   settings: Object.values(NOMAD),
   configure(values) {
     const tokenFile = values.get(NOMAD.tokenFile);
@@ -54,6 +57,7 @@ export const nomad: FrontDefinition = {
       index: values.get(NOMAD.index),
       multiSidecar: values.get(NOMAD.shared) ?? false,
       token: tokenFile === undefined ? undefined : watchToken(tokenFile),
+      usesCallersToken: values.command === 'run' && tokenFile === undefined,
       maxConnections: values.get(NOMAD.maxConnections),
       user: { token: variable(values.env, 'NOMAD_TOKEN'), namespace: variable(values.env, 'NOMAD_NAMESPACE') },
       cli: { env: values.env, givenUpstream: values.get(nomad.upstream.address) },

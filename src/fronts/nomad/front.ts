@@ -24,12 +24,13 @@ import { Locks } from './multi-sidecar/locks.ts';
 import { Notes } from './multi-sidecar/notes.ts';
 import { Variables } from './multi-sidecar/variables.ts';
 import { writeJob } from './write.ts';
+import { PlanBindings } from './authored/plan-bindings.ts';
 
 export function createNomadFront(frontContext: FrontContext, options: NomadOptions): Front {
   const { upstream, telemetry, limits, budget } = frontContext;
   const spans = new HttpSpans(telemetry, 'nomad');
   const pools = createPools(upstream, spans, options.maxConnections);
-  const variables = new Variables(pools.variables, options.token);
+  const variables = new Variables(pools.variables, options.token, options.usesCallersToken);
   const multiSidecar = options.multiSidecar
     ? { locks: new Locks(variables, limits.writeTimeoutMs), notes: new Notes(variables, telemetry.log) }
     : undefined;
@@ -46,7 +47,9 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
     tokens: new TokenNames(pools.ordinary),
     plans: new Plans(),
     deployments: new Deployments(),
-    authorship: options.index === 'authored' ? new Authorship(multiSidecar?.notes, bases) : undefined,
+    index: options.index,
+    authorship: new Authorship(multiSidecar?.notes, bases),
+    planBindings: new PlanBindings(),
   };
   const api = { route: (request: HttpRequest) => route(nomad, request), error: errorReply };
   const relay = new HttpRelay({ api, client: pools.ordinary, observer: spans, limits, budget });
@@ -79,23 +82,26 @@ function route(nomad: NomadContext, request: HttpRequest): Route {
 
 function routeOf(nomad: NomadContext, request: HttpRequest, call: Call): Route {
   const { role, template, endless } = call;
-  const { authorship, pools } = nomad;
+  const { frontContext, pools } = nomad;
   if (role !== 'plain' && role !== 'stream' && role !== 'read' && role !== 'plan') {
     if (nomad.sends.isBackedUp) return { mode: 'buffer', template, handle: refuseToQueue };
     return { mode: 'buffer', template, handle: (exchange) => writeJob(nomad, call, exchange) };
   }
   // A plan is never turned away for a full queue, since Terraform skips its index check when a plan fails. The plan's
   // body still counts against --max-buffered.
-  if (role === 'plan' && authorship)
-    return { mode: 'buffer', template, handle: (exchange) => planJob(nomad, authorship, call, exchange) };
+  const keeps = (): boolean => frontContext.keep.length > 0 || header(request.headers, 'specgate-keep') !== undefined;
+  // A header that names no index is refused by the handler.
+  const mayBeAuthored = (): boolean =>
+    (header(request.headers, 'specgate-nomad-index') || nomad.index).toLowerCase() !== 'live';
+  if (role === 'plan' && (mayBeAuthored() || keeps()))
+    return { mode: 'buffer', template, handle: (exchange) => planJob(nomad, call, exchange) };
   const client = endless ? pools.endless : pools.ordinary;
   if (client.waiting >= MAX_WAITING) return { mode: 'buffer', template, handle: refuseToQueue };
   const passed: Route = { mode: 'pass', template, endless, client };
   if (role !== 'read') return nomad.journal?.gatedRoute(call, request) ?? passed;
   // From Nomad 2.0 a read may come as a websocket.
   if (/websocket/i.test(header(request.headers, 'upgrade') ?? '')) return passed;
-  if (authorship)
-    return { ...passed, mode: 'buffer', handle: (exchange) => showJob(nomad, authorship, call, exchange) };
+  if (mayBeAuthored()) return { ...passed, mode: 'buffer', handle: (exchange) => showJob(nomad, call, exchange) };
   return { ...passed, mode: 'watch', watch: (reply) => nomad.bases.recorder(jobInPath(call), reply) };
 }
 

@@ -5,7 +5,7 @@ import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import type { Authorship } from './authored/authorship.ts';
 import { withCountsOf } from './authored/counts.ts';
-import { rewritten } from './body.ts';
+import { isSet, rewritten, submittedJob } from './body.ts';
 import { identifyJob } from './identify-job.ts';
 import type { Job, JobSnapshot } from './job.ts';
 import { acknowledgeDuplicate } from './merge/duplicate.ts';
@@ -15,6 +15,9 @@ import type { NomadContext } from './context.ts';
 import type { SideReads } from './side-reads.ts';
 import { withIndex } from './replies.ts';
 import type { Call } from './routes.ts';
+import { keepInBody, keepInJob, preservedBy, RESOURCES } from './keep.ts';
+import type { Selector } from '../../guard/kept.ts';
+import type { JsonObject } from '../../json/value.ts';
 
 /** A request's body, made conditional on a newer index. */
 export interface Rewritten {
@@ -31,6 +34,10 @@ interface CheckedWrite {
   /** The policy that the caller asked for, which `guardPolicy` may change for the guard. */
   readonly policy: Policy;
   readonly reads: SideReads;
+  /** Present if the caller is shown the authored index. */
+  readonly authorship: Authorship | undefined;
+  /** The fields that the caller does not own. */
+  readonly keep: readonly Selector[];
 }
 
 /**
@@ -44,16 +51,18 @@ function isStrictByPin(asked: Policy, authorship: Authorship | undefined): boole
 }
 
 /** The policy under which the guard runs a write. */
-export function guardPolicy(asked: Policy, { authorship }: NomadContext): Policy {
+export function guardPolicy(asked: Policy, authorship: Authorship | undefined): Policy {
   return isStrictByPin(asked, authorship) ? 'spec' : asked;
 }
 
 export function precondition(
-  { frontContext, bases, authorship, journal }: NomadContext,
-  { call, exchange, index, policy, reads }: CheckedWrite,
+  { frontContext, bases, journal }: NomadContext,
+  { call, exchange, index, policy, reads, authorship, keep }: CheckedWrite,
 ): Precondition<HttpReply, Rewritten, JobSnapshot> {
   const held = bases.hold(reads.job, index);
   const arrived = bases.now();
+  const { body } = exchange.request;
+  const isRegister = call.role === 'register';
   const snapshot = (job: Job, replyHeaders: RawHeaders = []): JobSnapshot => ({
     version: job.index,
     spec: job.spec,
@@ -68,10 +77,12 @@ export function precondition(
     if (live.index === index) return live;
     const latest = () => inRegionOf(live, bases.hold(reads.job, index)?.());
     const remembered = () => latest() ?? inRegionOf(live, held?.());
-    if (authorship) {
+    // An authored index does not move with a count, so it cannot show which count a scale's caller has seen. Such a
+    // caller counts as having seen the very version that it names.
+    if (authorship && call.role !== 'scale') {
       const seen = await authorship.baseFor(index, live, remembered, reads, deadline);
-      // A register keeps the autoscaled counts, so they are no conflict for it. A scale would overwrite one.
-      return seen && call.role !== 'scale' ? { ...seen, spec: withCountsOf(live, seen.spec) } : seen;
+      // A register keeps the autoscaled counts, so they are no conflict for it.
+      return seen && { ...seen, spec: withCountsOf(live, seen.spec) };
     }
     // A cluster that was restored from a snapshot uses its indexes again, so history comes before the ledger. One
     // reading of the history serves all the writes that were waiting by then.
@@ -96,7 +107,10 @@ export function precondition(
         frontContext.ledger.countMiss();
         return undefined;
       }
-      if (base.createIndex === current.job.createIndex) return snapshot(base);
+      if (base.createIndex === current.job.createIndex) {
+        const { spec } = keepInJob(isRegister ? preservedBy(body) : [], base.spec, current.spec);
+        return { ...snapshot(base), spec: spec as JsonObject };
+      }
       // A job that was purged and registered again is another job, even with an equal spec. The current snapshot lacks
       // this pin, so the guard finds a conflict at CreateIndex.
       return { ...snapshot(base), pinned: { ...current.pinned, CreateIndex: base.createIndex } };
@@ -108,11 +122,15 @@ export function precondition(
       if (reply) await journal?.acknowledged(identifyJob(call, exchange.request), current.job, reads.context, deadline);
       return reply && withIndex(reply, await authorship?.indexFor(current.version, reads, deadline));
     },
-    rewrite: ({ version }, merged) => ({
-      index: version,
-      body: rewritten(exchange.request.body, version, merged),
-      isMerged: merged !== undefined,
-    }),
+    keep: keep.length > 0 ? (spec, current) => keepInJob(keep, spec, current.spec) : undefined,
+    sent: isRegister ? () => submittedJob(body) : undefined,
+    rewrite({ version, spec: live }, spec, outcome) {
+      const checked = rewritten(body, version, spec);
+      // An older server ignores PreserveResources, and would overwrite the change that was let pass.
+      const preserved =
+        isRegister && isSet(body, 'preserveresources') ? keepInBody(RESOURCES, checked, live).body : checked;
+      return { index: version, body: preserved, isMerged: outcome === 'merged' };
+    },
   };
 }
 

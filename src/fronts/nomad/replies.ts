@@ -1,7 +1,7 @@
 // Reads Nomad's answers, and words everything that the sidecar adds to them.
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
-import { conflictNote, mergeNote } from '../../guard/paths.ts';
+import { conflictNote, keptNote, mergeNote } from '../../guard/paths.ts';
 import type { Result, Sent } from '../../guard/contract.ts';
 import { type HttpError, type HttpReply, type HttpRequest, header, withoutHeaders } from '../../relay/http/message.ts';
 import { writeHeaders } from '../shared/http-write.ts';
@@ -29,11 +29,12 @@ export function classify(reply: HttpReply): Sent<HttpReply> {
   return { status: reply.status === 400 ? 'invalid' : 'failed', reply };
 }
 
-export function explain({ outcome, status, paths, rivals, reply }: Result<HttpReply>): HttpReply {
+export function explain({ outcome, status, paths, rivals, kept, reply }: Result<HttpReply>): HttpReply {
   if (outcome === 'conflict' && paths.length > 0) {
     return { ...reply, body: Buffer.from(`${reply.body.toString()} ${conflictNote(paths, undefined, rivals)}`) };
   }
-  return outcome === 'merged' && status === 'applied' ? withWarning(reply, mergeNote(paths)) : reply;
+  if (status !== 'applied') return reply;
+  return withWarning(outcome === 'merged' ? withWarning(reply, mergeNote(paths)) : reply, keptNote(kept));
 }
 
 export function indexIn({ body }: HttpReply): string | undefined {

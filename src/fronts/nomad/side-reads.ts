@@ -21,10 +21,11 @@ export class SideReads {
   readonly job: JobRef;
   /** The parent of the reads' spans. */
   readonly context: Context;
+  /** The caller's, with its token. */
+  readonly headers: RawHeaders;
   readonly #client: HttpClient;
   readonly #bases: Bases;
   readonly #serverVersions: ServerVersions;
-  readonly #headers: RawHeaders;
   readonly #isTraced: boolean;
 
   constructor(
@@ -39,7 +40,7 @@ export class SideReads {
     this.#client = client;
     this.#bases = bases;
     this.#serverVersions = serverVersions;
-    this.#headers = headers;
+    this.headers = headers;
   }
 
   async current(signal: AbortSignal): Promise<Job> {
@@ -133,7 +134,7 @@ export class SideReads {
     const { region, namespace, id } = { ...this.job, ...elsewhere };
     const query = new URLSearchParams({ namespace, ...(region && { region }), ...more });
     const target = `${template.replace('{id}', () => encodeURIComponent(id))}?${query.toString()}`;
-    const request = { method: body ? 'PUT' : 'GET', target, headers: this.#headers, body };
+    const request = { method: body ? 'PUT' : 'GET', target, headers: this.headers, body };
     return this.#client.fetch(request, { context: this.#isTraced ? this.context : undefined, template, signal });
   }
 }

@@ -4,7 +4,7 @@ import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../relay/http/target.ts';
 import type { WriteRecord } from '../../telemetry/writes.ts';
-import { checkNesting, guardedReply, requestPolicy } from '../shared/http-write.ts';
+import { checkNesting, guardedReply, requestKeep, requestPolicy } from '../shared/http-write.ts';
 import { type Address, identifyJob } from './identify-job.ts';
 import { keepCounts } from './authored/counts.ts';
 import type { NomadContext } from './context.ts';
@@ -16,12 +16,22 @@ import type { Call } from './routes.ts';
 import { HOLD_AFTER_LOST_REPLY_MS } from './sends.ts';
 import { digits, pick } from '../../json/in-place.ts';
 import { withSource } from './source.ts';
+import type { Authorship } from './authored/authorship.ts';
+import { authorshipFor } from './authored/reads.ts';
+import { JOB_FIELDS } from './fields.ts';
+import { jobSelectors, keepUnchecked } from './keep.ts';
 
-export async function writeJob(nomad: NomadContext, call: Call, exchange: Exchange): Promise<HttpReply> {
+export async function writeJob(nomad: NomadContext, call: Call, received: Exchange): Promise<HttpReply> {
   const { frontContext, pools, multiSidecar } = nomad;
+  const { headers, body } = received.request;
+  checkNesting(body, frontContext.limits.maxDepth);
+  const policy = requestPolicy(headers, frontContext.policy);
+  const authorship = authorshipFor(nomad, headers);
+  const keptPaths = requestKeep(headers, frontContext.keep, JOB_FIELDS);
+  // A scale, a stop or a revert says what it sets, and carries no other field along.
+  const keep = call.role === 'register' ? jobSelectors(keptPaths) : [];
+  const exchange = authorship && call.role === 'register' ? boundToPlan(nomad, call, received) : received;
   const { request, hangUp } = exchange;
-  checkNesting(request.body, frontContext.limits.maxDepth);
-  const policy = requestPolicy(request.headers, frontContext.policy);
   const { address, kind } = await findTurn(nomad, call, exchange);
   const object = await nomad.regions.object(new SideReads(pools.writes, nomad, address, exchange.context), kind);
 
@@ -33,20 +43,28 @@ export async function writeJob(nomad: NomadContext, call: Call, exchange: Exchan
   const reads = new SideReads(pools.writes, nomad, address, observer.context);
   const write: Write<HttpReply, Rewritten> = {
     object,
-    policy: guardPolicy(policy, nomad),
+    policy: guardPolicy(policy, authorship),
     hangUp,
     observer,
     holdAfterLostReplyMs: HOLD_AFTER_LOST_REPLY_MS,
     untilAnswering: () => nomad.sends.untilAnswering(address, request.body.length),
-    precondition: index === undefined ? undefined : precondition(nomad, { call, exchange, index, policy, reads }),
+    precondition:
+      index === undefined ? undefined : precondition(nomad, { call, exchange, index, policy, reads, authorship, keep }),
+    keepUnchecked: keepUnchecked(keep, request.body, reads),
     // Nomad refuses a body that names no job, so such a write needs no lock.
     lock:
       multiSidecar && job.id !== ''
-        ? (deadline) => multiSidecar.locks.acquire(job, observer.context, hangUp, deadline)
+        ? (deadline) => multiSidecar.locks.acquire(address, observer.context, hangUp, deadline)
         : undefined,
-    send: (deadline, rewrite) => send(nomad, { call, exchange, address, reads, observer }, deadline, rewrite),
+    send: (deadline, rewrite) =>
+      send(nomad, { call, exchange, address, reads, observer, authorship }, deadline, rewrite),
   };
   return forCaller(await guardedReply(frontContext.guard, write, explain), request);
+}
+
+function boundToPlan({ planBindings }: NomadContext, call: Call, exchange: Exchange): Exchange {
+  const { request } = exchange;
+  return { ...exchange, request: { ...request, body: planBindings.bind(identifyJob(call, request), request.body) } };
 }
 
 /**
@@ -73,29 +91,31 @@ interface Sending {
   readonly address: Address;
   readonly reads: SideReads;
   readonly observer: WriteRecord;
+  readonly authorship: Authorship | undefined;
 }
 
 async function send(
   nomad: NomadContext,
-  { call, exchange, address, reads, observer }: Sending,
+  { call, exchange, address, reads, observer, authorship }: Sending,
   signal: AbortSignal,
   rewrite: Rewritten | undefined,
 ): Promise<Sent<HttpReply>> {
-  const { pools, sends, lostEdits, authorship, multiSidecar } = nomad;
+  const { pools, sends, lostEdits, multiSidecar } = nomad;
   const { role, template } = call;
   const { request, reservation } = exchange;
   const { context, resendCount } = observer;
   const authored = role === 'register' ? authorship : undefined;
   const asked = rewrite?.body ?? request.body;
   const kept = authored && (await keepCounts(asked, reads, reservation, signal));
-  const body = kept || rewrite ? withSource(kept?.body ?? asked, { isMerged: rewrite?.isMerged ?? false }) : asked;
+  const body = kept || rewrite ? withSource(kept?.register ?? asked, { isMerged: rewrite?.isMerged ?? false }) : asked;
   const message = forUpstream(request, body);
   const sentAt = performance.now();
   const transmit = () => sends.send(address.job, message, { context, template, resendCount }, signal);
   const sent = await (nomad.journal?.send({ call, address, body, context, signal }, transmit) ?? transmit());
   if (sent.status !== 'applied') return sent;
 
-  const enforced = rewrite?.index ?? address.index;
+  // A create enforces zero, which is no version's index.
+  const enforced = rewrite?.index === '0' ? undefined : (rewrite?.index ?? address.index);
   // A scale without a count writes no version.
   const isScale = role === 'scale' && pick(request.body, 'count').count !== undefined;
   if (sent.version !== undefined && (isScale || role === 'register' || role === 'revert')) {

@@ -7,23 +7,25 @@ import {
   HttpError,
   type HttpReply,
   header,
+  headerPairs,
   type RawHeaders,
   withoutHeaders,
 } from '../../relay/http/message.ts';
 import { countValues, nestingDepth } from '../../json/scanner.ts';
+import { type Catalogue, parseKeep } from './keep-paths.ts';
 
 /**
  * The most JSON values in a body. A Nomad job with one task has under 200, while ten million empty objects would fit
  * the size limit and exhaust the heap.
  */
 const MAX_VALUES = 250_000;
-const POLICY_HEADER: ReadonlySet<string> = new Set(['specgate-policy']);
+const OWN_HEADERS: ReadonlySet<string> = new Set(['specgate-policy', 'specgate-keep', 'specgate-nomad-index']);
 /**
  * A side read carries all of the caller's headers but these, because a gateway may take credentials from any header.
  */
 const NOT_FOR_READS: ReadonlySet<string> = new Set([
   ...FRAMING,
-  ...POLICY_HEADER,
+  ...OWN_HEADERS,
   'accept-encoding',
   'content-encoding',
   'content-type',
@@ -34,6 +36,19 @@ export function requestPolicy(headers: RawHeaders, fallback: Policy): Policy {
   const policy = asked ? parsePolicy(asked) : fallback;
   if (policy) return policy;
   throw new HttpError(400, `Specgate-Policy must be one of ${POLICIES.join(', ')}; the write was not sent`);
+}
+
+/** The paths that this caller keeps. The header takes the place of `--keep`. */
+export function requestKeep(headers: RawHeaders, fallback: readonly string[], fields: Catalogue): readonly string[] {
+  if (header(headers, 'specgate-keep') === undefined) return fallback;
+  const asked = headerPairs(headers).flatMap(([name, value]) =>
+    name.toLowerCase() === 'specgate-keep' ? [value] : [],
+  );
+  try {
+    return asked.some(Boolean) ? parseKeep(asked.join(','), [fields]) : fallback;
+  } catch (error) {
+    throw new HttpError(400, `Specgate-Keep: ${(error as Error).message}; the request was not sent`);
+  }
 }
 
 /** Refuses a body that would take too much stack or memory to decode. */
@@ -49,7 +64,7 @@ export function checkNesting(json: Buffer, maxDepth: number): void {
 }
 
 export function writeHeaders(callers: RawHeaders): RawHeaders {
-  return withoutHeaders(callers, POLICY_HEADER);
+  return withoutHeaders(callers, OWN_HEADERS);
 }
 
 export function sideReadHeaders(callers: RawHeaders): RawHeaders {

@@ -3,6 +3,7 @@
 import { type FrontDefinition, listenSettings, upstreamSettings } from '../definition.ts';
 import { readSwarmOptions, SWARM_SETTINGS } from '../shared/swarm/flags.ts';
 import { swarmkitClients } from './clients.ts';
+import { SWARM_FIELDS } from '../shared/swarm/keep.ts';
 
 export const swarmkit: FrontDefinition = {
   name: 'swarmkit',
@@ -19,6 +20,7 @@ export const swarmkit: FrontDefinition = {
     help: "a manager's gRPC API",
   }),
   clients: swarmkitClients,
+  fields: SWARM_FIELDS,
   settings: [],
   clusterSettings: SWARM_SETTINGS,
   configure(values) {

@@ -8,7 +8,7 @@ import type { GrpcClient } from '../../relay/grpc/client.ts';
 import { type GrpcReply, type Metadata, Status } from '../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../relay/grpc/route.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
-import { guardedReply, requestPolicy, sideReadMetadata } from '../shared/grpc-write.ts';
+import { guardedReply, requestKeep, requestPolicy, sideReadMetadata } from '../shared/grpc-write.ts';
 import { swarmObject } from '../shared/swarm/objects.ts';
 import { type SwarmApi, swarmPolicy, swarmPrecondition } from '../shared/swarm/precondition.ts';
 import { type Bases, PLAIN, WITH_DEFAULTS } from './bases.ts';
@@ -18,6 +18,7 @@ import { describeUpdate } from './records.ts';
 import { classify } from './replies.ts';
 import { UpdateRequest } from './request.ts';
 import { decodeTree } from './spec-codec.ts';
+import { SPELLING, SWARM_FIELDS, swarmKeep } from '../shared/swarm/keep.ts';
 
 const PATHS = { previousSpec: 'previous_spec', jobIteration: 'job_iteration', rolloutState: 'update_status.state' };
 
@@ -38,6 +39,7 @@ export async function writeObject(control: Control, kind: Kind, exchange: GrpcEx
   const request = new UpdateRequest(kind, exchange.message, sidecar.limits.maxDepth);
   const { id, version, rollsBack } = request;
   const policy = swarmPolicy(requestPolicy(metadata, sidecar.policy), request.rotates);
+  const keep = swarmKeep(requestKeep(metadata, sidecar.keep, SWARM_FIELDS), kind, SPELLING.control);
   const object = swarmObject(kind.name, id);
   const record = sidecar.writes.begin({ front: 'swarmkit', object, policy, version }, exchange.context);
   record.describeWith(describeUpdate(control, request));
@@ -45,7 +47,7 @@ export async function writeObject(control: Control, kind: Kind, exchange: GrpcEx
   const update =
     version === undefined ? undefined : { kind: kind.name, id, version, rollsBack, usesPreviousSpec: rollsBack };
   const precondition =
-    update && swarmPrecondition(update, controlApi(control, request, metadata, context), sidecar.ledger);
+    update && swarmPrecondition(update, { ...controlApi(control, request, metadata, context), keep }, sidecar.ledger);
   return guardedReply<Rewritten>(sidecar.guard, {
     object,
     policy,

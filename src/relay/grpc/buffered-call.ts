@@ -56,7 +56,7 @@ export async function serveBuffered(
       deadlineAt === undefined || options.coalesced ? undefined : Math.ceil(deadlineAt - performance.now());
     if (leftMs !== undefined && leftMs <= 0) throw late();
     if (options.signal?.aborted) throw notSent(Status.DEADLINE_EXCEEDED, 'its turn ran out (--write-timeout)');
-    const metadata = withoutMetadata(call.metadata, (name) => name === 'content-length' || name === 'specgate-policy');
+    const metadata = withoutMetadata(call.metadata, (name) => /^(content-length|specgate-(policy|keep))$/.test(name));
     const timed =
       deadlineAt === undefined ? metadata : { ...metadata, 'grpc-timeout': leftMs ? `${leftMs}m` : undefined };
     const span = observer.client(call.method, true, upstream.endpoint, options.context);

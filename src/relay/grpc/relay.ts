@@ -142,7 +142,9 @@ export class GrpcRelay {
   ): void {
     const { upstreamSession, observer, upstream } = this.#options;
     const client = observer.client(method, route.known, upstream.endpoint, server.context);
-    const outgoing = upstreamSession.open(client.inject(metadata), caller.endAfterHeaders);
+    const passed =
+      'specgate-keep' in metadata ? withoutMetadata(metadata, (name) => name === 'specgate-keep') : metadata;
+    const outgoing = upstreamSession.open(client.inject(passed), caller.endAfterHeaders);
     const watch = route.mode === 'watch' ? route.watch : undefined;
     forward(caller, metadata, outgoing, watch, (code) => {
       client.end(code);

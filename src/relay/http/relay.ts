@@ -27,6 +27,8 @@ import { tunnel } from './tunnel.ts';
 /** How long a caller may go on sending a body that was refused. Closing at once could lose it the refusal. */
 const LINGER_MS = 2_000;
 /** A caller's claim of who it is goes to the observer, and never to the upstream. */
+/** Clients set these two on every request, and not only on those that a front takes over. */
+const NOT_PASSED: ReadonlySet<string> = new Set([...HOP_BY_HOP, 'specgate-keep', 'specgate-nomad-index']);
 const ACTOR: ReadonlySet<string> = new Set(['specgate-actor']);
 
 export interface HttpRelayOptions {
@@ -133,7 +135,7 @@ export class HttpRelay {
     const { request, incoming, response, span } = call;
     const client = route.client ?? this.#options.client;
     try {
-      const sent = { ...retargeted(request, route), headers: withoutHeaders(request.headers, HOP_BY_HOP) };
+      const sent = { ...retargeted(request, route), headers: withoutHeaders(request.headers, NOT_PASSED) };
       if (route.mode === 'watch') route.onSend?.(incoming, response, span.context);
       forward(incoming, response, client.open(sent, { context: span.context, template: route.template }), route, {
         onFailure: (error) => {

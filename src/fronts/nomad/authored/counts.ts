@@ -2,7 +2,7 @@
 import { field, type JsonObject } from '../../../json/value.ts';
 import { shortlist } from '../../../guard/paths.ts';
 import type { Reservation } from '../../../relay/buffer-budget.ts';
-import { submittedJob, withJob } from '../body.ts';
+import { submittedJob, withJob, withMembers } from '../body.ts';
 import { countPath, type Job, named } from '../job.ts';
 import { withCount } from '../merge/predict-stored.ts';
 import type { SideReads } from '../side-reads.ts';
@@ -10,7 +10,10 @@ import { mapField, withFields } from '../../../json/edit.ts';
 import { isAutoscaled } from './history.ts';
 
 export interface Kept {
+  /** With the counts written in. */
   readonly body: Buffer;
+  /** What to register: `body`, or the request as it came with PreserveCounts, if that stores the same. */
+  readonly register: Buffer;
   /** The paths of the counts. */
   readonly groups: string[];
   readonly warning: string;
@@ -48,7 +51,18 @@ export async function keepCounts(
   if (paths.length === 0) return undefined;
   const groups = shortlist(paths);
   const warning = `specgate: kept the live value of ${groups.join(', ')}, within the scaling policy's min and max`;
-  return { body: withJob(body, kept), groups, warning };
+  // Nomad does not store the source of a register that changes nothing, so Terraform would plan the same change for
+  // ever. With PreserveCounts, the caller's own count makes it a change.
+  const keepsAll = [...named(kept, 'TaskGroups')].every(
+    ([name, group]) => !live?.has(name) || live.get(name)?.Count === field(withCount(group), 'Count'),
+  );
+  const written = withJob(body, kept);
+  return {
+    body: written,
+    register: keepsAll ? withMembers(body, { PreserveCounts: 'true' }) : written,
+    groups,
+    warning,
+  };
 }
 
 /** An older spec with the counts that autoscaled groups have now, so that they show as no change. */

@@ -1,6 +1,6 @@
-// GET job and plan under `--nomad-index authored`. Neither waits for a turn, and no side read can make either fail:
+// GET job under `authored`, and plan under that or `--keep`. Neither waits for a turn, and no side read can make either fail:
 // Terraform skips its check when a plan fails.
-import type { HttpReply } from '../../../relay/http/message.ts';
+import { HttpError, type HttpReply, header, type RawHeaders } from '../../../relay/http/message.ts';
 import type { Exchange } from '../../../relay/http/route.ts';
 import { queryValue } from '../../../relay/http/target.ts';
 import { identifyJob } from '../identify-job.ts';
@@ -11,14 +11,26 @@ import { forCaller, forUpstream, indexIn, withIndex, withWarning } from '../repl
 import type { Call } from '../routes.ts';
 import type { Authorship } from './authorship.ts';
 import { keepCounts } from './counts.ts';
+import { keptNote } from '../../../guard/paths.ts';
+import { requestKeep } from '../../shared/http-write.ts';
+import { JOB_FIELDS } from '../fields.ts';
+import { jobSelectors, keepInBody } from '../keep.ts';
+
+/** Undefined for a request that gets the live index. Throws if its header names neither. */
+export function authorshipFor(nomad: NomadContext, headers: RawHeaders): Authorship | undefined {
+  const index = (header(headers, 'specgate-nomad-index') || nomad.index).toLowerCase();
+  if (index === 'live') return undefined;
+  if (index === 'authored') return nomad.authorship;
+  throw new HttpError(400, 'Specgate-Nomad-Index must be live or authored; the request was not sent');
+}
 
 export async function showJob(
   nomad: NomadContext,
-  authorship: Authorship,
   call: Call,
   { request, context, hangUp }: Exchange,
 ): Promise<HttpReply> {
   const { frontContext, pools, multiSidecar } = nomad;
+  const authorship = authorshipFor(nomad, request.headers);
   const { template, endless } = call;
   const client = endless ? pools.endless : pools.ordinary;
   const signal = endless ? hangUp : undefined;
@@ -30,28 +42,40 @@ export async function showJob(
   // `stale` read it may only mean that the answering server is behind.
   const isGone = reply.status === 404 && reply.body.toString() === 'job not found';
   if (isGone && queryValue(call.target, 'stale') === undefined) await multiSidecar?.notes.remove(reads, deadline);
-  const index = reply.status === 200 ? await authorship.indexFor(indexIn(reply), reads, deadline) : undefined;
+  const index = reply.status === 200 ? await authorship?.indexFor(indexIn(reply), reads, deadline) : undefined;
   return forCaller(withIndex(reply, index), request);
 }
 
 export async function planJob(
   nomad: NomadContext,
-  authorship: Authorship,
   call: Call,
   { request, context, reservation }: Exchange,
 ): Promise<HttpReply> {
   const { frontContext, pools } = nomad;
   const { maxDepth, writeTimeoutMs } = frontContext.limits;
+  const authorship = authorshipFor(nomad, request.headers);
+  const selectors = jobSelectors(requestKeep(request.headers, frontContext.keep, JOB_FIELDS));
   const send = (body: Buffer): Promise<HttpReply> =>
     pools.ordinary.fetch(forUpstream(request, body), { context, template: call.template });
   if (!isDecodable(request.body, maxDepth)) return forCaller(await send(request.body), request);
 
-  const reads = new SideReads(pools.ordinary, nomad, identifyJob(call, request), context);
-  const kept = await keepCounts(request.body, reads, reservation, AbortSignal.timeout(writeTimeoutMs));
-  const planned = kept && (await send(kept.body));
-  // A plan writes nothing, so one that fails with our counts can be made again without them.
-  const reply = planned?.status === 200 ? withWarning(planned, kept?.warning) : await send(request.body);
-  const deadline = AbortSignal.timeout(writeTimeoutMs);
-  const index = reply.status === 200 ? await authorship.indexFor(indexIn(reply), reads, deadline) : undefined;
+  const address = identifyJob(call, request);
+  const reads = new SideReads(pools.ordinary, nomad, address, context);
+  const signal = AbortSignal.timeout(writeTimeoutMs);
+  const withLive = async () => keepInBody(selectors, request.body, (await reads.currentOnAnyServer(signal)).spec);
+  const kept = selectors.length > 0 ? await withLive().catch(() => undefined) : undefined;
+  const counts = authorship && (await keepCounts(kept?.body ?? request.body, reads, reservation, signal));
+  const body = counts?.body ?? kept?.body ?? request.body;
+  const planned = body === request.body ? undefined : await send(body);
+  // A plan writes nothing, so one that fails with our values can be made again without them.
+  const reply =
+    planned?.status === 200
+      ? withWarning(withWarning(planned, keptNote(kept?.paths)), counts?.warning)
+      : await send(request.body);
+  if (!authorship) return forCaller(reply, request);
+
+  const live = reply.status === 200 ? indexIn(reply) : undefined;
+  const index = await authorship.indexFor(live, reads, AbortSignal.timeout(writeTimeoutMs));
+  nomad.planBindings.record(address, request.body, index ?? live);
   return forCaller(withIndex(reply, index), request);
 }

@@ -135,7 +135,7 @@ async function write(
     hangUp: signal,
     observer,
     holdAfterLostReplyMs: HOLD_AFTER_LOST_REPLY_MS,
-    lock: multiSidecar && ((deadline) => multiSidecar.locks.acquire(job, observer.context, signal, deadline)),
+    lock: multiSidecar && ((deadline) => multiSidecar.locks.acquire(address, observer.context, signal, deadline)),
     async send(deadline) {
       // A purge takes no precondition, so the job is read again at the last moment.
       const latest = isPurge

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context } from '@opentelemetry/api';
 import { type Lock, NotSent } from '../../../guard/contract.ts';
 import { MAY_BE_APPLIED } from '../../../relay/http/message.ts';
-import type { JobRef } from '../identify-job.ts';
+import type { Address } from '../identify-job.ts';
 import { digits, pick } from '../../../json/in-place.ts';
 import { describeFailure, type Variable, type Variables } from './variables.ts';
 
@@ -30,8 +30,13 @@ export class Locks {
   }
 
   /** Throws NotSent if the lock cannot be had. */
-  async acquire(job: JobRef, context: Context, hangUp: AbortSignal, deadline: AbortSignal): Promise<Lock> {
-    const variable = this.#variables.of('locks', job, context);
+  async acquire(
+    { job, headers }: Address,
+    context: Context,
+    hangUp: AbortSignal,
+    deadline: AbortSignal,
+  ): Promise<Lock> {
+    const variable = this.#variables.of('locks', job, context, headers);
     // With an id of our own, a lock whose grant was lost on the way can still be released.
     const Lock = { ID: randomUUID() };
     const releaseAndFail = (cause: string): NotSent => {
@@ -99,7 +104,7 @@ class Lease implements Lock {
 }
 
 /**
- * ServerVersions the lock and deletes its variable. Deleting leaves nothing behind for a job id that somebody made up, and
+ * Releases the lock and deletes its variable. Deleting leaves nothing behind for a job id that somebody made up, and
  * gives other sidecars a moment to take the lock.
  */
 async function release(variable: Variable, Lock: LockId): Promise<void> {

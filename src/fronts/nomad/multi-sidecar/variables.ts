@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import type { Context } from '@opentelemetry/api';
 import type { HttpClient } from '../../../relay/http/client.ts';
-import type { HttpReply } from '../../../relay/http/message.ts';
+import type { HttpReply, RawHeaders } from '../../../relay/http/message.ts';
 import type { JobRef } from '../identify-job.ts';
 import { jobName } from '../regions.ts';
 
@@ -20,8 +20,10 @@ export type Variable = (
 export class Variables {
   readonly #client: HttpClient;
   readonly #token: (() => string) | undefined;
+  readonly #usesCallersToken: boolean;
 
-  constructor(client: HttpClient, token: (() => string) | undefined) {
+  constructor(client: HttpClient, token: (() => string) | undefined, usesCallersToken: boolean) {
+    this.#usesCallersToken = usesCallersToken;
     this.#client = client;
     this.#token = token;
   }
@@ -30,25 +32,34 @@ export class Variables {
    * The calls on one of a job's variables. It is in the job's region, where sidecars of all regions find it, and in the
    * default namespace, so that one ACL rule covers it. Few ids are valid paths, hence the hash.
    */
-  of(folder: Folder, job: JobRef, context: Context): Variable {
+  of(folder: Folder, job: JobRef, context: Context, callers: RawHeaders = []): Variable {
     const hash = createHash('sha256').update(jobName(job)).digest('hex');
-    return this.#at(`/v1/var/specgate/${folder}/${hash}`, job.region, context);
+    return this.#at(`/v1/var/specgate/${folder}/${hash}`, job.region, context, callers);
   }
 
-  async all(folder: Folder, region: string, context: Context, signal: AbortSignal): Promise<Variable[]> {
-    const { body } = requireOk(await this.#at(LIST, region, context)('GET', signal, { prefix: `specgate/${folder}/` }));
+  async all(
+    folder: Folder,
+    region: string,
+    context: Context,
+    signal: AbortSignal,
+    callers: RawHeaders,
+  ): Promise<Variable[]> {
+    const { body } = requireOk(
+      await this.#at(LIST, region, context, callers)('GET', signal, { prefix: `specgate/${folder}/` }),
+    );
     return (JSON.parse(body.toString()) as { Path: string }[]).map(({ Path }) =>
-      this.#at(`/v1/var/${Path}`, region, context),
+      this.#at(`/v1/var/${Path}`, region, context, callers),
     );
   }
 
-  #at(path: string, region: string, context: Context): Variable {
+  #at(path: string, region: string, context: Context, callers: RawHeaders): Variable {
+    const withoutToken = this.#usesCallersToken ? callers : [];
     return async (method, signal, query, body) => {
       const search = new URLSearchParams({ namespace: 'default', ...(region && { region }), ...query });
       const request = {
         method,
         target: `${path}?${search.toString()}`,
-        headers: this.#token ? ['X-Nomad-Token', this.#token()] : [],
+        headers: this.#token ? ['X-Nomad-Token', this.#token()] : withoutToken,
         body: body && Buffer.from(JSON.stringify(body)),
       };
       return this.#client.fetch(request, { context, template: path === LIST ? LIST : '/v1/var/{id}', signal });

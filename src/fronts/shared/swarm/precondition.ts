@@ -5,6 +5,7 @@ import type { Ledger } from '../../../guard/ledger.ts';
 import type { Shape } from '../../../guard/shape.ts';
 import type { Objection, Precondition, Reading } from '../../../guard/contract.ts';
 import { type Base, type Entry, holdBase, type SwarmKind, type View } from './objects.ts';
+import type { Keep } from './keep.ts';
 
 /** What an update request asks for. */
 export interface SwarmUpdate {
@@ -48,6 +49,8 @@ export interface SwarmApi<Reply, Request> {
   /** Present for a client that may have read the object again: the later versions that it may have used, if known. */
   readonly rereads?: () => { readonly version: string; readonly view: View }[] | undefined;
   readonly edit: Edit;
+  /** Present if the caller does not own some fields of this object. */
+  readonly keep?: Keep;
   /** Whether a service with `spec` would have the task template of `current`, a forced restart aside. */
   readonly keepsTaskTemplate: (spec: Json, current: Json, deadline: AbortSignal) => Promise<boolean>;
   readonly acknowledge: (
@@ -95,6 +98,8 @@ export function swarmPrecondition<Reply, Request>(
     },
     laterReads: rereads && ((current, deadline) => laterReads(update, api, ledger, current, deadline)),
     edit: api.edit,
+    // A rollback ignores the spec in its request.
+    keep: update.rollsBack ? undefined : api.keep,
     objection: (spec, reading, deadline) => restartsPausedRollout(update, api, spec, reading, deadline),
     acknowledge: api.acknowledge,
     rewrite: (current, merged) => api.rewrite(current.version, merged),
