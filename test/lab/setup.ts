@@ -1,5 +1,5 @@
 // Runs around every test file: what a test starts ends with the test, and what beforeAll starts ends with the file.
-// Tests that use the lab therefore cannot be `concurrent`.
+// A test that registers a clean-up therefore cannot be `concurrent`.
 import { afterAll, afterEach, beforeEach } from 'vitest';
 import { cleanUp, mark } from './cleanup.ts';
 import { recentOutput } from './process.ts';

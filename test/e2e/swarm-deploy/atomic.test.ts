@@ -14,7 +14,7 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { CRASH_ERROR, crashing, ended, type Stack, service, shell, useStacks } from './stacks.ts';
+import { CRASH, CRASH_ERROR, crashing, ended, type Stack, service, shell, useStacks } from './stacks.ts';
 
 suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
   const lab = useStacks();
@@ -207,6 +207,30 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
       expect((await stack.inspect('a')).Spec.Labels.team).toBe('theirs');
     },
   );
+
+  scenario('recognises a lock whose grant was lost on the way back', async (stack) => {
+    faults.set(new RegExp(`^POST /configs/create.*"${stack.name}"`), 'lose the reply');
+    const result = await lab.specgate(atomic(stack, 'echo started'), { env: { DOCKER_HOST: faulty } });
+    expect(result).toMatchObject({
+      code: 0,
+      stdout: 'started\n',
+      stderr: expect.stringContaining('lost the connection'),
+    });
+    expect(result.stderr).not.toContain('held by');
+  });
+
+  scenario('runs a changed job again with its earlier spec, and leaves an unchanged one', async (stack) => {
+    const job = (tag: string, command = ['true']) => ({
+      ...service(tag, { command }),
+      deploy: { mode: 'replicated-job', restart_policy: { condition: 'none' } },
+    });
+    const deploy = (parts) => lab.run(['--atomic'], stack.command(parts, 'docker-29'));
+    expect(await deploy({ migrate: job('1'), same: job('1') })).toMatchObject({ code: 0 });
+    const { code, stderr } = await deploy({ migrate: job('2', CRASH), same: job('1') });
+    expect({ code, stored: await stack.stored() }, stderr).toEqual({ code: 3, stored: { migrate: '1', same: '1' } });
+    const runs = async (part: string) => (await stack.inspect(part)).JobStatus.JobIteration.Index + 1;
+    expect([await runs('migrate'), await runs('same')]).toEqual([3, 2]);
+  });
 
   scenario('does not send a write that it cannot record', async (stack) => {
     await stack.seed({ a: service('1', { deploy: { replicas: 0 } }) });
