@@ -1,4 +1,5 @@
 // `run --wait` on each kind of Nomad job, with running tasks.
+import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { JobEvents } from '../../../src/fronts/nomad/deploy/events.ts';
 import { parseEndpoint } from '../../../src/relay/endpoint.ts';
@@ -13,6 +14,7 @@ import {
   type Nomad,
   scaleJob,
   startNomad,
+  tempDir,
   unique,
   waitFor,
 } from '../../lab/index.ts';
@@ -181,6 +183,12 @@ suite('run --wait on Nomad', ['root', 'nomad'], () => {
     expectEnd(await deploy(nomad, ['--wait', '--policy', 'merge'], [line]), 3, `job ${ID}: failed: ${EXIT_7}`);
   });
 
+  test('sends no register of a job that Nomad could not show afterwards', async () => {
+    const id = `${unique('web')}/summary`;
+    expectEnd(await wait(release(id, 'one')), 1, 'cannot record the job');
+    expect((await nomad.api.read('/v1/jobs')).map(({ ID }) => ID)).not.toContain(id);
+  });
+
   test('the event stream wakes the watch of the job that it mentions, whatever its id', async () => {
     const client = new HttpClient(createUpstream(parseEndpoint(nomad.url, ['http'])), recordingObserver().observer);
     for (const id of [unique('a/b&c'), unique('a:b')]) {
@@ -195,6 +203,14 @@ suite('run --wait on Nomad', ['root', 'nomad'], () => {
       await waitFor('an event', () => woken.size > 0);
       expect([...woken]).toEqual([id]);
     }
+  });
+
+  test('waits for a batch job whose first allocation fails, if Nomad tries it again', async () => {
+    const marker = join(tempDir(), 'tried');
+    const ReschedulePolicy = { Attempts: 1, Interval: 864e11, Delay: 5e9, DelayFunction: 'constant', Unlimited: false };
+    const job = ofType('batch', `[ -e ${marker} ] || { : >${marker}; exit 7; }`, { ReschedulePolicy });
+    expectEnd(await wait(job), 0, `job ${job.ID}: healthy: 1 of 1 complete`);
+    expect(await nomad.api.read(jobPath(job.ID, '/allocations'))).toHaveLength(2);
   });
 
   test('waits for canaries to be promoted, by the command that it prints', async () => {

@@ -6,6 +6,7 @@ import { PermanentError } from '../../../release/contract.ts';
 import type { NomadContext } from '../context.ts';
 import type { Address } from '../identify-job.ts';
 import { isDecodable, type Job, readJob } from '../job.ts';
+import { recognise } from '../routes.ts';
 import { SideReads } from '../side-reads.ts';
 
 export interface Caller {
@@ -50,14 +51,17 @@ export class JobReads {
 
   /** Undefined if Nomad has no such job. */
   async job(signal: AbortSignal): Promise<Job | undefined> {
+    const { id } = this.address.job;
+    // Nomad routes by the end of the path, so a read of the job `a/summary` is about the job `a`.
+    const { role } = recognise({ method: 'GET', target: `/v1/job/${encodeURIComponent(id)}`, headers: [] });
+    if (role !== 'read') throw new PermanentError('Nomad cannot show a job whose id ends like one of its routes');
     const reply = await this.#fetch('', signal);
     if (reply.status === 404 && reply.body.toString() === 'job not found') return undefined;
     const { maxDepth } = this.#nomad.frontContext.limits;
     if (!isDecodable(this.#bodyOf(reply), maxDepth))
       throw new PermanentError('the job is too large or too deep to decode');
     const job = readJob(reply.body, maxDepth);
-    // Nomad routes by the end of the path, so a read of the job `a/summary` gives something else.
-    if (job?.id !== this.address.job.id) throw new PermanentError('Nomad cannot show a job with this id');
+    if (job?.id !== id) throw new PermanentError('the reply is not the job');
     return job;
   }
 

@@ -98,15 +98,6 @@ function judgeAllocations(rollout: Rollout, uptimes: Uptimes): Finding {
   const { job, evaluations, allocations, own } = rollout;
   const runsToEnd = job.spec.Type === 'batch' || job.spec.Type === 'sysbatch';
   const isOnEveryNode = job.spec.Type === 'system' || job.spec.Type === 'sysbatch';
-  // Nomad tries a failed batch allocation again after a delay, and the job may then still complete.
-  if (evaluations.some((each) => each.Status === 'pending' && (runsToEnd || !isDelayed(each)))) {
-    return { status: withCause('waiting for the scheduler', rollout) };
-  }
-  // Only the scheduler knows on how many nodes a system job belongs.
-  if (isOnEveryNode && !evaluations.some(({ Status }) => Status === 'complete') && own.length === 0) {
-    return { status: 'waiting for the scheduler' };
-  }
-
   const groups = [...named(job.spec, 'TaskGroups').values()].map((group) => {
     const ofGroup = own.filter(({ TaskGroup }) => TaskGroup === group.Name);
     const latest = latestBy(ofGroup, ({ NodeID, Name, ID }) => (isOnEveryNode ? NodeID : runsToEnd ? Name : ID));
@@ -120,15 +111,19 @@ function judgeAllocations(rollout: Rollout, uptimes: Uptimes): Finding {
     const mayBeReady = waitsMs.filter(Number.isFinite).length >= wanted;
     return { wanted, ready, waitsMs, failed: mayBeReady ? [] : placed.filter(isFailed) };
   });
+  // Nomad tries a failed batch allocation again after a delay, and the job may then still complete.
+  const isScheduling = evaluations.some((each) => each.Status === 'pending' && (runsToEnd || !isDelayed(each)));
   const failed = groups.flatMap((group) => group.failed);
-  if (failed.length > 0) return { state: 'failed', detail: taskError(failed) ?? 'an allocation has failed' };
+  if (failed.length > 0 && !isScheduling)
+    return { state: 'failed', detail: taskError(failed) ?? 'an allocation has failed' };
 
   const [ready, wanted] = [sum(groups.map((group) => group.ready)), sum(groups.map((group) => group.wanted))];
   const tally = `${ready} of ${wanted} ${runsToEnd ? 'complete' : 'healthy'}`;
   const lacksRoom =
     isOnEveryNode && placementFailures(evaluations).some(([, { NodesExhausted }]) => NodesExhausted > 0);
-  if (ready < wanted || lacksRoom) {
-    const status = isOnEveryNode && own.length === 0 ? 'no node runs it' : tally;
+  // Only the scheduler knows on how many nodes a system job belongs, so it must have had its say.
+  if (ready < wanted || isScheduling || lacksRoom) {
+    const status = isOnEveryNode && own.length === 0 && !isScheduling ? 'no node runs it' : tally;
     const lookAgainMs = Math.min(...groups.flatMap(({ waitsMs }) => waitsMs.filter((ms) => ms > 0)));
     return { status: withCause(status, rollout), lookAgainMs };
   }

@@ -30,7 +30,10 @@ export async function stepOf(write: SentWrite, reads: JobReads, signal: AbortSig
   const { verb, from, acknowledged } = write;
   if (verb === 'purge' && acknowledged) return { from, to: undefined, isCertain: true };
   const current = await reads.job(signal);
-  if (current?.index === from?.index) return acknowledged ? { from, to: from, isCertain: true } : undefined;
+  // An acknowledged register has left a job, so finding none must not pass for a write that changed nothing.
+  const isMissing = !current && acknowledged !== undefined && verb !== 'stop';
+  if (current?.index === from?.index && !isMissing)
+    return acknowledged ? { from, to: from, isCertain: true } : undefined;
   if (!current) {
     if (verb === 'purge') return { from, to: undefined, isCertain: true };
     throw new PermanentError(`another has purged the job ${reads.address.job.id}`);
