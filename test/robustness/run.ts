@@ -55,7 +55,7 @@ export async function run(cluster: Cluster, seed: string | number, durationMs: n
   return totals;
 }
 
-function save(name: string, failure: unknown) {
+export function save(name: string, failure: unknown) {
   const folder = join(ROOT, 'failures');
   mkdirSync(folder, { recursive: true });
   const file = join(folder, `${name.replace(/[^\w-]/g, '_')}.json`);

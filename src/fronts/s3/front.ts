@@ -71,7 +71,7 @@ function route(s3: S3Context, request: HttpRequest): Route {
       handle: async (exchange) => changeLock(await verify(s3, request, call), exchange),
     };
   }
-  const idleMs = s3.limits.readTimeoutMs;
+  const idleMs = s3.limits.writeTimeoutMs;
   return {
     mode: 'stream',
     template,

@@ -30,6 +30,9 @@ export interface ClientDriver {
   };
 }
 
+/** The part that a tap needs, which a state lock's client has too. */
+export type TappedApi = Pick<ClientDriver, 'front' | 'protocol' | 'isWrite' | 'verdict' | 'locks'>;
+
 /** For an answer that is neither success nor conflict. The sidecar's claim to have sent nothing is held against it. */
 export const failure = (text: string): Verdict =>
   /was not sent|cannot reach the up/.test(text) ? 'unsent' : 'unknown';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { defer, freePort, type Sidecar, startSidecar, tempDir, usage } from '../index.ts';
 import { startTap, type Recorder } from './tap.ts';
 import type { Via } from './history.ts';
-import type { ClientDriver } from '../client-drivers/client-driver.ts';
+import type { TappedApi } from '../client-drivers/client-driver.ts';
 import { transport } from '../client-drivers/transport.ts';
 import { MAX_ATTEMPTS, WRITE_TIMEOUT_MS } from './cluster.ts';
 
@@ -17,7 +17,7 @@ export interface Daemon {
 export async function startMember(
   index: number,
   daemon: Daemon,
-  apis: [driver: ClientDriver, upstream: string][],
+  apis: [driver: TappedApi, upstream: string][],
   flags: string[],
   env: NodeJS.ProcessEnv,
 ) {
@@ -35,7 +35,7 @@ export async function startMember(
   );
   const limits = ['--write-timeout', `${WRITE_TIMEOUT_MS}ms`, '--max-attempts', String(MAX_ATTEMPTS)];
   const args = [...fronts.flatMap((front) => front.args), ...limits, ...flags];
-  const front = (driver: ClientDriver) => fronts.find((each) => each.driver === driver);
+  const front = (driver: TappedApi) => fronts.find((each) => each.driver === driver);
   const errors: string[] = [];
   let sidecar: Sidecar;
   let life = 0;
@@ -54,9 +54,9 @@ export async function startMember(
     taps: fronts.map(({ tap }) => tap),
     /** Whoever records a history sets its functions. */
     recorder,
-    via: ({ front }: ClientDriver): Via => ({ front, member: index, life }),
+    via: ({ front }: TappedApi): Via => ({ front, member: index, life }),
     front,
-    transport: (driver: ClientDriver, bypass: boolean) => front(driver)[bypass ? 'direct' : 'guarded'],
+    transport: (driver: TappedApi, bypass: boolean) => front(driver)[bypass ? 'direct' : 'guarded'],
     /** `main` is another build to run in place of the product's, and `more` flags override the cluster's. */
     async startSidecar({ main = undefined as string, more = [] as string[], moreEnv = {} } = {}) {
       sidecar = await startSidecar([...args, ...more], { env: { ...env, ...moreEnv }, main, kept: true });

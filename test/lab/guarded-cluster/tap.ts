@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { closeLater, freePort, tempDir } from '../index.ts';
 import type { FailedRead, Interval, LockEvent, Send } from './history.ts';
 import { WRITE_TIMEOUT_MS } from './cluster.ts';
-import type { ClientDriver } from '../client-drivers/client-driver.ts';
+import type { TappedApi } from '../client-drivers/client-driver.ts';
 import { type Answer, grpcStatus, transport } from '../client-drivers/transport.ts';
 import { type Exchange, tapServer } from './tap-servers.ts';
 
@@ -30,7 +30,7 @@ export interface Hooks {
   after?: (send?: Send) => unknown;
 }
 
-export async function startTap(driver: ClientDriver, upstream: string, recorder: Recorder) {
+export async function startTap(driver: TappedApi, upstream: string, recorder: Recorder) {
   const forward = transport(driver.protocol, upstream);
   const failed = (answer: Answer) =>
     driver.protocol === 'http' ? answer.status >= 500 : grpcStatus(answer).code !== 0;
