@@ -153,7 +153,7 @@ suite('run --atomic on Nomad', ['root', 'nomad'], () => {
     await end.resume();
 
     const result = await run.result();
-    expectEnd(result, 4, `put back: ${[merged, scaled, long].sort().join(', ')}`);
+    expectEnd(result, 4, `put back: ${[merged, scaled, long].map(String).sort().join(', ')}`);
     expect(await Promise.all([merged, scaled, long, collided, adopted].map(stored))).toEqual([
       'old',
       'old',

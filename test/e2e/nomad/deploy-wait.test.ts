@@ -165,7 +165,7 @@ suite('run --wait on Nomad', ['root', 'nomad'], () => {
     expectEnd(result, 0, `removed: ${purged.ID}`);
     expect(result.stderr).toContain(
       `deployed: ${[same, inPlace, scaled, reverted, stopped]
-        .map(({ ID }) => ID)
+        .map(({ ID }) => String(ID))
         .sort()
         .join(', ')}`,
     );
