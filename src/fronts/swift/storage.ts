@@ -78,9 +78,9 @@ function deleteLock(call: ObjectCall, exchange: Exchange): Promise<HttpReply> {
   return call.locks.deleteLock(lockRequest(call, call.name, exchange), send);
 }
 
-async function readLock(call: ObjectCall, { context, send }: StreamExchange): Promise<HttpReply | StreamedReply> {
+async function readLock(call: ObjectCall, exchange: StreamExchange): Promise<HttpReply | StreamedReply> {
   const ref = lockRef(call, call.name);
-  const reply = await send({ target: call.target, context });
+  const reply = await exchange.send({ target: call.target, context: exchange.context });
   if (reply.status === 404) {
     const refusedFor = call.locks.lockWasRead(ref, undefined);
     return refusedFor ? { status: 200, headers: ['Content-Type', 'application/json'], body: refusedFor } : reply;

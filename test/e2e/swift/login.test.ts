@@ -1,6 +1,19 @@
 // How a login is made to lead back to the sidecar. Keystone is scripted here, and real with `npm run test:keystone`.
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:https';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { api, SWIFT, specgate, swiftBackend, swiftClient, terraformProject } from '../../lab/index.ts';
+import {
+  api,
+  closeLater,
+  createAuthority,
+  freePort,
+  SWIFT,
+  specgate,
+  swiftBackend,
+  swiftClient,
+  terraformProject,
+} from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 import { startSwiftSidecar, startSwiftTap } from './helpers.ts';
 import { startKeystoneAndSwift } from './keystone.ts';
@@ -39,7 +52,7 @@ async function startCloud() {
 
 const storageUrlIn = ({ json }): string => json.token.catalog[1].endpoints[0].url;
 
-suite('a login through the swift front', ['namespace'], () => {
+suite('a login through the swift front', ['namespace', 'openssl'], () => {
   let cloud: Awaited<ReturnType<typeof startCloud>>;
   beforeAll(async () => {
     cloud = await startCloud();
@@ -86,6 +99,30 @@ suite('a login through the swift front', ['namespace'], () => {
     await restarted.post('/identity/v3/auth/tokens', {}, { Host: 'sidecar.invalid' });
     expect(`http://${keystone.hosts.at(-1)}`).toBe(keystone.url);
     expect((await restarted.get(pathname)).status).toBe(200);
+  });
+
+  test('checks the certificates of Keystone and of Swift as the OS_ variables say', async () => {
+    const authority = await createAuthority();
+    const { cert, key } = await authority.issue('/CN=cloud');
+    async function startTlsServer(body: object) {
+      const server = createServer({ cert: readFileSync(cert), key: readFileSync(key) }, (_request, response) =>
+        response.end(JSON.stringify(body)),
+      );
+      const port = await freePort();
+      closeLater(server);
+      await once(server.listen(port, '127.0.0.1'), 'listening');
+      return `https://127.0.0.1:${port}`;
+    }
+    const endpoints = [{ url: `${await startTlsServer({})}/v1/AUTH_a` }];
+    const authUrl = `${await startTlsServer({ token: { catalog: [{}, { type: 'object-store', endpoints }] } })}/v3`;
+    async function statusWith(env: object) {
+      const sidecar = await startSwiftSidecar(authUrl, [], { env: { OS_AUTH_URL: authUrl, ...env } });
+      const login = await api(sidecar.url).post('/v3/auth/tokens', {});
+      return login.status === 200 ? (await swiftClient(storageUrlIn(login), 't').send('GET', '')).status : login.status;
+    }
+    const forAnotherCloud = { OS_INSECURE: 'true', OS_AUTH_URL: 'https://other.invalid/v3' };
+    const envs = [{ OS_CACERT: authority.ca }, { OS_INSECURE: 'true' }, {}, forAnotherCloud];
+    expect(await Promise.all(envs.map(statusWith))).toEqual([200, 200, 502, 502]);
   });
 
   test('fails in Keystone’s shape', async () => {
