@@ -21,17 +21,21 @@ export interface Rival {
   readonly by?: string;
 }
 
-export interface ChangeRecord {
-  /** Counts the records of one process, in order of arrival. */
-  readonly seq: number;
-  /** When the write arrived, as an ISO time by the sidecar's clock. */
-  readonly time: string;
+/** The object that a record or a rollout is about. */
+interface Subject {
   readonly front: string;
   readonly kind: string;
   readonly id: string;
   readonly name?: string;
   readonly stack?: string;
   readonly namespace?: string;
+}
+
+export interface ChangeRecord extends Subject {
+  /** Counts the records of one process, in order of arrival. */
+  readonly seq: number;
+  /** When the write arrived, as an ISO time by the sidecar's clock. */
+  readonly time: string;
   /** Such as `create`, `update`, `scale`, `rollback` or `promote`. docs/history.md lists them. */
   readonly verb: string;
   readonly caller: Caller;
@@ -65,13 +69,7 @@ export interface ChangeRecord {
 }
 
 /** One state of a Swarm rollout or a Nomad deployment. A later one with the same `id` and `startedAt` replaces it. */
-export interface Rollout {
-  readonly front: string;
-  readonly kind: string;
-  readonly id: string;
-  readonly name?: string;
-  readonly stack?: string;
-  readonly namespace?: string;
+export interface Rollout extends Subject {
   readonly state:
     | 'running'
     | 'completed'
