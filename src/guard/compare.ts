@@ -1,7 +1,7 @@
 // Two ways to compare specs: exactly, to name what changed, and by meaning, to see past what clients alter in passing.
 import { equal, type Json } from '../json/value.ts';
 import { childPath } from './paths.ts';
-import { emptyIsAbsent, inferShape, type Member, memberShape, members, type Shape } from './shape.ts';
+import { emptyIsAbsent, inferShape, type Member, memberShape, members, orFallback, type Shape } from './shape.ts';
 
 /** The paths at which two specs differ. Empty only if they are exactly equal. */
 export function changedPaths(before: Json | undefined, after: Json | undefined, shape: Shape, path = ''): string[] {
@@ -29,13 +29,14 @@ export function same(a: Json | undefined, b: Json | undefined, shape: Shape): bo
   if (equal(a, b)) return true;
   if (shape.type === 'counter') return (a ?? 0) === (b ?? 0);
   if (shape.type === 'value') {
-    const [x, y] = [a, b].map((value) => (shape.normalize && !isAbsent(value) ? shape.normalize(value) : value));
+    const [x, y] = [a, b].map((value) => (isAbsent(value) ? shape.fallback : (shape.normalize?.(value) ?? value)));
     const inside = shape.inside ?? inferShape(x ?? y);
     return inside.type === 'value' ? equal(x, y) : same(x, y, inside);
   }
-  if (isAbsent(a) !== isAbsent(b) && !emptyIsAbsent(shape)) return false;
-  const left = members(a, shape);
-  const right = members(b, shape);
+  const [x, y] = [orFallback(a, shape), orFallback(b, shape)];
+  if (isAbsent(x) !== isAbsent(y) && !emptyIsAbsent(shape)) return false;
+  const left = members(x, shape);
+  const right = members(y, shape);
   if (!left || !right) return false;
   for (const [id, { value }] of left) {
     const other = right.get(id)?.value;

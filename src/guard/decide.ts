@@ -1,5 +1,5 @@
 // What to do with a write that the upstream refused as stale: a pure function of policy, base, current and write.
-import { changedPaths } from './compare.ts';
+import { changedPaths, same } from './compare.ts';
 import { equal, type Json, type JsonObject } from '../json/value.ts';
 import { merge } from './merge.ts';
 import { shortlist } from './paths.ts';
@@ -44,18 +44,24 @@ export function decide(
 ): Decision {
   if (!base) return { outcome: policy === 'strict' ? 'conflict' : 'unknown-base', paths: [] };
   const pins = Object.keys({ ...base.pinned, ...current.pinned });
-  const changed = changedPaths(base.spec, current.spec, shape).concat(
-    pins.filter((name) => !equal(base.pinned?.[name], current.pinned?.[name])),
-  );
+  const movedPins = pins.filter((name) => !equal(base.pinned?.[name], current.pinned?.[name]));
+  const changed = changedPaths(base.spec, current.spec, shape).concat(movedPins);
   if (policy === 'strict') return conflict(changed);
   if (changed.length === 0) return { outcome: 'rebased', paths: [] };
 
   const body = policy === 'merge' && pins.length === 0 ? edit?.spec(base, current) : undefined;
-  if (body === undefined) return conflict(changed);
+  if (body === undefined) {
+    const harmless = movedPins.length === 0 && saysTheSame(base.spec, current.spec, shape);
+    return harmless ? { outcome: 'rebased', paths: [] } : conflict(changed);
+  }
   const vetoed = edit?.veto?.(base, current) ?? [];
   const merged = merge(base.spec, current.spec, body, shape);
   if (merged.outcome === 'conflict') return conflict([...merged.paths, ...vetoed]);
   return vetoed.length > 0 ? conflict(vetoed) : { outcome: 'merged', spec: merged.spec, paths: shortlist(changed) };
+}
+
+function saysTheSame(base: Json, current: Json, shape: Shape): boolean {
+  return shape.type === 'struct' && shape.comparedByMeaning === true && same(base, current, shape);
 }
 
 function conflict(paths: string[]): Decision {

@@ -2,7 +2,7 @@
 import { changedPaths, isAbsent, same } from './compare.ts';
 import { equal, type Json } from '../json/value.ts';
 import { childPath } from './paths.ts';
-import { emptyIsAbsent, type Member, type Members, memberShape, members, type Shape } from './shape.ts';
+import { emptyIsAbsent, type Member, type Members, memberShape, members, orFallback, type Shape } from './shape.ts';
 
 type Value = Json | undefined;
 
@@ -21,8 +21,14 @@ function mergeValue(base: Value, current: Value, body: Value, shape: Shape, path
     const [was, is, asked] = [base, current, body].map(toCount);
     if (was !== undefined && is !== undefined && asked !== undefined) return mergeCounts(was, is, asked);
   } else if (canDescend(base, current, body, shape)) {
-    const [was, is, sent] = [base, current, body].map((value) => members(value, shape));
-    if (was && is && sent) return mergeMembers(was, is, sent, shape, path, conflicts);
+    const [was, is, sent] = [base, current, body].map((value) => members(orFallback(value, shape), shape));
+    if (was && is && sent) {
+      const merged = mergeMembers(was, is, sent, shape, path, conflicts);
+      // To the upstream an empty block can differ from none, so one that a side left out does not come back empty.
+      const vanished = (isAbsent(current) || isAbsent(body)) && same(merged, undefined, shape);
+      if (!vanished) return merged;
+      return isAbsent(current) || same(base, current, shape) ? current : body;
+    }
   }
   if (same(body, base, shape) || same(body, current, shape)) return current;
   if (same(base, current, shape)) return body;
@@ -30,11 +36,12 @@ function mergeValue(base: Value, current: Value, body: Value, shape: Shape, path
   return body;
 }
 
-/** False where one side deleted an ancestor of the other's change, or both created a block and chose its defaults. */
+/**
+ * False where one side deleted an ancestor of the other's change, or both created a block and chose its defaults.
+ * Clients leave out a list or a map once it is empty, so that only removes its entries.
+ */
 function canDescend(base: Value, current: Value, body: Value, shape: Shape): boolean {
-  if (isAbsent(current)) return false;
-  if (!isAbsent(base) && !isAbsent(body)) return true;
-  return emptyIsAbsent(shape) && same(base, undefined, shape);
+  return emptyIsAbsent(shape) || [base, current, body].every((value) => !isAbsent(orFallback(value, shape)));
 }
 
 function mergeMembers(

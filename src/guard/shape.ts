@@ -9,6 +9,10 @@ export interface StructShape {
   readonly fields: ReadonlyMap<string, Shape>;
   /** Leaving it out means the same as giving it empty. Otherwise, whoever creates it chooses every field in it. */
   readonly emptyIsAbsent: boolean;
+  /** The block of defaults that leaving it out stands for. */
+  readonly fallback?: Json;
+  /** Set on a whole spec that clients rewrite in passing: a rival's write that says the same as the base is no change. */
+  readonly comparedByMeaning?: boolean;
 }
 
 /** Keys that users choose, matched exactly. Each entry is one value. */
@@ -34,6 +38,8 @@ export interface ValueShape {
   readonly type: 'value';
   /** Removes what clients alter in passing. */
   readonly normalize?: (value: Json) => Json;
+  /** What leaving it out stands for. */
+  readonly fallback?: Json;
   /** Describes the inside, for comparing and for naming paths. It is still taken whole or not at all. */
   readonly inside?: Shape;
 }
@@ -45,17 +51,17 @@ export interface CounterShape {
 
 export function struct(
   fields: Record<string, Shape>,
-  { emptyIsAbsent = false }: { emptyIsAbsent?: boolean } = {},
+  options: Partial<Omit<StructShape, 'type' | 'fields'>> = {},
 ): StructShape {
   const folded = Object.entries(fields).map(([name, shape]): [string, Shape] => [foldName(name), shape]);
-  return { type: 'struct', fields: new Map(folded), emptyIsAbsent };
+  return { type: 'struct', fields: new Map(folded), emptyIsAbsent: false, ...options };
 }
 
 export function list(key: ListShape['key'], rest: Pick<ListShape, 'label' | 'element'> = {}): ListShape {
   return { type: 'list', key, ...rest };
 }
 
-export function oneValue(rest: Pick<ValueShape, 'normalize' | 'inside'> = {}): ValueShape {
+export function oneValue(rest: Omit<ValueShape, 'type'> = {}): ValueShape {
   return { type: 'value', ...rest };
 }
 
@@ -110,4 +116,9 @@ export function memberShape(parent: Shape, id: string, sample: Json | undefined)
 /** Whether leaving the value out says the same as giving it with no members. */
 export function emptyIsAbsent(shape: Shape): boolean {
   return shape.type === 'struct' ? shape.emptyIsAbsent : shape.type === 'map' || shape.type === 'list';
+}
+
+/** The value, or the block of defaults that it stands for if it was left out. */
+export function orFallback(value: Json | undefined, shape: Shape): Json | undefined {
+  return value ?? (shape.type === 'struct' ? shape.fallback : undefined);
 }

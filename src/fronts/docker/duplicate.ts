@@ -1,13 +1,13 @@
 // Tells whether posting a body would leave a service's stored spec as it is.
 import { same } from '../../guard/compare.ts';
-import { equal, field, type Json } from '../../json/value.ts';
+import { field, isObject, type Json } from '../../json/value.ts';
+import { NETWORKS } from '../shared/swarm/shapes.ts';
 import { type Call, olderThan } from './routes.ts';
 import { SERVICE } from './shapes.ts';
 import { asStored, without } from './predict-stored.ts';
 
-const TASK_NETWORKS = ['TaskTemplate', 'Networks'];
+export const TASK_NETWORKS = ['TaskTemplate', 'Networks'];
 const TOP_NETWORKS = ['Networks'];
-const ENDPOINT_MODE = ['EndpointSpec', 'Mode'];
 
 type NetworkId = (name: string) => Promise<string | undefined>;
 
@@ -20,7 +20,7 @@ export async function isDuplicate(
   const sent = asStored(body, call);
   // Daemons differ in the zeros that they show, so the stored spec is put in the same form.
   const storedForm = asStored(stored);
-  if (!same(essentials(sent), essentials(storedForm), SERVICE)) return false;
+  if (!same(lessNetworks(sent), lessNetworks(storedForm), SERVICE)) return false;
   // Before API 1.30 the daemon looks a tag up in its registry, where it may have moved.
   const image = field(sent, 'TaskTemplate', 'ContainerSpec', 'Image');
   if (olderThan(call, 30) && typeof image === 'string' && !image.includes('@')) return false;
@@ -33,21 +33,24 @@ export async function isDuplicate(
   return (await matches(TASK_NETWORKS, TASK_NETWORKS)) && matches(TOP_NETWORKS, TOP_NETWORKS);
 }
 
-/** The spec less its networks, and less `vip`, which is also the mode of a service that has no EndpointSpec. */
-function essentials(spec: Json): Json {
-  const rest = without(without(spec, TASK_NETWORKS), TOP_NETWORKS);
-  return field(rest, ...ENDPOINT_MODE) === 'vip' ? without(rest, ENDPOINT_MODE) : rest;
+function lessNetworks(spec: Json): Json {
+  return without(without(spec, TASK_NETWORKS), TOP_NETWORKS);
 }
 
 /** Clients send names where Swarm stores ids. */
 async function sameNetworks(sent: Json, stored: Json, networkId: NetworkId): Promise<boolean> {
   if (!Array.isArray(sent) || !Array.isArray(stored) || sent.length !== stored.length) return false;
-  for (const [i, network] of sent.entries()) {
-    if (!equal(without(network, ['Target']), without(stored[i] ?? null, ['Target']))) return false;
+  return same(await withIds(sent, stored, networkId), stored, NETWORKS);
+}
+
+/** The networks with an id in place of each name that can be looked up. The ids in `stored` need no lookup. */
+export async function withIds(sent: Json[], stored: Json | undefined, networkId: NetworkId): Promise<Json[]> {
+  const known = Array.isArray(stored) ? stored.map((network) => field(network, 'Target')) : [];
+  const networks: Json[] = [];
+  for (const network of sent) {
     const name = field(network, 'Target');
-    const id = field(stored[i], 'Target');
-    if (typeof name !== 'string' || typeof id !== 'string') return false;
-    if (name !== id && (await networkId(name)) !== id) return false;
+    const id = typeof name === 'string' && !known.includes(name) ? await networkId(name) : undefined;
+    networks.push(id !== undefined && isObject(network) ? { ...network, Target: id } : network);
   }
-  return true;
+  return networks;
 }

@@ -6,14 +6,14 @@ import { withQueryValue } from '../../relay/http/target.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { NO_BYTES } from '../../relay/sockets.ts';
 import type { SwarmSnapshot } from '../shared/swarm/precondition.ts';
-import { crossedNetworks, IMAGE } from '../shared/swarm/shapes.ts';
+import { crossedNetworks, sameRepository } from '../shared/swarm/shapes.ts';
 import { isDuplicate } from './duplicate.ts';
 import { jsonBody } from './replies.ts';
 import type { Call } from './routes.ts';
 import type { SideReads } from './side-reads.ts';
 import { droppedPaths, without } from './predict-stored.ts';
 
-const CONTAINER = 'TaskTemplate.ContainerSpec';
+const IMAGE_PATH = ['TaskTemplate', 'ContainerSpec', 'Image'];
 
 /** Headers that say nothing about who the caller is or what it asks for. */
 const INCIDENTAL: ReadonlySet<string> = new Set([
@@ -27,7 +27,7 @@ const INCIDENTAL: ReadonlySet<string> = new Set([
   'user-agent',
 ]);
 
-function bringsCredentials({ headers }: HttpRequest): boolean {
+export function bringsCredentials({ headers }: HttpRequest): boolean {
   return Boolean(header(headers, 'x-registry-auth'));
 }
 
@@ -41,12 +41,15 @@ export function vetoedPaths(call: Call, request: Exchange['request'], base: Json
       return now.length > 0 && !equal(valuesAt(base, path), now);
     })
     .map((path) => path.replace('.*', ''));
-  // The credentials are for the image that this client knew, and must not be presented to another registry.
-  const image = `${CONTAINER}.Image`;
-  if (bringsCredentials(request) && !same(valuesAt(base, image)[0], valuesAt(current, image)[0], IMAGE))
-    paths.push(image);
   const body = (): Json | undefined => parseUnambiguous(request.body);
+  // The credentials are for the repository that this client knew, and must not be presented to another registry.
+  if (bringsCredentials(request) && changesRepository(base, current) && changesRepository(body(), current))
+    paths.push(IMAGE_PATH.join('.'));
   return [...paths, ...crossedNetworks([['TaskTemplate', 'Networks'], ['Networks']], base, current, body)];
+}
+
+function changesRepository(from: Json | undefined, to: Json): boolean {
+  return !sameRepository(field(from, ...IMAGE_PATH), field(to, ...IMAGE_PATH));
 }
 
 /** Equal for requests with the same credentials, API version and options. */

@@ -1,7 +1,7 @@
 // The maps, list keys and single values in the Engine API's specs.
 import { field, isObject, type Json, stringifyJson } from '../../json/value.ts';
 import { COUNTER, list, MAP, oneValue, SET, type Shape, struct } from '../../guard/shape.ts';
-import { ENV, IMAGE, keyedBy } from '../shared/swarm/shapes.ts';
+import { configKey, ENV, IMAGE, keyedBy, NETWORKS } from '../shared/swarm/shapes.ts';
 
 const HOLLOW = { emptyIsAbsent: true };
 const DRIVER = struct({ Options: MAP });
@@ -24,7 +24,6 @@ function portKey(port: Json): string {
 const MOUNT = oneValue({ inside: struct({ VolumeOptions: struct({ Labels: MAP, DriverConfig: DRIVER }) }) });
 
 // Hosts, DNS servers, commands and placement preferences are ordered, so they are left as single values.
-// So are Networks: clients send names where the store holds ids.
 const CONTAINER = struct({
   Image: IMAGE,
   Labels: MAP,
@@ -32,29 +31,51 @@ const CONTAINER = struct({
   Env: ENV,
   Mounts: list(keyedBy('Target'), { element: MOUNT }),
   Secrets: list(keyedBy('File', 'Name')),
-  Configs: list(keyedBy('File', 'Name')),
+  Configs: list(configKey('File', 'Name')),
   Ulimits: list(keyedBy('Name')),
   Groups: SET,
   CapabilityAdd: SET,
   CapabilityDrop: SET,
   DNSConfig: struct({}, HOLLOW),
-  Privileges: struct({ CredentialSpec: oneValue() }, HOLLOW),
+  Healthcheck: struct({}, HOLLOW),
+  StopGracePeriod: oneValue({ fallback: 10e9 }),
+  // Daemons that know NoNewPrivileges show it as false as soon as any other privilege is set.
+  Privileges: struct(
+    { CredentialSpec: oneValue(), Seccomp: oneValue(), NoNewPrivileges: oneValue({ fallback: false }) },
+    HOLLOW,
+  ),
 });
 
-export const SERVICE: Shape = struct({
-  Labels: MAP,
-  Mode: oneValue({ inside: struct({}) }),
-  TaskTemplate: struct({
-    ContainerSpec: CONTAINER,
-    PluginSpec: oneValue(),
-    ForceUpdate: COUNTER,
-    Resources: struct({ Limits: struct({}, HOLLOW), Reservations: struct({}, HOLLOW) }, HOLLOW),
-    Placement: struct({ Constraints: SET }, HOLLOW),
-    // Options mean nothing under another driver.
-    LogDriver: oneValue({ inside: DRIVER }),
-  }),
-  EndpointSpec: struct({ Ports: list(portKey, { element: oneValue({ normalize: wholePort }) }) }, HOLLOW),
-});
+// These are Swarm's own defaults, as a read with insertDefaults shows them.
+const FIVE_SECONDS = oneValue({ fallback: 5e9 });
+const RESTART_POLICY = struct({ Delay: FIVE_SECONDS }, { fallback: { Condition: 'any', MaxAttempts: 0 } });
+const ONE_BY_ONE = { Parallelism: 1, FailureAction: 'pause', MaxFailureRatio: 0, Order: 'stop-first' };
+const ROLLOUT = struct({ Monitor: FIVE_SECONDS }, { fallback: ONE_BY_ONE });
+
+const RESERVATIONS = struct({ GenericResources: list(keyedBy('DiscreteResourceSpec', 'Kind')) }, HOLLOW);
+const PORTS = list(portKey, { element: oneValue({ normalize: wholePort }) });
+
+export const SERVICE: Shape = struct(
+  {
+    Labels: MAP,
+    Mode: oneValue({ inside: struct({}) }),
+    TaskTemplate: struct({
+      ContainerSpec: CONTAINER,
+      PluginSpec: oneValue(),
+      ForceUpdate: COUNTER,
+      Resources: struct({ Limits: struct({}, HOLLOW), Reservations: RESERVATIONS }, HOLLOW),
+      RestartPolicy: RESTART_POLICY,
+      Networks: NETWORKS,
+      Placement: struct({ Constraints: SET }, HOLLOW),
+      // Options mean nothing under another driver.
+      LogDriver: oneValue({ inside: DRIVER }),
+    }),
+    UpdateConfig: ROLLOUT,
+    RollbackConfig: ROLLOUT,
+    EndpointSpec: struct({ Mode: oneValue({ fallback: 'vip' }), Ports: PORTS }, HOLLOW),
+  },
+  { comparedByMeaning: true },
+);
 
 export const LABELLED: Shape = struct({
   Labels: MAP,

@@ -1,6 +1,7 @@
 // One versioned write of the Engine API: finds out which object it means, and takes it through the guard.
-import { type Json, parseUnambiguous, stringifyJson } from '../../json/value.ts';
+import { stringifyJson } from '../../json/value.ts';
 import type { Write } from '../../guard/contract.ts';
+import type { Policy } from '../../guard/decide.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import { type HttpReply, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
@@ -16,6 +17,7 @@ import { describeUpdate } from './records.ts';
 import { classify, explain } from './replies.ts';
 import { rereadsSpecs } from './rereads.ts';
 import type { Call } from './routes.ts';
+import { SentSpec } from './sent-spec.ts';
 import { SideReads } from './side-reads.ts';
 import { changesRegistry, SPELLING, SWARM_FIELDS, swarmKeep } from '../shared/swarm/keep.ts';
 
@@ -57,7 +59,7 @@ export async function writeObject(engine: Engine, call: Call, kind: Kind, exchan
     policy,
     hangUp,
     observer: record,
-    precondition: update && swarmPrecondition(update, { ...engineApi(engine, update, reads), keep }, sidecar.ledger),
+    precondition: update && swarmPrecondition(update, { ...engineApi(engine, update, policy, reads), keep }, sidecar.ledger),
     async send(signal, { target, headers, body } = request) {
       const message = { method: request.method, target, headers: writeHeaders(headers), body };
       const options = { context, template: call.template, resendCount: record.resendCount, signal };
@@ -101,11 +103,12 @@ function updateIn({ target }: Call, kind: Kind, id: string, version: string): Sw
 function engineApi(
   { sidecar, bases }: Engine,
   { id, version }: SwarmUpdate,
+  policy: Policy,
   reads: SideReads,
 ): SwarmApi<HttpReply, Rewritten> {
   const { call, kind, request } = reads.write;
   const isService = kind.name === 'service';
-  let parsed: Json | undefined;
+  const sent = new SentSpec(request.body, reads);
   return {
     shape: kind.shape,
     views: VIEWS,
@@ -114,11 +117,9 @@ function engineApi(
     flush: () => bases.flush(),
     read: (view, deadline) => reads.current(view, deadline),
     rereads: isService && rereadsSpecs(request.headers) ? () => bases.rereads.since(id, version) : undefined,
+    beforeMerge: policy === 'merge' ? (base, deadline) => sent.resolveNetworks(base, deadline) : undefined,
     edit: {
-      spec() {
-        parsed ??= parseUnambiguous(request.body);
-        return parsed;
-      },
+      spec: () => sent.get(),
       veto: isService ? (base, current) => vetoedPaths(call, request, base.spec, current.spec) : undefined,
     },
     keepsTaskTemplate: (spec, current, deadline) => keepsTaskTemplate(spec, current, reads, deadline),

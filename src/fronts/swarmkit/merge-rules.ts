@@ -4,7 +4,7 @@ import { same } from '../../guard/compare.ts';
 import { equal, field, isObject, type Json, type JsonObject } from '../../json/value.ts';
 import { type Metadata, withoutMetadata } from '../../relay/grpc/message.ts';
 import { sideReadMetadata } from '../shared/grpc-write.ts';
-import { crossedNetworks, IMAGE } from '../shared/swarm/shapes.ts';
+import { crossedNetworks, sameRepository } from '../shared/swarm/shapes.ts';
 import type { UpdateRequest } from './request.ts';
 import { SERVICE } from './shapes.ts';
 
@@ -22,10 +22,10 @@ export function vetoedPaths(base: Json, current: Json, body: Json | undefined): 
   ];
 }
 
-/** Credentials are for the image that their sender knew, and must not be presented to another registry. */
+/** Credentials are for the repository that their sender knew, and must not be presented to another registry. */
 function misplacedCredentials(base: Json, current: Json, body: Json | undefined): string[] {
   const newImage = (spec: Json | undefined, than: Json | undefined): boolean =>
-    !same(field(spec, ...IMAGE_PATH), field(than, ...IMAGE_PATH), IMAGE);
+    !sameRepository(field(spec, ...IMAGE_PATH), field(than, ...IMAGE_PATH));
   const newCredentials = (spec: Json | undefined): boolean => {
     const credentials = field(spec, ...CREDENTIALS);
     return credentials !== undefined && !equal(credentials, field(base, ...CREDENTIALS));

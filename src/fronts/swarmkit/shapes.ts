@@ -1,7 +1,7 @@
 // The maps, list keys and single values in SwarmKit's specs. Names are those in proto/swarmkit.
 import { field, stringifyJson } from '../../json/value.ts';
 import { COUNTER, list, MAP, oneValue, SET, type Shape, struct } from '../../guard/shape.ts';
-import { ENV, IMAGE, keyedBy } from '../shared/swarm/shapes.ts';
+import { configKey, ENV, IMAGE, keyedBy, NETWORKS } from '../shared/swarm/shapes.ts';
 
 const HOLLOW = { emptyIsAbsent: true };
 /** One value that is compared exactly, since it may hold a map. */
@@ -17,9 +17,17 @@ const annotations = struct({ labels: MAP }, HOLLOW);
 
 const PORT_KEY = ['published_port', 'target_port', 'protocol', 'publish_mode'];
 const PORTS = list((port) => stringifyJson(PORT_KEY.map((name) => field(port, name) ?? 0)));
-const ROLLOUT = struct({ delay: DELAY, monitor: DURATION });
 
-// Hosts, DNS servers, commands, placement preferences and networks are ordered, so they are left as single values.
+// These are Swarm's own defaults, as a read with insert_defaults shows them.
+const FIVE_SECONDS = oneValue({ inside: oneValue(), fallback: { seconds: 5n } });
+const TEN_SECONDS = oneValue({ inside: oneValue(), fallback: { seconds: 10n } });
+const ROLLOUT = struct({ delay: DELAY, monitor: FIVE_SECONDS }, { fallback: { parallelism: 1n } });
+const ON_ANY_EXIT = 2;
+const RESTART = struct({ delay: FIVE_SECONDS, window: DURATION }, { fallback: { condition: ON_ANY_EXIT } });
+
+const RESERVATIONS = struct({ generic: list(keyedBy('resource', 'discrete_resource_spec', 'kind')) }, HOLLOW);
+
+// Hosts, DNS servers, commands and placement preferences are ordered, so they are left as single values.
 const CONTAINER = struct({
   image: IMAGE,
   labels: MAP,
@@ -27,34 +35,41 @@ const CONTAINER = struct({
   env: ENV,
   mounts: list(keyedBy('target'), { element: WHOLE }),
   secrets: list(keyedBy('target', 'file', 'name')),
-  configs: list(keyedBy('target', 'file', 'name')),
+  configs: list(configKey('target', 'file', 'name')),
   ulimits: list(keyedBy('name')),
   groups: SET,
   capability_add: SET,
   capability_drop: SET,
-  stop_grace_period: DURATION,
+  stop_grace_period: TEN_SECONDS,
   pull_options: WHOLE,
   dns_config: struct({}, HOLLOW),
-  healthcheck: struct({ interval: DURATION, timeout: DURATION, start_period: DURATION, start_interval: DURATION }),
+  healthcheck: struct(
+    { interval: DURATION, timeout: DURATION, start_period: DURATION, start_interval: DURATION },
+    HOLLOW,
+  ),
   privileges: struct({ credential_spec: WHOLE, seccomp: WHOLE }, HOLLOW),
 });
 
-export const SERVICE: Shape = struct({
-  annotations,
-  mode: ONEOF,
-  task: struct({
-    // This oneof holds nearly all of a spec, so it is opened. merge-rules.ts vetoes a change of the choice itself.
-    runtime: struct({ container: CONTAINER, attachment: WHOLE, generic: WHOLE }),
-    force_update: COUNTER,
-    resources: struct({ limits: struct({}, HOLLOW), reservations: struct({}, HOLLOW) }, HOLLOW),
-    restart: struct({ delay: DURATION, window: DURATION }),
-    placement: struct({ constraints: SET }, HOLLOW),
-    log_driver: DRIVER,
-  }),
-  update: ROLLOUT,
-  rollback: ROLLOUT,
-  endpoint: struct({ ports: PORTS }, HOLLOW),
-});
+export const SERVICE: Shape = struct(
+  {
+    annotations,
+    mode: ONEOF,
+    task: struct({
+      // This oneof holds nearly all of a spec, so it is opened. merge-rules.ts vetoes a change of the choice itself.
+      runtime: struct({ container: CONTAINER, attachment: WHOLE, generic: WHOLE }),
+      force_update: COUNTER,
+      resources: struct({ limits: struct({}, HOLLOW), reservations: RESERVATIONS }, HOLLOW),
+      restart: RESTART,
+      networks: NETWORKS,
+      placement: struct({ constraints: SET }, HOLLOW),
+      log_driver: DRIVER,
+    }),
+    update: ROLLOUT,
+    rollback: ROLLOUT,
+    endpoint: struct({ ports: PORTS }, HOLLOW),
+  },
+  { comparedByMeaning: true },
+);
 
 export const LABELLED: Shape = struct({ annotations, driver: DRIVER, templating: DRIVER });
 

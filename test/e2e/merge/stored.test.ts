@@ -16,7 +16,16 @@ const shown = (spec) =>
 
 /** Less the blocks that only group things, where they are empty: they ask nothing of a task. */
 function meaning(spec) {
-  const groups = ['Resources', 'Limits', 'Reservations', 'Placement', 'DNSConfig', 'Privileges', 'EndpointSpec'];
+  const groups = [
+    'Resources',
+    'Limits',
+    'Reservations',
+    'Placement',
+    'DNSConfig',
+    'Privileges',
+    'EndpointSpec',
+    'Healthcheck',
+  ];
   return JSON.parse(JSON.stringify(shown(spec)), (name, value) =>
     value === 'vip' || (groups.includes(name) && Object.keys(value).length === 0) ? undefined : value,
   );
@@ -74,16 +83,19 @@ suite('what the daemon stores for a sparse spec', ['swarm'], () => {
     expect(asStored(body)).toEqual(shown((await createService(swarm.api, body)).Spec));
   });
 
-  test('a body that lacks one field is a duplicate exactly if the daemon stores the same for it', async () => {
+  test('a body that lacks one field is a duplicate exactly if the daemon, defaults included, shows the same for it', async () => {
     const call = { apiVersion: newest };
     const noLookup = async () => undefined;
+    const withDefaults = async () =>
+      JSON.stringify(meaning((await swarm.api.read('/services/web?insertDefaults=true')).Spec));
     const verdicts = { true: 0, false: 0 };
     for (const spec of fc.sample<any>(specs, { ...SEEDED, numRuns: Math.ceil(SEEDED.numRuns / 30) })) {
       const whole = { ...spec, Name: 'web' };
       const before = await store(whole);
+      const meant = await withDefaults();
       for (const less of lessOneField(whole)) {
         const after = await store(less);
-        const unchanged = after !== undefined && JSON.stringify(meaning(after)) === JSON.stringify(meaning(before));
+        const unchanged = after !== undefined && (await withDefaults()) === meant;
         const about = JSON.stringify({ whole, less });
         expect(await isDuplicate(less, before, noLookup, call), about).toBe(unchanged);
         if (after) expect(await isDuplicate(whole, after, noLookup, call), about).toBe(unchanged);

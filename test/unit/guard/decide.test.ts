@@ -70,11 +70,17 @@ test('an unreadable body and a veto each turn a merge into a conflict', () => {
   ).toEqual({ outcome: 'conflict', paths: ['X'] });
 });
 
-test('a change of order alone is a change under spec', () => {
-  const env = (...Env) => ({ TaskTemplate: { ContainerSpec: { Env } } });
-  expect(decide('spec', at('1', env('A=1', 'B=1')), at('2', env('B=1', 'A=1')), write({})).paths).toEqual([
-    'TaskTemplate.ContainerSpec.Env',
-  ]);
+test.each([
+  ['the order of variables', { Env: ['A=1', 'B=1'] }, { Env: ['B=1', 'A=1'] }, 'rebased'],
+  ['the order of a repeated variable', { Env: ['A=1', 'A=2'] }, { Env: ['A=2', 'A=1'] }, 'conflict'],
+  ['the order of hosts lines', { Hosts: ['::1 a', '::2 a'] }, { Hosts: ['::2 a', '::1 a'] }, 'conflict'],
+  ['a short name on Docker Hub', { Image: 'docker.io/library/nginx' }, { Image: 'nginx:latest' }, 'rebased'],
+  ['another registry', { Image: 'docker.io/quay.io/nginx' }, { Image: 'quay.io/nginx' }, 'conflict'],
+  ['another owner', { Image: 'library/team/nginx' }, { Image: 'team/nginx' }, 'conflict'],
+])('under spec, %s (%j to %j) gives %s', (_name, before, after, outcome) => {
+  const [base, current] = [before, after].map((ContainerSpec) => ({ TaskTemplate: { ContainerSpec } }));
+  expect(decide('spec', at('1', base), at('2', current), write({})).outcome).toBe(outcome);
+  expect(decide('strict', at('1', base), at('2', current), write({})).outcome).toBe('conflict');
 });
 
 test('paths hold no value, whichever list it is in', () => {

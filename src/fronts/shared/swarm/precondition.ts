@@ -48,6 +48,8 @@ export interface SwarmApi<Reply, Request> {
   readonly read: (view: View, deadline: AbortSignal) => Promise<Found<Reply>>;
   /** Present for a client that may have read the object again: the later versions that it may have used, if known. */
   readonly rereads?: () => { readonly version: string; readonly view: View }[] | undefined;
+  /** Makes the side reads that `edit` needs. It is given the base's spec. */
+  readonly beforeMerge?: (base: Json, deadline: AbortSignal) => Promise<void>;
   readonly edit: Edit;
   /** Present if the caller does not own some fields of this object. */
   readonly keep?: Keep;
@@ -89,12 +91,14 @@ export function swarmPrecondition<Reply, Request>(
     version,
     shape: api.shape,
     current: (deadline) => read(update, api, findBase(api.views)?.view ?? plain, deadline),
-    async base(current) {
+    async base(current, deadline) {
       const base = findBase([current.view]);
       if (!base && current.version !== version) ledger.countMiss();
       // The name in the request may have been given to another object since.
       if (!base || current.id !== id) return undefined;
-      return toSnapshot(update, api, { id, version, entry: base.entry() }, base.view);
+      const snapshot = toSnapshot(update, api, { id, version, entry: base.entry() }, base.view);
+      await api.beforeMerge?.(snapshot.spec, deadline);
+      return snapshot;
     },
     laterReads: rereads && ((current, deadline) => laterReads(update, api, ledger, current, deadline)),
     edit: api.edit,

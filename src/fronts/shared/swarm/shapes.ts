@@ -2,10 +2,35 @@
 import { equal, field, type Json } from '../../../json/value.ts';
 import { list, oneValue, type Shape } from '../../../guard/shape.ts';
 
-/** The CLI adds `:latest` to an untagged image whenever it updates a service. */
+const DOCKER_HUB = /^((index\.)?docker\.io\/(?![^/]*[.:][^/]*\/|localhost\/))?(library\/(?!.*\/))?/;
+const TAG_OR_DIGEST = /[:@][^/]*$/;
+/** Swarm's ids are 25 digits in base 36. */
+const ID = /^[0-9a-z]{25}$/;
+
+/** Whenever it updates a service, the CLI adds `:latest` to an untagged image and shortens a name on Docker Hub. */
 export const IMAGE: Shape = oneValue({
-  normalize: (image) => (typeof image === 'string' && !/[:@][^/]*$/.test(image) ? `${image}:latest` : image),
+  normalize(image) {
+    if (typeof image !== 'string') return image;
+    const name = image.replace(DOCKER_HUB, '');
+    return TAG_OR_DIGEST.test(name) ? name : `${name}:latest`;
+  },
 });
+
+/** Whether registry credentials for one of two images are also meant for the other. */
+export function sameRepository(a: Json | undefined, b: Json | undefined): boolean {
+  const repository = (image: Json | undefined): Json | undefined =>
+    typeof image === 'string' ? image.replace(DOCKER_HUB, '').replace(TAG_OR_DIGEST, '') : image;
+  return equal(repository(a), repository(b));
+}
+
+/** Networks merge by id. A list that still holds a name is one value, since the name may stand for any of the ids. */
+export const NETWORKS: Shape = list(
+  (network) => {
+    const target = field(network, 'Target');
+    return typeof target === 'string' && ID.test(target) ? target : undefined;
+  },
+  { element: oneValue({ inside: oneValue() }) },
+);
 
 /** A name, an `=` and a value. In padded base64, the first `=` is followed by another or by nothing. */
 const ASSIGNMENT = /^[^=]*=\s*[^=\s]/;
@@ -41,6 +66,12 @@ export function keyedBy(...path: string[]): (element: Json) => string | undefine
     const key = field(element, ...path);
     return typeof key === 'string' ? key : undefined;
   };
+}
+
+/** A config's key. The one that holds a credential spec has no file, and a service has at most one such. */
+export function configKey(...fileName: string[]): (config: Json) => string {
+  const name = keyedBy(...fileName);
+  return (config) => name(config) ?? '';
 }
 
 function variableName(entry: Json): string | undefined {
