@@ -4,6 +4,7 @@ import { type Decision, decide, type Policy, type Snapshot } from './decide.ts';
 import type { Json } from '../json/value.ts';
 import {
   NotSent,
+  Postponed,
   type Precondition,
   type Reading,
   type Result,
@@ -135,6 +136,7 @@ async function ownStep<Reply>(
       return await finalStep(allowed, { spec, verdict: FORWARDED }, { ...current, version }, deadline);
     }
   } catch (error) {
+    if (error instanceof Postponed) throw error;
     observer.comparisonFailed(error);
   }
   if (!keep) return AS_IT_CAME;
@@ -167,6 +169,7 @@ async function nextStep<Reply>(
     if (precondition.keep) return undecided;
     return { action: 'send', verdict, rewritten: { version: current.version, request: precondition.rewrite(current) } };
   } catch (error) {
+    if (error instanceof Postponed) throw error;
     observer.comparisonFailed(error);
     return undecided;
   }

@@ -4,7 +4,7 @@ import { same } from './compare.ts';
 import type { Snapshot } from './decide.ts';
 import type { Json } from '../json/value.ts';
 import type { Turn } from './turns.ts';
-import type { Result, Sent, Write } from './contract.ts';
+import { Postponed, type Result, type Sent, type Write } from './contract.ts';
 
 /** A write's place in the queue. */
 export interface Ticket {
@@ -98,7 +98,8 @@ async function gather(
     if (amendment?.action === 'skip') return undefined;
     return { members, request: precondition.rewrite(current, amendment?.spec ?? spec, 'merged') };
   } catch (error) {
-    observer.comparisonFailed(error);
+    // The members of a batch that must wait go singly, so that each waits by itself.
+    if (!(error instanceof Postponed)) observer.comparisonFailed(error);
     return undefined;
   }
 }

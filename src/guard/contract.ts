@@ -192,6 +192,17 @@ export class NotSent extends Error {
   }
 }
 
+/** Thrown by `amend` for a write that must not go yet. It gives up its turn, and queues again when `until` resolves. */
+export class Postponed extends Error {
+  readonly until: (giveUp: AbortSignal) => Promise<void>;
+
+  /** `cause` is what holds the write, as in `a rollout`. */
+  constructor(cause: string, until: Postponed['until']) {
+    super(cause);
+    this.until = until;
+  }
+}
+
 /** Thrown by `send` for a write that went out and has no reply. The caller gets `cause`. */
 export class LostReply extends Error {
   /** Present while the connection is still open. The turn is kept until it settles, but the caller does not wait. */

@@ -8,6 +8,7 @@ import {
   LostReply,
   objectKey,
   NotSent,
+  Postponed,
   type Result,
   type Sent,
   type Write,
@@ -25,6 +26,7 @@ export class Guard {
   readonly #turns: Turns<Ticket>;
   readonly #limits: GuardLimits;
   readonly #timer: Timer;
+  readonly #postponed = new Set<AbortController>();
   #closed: NotSent | undefined;
 
   constructor(limits: GuardLimits, timer: Timer) {
@@ -54,13 +56,17 @@ export class Guard {
   close(): void {
     this.#closed = new NotSent('shutting-down', 'the sidecar is shutting down');
     this.#turns.refuseWaiting(this.#closed);
+    for (const waiting of this.#postponed) waiting.abort(this.#closed);
   }
 
   async #writeUntilFinal<Reply>(write: Write<Reply>): Promise<Result<Reply>> {
     // Tickets of all fronts share a queue, so their reply types are erased. A batch never spans two fronts.
     const once = (): Promise<Result<Reply>> =>
       this.#inTurn({ write, sendsLeft: this.#limits.maxAttempts }) as Promise<Result<Reply>>;
-    let result = await once();
+    let result = await once().catch((error: unknown) => {
+      if (!(error instanceof Postponed)) throw error;
+      return this.#afterPostponing(error, write.hangUp, once);
+    });
     try {
       while (result.status === 'invalid' && (await write.again?.(result.reply))) result = await once();
     } catch (error) {
@@ -68,6 +74,36 @@ export class Guard {
       if (!(error instanceof NotSent)) throw error;
     }
     return result;
+  }
+
+  /** Waits without a turn and tries again, as often as the write is postponed within one --max-wait. */
+  async #afterPostponing<T>(first: Postponed, hangUp: AbortSignal, once: () => Promise<T>): Promise<T> {
+    const { maxWaitMs } = this.#limits;
+    const waiting = new AbortController();
+    const cause = `${first.message} held this object for ${maxWaitMs / 1000} s (--max-wait)`;
+    const cancelTimer = this.#timer(maxWaitMs, () => waiting.abort(new NotSent('wait-timeout', cause)));
+    const onHangUp = (): void => waiting.abort(new NotSent('hung-up', 'the caller hung up while its write waited'));
+    hangUp.addEventListener('abort', onHangUp);
+    if (hangUp.aborted) onHangUp();
+    if (this.#closed) waiting.abort(this.#closed);
+    this.#postponed.add(waiting);
+    try {
+      for (let postponed = first; ; ) {
+        // A wait that fails ends early, and the next turn finds out whether the write must still wait.
+        await postponed.until(waiting.signal).catch(() => undefined);
+        waiting.signal.throwIfAborted();
+        try {
+          return await once();
+        } catch (error) {
+          if (!(error instanceof Postponed)) throw error;
+          postponed = error;
+        }
+      }
+    } finally {
+      cancelTimer();
+      hangUp.removeEventListener('abort', onHangUp);
+      this.#postponed.delete(waiting);
+    }
   }
 
   async #inTurn(ticket: Ticket): Promise<Result<unknown> | undefined> {

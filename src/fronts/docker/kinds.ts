@@ -25,6 +25,11 @@ function pausedRollout(status: Json | undefined): string | undefined {
   return stringifyJson([state, field(status, 'StartedAt') ?? null]);
 }
 
+function rollout(state: Json | undefined): Entry['Rollout'] {
+  if (!state) return undefined;
+  return state === 'updating' || state === 'rollback_started' ? 'running' : 'stopped';
+}
+
 export const KINDS = {
   service: {
     name: 'service',
@@ -35,6 +40,7 @@ export const KINDS = {
       PreviousSpec,
       JobIteration: field(JobStatus, 'JobIteration'),
       PausedRollout: pausedRollout(UpdateStatus),
+      Rollout: rollout(field(UpdateStatus, 'State')),
     }),
   },
   node: labelled('node', '/nodes/{id}'),

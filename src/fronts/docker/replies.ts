@@ -10,6 +10,8 @@ const OUT_OF_SEQUENCE = /^(rpc error: code = (Unknown|2) desc = )*update out of 
 /** The daemon gives these statuses while it validates a write, so they prove that nothing was applied. */
 const INVALID = new Set([400, 404, 409, 501]);
 
+const SKIPPED = 'specgate: the service already has this spec, so it was left as it is (--skip-unchanged)';
+
 export function classify(reply: HttpReply): Sent<HttpReply> {
   if (reply.status >= 200 && reply.status < 300) return { status: 'applied', reply };
   if (reply.status === 500 && OUT_OF_SEQUENCE.test(errorMessage(reply))) return { status: 'stale', reply };
@@ -22,6 +24,7 @@ export function explain({ outcome, status, paths, reason, rivals, kept, reply }:
     const json = parseUnambiguous(reply.body);
     return { ...reply, body: json ? jsonBody({ ...json, message }) : Buffer.from(`${message}\n`) };
   }
+  if (outcome === 'skipped') return { ...reply, body: jsonBody({ Warnings: [SKIPPED] }) };
   // Only a service's reply has a body, and so a place for warnings.
   const notes = [outcome === 'merged' ? mergeNote(paths) : [], keptNote(kept) ?? []].flat();
   const json = notes.length > 0 && status === 'applied' ? parseUnambiguous(reply.body) : undefined;

@@ -25,15 +25,19 @@ export class SentSpec {
     return this.#spec;
   }
 
-  /** Asks the daemon for the ids of the networks that `stored` does not hold. A name that it cannot read stays. */
-  async resolveNetworks(stored: Json, deadline: AbortSignal): Promise<void> {
+  async resolveNetworks(base: Json, deadline: AbortSignal): Promise<void> {
     const spec = this.get();
-    const task = field(spec, 'TaskTemplate');
-    const sent = field(spec, ...TASK_NETWORKS);
-    if (this.#hasIds || !isObject(spec) || !isObject(task) || !Array.isArray(sent)) return;
-    const lookUp = (name: string): Promise<string | undefined> => this.#reads.networkId(name, deadline);
-    const Networks = await withIds(sent, field(stored, ...TASK_NETWORKS), lookUp);
-    this.#spec = { ...spec, TaskTemplate: { ...task, Networks } };
+    if (spec === undefined || this.#hasIds) return;
+    this.#spec = await withNetworkIds(spec, base, this.#reads, deadline);
     this.#hasIds = true;
   }
+}
+
+/** Asks the daemon for the ids of the networks that `stored` does not hold. A name that it cannot read stays. */
+export async function withNetworkIds(spec: Json, stored: Json, reads: SideReads, deadline: AbortSignal): Promise<Json> {
+  const task = field(spec, 'TaskTemplate');
+  const sent = field(spec, ...TASK_NETWORKS);
+  if (!isObject(spec) || !isObject(task) || !Array.isArray(sent)) return spec;
+  const Networks = await withIds(sent, field(stored, ...TASK_NETWORKS), (name) => reads.networkId(name, deadline));
+  return { ...spec, TaskTemplate: { ...task, Networks } };
 }

@@ -17,7 +17,7 @@ import { describeUpdate } from './records.ts';
 import { classify, explain } from './replies.ts';
 import { rereadsSpecs } from './rereads.ts';
 import type { Call } from './routes.ts';
-import { SentSpec } from './sent-spec.ts';
+import { SentSpec, withNetworkIds } from './sent-spec.ts';
 import { SideReads } from './side-reads.ts';
 import { changesRegistry, SPELLING, SWARM_FIELDS, swarmKeep } from '../shared/swarm/keep.ts';
 
@@ -37,6 +37,8 @@ interface Rewritten {
   readonly body: Buffer;
 }
 
+type Send = Write<HttpReply, Rewritten>['send'];
+
 export async function writeObject(engine: Engine, call: Call, kind: Kind, exchange: Exchange): Promise<HttpReply> {
   const { sidecar, client, bases } = engine;
   const { request, hangUp } = exchange;
@@ -54,17 +56,19 @@ export async function writeObject(engine: Engine, call: Call, kind: Kind, exchan
   const reads = new SideReads(client, bases, { call, kind, request, context });
   const update = version === undefined ? undefined : updateIn(call, kind, id, version);
   record.describeWith(describeUpdate(engine, id, update, reads));
+  const send: Send = async (signal, { target, headers, body } = request) => {
+    const message = { method: request.method, target, headers: writeHeaders(headers), body };
+    const options = { context, template: call.template, resendCount: record.resendCount, signal };
+    return classify(await client.fetch(message, options));
+  };
   const write: Write<HttpReply, Rewritten> = {
     object,
     policy,
     hangUp,
     observer: record,
-    precondition: update && swarmPrecondition(update, { ...engineApi(engine, update, policy, reads), keep }, sidecar.ledger),
-    async send(signal, { target, headers, body } = request) {
-      const message = { method: request.method, target, headers: writeHeaders(headers), body };
-      const options = { context, template: call.template, resendCount: record.resendCount, signal };
-      return classify(await client.fetch(message, options));
-    },
+    precondition:
+      update && swarmPrecondition(update, { ...engineApi(engine, update, policy, reads, send), keep }, sidecar.ledger),
+    send,
   };
   return guardedReply(sidecar.guard, write, explain);
 }
@@ -105,6 +109,7 @@ function engineApi(
   { id, version }: SwarmUpdate,
   policy: Policy,
   reads: SideReads,
+  send: Send,
 ): SwarmApi<HttpReply, Rewritten> {
   const { call, kind, request } = reads.write;
   const isService = kind.name === 'service';
@@ -127,11 +132,14 @@ function engineApi(
     rewrite: (current, merged) => ({
       target: withQueryValue(call.target, 'version', current),
       headers:
-        merged !== undefined && changesRegistry(parsed, merged, SPELLING.engine)
+        merged !== undefined && changesRegistry(sent.get(), merged, SPELLING.engine)
           ? withoutHeaders(request.headers, CREDENTIALS)
           : request.headers,
       body: merged === undefined ? request.body : Buffer.from(stringifyJson(merged)),
     }),
+    options: sidecar,
+    send,
+    withNetworkIds: (spec, stored, deadline) => withNetworkIds(spec, stored, reads, deadline),
     batch: sidecar.coalesce ? { key: batchKey(call, request), rollsBackOnFailure } : undefined,
   };
 }

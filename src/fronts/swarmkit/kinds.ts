@@ -59,11 +59,13 @@ function serviceEntry(object: Uint8Array): Entry {
   const { spec, previous_spec, job_status, update_status } = ServiceEnvelope.decode(object);
   const { state, started_at } = update_status ?? {};
   const paused = state === RolloutState.PAUSED || state === RolloutState.ROLLBACK_PAUSED;
+  const running = state === RolloutState.UPDATING || state === RolloutState.ROLLBACK_STARTED;
   return {
     Spec: base64(spec),
     PreviousSpec: previous_spec && base64(previous_spec),
     JobIteration: job_status && base64(job_status.job_iteration),
     PausedRollout: paused ? [state, started_at?.seconds, started_at?.nanos].join(' ') : undefined,
+    Rollout: update_status && (running ? 'running' : 'stopped'),
   };
 }
 

@@ -5,7 +5,7 @@ import { same } from '../../guard/compare.ts';
 import type { Snapshot } from '../../guard/decide.ts';
 import type { JsonObject } from '../../json/value.ts';
 import type { GrpcClient } from '../../relay/grpc/client.ts';
-import { type GrpcReply, type Metadata, Status } from '../../relay/grpc/message.ts';
+import { type GrpcReply, Status } from '../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../relay/grpc/route.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { guardedReply, requestKeep, requestPolicy, sideReadMetadata } from '../shared/grpc-write.ts';
@@ -47,7 +47,7 @@ export async function writeObject(control: Control, kind: Kind, exchange: GrpcEx
   const update =
     version === undefined ? undefined : { kind: kind.name, id, version, rollsBack, usesPreviousSpec: rollsBack };
   const precondition =
-    update && swarmPrecondition(update, { ...controlApi(control, request, metadata, context), keep }, sidecar.ledger);
+    update && swarmPrecondition(update, { ...controlApi(control, request, exchange, context), keep }, sidecar.ledger);
   return guardedReply<Rewritten>(sidecar.guard, {
     object,
     policy,
@@ -64,10 +64,11 @@ export async function writeObject(control: Control, kind: Kind, exchange: GrpcEx
 function controlApi(
   { sidecar, client, bases }: Control,
   request: UpdateRequest,
-  metadata: Metadata,
+  exchange: GrpcExchange,
   context: Context,
 ): SwarmApi<GrpcReply, Rewritten> {
   const { kind, id } = request;
+  const { metadata } = exchange;
   const isService = kind.name === 'service';
   const read: SwarmApi<GrpcReply, Rewritten>['read'] = async (view, signal) => {
     const asked = GetRequest.encode({ id, insert_defaults: view.defaults }).finish();
@@ -104,6 +105,8 @@ function controlApi(
       return stored.version === current.version ? stored.reply : undefined;
     },
     rewrite: (version, merged) => ({ message: request.rewrite(version, merged), merged: merged !== undefined }),
+    options: sidecar,
+    send: async (signal, { message }) => classify(kind, await exchange.send({ context, signal, message }), bases),
     batch: sidecar.coalesce && isService ? { key: batchKey(request, metadata), rollsBackOnFailure } : undefined,
   };
 }

@@ -46,7 +46,9 @@ export interface ServiceEnvelope_UpdateStatus {
 
 export const ServiceEnvelope_UpdateStatus_State = {
   UNKNOWN: 0,
+  UPDATING: 1,
   PAUSED: 2,
+  ROLLBACK_STARTED: 4,
   ROLLBACK_PAUSED: 5,
   UNRECOGNIZED: -1,
 } as const;
@@ -56,7 +58,9 @@ export type ServiceEnvelope_UpdateStatus_State =
 
 export namespace ServiceEnvelope_UpdateStatus_State {
   export type UNKNOWN = typeof ServiceEnvelope_UpdateStatus_State.UNKNOWN;
+  export type UPDATING = typeof ServiceEnvelope_UpdateStatus_State.UPDATING;
   export type PAUSED = typeof ServiceEnvelope_UpdateStatus_State.PAUSED;
+  export type ROLLBACK_STARTED = typeof ServiceEnvelope_UpdateStatus_State.ROLLBACK_STARTED;
   export type ROLLBACK_PAUSED = typeof ServiceEnvelope_UpdateStatus_State.ROLLBACK_PAUSED;
   export type UNRECOGNIZED = typeof ServiceEnvelope_UpdateStatus_State.UNRECOGNIZED;
 }

@@ -85,11 +85,11 @@ export const SUBJECTS: Record<string, Subject> = {
   'health start_period': key('healthcheck.start_period', ['10s', '20s']),
   'health disable': key('healthcheck.disable', [false]),
   'volume /b': entry('volumes', [
-    'b:/b',
-    'b:/b:ro',
-    { type: 'volume', source: 'b', target: '/b', volume: { nocopy: true } },
+    'logs:/b',
+    'logs:/b:ro',
+    { type: 'volume', source: 'logs', target: '/b', volume: { nocopy: true } },
   ]),
-  'volume /a': entry('volumes', ['a:/a', '/a', 'nfs:/a']),
+  'volume /a': entry('volumes', ['data:/a', '/a', 'nfs:/a']),
   'bind /etc': entry(
     'volumes',
     [
@@ -229,7 +229,11 @@ export function stackFile(cli: string, services: object) {
   return {
     version: cli === 'docker-29' ? '3.13' : '3.9',
     services,
-    volumes: { a: null, b: { labels: { backup: 'yes' } }, nfs: { driver: 'local', driver_opts: { type: 'nfs' } } },
+    volumes: {
+      data: null,
+      logs: { labels: { backup: 'yes' } },
+      nfs: { driver: 'local', driver_opts: { type: 'nfs' } },
+    },
     ...Object.fromEntries(Object.entries(EXTERNAL).map(([kind, names]) => [kind, external(names)])),
   };
 }

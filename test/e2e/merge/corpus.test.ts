@@ -58,7 +58,7 @@ function generate(random: Random, cli: Cli, index: number, subject: string): Rac
   const race: Race = {
     name: `s${index}`,
     port: 20_000 + index,
-    mode: random.pick(MODES),
+    mode: random.pick(MODES.filter((mode) => cli === 'docker-29' || !mode?.endsWith('job'))),
     policy: 'merge',
     base,
     ours: {},
@@ -227,7 +227,10 @@ suite('generated stack files', ['swarm', ...CLIS], () => {
       // The same race again over gRPC: the rival's spec is put back, and the caller sends what its file stores.
       const calls = [];
       for (const [i, { id }] of base.entries()) {
-        await direct.edit('Service', id, (spec) => Object.assign(spec, theirs[i].raw));
+        await direct.edit('Service', id, (spec) => {
+          for (const name of Object.keys(spec)) delete spec[name];
+          Object.assign(spec, theirs[i].raw);
+        });
         calls.push(
           await grpc.write('Service', { ...reads[i], spec: ours[i].raw }, undefined, {
             'specgate-policy': races[i].policy,

@@ -28,6 +28,8 @@ export interface Entry extends JsonObject {
   JobIteration?: Json;
   /** Present while the service's rollout is paused, and different for each rollout. */
   PausedRollout?: string;
+  /** Absent until the service's latest update has started a rollout. A rollback is one too. */
+  Rollout?: 'running' | 'stopped';
 }
 
 export interface Base {

@@ -3,7 +3,8 @@ import type { Edit, Policy, Snapshot } from '../../../guard/decide.ts';
 import type { Json, JsonObject } from '../../../json/value.ts';
 import type { Ledger } from '../../../guard/ledger.ts';
 import type { Shape } from '../../../guard/shape.ts';
-import type { Objection, Precondition, Reading } from '../../../guard/contract.ts';
+import type { Objection, Precondition, Reading, Sent } from '../../../guard/contract.ts';
+import { Amender, type AmendOptions } from './amend.ts';
 import { type Base, type Entry, holdBase, type SwarmKind, type View } from './objects.ts';
 import type { Keep } from './keep.ts';
 
@@ -30,6 +31,7 @@ export interface SwarmSnapshot<Reply> extends Snapshot {
   readonly id: string;
   readonly view: View;
   readonly pausedRollout: string | undefined;
+  readonly entry: Entry;
   /** The reply to the side read. A base has none. */
   readonly reply?: Reply;
 }
@@ -61,6 +63,10 @@ export interface SwarmApi<Reply, Request> {
     deadline: AbortSignal,
   ) => Promise<Reply | undefined>;
   readonly rewrite: (version: string, merged: Json | undefined) => Request;
+  readonly options: AmendOptions;
+  send(deadline: AbortSignal, request: Request): Promise<Sent<Reply>>;
+  /** Present if clients may name networks where Swarm stores their ids. */
+  readonly withNetworkIds?: (spec: Json, stored: Json, deadline: AbortSignal) => Promise<Json>;
   /** Present if writes may be coalesced. The key is equal for requests with the same credentials and options. */
   readonly batch?: { readonly key: string; readonly rollsBackOnFailure: (spec: Json) => boolean };
 }
@@ -86,6 +92,8 @@ export function swarmPrecondition<Reply, Request>(
     if (found) return found;
     return held && views.includes(held.view) ? held : undefined;
   };
+  const amends = (api.options.skipUnchanged || api.options.awaitRollout) && update.kind === 'service';
+  const amender = amends && !update.rollsBack ? new Amender(update, api) : undefined;
 
   return {
     version,
@@ -106,6 +114,7 @@ export function swarmPrecondition<Reply, Request>(
     keep: update.rollsBack ? undefined : api.keep,
     objection: (spec, reading, deadline) => restartsPausedRollout(update, api, spec, reading, deadline),
     acknowledge: api.acknowledge,
+    amend: amender && ((spec, current, deadline) => amender.amend(spec, current, deadline)),
     rewrite: (current, merged) => api.rewrite(current.version, merged),
     // The members of a batch share one reading, so their bases must be of one view. Where a failed rollout is rolled
     // back, one bad edit would take the others back with it.
@@ -136,7 +145,7 @@ function toSnapshot<Reply>(
   // Every update of a job-mode service runs it again, so a write must not pass over another's run.
   if (entry.JobIteration !== undefined) pins[paths.jobIteration] = entry.JobIteration;
   const pinned = Object.keys(pins).length > 0 ? pins : undefined;
-  return { id, version, view, spec: decode(entry.Spec), pinned, pausedRollout: entry.PausedRollout, reply };
+  return { id, version, view, spec: decode(entry.Spec), pinned, pausedRollout: entry.PausedRollout, entry, reply };
 }
 
 /** Pairs each version that the client read later with the current object, read in the same view. */
