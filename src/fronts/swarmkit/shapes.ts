@@ -8,6 +8,8 @@ const HOLLOW = { emptyIsAbsent: true };
 const WHOLE = oneValue({ inside: oneValue() });
 /** Seconds and nanoseconds only make sense together. */
 const DURATION = WHOLE;
+/** A health check's duration. Zero stands for the image's own, and the daemon stores it for one that was left out. */
+const INHERITED = oneValue({ inside: oneValue(), fallback: {} });
 /** SwarmKit always sends a rollout's delay, even when it is zero. */
 const DELAY = oneValue({ inside: struct({}, HOLLOW) });
 /** Options mean nothing under another driver. */
@@ -44,7 +46,7 @@ const CONTAINER = struct({
   pull_options: WHOLE,
   dns_config: struct({}, HOLLOW),
   healthcheck: struct(
-    { interval: DURATION, timeout: DURATION, start_period: DURATION, start_interval: DURATION },
+    { interval: INHERITED, timeout: INHERITED, start_period: INHERITED, start_interval: INHERITED },
     HOLLOW,
   ),
   privileges: struct({ credential_spec: WHOLE, seccomp: WHOLE }, HOLLOW),
