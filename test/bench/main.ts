@@ -5,6 +5,7 @@ import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { cleanUp, lacking } from '../lab/index.ts';
 import { chart } from './chart.ts';
+import { deployWaits } from './deploys.ts';
 import { grpcReads } from './grpc.ts';
 import { startProfiles } from './profile.ts';
 import { engineReads } from './reads.ts';
@@ -17,6 +18,7 @@ const WORKLOADS: [parts: string[], Workload][] = [
   [['nomad'], nomadWrites],
   [['inspect', 'stream', 'lists'], engineReads],
   [['grpc'], grpcReads],
+  [['deploys'], deployWaits],
 ];
 
 const { values, positionals } = parseArgs({
@@ -31,7 +33,7 @@ const { values, positionals } = parseArgs({
 const known = WORKLOADS.flatMap(([parts]) => parts);
 const problems = [
   ...positionals.filter((part) => !known.includes(part)).map((part) => `${part} is not one of ${known.join(', ')}`),
-  ...lacking(['swarm', 'haproxy', 'nomad', 'openssl']),
+  ...lacking(['swarm', 'haproxy', 'nomad', 'openssl', 'docker-29']),
 ];
 if (problems.length > 0) {
   console.error(problems.join('\n'));

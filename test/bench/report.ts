@@ -47,6 +47,10 @@ export class Report {
     }
   }
 
+  rows(title: string, head: string[], rows: string[][]) {
+    print(title, head, rows);
+  }
+
   target(work: string, beside: string, value: number, { least, most, aim }: Target, unit = 'x') {
     const met = least === undefined ? value <= most : value >= least;
     this.missed ||= !met;

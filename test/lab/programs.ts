@@ -81,7 +81,7 @@ export const DAEMON: Program[] = ['ip', 'dockerd', 'containerd', 'containerd-shi
 /** Commands that need less than everything, by the script they run. */
 export const SUBSETS: Record<string, Program[]> = {
   'test/demo/main.ts': [...DAEMON, 'docker', 'nomad'],
-  'test/bench/main.ts': [...DAEMON, 'haproxy', 'nomad', 'openssl', 'node-24'],
+  'test/bench/main.ts': [...DAEMON, 'haproxy', 'nomad', 'openssl', 'node-24', 'docker-29'],
   'test/robustness/measure/main.ts': DAEMON,
   'test/robustness/soak.ts': [...DAEMON, 'openssl', 'nomad', 'etcd', 'etcdctl'],
 };
