@@ -76,7 +76,7 @@ suite('kept fields on Swarm', ['swarm'], () => {
     const paths = 'Mode.Replicated.Replicas, TaskTemplate.ContainerSpec.Image, Labels.traefik.http.rule';
     expect(code, stderr).toBe(0);
     // Once from the CLI, which prints the reply's Warnings, and once as the summary.
-    expect(stderr.split(`specgate: kept the live value of ${paths}\n`)).toHaveLength(3);
+    expect(stderr.split(`specgate: kept the live value of ${paths}\n`), stderr).toHaveLength(3);
     const { Mode, Labels, TaskTemplate } = await spec(path);
     expect([Mode.Replicated.Replicas, Labels['traefik.http.rule'], Labels.stray]).toEqual([9, 'x', undefined]);
     expect(TaskTemplate.ContainerSpec).toMatchObject({ Image: 'app:2', Env: ['RELEASE=2'] });

@@ -133,14 +133,14 @@ suite('Terraform on Nomad', ['namespace', 'nomad'], () => {
   });
 });
 
-suite('Nomad clients and nodes that are set up otherwise', ['namespace', 'nomad', 'nomad-1.4'], () => {
+suite('Nomad clients and nodes that are set up otherwise', ['namespace', 'nomad', 'nomad-1.3'], () => {
   test.concurrent('with mTLS, `run` tells an older client what to type, and that works', async () => {
     const { url, tls } = await startNomad({ tls: true });
     const env = { NOMAD_ADDR: url, NOMAD_CACERT: tls.ca, NOMAD_CLIENT_CERT: tls.cert, NOMAD_CLIENT_KEY: tls.key };
     const status = (...flags) =>
-      command(['run', '--nomad-index', 'authored', ...flags, program('nomad-1.4'), 'status'], env);
+      command(['run', '--nomad-index', 'authored', ...flags, program('nomad-1.3'), 'status'], env);
     const failed = await status();
-    expect(failed.stderr).toContain('unsupported protocol scheme "unix"');
+    expect(failed.stderr, JSON.stringify(failed)).toContain('unsupported protocol scheme "unix"');
     const [, ...advice] = /add (--nomad-listen) (\S+),/.exec(failed.stderr);
     expect(await status(...advice)).toMatchObject({ code: 0, stderr: '' });
   });
