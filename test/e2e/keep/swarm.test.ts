@@ -72,7 +72,9 @@ suite('kept fields on Swarm', ['swarm'], () => {
       Object.assign(live.Labels, { 'traefik.http.rule': 'x', stray: 'y' });
     });
 
-    const { code, stderr } = await run(flags, stack(name, 2));
+    // The CLI itself leaves the live image alone until the file names another.
+    const next = stack(name, 2, { image: 'app:3' });
+    const { code, stderr } = await run(flags, next);
     const paths = 'Mode.Replicated.Replicas, TaskTemplate.ContainerSpec.Image, Labels.traefik.http.rule';
     expect(code, stderr).toBe(0);
     // Once from the CLI, which prints the reply's Warnings, and once as the summary.
@@ -81,7 +83,7 @@ suite('kept fields on Swarm', ['swarm'], () => {
     expect([Mode.Replicated.Replicas, Labels['traefik.http.rule'], Labels.stray]).toEqual([9, 'x', undefined]);
     expect(TaskTemplate.ContainerSpec).toMatchObject({ Image: 'app:2', Env: ['RELEASE=2'] });
 
-    await docker(swarm.host).must(stack(name, 2));
+    await docker(swarm.host).must(next);
     expect((await spec(path)).Mode.Replicated.Replicas).toBe(3);
   });
 
