@@ -232,6 +232,19 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
     expect([await runs('migrate'), await runs('same')]).toEqual([3, 2]);
   });
 
+  scenario('with --keep and --skip-unchanged, undoes only what was stored', async (stack) => {
+    await stack.seed({ a: service('1', { deploy: { replicas: 2 } }), same: service('1') });
+    const { Version } = await stack.inspect('same');
+    const flags = ['--atomic', '--keep=replicas', '--skip-unchanged'];
+    const { code, stderr } = await lab.run(flags, stack.command({ a: crashing('2'), same: service('1') }));
+    expect({ code, running: await stack.running() }, stderr).toEqual({
+      code: 3,
+      running: { a: ['1', '1'], same: ['1'] },
+    });
+    expect(stderr).toContain(`${stack.name}_same: unchanged`);
+    expect((await stack.inspect('same')).Version).toEqual(Version);
+  });
+
   scenario('does not send a write that it cannot record', async (stack) => {
     await stack.seed({ a: service('1', { deploy: { replicas: 0 } }) });
     const { ID } = await stack.inspect('a');
