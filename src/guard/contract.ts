@@ -90,12 +90,12 @@ export interface Precondition<Reply, Request, Stored extends Snapshot = Snapshot
    * Present only if the caller asked for it, since the guard then reads the object before the first send. It has the last
    * word on each `spec` that the policy lets through, fresh or not. Undefined leaves the write as it is.
    */
-  amend?(spec: Json, current: Stored, deadline: AbortSignal): Promise<Amendment<Reply> | undefined>;
+  amend?(this: void, spec: Json, current: Stored, deadline: AbortSignal): Promise<Amendment<Reply> | undefined>;
   /**
    * Present if the caller does not own some fields: gives `spec` the live values there. The guard reads the object before
    * the first send, and throws NotSent if it cannot, since the request as it came would overwrite those values.
    */
-  keep?(spec: Json, current: Stored): Kept;
+  keep?(this: void, spec: Json, current: Stored): Kept;
   /** The spec exactly as the client sent it, where `edit` gives another form of it. */
   sent?(): Json | undefined;
   /** The request, made conditional on `current`. Without `spec`, it keeps the one that the client sent. */

@@ -8,11 +8,12 @@ import { withCount } from '../merge/predict-stored.ts';
 import type { SideReads } from '../side-reads.ts';
 import { mapField, withFields } from '../../../json/edit.ts';
 import { isAutoscaled } from './history.ts';
+import { pick } from '../../../json/in-place.ts';
 
 export interface Kept {
   /** With the counts written in. */
   readonly body: Buffer;
-  /** What to register: `body`, or the request as it came with PreserveCounts, if that stores the same. */
+  /** What to register: `body`, or the request as it came with PreserveCounts, if it has a source and that stores the same job. */
   readonly register: Buffer;
   /** The paths of the counts. */
   readonly groups: string[];
@@ -59,7 +60,7 @@ export async function keepCounts(
   const written = withJob(body, kept);
   return {
     body: written,
-    register: keepsAll ? withMembers(body, { PreserveCounts: 'true' }) : written,
+    register: keepsAll && pick(body, 'submission').submission ? withMembers(body, { PreserveCounts: 'true' }) : written,
     groups,
     warning,
   };
