@@ -134,7 +134,7 @@ suite('Terraform on Nomad', ['namespace', 'nomad'], () => {
 });
 
 suite('Nomad clients and nodes that are set up otherwise', ['namespace', 'nomad', 'nomad-1.3'], () => {
-  test.concurrent('with mTLS, `run` tells an older client what to type, and that works', async () => {
+  test('with mTLS, `run` tells an older client what to type, and that works', async () => {
     const { url, tls } = await startNomad({ tls: true });
     const env = { NOMAD_ADDR: url, NOMAD_CACERT: tls.ca, NOMAD_CLIENT_CERT: tls.cert, NOMAD_CLIENT_KEY: tls.key };
     const status = (...flags) =>
@@ -145,7 +145,7 @@ suite('Nomad clients and nodes that are set up otherwise', ['namespace', 'nomad'
     expect(await status(...advice)).toMatchObject({ code: 0, stderr: '' });
   });
 
-  test.concurrent('the shipped job reaches a node in another pool', async () => {
+  test('the shipped job reaches a node in another pool', async () => {
     const nomad = await startNomad();
     const role = clientRole([nomad.server.ports]).replace('enabled = true', 'enabled = true\n node_pool = "edge"');
     await startNomadAgent(role, { name: 'edge' });
