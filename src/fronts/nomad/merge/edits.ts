@@ -25,9 +25,13 @@ export function registerEdit({ request, reservation }: Exchange, reads: Pick<Sid
     parsed ??= reservation.take(request.body.length) ? submittedJob(request.body) : undefined;
     return parsed && hasKnownType(parsed) && !isIndirect(parsed) ? parsed : undefined;
   };
+  const predictions = new WeakMap<JsonObject, JsonObject>();
   const sides = (base: JobSnapshot, current: JobSnapshot): Sides | undefined => {
     const sent = base.submitted ?? submitted();
-    return sent && { base: base.spec, current: current.spec, sent, predicted: predictStored(sent, base.spec) };
+    if (!sent) return undefined;
+    const predicted = predictions.get(sent) ?? predictStored(sent, base.spec);
+    predictions.set(sent, predicted);
+    return { base: base.spec, current: current.spec, sent, predicted };
   };
   return {
     edit: {

@@ -2,7 +2,7 @@
 import { field, foldName, isObject, type Json, type JsonObject } from '../../../json/value.ts';
 import { isAbsent } from '../../../guard/compare.ts';
 import { elementPath } from '../../../guard/paths.ts';
-import { named, type NamedList } from '../job.ts';
+import { named, type NamedList, word } from '../job.ts';
 import { equalsStored } from './equals-stored.ts';
 import type { Sides } from './fill-sparse.ts';
 
@@ -35,7 +35,12 @@ export function vetoes({ sent, predicted, base, current }: Sides): string[] {
   const restarts = common(byRival, 'TaskGroups').filter(
     (group) => added(group, 'Tasks').length > 0 && otherChanged(group, 'RestartPolicy'),
   );
-  return [...stop, ...eitherWay, ...restarts.map(({ path }) => `${path}.RestartPolicy`)];
+  return [
+    ...stop,
+    ...eitherWay,
+    ...hiddenJobSettings(byRival, sent),
+    ...restarts.map(({ path }) => `${path}.RestartPolicy`),
+  ];
 }
 
 /** Whether a job says something in a place where Nomad does not store it, which the merge would not see. */
@@ -53,6 +58,8 @@ function newGroupMayInherit(job: Three, sent: JsonObject): string[] {
   if (added(job, 'TaskGroups').length === 0) return [];
   const groups = common(job, 'TaskGroups');
   const inFile = named(sent, 'TaskGroups');
+  // Of all these settings, only two of Update are stored on the job too.
+  if (otherChanged(job, 'Update')) return ['Update'];
   return GROUP_INHERITS.flatMap((policy) => {
     const settings = groups.flatMap(({ was, other }) => [was, other].flatMap((group) => keys(field(group, policy))));
     return [...new Set(settings)].flatMap((setting) => {
@@ -61,6 +68,26 @@ function newGroupMayInherit(job: Three, sent: JsonObject): string[] {
       return isInherited ? heirs.map(({ path }) => `${path}.${policy}`) : [];
     });
   });
+}
+
+/**
+ * A setting of the client's job that all of its groups override shows in none of them. The client may have changed it
+ * if the rival's new group has another value.
+ */
+function hiddenJobSettings(byRival: Three, sent: JsonObject): string[] {
+  // A stored job that is posted back has zeros there, and no group inherits anything from it.
+  if (!isAbsent(field(sent, 'JobModifyIndex')) && field(sent, 'JobModifyIndex') !== 0) return [];
+  const groups = common(byRival, 'TaskGroups').map(({ name }) => named(sent, 'TaskGroups').get(name));
+  return added(byRival, 'TaskGroups').flatMap((newcomer) =>
+    GROUP_INHERITS.flatMap((policy) => {
+      const ofJob = field(sent, policy === 'ReschedulePolicy' ? 'Reschedule' : policy);
+      const mayBeChanged = (setting: string): boolean =>
+        !isAbsent(field(ofJob, setting)) &&
+        groups.every((group) => !isAbsent(field(group, policy, setting))) &&
+        !equalsStored(field(ofJob, setting), field(newcomer, policy, setting), setting);
+      return keys(ofJob).some(mayBeChanged) ? [`${elementPath('TaskGroups', word(newcomer, 'Name'))}.${policy}`] : [];
+    }),
+  );
 }
 
 /** A block of the job or the group may have changed if every task changed that had the same as the new task has. */

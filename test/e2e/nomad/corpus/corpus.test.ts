@@ -3,6 +3,7 @@
 import { beforeAll, expect, test } from 'vitest';
 import {
   checkedRegister,
+  createJob,
   jobPath,
   type Nomad,
   type NomadSidecar,
@@ -160,8 +161,9 @@ suite('job files on a Nomad with Consul and Vault identities', ['namespace', 'no
   test('the same edit twice is acknowledged without a write', SLOW, async () => {
     for (const each of cases('same', (_file, rival) => rival)) {
       const { refusal, label, isWritten } = await race(each);
-      // Nomad's own plan finds a change in an identical job that has a Connect native check, so that one is sent.
-      const isSent = 'native' in edited(each.file, each.mine).has;
+      // Nomad's own plan finds a change in an identical file that has a Connect native check, so that one is sent,
+      // unless the native group is the edit: the merge then holds it in its stored form.
+      const isSent = 'native' in each.file.has && each.mine[0] !== 'native';
       expect.soft({ refusal, isWritten }, label).toEqual({ refusal: '', isWritten: isSent });
     }
   });
@@ -275,5 +277,20 @@ suite('job files on a Nomad with Consul and Vault identities', ['namespace', 'no
     const file = serviceWith(has);
     expect((await race({ file, rival: one, mine: other })).refusal).toMatch(CONFLICT);
     expect((await race({ file, rival: other, mine: one })).refusal).toMatch(CONFLICT);
+  });
+
+  test("a rival's new group conflicts with a change to a job's setting that every other group overrides", async () => {
+    const id = unique('job');
+    const version = async (Attempts: number, has: Choices['has']) => {
+      const job = await parsed(id, { type: 'batch', bridge: false, has });
+      job.Reschedule = { Attempts };
+      job.TaskGroups[0].ReschedulePolicy = { Attempts: 5 };
+      return job;
+    };
+    const { JobModifyIndex } = await createJob(nomad.api, await version(2, {}));
+    await createJob(nomad.api, await version(2, { worker: 0 }));
+    const changed = await checkedRegister(sidecar.api, await version(3, {}), JobModifyIndex);
+    expect(changed.text).toContain('read: TaskGroups.worker.ReschedulePolicy)');
+    expect((await checkedRegister(sidecar.api, await version(2, { level: 0 }), JobModifyIndex)).status).toBe(200);
   });
 });
