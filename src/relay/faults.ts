@@ -1,6 +1,6 @@
 // Keeps a bug in the sidecar's own code from costing more than the request that met it.
 
-/** A log that cannot be written throws too, and reporting that without a pause would never end. */
+/** A report may throw too, and reporting that without a pause would never end. */
 const MIN_REPORT_INTERVAL_MS = 1_000;
 
 /**

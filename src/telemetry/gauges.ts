@@ -3,6 +3,7 @@ import type { Meter } from '@opentelemetry/api';
 import type { Guard } from '../guard/guard.ts';
 import type { Ledger } from '../guard/ledger.ts';
 import type { BufferBudget } from '../relay/buffer-budget.ts';
+import { droppedLogLines } from './log.ts';
 
 export function observeStores(meter: Meter, guard: Guard, ledger: Ledger, budget: BufferBudget): void {
   const gauge = (name: string, unit: string, description: string, read: () => number): void =>
@@ -14,4 +15,7 @@ export function observeStores(meter: Meter, guard: Guard, ledger: Ledger, budget
   meter
     .createObservableCounter('specgate.ledger.misses', { description: 'Side reads that found no base for a write' })
     .addCallback((result) => result.observe(ledger.misses));
+  meter
+    .createObservableCounter('specgate.log.dropped', { description: 'Log lines dropped because stderr took no more' })
+    .addCallback((result) => result.observe(droppedLogLines()));
 }

@@ -1,28 +1,30 @@
 // Logs go to stderr: JSON lines, or readable text on a terminal.
 import { type Context, isSpanContextValid, type Span, trace } from '@opentelemetry/api';
-import { destination, type Level, type Logger, pino, stdTimeFunctions } from 'pino';
+import { type Level, type Logger, pino, stdTimeFunctions } from 'pino';
+import { LogOutput } from './log-output.ts';
 
 export type { Logger };
 export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
 export const LOG_FORMATS = ['auto', 'json', 'text'] as const;
 
-/** Lines past this are dropped, so that a reader that has stopped cannot stall the writes. */
-const MAX_UNWRITTEN_BYTES = 4 * 1024 * 1024;
+/** A process has one stderr, and so one output. */
+let stderr: LogOutput | undefined;
 
 export async function createLogger(level: Level | 'silent', format: (typeof LOG_FORMATS)[number]): Promise<Logger> {
   const text = format === 'text' || (format === 'auto' && process.stderr.isTTY);
-  const stream = text
-    ? (await import('pino-pretty')).build({
-        destination: 2,
-        sync: true,
-        singleLine: true,
-        colorize: process.stderr.isTTY,
-      })
-    : destination({ dest: 2, sync: false, maxLength: MAX_UNWRITTEN_BYTES });
-  return pino(
+  const toText = text
+    ? (await import('pino-pretty')).prettyFactory({ singleLine: true, colorize: process.stderr.isTTY })
+    : undefined;
+  const log = pino(
     { level, base: null, timestamp: stdTimeFunctions.isoTime, formatters: { level: (label) => ({ level: label }) } },
-    stream,
+    { write: (line) => stderr?.write(toText ? toText(line) : line) },
   );
+  stderr ??= new LogOutput((dropped) => log.error({ dropped }, 'log lines were dropped'));
+  return log;
+}
+
+export function droppedLogLines(): number {
+  return stderr?.dropped ?? 0;
 }
 
 export function traceFields(span: Span): { trace_id?: string; span_id?: string } {
