@@ -3,15 +3,20 @@ import { judge, readCurrent, resultingSpec, type Sender } from './attempt.ts';
 import { same } from './compare.ts';
 import type { Snapshot } from './decide.ts';
 import type { Json } from '../json/value.ts';
-import type { Turn } from './turns.ts';
+import type { Timer, Turn } from './turns.ts';
 import { Postponed, type Result, type Sent, type Write } from './contract.ts';
+
+/** Each edit is merged with all before it, so the work on a batch grows faster than its size. */
+const MAX_BATCH = 64;
+/** Folding waits for no I/O, so without a pause nothing else in the process would run. */
+const FOLDS_PER_PAUSE = 16;
 
 /** A write's place in the queue. */
 export interface Ticket {
   readonly write: Write<unknown>;
   /** What is left of --max-attempts. A batch uses one of each member's. */
   sendsLeft: number;
-  /** The upstream rejected its batch, or folding it in threw, so it goes singly. */
+  /** The upstream rejected its batch, its batch changed nothing, or folding it in threw, so it goes singly. */
   alone?: boolean;
   /** Set by the holder whose write carried this one. */
   batchResult?: Promise<Result<unknown>>;
@@ -21,8 +26,6 @@ interface Member {
   readonly ticket: Ticket;
   readonly paths: string[];
   readonly kept: readonly string[];
-  /** With this edit and all before it. */
-  readonly spec: Json;
 }
 
 interface Batch {
@@ -38,10 +41,11 @@ export async function coalesce(
   turn: Turn<Ticket>,
   sender: Sender<unknown>,
   deadline: AbortSignal,
+  timer: Timer,
 ): Promise<Coalesced> {
   while (mayJoin(holder, holder)) {
     const current = await readCurrent(holder.write, deadline);
-    const batch = current && (await gather(holder, turn, current, deadline));
+    const batch = current && (await gather(holder, turn, current, deadline, timer));
     if (!current || !batch) {
       turn.keepClaims(0);
       return { current };
@@ -77,23 +81,34 @@ async function gather(
   turn: Turn<Ticket>,
   current: Snapshot,
   deadline: AbortSignal,
+  timer: Timer,
 ): Promise<Batch | undefined> {
   const { precondition, observer } = holder.write;
   if (!precondition?.batch?.allows(current.spec) || current.pinned) return undefined;
   const members: Member[] = [];
   let { spec } = current;
-  for (const ticket of [holder, ...turn.claim((waiter) => mayJoin(waiter, holder))]) {
-    const member = await fold(ticket, current, spec, deadline);
-    if (!member) break;
-    members.push(member);
-    spec = member.spec;
+  const riders = turn.claim((waiter, claimed) => claimed < MAX_BATCH - 1 && mayJoin(waiter, holder));
+  for (const ticket of [holder, ...riders]) {
+    if (members.length > 0 && members.length % FOLDS_PER_PAUSE === 0) {
+      await new Promise<void>((resolve) => timer(0, resolve));
+    }
+    const folded = await fold(ticket, current, spec, deadline);
+    if (!folded) break;
+    members.push(folded.member);
+    spec = folded.spec;
   }
   if (members.length < 2) return undefined;
   turn.keepClaims(members.length - 1);
   try {
-    // A batch of duplicates goes singly, where each is acknowledged without a write.
-    if (same(spec, current.spec, precondition.shape)) return undefined;
-    if ((await precondition.acknowledge?.(spec, current, deadline)) !== undefined) return undefined;
+    // A batch of duplicates goes singly, where each is acknowledged without a write. Unless its members are marked,
+    // each of them would fold the others again in its own turn.
+    const changesNothing =
+      same(spec, current.spec, precondition.shape) ||
+      (await precondition.acknowledge?.(spec, current, deadline)) !== undefined;
+    if (changesNothing) {
+      for (const { ticket } of members) ticket.alone = true;
+      return undefined;
+    }
     const amendment = await precondition.amend?.(spec, current, deadline);
     if (amendment?.action === 'skip') return undefined;
     return { members, request: precondition.rewrite(current, amendment?.spec ?? spec, 'merged') };
@@ -104,12 +119,13 @@ async function gather(
   }
 }
 
+/** Gives the spec with this edit and all before it. */
 async function fold(
   ticket: Ticket,
   current: Snapshot,
   soFar: Json,
   deadline: AbortSignal,
-): Promise<Member | undefined> {
+): Promise<{ member: Member; spec: Json } | undefined> {
   const { precondition, policy, observer } = ticket.write;
   const base = await precondition?.base(current, deadline).catch(() => undefined);
   if (!precondition || !base || base.pinned) return undefined;
@@ -120,7 +136,7 @@ async function fold(
     const asked = resultingSpec(decision, precondition, reading);
     if (asked === undefined) return undefined;
     const { spec, paths: kept } = precondition.keep?.(asked, reading.current) ?? { spec: asked, paths: [] };
-    return precondition.batch?.allows(spec) ? { ticket, paths: decision.paths, kept, spec } : undefined;
+    return precondition.batch?.allows(spec) ? { member: { ticket, paths: decision.paths, kept }, spec } : undefined;
   } catch (error) {
     observer.comparisonFailed(error);
     ticket.alone = true;

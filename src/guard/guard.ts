@@ -147,7 +147,7 @@ export class Guard {
     // After a wait the version has most likely moved, so reading first saves a send.
     if (turn.waited && write.policy === 'merge') {
       if (write.precondition?.batch && !ticket.alone) {
-        const coalesced = await coalesce(ticket, turn, sender, deadline);
+        const coalesced = await coalesce(ticket, turn, sender, deadline, this.#timer);
         if ('result' in coalesced) return coalesced.result;
         current = coalesced.current;
       } else {

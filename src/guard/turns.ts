@@ -15,7 +15,7 @@ export interface Turn<Ticket> {
    * Claims the waiters at the head of the queue, for as long as `accept` takes them. They cannot leave while they are
    * claimed, because their edits may be on their way upstream. A claim ends with the turn at the latest.
    */
-  claim(accept: (ticket: Ticket) => boolean): Ticket[];
+  claim(accept: (ticket: Ticket, claimedSoFar: number) => boolean): Ticket[];
   /** Ends the claims on all but the first `count` waiters. */
   keepClaims(count: number): void;
   /** Takes the claimed waiters out of the queue: the holder did their work. */
@@ -117,7 +117,7 @@ export class Turns<Ticket> {
       claim(accept) {
         const claimed: Ticket[] = [];
         for (const waiter of queue.waiters) {
-          if (!accept(waiter.ticket)) break;
+          if (!accept(waiter.ticket, claimed.length)) break;
           waiter.claimed = true;
           claimed.push(waiter.ticket);
         }

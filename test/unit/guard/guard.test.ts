@@ -14,9 +14,9 @@ const observer = Object.fromEntries(
 const faults = [];
 observer.comparisonFailed = (error?) => void faults.push(error);
 
-function world() {
+function world(limits = LIMITS) {
   const clock = manualClock();
-  const guard = new Guard(LIMITS, clock.timer);
+  const guard = new Guard(limits, clock.timer);
   const store = { version: 1, spec: {}, sends: [], applied: 0, beforeSend: (_spec, _deadline): any => settled() };
   const snapshot = () => ({ version: String(store.version), spec: store.spec });
   /** Reads now. The returned function writes. */
@@ -213,6 +213,39 @@ describe('coalescing', () => {
     const results = await Promise.all(together(client, { a: '1' }, { b: '1' }, { c: '1' }, { d: '1' }));
     expect(results.map(({ outcome }) => outcome)).toEqual(['forwarded', 'merged', 'merged', 'merged']);
     expect(store.sends).toEqual([{ a: '1' }, { a: '1', b: '1', c: '1', d: '1' }]);
+  });
+
+  /** Runs 1,000 writes at once. `folds` counts the bases that were read between one turn of the event loop and the next. */
+  async function crowd(edit) {
+    const { clock, store, client } = world({ ...LIMITS, maxQueue: 1000 });
+    const folds = [0];
+    const base = async () => {
+      folds[folds.length - 1]++;
+      return { version: '1', spec: {} };
+    };
+    const writes = Array.from({ length: 1000 }, (_, i) => client(edit(i), { ...batched, base }));
+    const results = Promise.all(writes.map((write) => write()));
+    while (clock.pending.size > 0) {
+      await settled();
+      folds.push(0);
+      clock.advance(0);
+    }
+    expect(new Set((await results).map(({ status }) => status))).toEqual(new Set(['applied']));
+    return { store, folds };
+  }
+
+  test('a long queue goes in batches of 64, with pauses for other work', async () => {
+    const { store, folds } = await crowd((i) => ({ [`w${i}`]: '1' }));
+    const sizes = store.sends.map((spec) => Object.keys(spec).length);
+    expect(sizes.map((size, i) => size - (sizes[i - 1] ?? 0))).toEqual([1, ...Array(15).fill(64), 39]);
+    // A turn of the loop may see the end of one batch and the start of the next.
+    expect(Math.max(...folds)).toBeLessThanOrEqual(2 * 16);
+  });
+
+  test('a long queue of duplicates is folded once, and not once for each of them', async () => {
+    const { store, folds } = await crowd(() => ({ a: '1' }));
+    expect(store.applied).toBe(1);
+    expect(folds.reduce((sum, count) => sum + count)).toBeLessThanOrEqual(2 * 1000);
   });
 
   test('each member can have a reply of its own', async () => {
