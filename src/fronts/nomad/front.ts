@@ -20,8 +20,10 @@ import { ServerVersions } from './server-versions.ts';
 import { errorReply } from './replies.ts';
 import { type Call, recognise } from './routes.ts';
 import { Sends } from './sends.ts';
+import { Callers } from './multi-sidecar/callers.ts';
 import { Locks } from './multi-sidecar/locks.ts';
 import { Notes } from './multi-sidecar/notes.ts';
+import { Releases } from './multi-sidecar/releases.ts';
 import { Variables } from './multi-sidecar/variables.ts';
 import { writeJob } from './write.ts';
 import { PlanBindings } from './authored/plan-bindings.ts';
@@ -32,7 +34,10 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
   const pools = createPools(upstream, spans, options.maxConnections);
   const variables = new Variables(pools.variables, options.token, options.usesCallersToken);
   const multiSidecar = options.multiSidecar
-    ? { locks: new Locks(variables, limits.writeTimeoutMs), notes: new Notes(variables, telemetry.log) }
+    ? {
+        locks: new Locks(variables, new Callers(pools.writes), new Releases(telemetry.log), limits.writeTimeoutMs),
+        notes: new Notes(variables, telemetry.log),
+      }
     : undefined;
   const bases = new Bases(frontContext.ledger, limits.maxDepth);
   const nomad: NomadContext = {
@@ -68,9 +73,10 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
     },
     diagnose: (signal) => diagnose(nomad, variables, options, signal),
     deployTarget: async (command) => (await import('./deploy/target.ts')).deployTarget(nomad, options.cli, command),
-    drain() {
+    async drain() {
       nomad.deployments.stop();
-      return relay.drain();
+      await relay.drain();
+      await multiSidecar?.locks.drain();
     },
   };
 }

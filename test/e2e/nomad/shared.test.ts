@@ -1,5 +1,5 @@
 // `--nomad-shared`: several sidecars take one turn, through a lock in Nomad Variables.
-import { createHash } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import {
@@ -20,6 +20,7 @@ import { suite } from '../../lab/suite.ts';
 import { jobFile, sidecarToken } from '../../lab/nomad-files.ts';
 import { lostIncrements } from '../../lab/nomad-traffic.ts';
 
+const LEFT = "the job's lock may be left behind";
 const lockPath = (id: string) => `/v1/var/specgate/locks/${createHash('sha256').update(`default/${id}`).digest('hex')}`;
 
 suite('sidecars that share a cluster', ['namespace', 'nomad'], () => {
@@ -77,6 +78,79 @@ suite('sidecars that share a cluster', ['namespace', 'nomad'], () => {
     expect(powerful.stderr).not.toContain(nomad.token);
   });
 
+  /** A sidecar whose calls on variables are recorded. `fault` may fail one, before or after Nomad has applied it. */
+  async function tapped(fault = (_call: string): 'before' | 'after' | void => {}) {
+    const calls: string[] = [];
+    const tap = await startScriptedUpstream(async ({ method, url, body, headers }, response) => {
+      const call = url.startsWith('/v1/var/') && (/lock-\w+/.exec(url)?.[0] ?? method);
+      const when = call && calls.push(call) && fault(call);
+      if (when === 'before') return response.writeHead(500).end('No cluster leader');
+      const reply = await api(nomad.url).send(method, url, body || undefined, headers);
+      return when === 'after' ? response.destroy() : response.writeHead(reply.status).end(reply.text);
+    });
+    const flags = ['--nomad-shared', '--nomad-token-file', tokenFile];
+    return { calls, sidecar: await startNomadSidecar({ url: tap.host, token: nomad.token }, flags) };
+  }
+
+  test('no lock is taken for a caller without rights, until it gains one', async () => {
+    const { calls, sidecar } = await tapped();
+    const Job = idleJob();
+    const elsewhere = await nomad.tokenFor('namespace "other" { policy = "write" }');
+    for (const headers of [{}, { 'X-Nomad-Token': randomUUID() }, { 'X-Nomad-Token': elsewhere }]) {
+      const { status, text } = await api(nomad.url).post('/v1/jobs', { Job }, headers);
+      expect(status).toBe(403);
+      expect(await api(sidecar.url).post('/v1/jobs', { Job }, headers)).toMatchObject({ status, text });
+    }
+    expect(calls).toEqual([]);
+
+    const Rules = 'namespace "default" { capabilities = ["submit-job"] }';
+    await nomad.api.ok('PUT', '/v1/acl/policy/anonymous', { Name: 'anonymous', Rules });
+    await api(sidecar.url)
+      .ok('PUT', '/v1/jobs', { Job })
+      .finally(() => nomad.api.ok('DELETE', '/v1/acl/policy/anonymous'));
+    await waitFor('the release', () => calls.length === 3);
+    expect(calls).toEqual(['lock-acquire', 'lock-release', 'DELETE']);
+  });
+
+  test.each([
+    ['lock-release', 'before'],
+    ['lock-release', 'after'],
+    ['DELETE', 'before'],
+    ['DELETE', 'after'],
+  ] as const)('a lock is removed although its %s fails %s Nomad applies it', async (failing, when) => {
+    let faults = 1;
+    const { sidecar } = await tapped((call) => (call === failing && faults-- > 0 ? when : undefined));
+    const Job = idleJob();
+    await sidecar.api.ok('PUT', '/v1/jobs', { Job });
+    await waitFor('the lock to go', async () => (await nomad.api.get(lockPath(Job.ID))).status === 404);
+    await sidecar.stop();
+    expect([faults < 1, sidecar.logs(LEFT)]).toEqual([true, []]);
+  });
+
+  test("a release that is tried again spares the next holder's lock", async () => {
+    let fault: 'before' | 'after' | undefined = 'after';
+    const { sidecar } = await tapped((call) => {
+      if (call !== 'lock-release') return undefined;
+      const now = fault;
+      fault &&= 'before';
+      return now;
+    });
+    const Job = idleJob();
+    const path = lockPath(Job.ID);
+    const written = sidecar.api.ok('PUT', '/v1/jobs', { Job });
+    await waitFor('the first release', () => fault === 'before');
+    const acquire = async () => (await nomad.api.send('PUT', `${path}?lock-acquire`, { Lock: { TTL: '5m' } })).json;
+    const Lock = await waitFor('the lock', async () => (await acquire())?.Lock?.ID && nomad.api.read(path));
+    // A retry may also meet the next holder between its read and its delete.
+    expect((await nomad.api.send('DELETE', `${path}?cas=${Lock.ModifyIndex}`)).status).toBe(409);
+    fault = undefined;
+    await written;
+    await sidecar.stop();
+    expect(sidecar.logs(LEFT)).toEqual([]);
+    await nomad.api.ok('PUT', `${path}?lock-release`, { Lock: { ID: Lock.Lock.ID } });
+    await nomad.api.ok('DELETE', path);
+  });
+
   test('a new note sweeps up one whose job went unseen, and no other', async () => {
     const { api: through } = await start(tokenFile, '--nomad-index', 'authored');
     const register = (id: string) => through.ok('PUT', '/v1/jobs', { Job: idleJob(id) });
@@ -131,12 +205,15 @@ test.each([
   expect(calls('/v1/jobs')).toBe(1);
 });
 
-test('a lock that may have been granted is released, and its write is not sent', async () => {
+test('a lock that may have been granted is released or logged, and its write is not sent', async () => {
   const upstream = await startScriptedUpstream((_request, response) => response.writeHead(500).end('leadership lost'));
   const sidecar = await startNomadSidecar({ url: upstream.host }, ['--nomad-shared']);
   expect((await sidecar.api.post('/v1/jobs', { Job: idleJob() })).text).toMatch(/leadership lost.*was not sent$/);
-  await waitFor('the release', () => upstream.requests.length === 2);
-  expect(upstream.requests.map(({ url }) => /lock-\w+/.exec(url)[0])).toEqual(['lock-acquire', 'lock-release']);
+  await waitFor('a second release', () => upstream.requests.length >= 4);
+  const calls = upstream.requests.slice(1, 4).map(({ url }) => /lock-\w+/.exec(url)[0]);
+  expect(calls).toEqual(['lock-acquire', 'lock-release', 'lock-release']);
+  await sidecar.stop();
+  expect(sidecar.logs(LEFT)).toMatchObject([{ cause: 'the sidecar is shutting down' }]);
 });
 
 test.each([
