@@ -1,4 +1,4 @@
-// A cap on the bytes of request bodies held in memory at once, over all fronts.
+// A cap on the bytes of request bodies, large headers and Nomad's side reads that are held in memory at once, over all fronts.
 
 /** One request's part of the budget. It grows as the body arrives, and must be released when the request ends. */
 export interface Reservation {

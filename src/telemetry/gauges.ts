@@ -11,7 +11,7 @@ export function observeStores(meter: Meter, guard: Guard, ledger: Ledger, budget
   gauge('specgate.queue.depth', '', 'Writes waiting for a turn, less those that hold one', () => guard.queueDepth);
   gauge('specgate.ledger.entries', '', 'Specs in the ledger', () => ledger.entries);
   gauge('specgate.ledger.bytes', 'By', 'Memory that the ledger holds, up to --ledger-size', () => ledger.bytes);
-  gauge('specgate.buffered.bytes', 'By', 'Guarded bodies in memory, up to --max-buffered', () => budget.heldBytes);
+  gauge('specgate.buffered.bytes', 'By', 'Bytes that count towards --max-buffered', () => budget.heldBytes);
   meter
     .createObservableCounter('specgate.ledger.misses', { description: 'Side reads that found no base for a write' })
     .addCallback((result) => result.observe(ledger.misses));

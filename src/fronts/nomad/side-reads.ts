@@ -1,6 +1,7 @@
 // The reads that the sidecar makes for one request. They carry the caller's token, and never use Nomad's `stale` mode.
 import { type Context, ROOT_CONTEXT } from '@opentelemetry/api';
 import { isObject, type Json, type JsonObject, parseJson, stringifyJson } from '../../json/value.ts';
+import type { BufferBudget } from '../../relay/buffer-budget.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
 import { JsonScanner } from '../../json/scanner.ts';
@@ -25,12 +26,13 @@ export class SideReads {
   readonly headers: RawHeaders;
   readonly #client: HttpClient;
   readonly #bases: Bases;
+  readonly #budget: BufferBudget;
   readonly #serverVersions: ServerVersions;
   readonly #isTraced: boolean;
 
   constructor(
     client: HttpClient,
-    { bases, serverVersions }: NomadContext,
+    { bases, serverVersions, frontContext }: NomadContext,
     { job, headers }: Address,
     context?: Context,
   ) {
@@ -39,6 +41,7 @@ export class SideReads {
     this.#isTraced = context !== undefined;
     this.#client = client;
     this.#bases = bases;
+    this.#budget = frontContext.budget;
     this.#serverVersions = serverVersions;
     this.headers = headers;
   }
@@ -135,6 +138,8 @@ export class SideReads {
     const query = new URLSearchParams({ namespace, ...(region && { region }), ...more });
     const target = `${template.replace('{id}', () => encodeURIComponent(id))}?${query.toString()}`;
     const request = { method: body ? 'PUT' : 'GET', target, headers: this.headers, body };
-    return this.#client.fetch(request, { context: this.#isTraced ? this.context : undefined, template, signal });
+    const context = this.#isTraced ? this.context : undefined;
+    const reservation = this.#budget.reserve();
+    return this.#client.fetch(request, { context, template, signal, reservation }).finally(() => reservation.release());
   }
 }

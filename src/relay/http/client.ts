@@ -2,6 +2,7 @@
 import { type ClientRequest, type IncomingMessage, request } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Context } from '@opentelemetry/api';
+import type { Reservation } from '../buffer-budget.ts';
 import type { HttpObserver } from '../observer.ts';
 import type { DialOptions, Upstream } from '../upstream.ts';
 import {
@@ -39,6 +40,8 @@ export interface CallOptions {
   readonly template?: string;
   readonly resendCount?: number;
   readonly signal?: AbortSignal;
+  /** A reply that is read whole is charged to this, and the call fails if there is no room. */
+  readonly reservation?: Reservation;
 }
 
 export class HttpClient {
@@ -82,7 +85,7 @@ export class HttpClient {
     return outgoing;
   }
 
-  /** Sends a request once, and reads the reply whole. Rejects with a 502 or 504 HttpError. */
+  /** Sends a request once, and reads the reply whole. Rejects with an HttpError. */
   fetch(message: HttpRequest, options: CallOptions): Promise<HttpReply> {
     return this.start(message, options).reply;
   }
@@ -102,10 +105,17 @@ export class HttpClient {
           chunks.push(chunk);
           bytes += chunk.length;
           if (bytes > MAX_REPLY_BYTES) outgoing.destroy(new Error('its reply is too large'));
+          if (options.reservation?.take(chunk.length) === false) {
+            const error = new HttpError(503, 'there is no room for the reply (--max-buffered)');
+            // The last chunk may be this one, and then destroying the request would not fail it.
+            reject(error);
+            reply.off('end', finish);
+            outgoing.destroy(error);
+          }
         });
         const finish = (): void => {
           const { statusCode: status = 502, statusMessage, rawHeaders } = reply;
-          resolve({ status, statusMessage, headers: rawHeaders, body: Buffer.concat(chunks) });
+          resolve({ status, statusMessage, headers: rawHeaders, body: Buffer.concat(chunks.splice(0)) });
         };
         // A reply to HEAD is whole already, whatever bytes follow it.
         if (message.method === 'HEAD') finish();

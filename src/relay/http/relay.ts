@@ -26,9 +26,11 @@ import { tunnel } from './tunnel.ts';
 
 /** How long a caller may go on sending a body that was refused. Closing at once could lose it the refusal. */
 const LINGER_MS = 2_000;
-/** A caller's claim of who it is goes to the observer, and never to the upstream. */
+/** Headers up to this size are bounded by --max-connections, so a full budget never refuses an ordinary read. */
+const FREE_HEADER_BYTES = 16 * 1024;
 /** Clients set these two on every request, and not only on those that a front takes over. */
 const NOT_PASSED: ReadonlySet<string> = new Set([...HOP_BY_HOP, 'specgate-keep', 'specgate-nomad-index']);
+/** A caller's claim of who it is goes to the observer, and never to the upstream. */
 const ACTOR: ReadonlySet<string> = new Set(['specgate-actor']);
 
 export interface HttpRelayOptions {
@@ -102,6 +104,14 @@ export class HttpRelay {
     if (rejection) {
       response.shouldKeepAlive = false;
       this.#fail(call, rejection);
+    } else if (!this.#reserveHeaders(call)) {
+      response.shouldKeepAlive = false;
+      this.#fail(
+        call,
+        new HttpError(503, 'too many large headers are in memory (--max-buffered); the request was not sent'),
+      );
+      // Waiting for the rest of the body would keep in memory the headers for which there is no room.
+      response.end();
     } else if (route.mode === 'buffer') {
       void this.#handle(call, route, (hangUp) => this.#buffer(call, route, hangUp));
     } else if (route.mode === 'stream') {
@@ -109,6 +119,15 @@ export class HttpRelay {
     } else if (route.mode !== 'hijack') {
       this.#forward(call, route);
     }
+  }
+
+  /** Charges large headers to the budget until the reply has ended. False if there is no room. */
+  #reserveHeaders({ request, incoming, response }: Call): boolean {
+    const bytes = incoming.rawHeaders.reduce((sum, text) => sum + text.length, request.target.length);
+    if (bytes <= FREE_HEADER_BYTES) return true;
+    const reservation = this.#options.budget.reserve();
+    response.once('close', () => reservation.release());
+    return reservation.take(bytes);
   }
 
   /** A request that the front cannot classify may be a write, so it is refused and not passed on. */
