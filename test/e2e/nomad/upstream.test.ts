@@ -1,6 +1,7 @@
 // The way to Nomad: TLS, an agent that is down, and replies that prove nothing.
 import { expect, test } from 'vitest';
 import {
+  api,
   checkedRegister,
   createJob,
   dial,
@@ -13,6 +14,7 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
+import { adminListener } from '../../lab/telemetry.ts';
 import { provider } from './provider.ts';
 
 suite('an upstream', ['namespace', 'nomad'], () => {
@@ -100,4 +102,20 @@ test('requests that wait for a connection are bounded, and do not hold up other 
   await waitFor('a refusal', () => callers.some(({ received }) => /^HTTP\/1.1 503[^]*1024 requests/.test(received)));
   expect((await sidecar.api.get('/v1/nodes')).status).toBe(200);
   expect((await sidecar.api.post('/v1/jobs', { Job: idleJob() })).status).toBe(200);
+});
+
+test('deadlines pass for requests that wait for a connection', async () => {
+  const upstream = await startScriptedUpstream(() => {});
+  const admin = await adminListener();
+  // Of 100 connections, 16 are for writes. These writes never end, so only a deadline can bring an answer.
+  const flags = ['--nomad-max-connections', '100', '--write-timeout', '2s', ...admin.args];
+  const sidecar = await startNomadSidecar({ url: upstream.host }, flags);
+  const write = () => sidecar.api.post('/v1/jobs', { Job: idleJob() });
+  const slow = Array.from({ length: 16 }, write);
+  await waitFor('16 writes', () => upstream.requests.length === 16);
+  const [ready, queued] = await Promise.all([api(admin.url).get('/readyz'), write(), ...slow]);
+  expect(ready).toMatchObject({ status: 503, text: expect.stringContaining('did not answer in time') });
+  expect(queued.text).toMatch(/was not sent$/);
+  expect(upstream.requests).toHaveLength(16);
+  await sidecar.stop('SIGKILL');
 });
