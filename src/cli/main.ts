@@ -4,7 +4,14 @@ import { Command, CommanderError } from 'commander';
 import { limitHeap } from '../node-workarounds/heap-flags.ts';
 import { type CommandName, UsageError, Values } from '../settings/setting.ts';
 import { addFlags, readFlags } from './flags/parse.ts';
-import { GENERAL, LOCKS_SETTINGS, RUN_SETTINGS, SETTINGS, type SettingGroups } from './flags/table.ts';
+import {
+  EXPLAIN_SETTINGS,
+  GENERAL,
+  LOCKS_SETTINGS,
+  RUN_SETTINGS,
+  SETTINGS,
+  type SettingGroups,
+} from './flags/table.ts';
 import { VERSION } from './version.ts';
 
 // Without a listener, this signal opens Node's debugger, which would lend the sidecar's rights to any local user.
@@ -23,6 +30,7 @@ const EXAMPLES: Record<CommandName, readonly string[]> = {
     'specgate run --nomad-index authored -- terraform apply',
   ],
   locks: ['specgate locks', 'specgate locks release shop'],
+  explain: ['specgate explain shop', 'specgate explain shop_web --admin-listen http://127.0.0.1:9470 --json'],
   doctor: ['specgate doctor', 'specgate doctor --nomad-shared --nomad-token-file token.txt'],
   health: ['specgate health --admin-listen http://127.0.0.1:9470'],
 };
@@ -75,6 +83,9 @@ define('locks', 'show who holds which deploy lock, or release one', LOCKS_SETTIN
 )
   .usage('[options] [release NAME]')
   .allowExcessArguments();
+define('explain', 'show what happened to a service, stack or job', EXPLAIN_SETTINGS, async (values, [name = '']) =>
+  (await import('./commands/explain.ts')).explain(values, name),
+).argument('<name>', 'a name, or service/NAME, stack/NAME or job/NAME');
 define('doctor', 'check the set-up and say what to fix', SETTINGS, async (values) =>
   (await import('./commands/doctor.ts')).doctor(values),
 );

@@ -10,6 +10,7 @@ import type { DeployTarget } from '../release/contract.ts';
 import type { Telemetry } from '../telemetry/start.ts';
 import type { WriteRecorder } from '../telemetry/writes.ts';
 import type { Launch } from './clients.ts';
+import type { Subject } from './explanation.ts';
 
 export interface FrontLimits {
   readonly maxBodyBytes: number;
@@ -49,6 +50,8 @@ export interface Front {
   diagnose(deadline: AbortSignal): Promise<Finding[]>;
   /** What it offers to a whole deploy of this command, whose flags may name a token. That code is loaded only now. */
   deployTarget?(command?: Pick<Launch, 'program' | 'args'>): Promise<DeployTarget>;
+  /** For `explain`: what has this name, and what to suggest if nothing has. That code is loaded only now. */
+  findSubjects?(name: string, deadline: AbortSignal): Promise<Subject[]>;
   /** Takes no new requests, and resolves when only streams are left. */
   drain(): Promise<void>;
   /** Resolves when the uploads that a shutdown must not cut short have ended. */

@@ -1,6 +1,6 @@
 // A setting is a flag and its SPECGATE_ variable. The flag wins.
 
-export type CommandName = 'serve' | 'run' | 'locks' | 'doctor' | 'health';
+export type CommandName = 'serve' | 'run' | 'locks' | 'explain' | 'doctor' | 'health';
 
 /** Each flag's texts in the order given, by its name without the dashes. A switch is `true`. */
 export type Flags = Readonly<Record<string, string[] | true | undefined>>;

@@ -204,6 +204,16 @@ export const LOCKS_SETTINGS: SettingGroups = {
   TLS: DEPLOY_UPSTREAMS.flatMap(({ cert, key, ca }) => [cert, key, ca]),
 };
 
+export const EXPLAIN = {
+  json: { flag: 'json', parse: onOff, help: 'print JSON, with the whole timeline' },
+  sidecar: {
+    ...GENERAL.adminListen,
+    help: 'the admin listener of a sidecar with --history, which knows authors and refused writes',
+  },
+} as const satisfies Record<string, Setting<unknown>>;
+
+export const EXPLAIN_SETTINGS: SettingGroups = { Options: Object.values(EXPLAIN), ...LOCKS_SETTINGS };
+
 /** For `run`. Few people place its listeners, so those come late. */
 export const RUN_SETTINGS: SettingGroups = {
   'A whole deploy': Object.values(RELEASE),

@@ -57,6 +57,7 @@ export function createDockerFront(sidecar: SwarmContext): Front {
       deploy = new SwarmTarget(engine, spans, (request, tracked) => route({ ...engine, client: tracked }, request));
       return deploy;
     },
+    findSubjects: async (_name, signal) => (await import('./explain.ts')).findSubjects(client, signal),
     drain() {
       stopping.abort();
       return relay.drain();

@@ -73,6 +73,8 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
     },
     diagnose: (signal) => diagnose(nomad, variables, options, signal),
     deployTarget: async (command) => (await import('./deploy/target.ts')).deployTarget(nomad, options.cli, command),
+    findSubjects: async (name, signal) =>
+      (await import('./explain/subjects.ts')).findSubjects(nomad, options.cli, name, signal),
     async drain() {
       nomad.deployments.stop();
       await relay.drain();

@@ -22,7 +22,7 @@ test('--version is the package’s', async () => {
 test('--help has an example of each command', async () => {
   const { code, stdout } = await command(['--help']);
   expect(code).toBe(0);
-  expect(stdout.match(/(?<=^ {2}specgate )\w+/gm)).toEqual(['serve', 'run', 'locks', 'doctor', 'health']);
+  expect(stdout.match(/(?<=^ {2}specgate )\w+/gm)).toEqual(['serve', 'run', 'locks', 'explain', 'doctor', 'health']);
 });
 
 test('`run --help` opens with an example, has the defaults of `run`, and puts the TLS flags last', async () => {
@@ -44,6 +44,17 @@ test('`serve --help` opens with an example and the addresses, and puts the TLS f
   expect(/--follow[^]*?\(default:\s+(\w+)\)/.exec(stdout)[1]).toBe('on');
   expect(flags(stdout).slice(0, 2)).toEqual(['docker-listen', 'docker-upstream']);
   expect(flags(stdout).slice(flags(stdout).findIndex(isTls)).every(isTls)).toBe(true);
+});
+
+test('`explain --help` opens with an example, and has only the flags that it reads', async () => {
+  const { stdout } = await command(['explain', '--help']);
+  expect(stdout).toMatch(/^Examples:\n {2}specgate explain shop/);
+  expect(flags(stdout).filter((flag) => !isTls(flag))).toEqual([
+    'json',
+    'admin-listen',
+    'docker-upstream',
+    'nomad-upstream',
+  ]);
 });
 
 test('docs/configuration.md has each flag of --help with its default, and no other', async () => {

@@ -203,7 +203,7 @@ function changesPorts({ before, stored }: Pick<Update, 'before' | 'stored'>): bo
 }
 
 /** Whether a task was made from this template, wherever it was placed. A task's spec does not name its runtime. */
-function runs(task: Task, template: Json | undefined): boolean {
+export function runs(task: Task, template: Json | undefined): boolean {
   const essence = (spec: Json): Json => without(without(spec, ['Placement']), ['Runtime']);
   return equal(essence(task.Spec), essence(template ?? null));
 }
@@ -228,12 +228,12 @@ function isDone({ Status, Spec, JobIteration }: Task): boolean {
   return Status.State === 'complete' && (JobIteration !== undefined || !restartsAlways);
 }
 
-function hasFailed(task: Task): boolean {
+export function hasFailed(task: Task): boolean {
   const { State } = task.Status;
   return State === 'failed' || State === 'rejected' || (State === 'complete' && !isDone(task));
 }
 
-function errorOf({ Status }: Task): string {
+export function errorOf({ Status }: Task): string {
   return Status.Err ?? (Status.State === 'complete' ? 'task: exited with 0' : `task: ${Status.State}`);
 }
 

@@ -56,7 +56,7 @@ export function mayBeRolledBack({ stable, spec }: Job): boolean {
  * the restored version has left the history, an earlier SubmitTime could also come from a leader with a slow clock.
  * Then the replaced version must be unstable too, and every older one stamped later than this one.
  */
-function isRollback(job: Job, before: Job, history: readonly Job[]): boolean {
+export function isRollback(job: Job, before: Job, history: readonly Job[]): boolean {
   if (job.submitTime >= before.submitTime) return false;
   const older = history.filter(({ version }) => version < before.version);
   if (older.some(({ submitTime }) => submitTime === job.submitTime)) return true;

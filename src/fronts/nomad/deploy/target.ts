@@ -21,7 +21,7 @@ export function deployTarget(nomad: NomadContext, cli: NomadOptions['cli'], comm
 }
 
 /** Who the nomad CLI would be. As there, a flag wins over its variable. */
-function callerOf({ env, givenUpstream }: NomadOptions['cli'], command: Command | undefined): Caller {
+export function callerOf({ env, givenUpstream }: NomadOptions['cli'], command: Command | undefined): Caller {
   const args = command && isNomadCli(command.program) ? command.args : [];
   const setting = (name: string): string => flagValue(args, name) || variable(env, `NOMAD_${name.toUpperCase()}`) || '';
   const token = setting('token');
