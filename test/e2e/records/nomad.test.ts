@@ -1,8 +1,9 @@
 // The records of Nomad's writes, plans and deployments.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, expect, test } from 'vitest';
-import { type HistoryListener, historyListener } from '../../lab/history.ts';
+import { beforeAll, expect, onTestFinished, test } from 'vitest';
+import { expectInEachView, explainer, timeless } from '../../lab/explain.ts';
+import { BROWSER, type HistoryListener, historyListener, openPage, startBrowser } from '../../lab/history.ts';
 import {
   api,
   checkedRegister,
@@ -27,7 +28,7 @@ import { CHANGED, provider } from '../nomad/provider.ts';
 
 const brief = (records) => records.map(({ verb, changed }) => [verb, ...(changed ?? [])].join(' '));
 
-suite('records on Nomad', ['namespace', 'nomad'], () => {
+suite('records on Nomad', ['namespace', 'nomad', BROWSER], () => {
   let nomad: Nomad;
   let history: HistoryListener;
   let sidecar: NomadSidecar;
@@ -156,6 +157,81 @@ suite('records on Nomad', ['namespace', 'nomad'], () => {
       `register ${command}`,
       `auto-rollback ${command}`,
     ]);
+  });
+
+  test('after an incident, the log, `explain` and the page each name who changed which field, and when', async () => {
+    const [first, second, scaler] = await Promise.all(
+      ['ci 411', 'ci 412', 'autoscaler'].map((name) => clientNamed(name)),
+    );
+    const ID = unique('shop');
+    const file = (extra = {}) => serviceJob(ID, { group: { Count: 2, Scaling: { Min: 1, Max: 5 } }, ...extra });
+    await createJob(first, serviceJob(ID, { group: { Scaling: { Min: 1, Max: 5 } } }));
+    await deployed(nomad.api, ID, 0);
+    const { JobModifyIndex } = await second.read(jobPath(ID));
+    await scaleJob(scaler, ID, 2);
+    await deployed(nomad.api, ID, 1);
+    await createJob(first, file({ command: '/no/such' }));
+    await deployed(nomad.api, ID, 3);
+    const late = serviceJob(ID, { group: { Scaling: { Min: 1, Max: 5 } }, Meta: { release: '412' } });
+    expect((await checkedRegister(second, late, JobModifyIndex)).status).toBe(500);
+    const [, scale, broken, , refused] = await history.records({ name: ID }, 5);
+
+    const browser = await startBrowser();
+    onTestFinished(() => browser.close());
+    const explain = explainer(['--nomad-upstream', nomad.url], { NOMAD_TOKEN: nomad.token });
+    const [page, explained, alone] = await Promise.all([
+      openPage(browser, history.url, { timezoneId: 'UTC' }),
+      explain.text(ID, '--admin-listen', history.url),
+      explain.text(ID),
+    ]);
+    const [count, command] = ['TaskGroups.web.Count', 'TaskGroups.web.Tasks.main.Config.command'];
+    await expectInEachView({ sidecar, explained, page }, scale, 'autoscaler', count);
+    await expectInEachView({ sidecar, explained, page }, broken, 'ci 411', command);
+    await expectInEachView({ sidecar, explained, page }, refused, 'ci 412', 'Meta.release');
+    const failed =
+      /^the edit by token "ci 411" at T \(.*command\) did not roll out: .*rolling back to job version 1; task main: Driver Failure/;
+    expect(timeless(explained).match(/(?<=PROBLEM ).*/g)).toEqual([
+      expect.stringMatching(failed),
+      `the edit by token "ci 412" at T (Meta.release) was refused: ${count} had been changed by token "autoscaler" at T`,
+    ]);
+
+    // A scale leaves the pipeline's token on the job, and must not be blamed on it.
+    expect(timeless(alone).match(/(?<=^ T ).*/gm)).toEqual([
+      'v0 create token "ci 411"',
+      `v1 scale - ${count} 1 -> 2`,
+      `v2 edit token "ci 411" ${command} [did not roll out]`,
+      `v3 rollback Nomad ${command} (back to version 1)`,
+    ]);
+    expect(timeless(alone).match(/(?<=PROBLEM ).*/g)).toEqual([expect.stringMatching(failed)]);
+    expect(alone).toContain(`\`nomad job revert ${ID} 0\` restores version 0, which is stable: ${count} 2 -> 1`);
+    expect(alone).toMatch(/Terraform +the index moved from \d+ to \d+ with no edit: version 3 \(rollback\)/);
+  });
+
+  test("`explain` uses the caller's token and namespace, and names a missing right", async () => {
+    await nomad.api.ok('PUT', '/v1/namespace/team', { Name: 'team' });
+    const { ID, NomadTokenID } = await createJob(nomad.api, idleJob(undefined, { Namespace: 'team' }));
+    const scale = { Count: 3, Target: { Group: 'web' }, Meta: { nomad_policy_id: 'one' } };
+    await nomad.api.ok('PUT', jobPath(ID, '/scale?namespace=team'), scale);
+    await nomad.api.ok('DELETE', jobPath(ID, '?namespace=team'));
+    const reader = await nomad.tokenFor('namespace "team" { capabilities = ["read-job"] }');
+    const as = (NOMAD_TOKEN: string, NOMAD_NAMESPACE = '') =>
+      explainer(['--nomad-upstream', nomad.url], { NOMAD_TOKEN, NOMAD_NAMESPACE });
+    const [read, denied, elsewhere] = await Promise.all([
+      as(reader, 'team').json(`job/${ID}`),
+      as(reader).run(ID),
+      as(nomad.token).run(ID),
+    ]);
+    expect(read.objects[0].timeline.map(({ kind, by }) => [kind, by])).toEqual([
+      ['create', `token "${NomadTokenID}"`],
+      ['scale', 'the Nomad Autoscaler'],
+      ['stop', undefined],
+    ]);
+    expect(read.objects[0].gaps).toEqual([expect.stringContaining('takes a management token')]);
+    expect(denied).toMatchObject({ code: 1, stderr: expect.stringContaining('"read-job" in namespace "default"') });
+    expect(elsewhere).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(`job/${ID} (with NOMAD_NAMESPACE=team)`),
+    });
   });
 
   test("a deployment's routes have their own verbs, under the job's name", async () => {

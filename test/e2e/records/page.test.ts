@@ -4,6 +4,7 @@ import { Agent, request } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { label, readDraft } from '../../lab/docker-writes.ts';
+import { expectInEachView, explainer, timeless } from '../../lab/explain.ts';
 import { BROWSER, historyListener, openPage, startBrowser } from '../../lab/history.ts';
 import {
   api,
@@ -43,7 +44,10 @@ suite('the page', ['swarm', BROWSER], () => {
   test('follows an incident live, and says why a deploy failed', async () => {
     const [swarm, history, collector] = [await startSwarm(), await historyListener(), await startCollector()];
     const sidecar = await startDockerSidecar(swarm.host, history.args, { env: collector.env });
-    const page = await openPage(browser, history.url, { permissions: ['clipboard-read', 'clipboard-write'] });
+    const page = await openPage(browser, history.url, {
+      permissions: ['clipboard-read', 'clipboard-write'],
+      timezoneId: 'UTC',
+    });
     await shows(page, '#empty', 'No writes yet');
     await shoot(page, 'empty');
 
@@ -88,6 +92,23 @@ suite('the page', ['swarm', BROWSER], () => {
     expect(await lane('shop_web').locator('.rival').count()).toBe(1);
     expect(await lane('shop_worker').locator('.rollout.problem').count()).toBe(1);
     await shoot(page, 'incident');
+
+    const explained = await explainer(['--docker-upstream', swarm.host, '--admin-listen', history.url]).text('shop');
+    const [env, program] = ['TaskTemplate.ContainerSpec.Env.RELEASE', 'TaskTemplate.ContainerSpec.Command'];
+    for (const [filter, actor, field] of [
+      [{ name: 'shop_web', verb: 'update' }, 'shop/ci job 411', env],
+      [{ name: 'shop_web', outcome: 'conflict' }, 'shop/ci job 412', env],
+      [{ name: 'shop_worker', verb: 'update' }, 'shop/ci job 411', program],
+      [{ name: 'shop_worker', verb: 'scale' }, 'autoscaler', 'Mode.Replicated.Replicas'],
+    ] as const) {
+      const [record] = await history.records({ ...filter, actor });
+      await expectInEachView({ sidecar, explained, page }, record, actor, field);
+    }
+    expect(timeless(explained).match(/^stack.*|(?<=PROBLEM ).*/gm)).toEqual([
+      'stack shop: problems in shop_web, shop_worker',
+      `the edit by shop/ci job 412 at T (${env}) was refused: ${env} had been changed by shop/ci job 411 at T`,
+      `the edit by shop/ci job 411 at T (${program}) did not roll out: it was rolled back`,
+    ]);
 
     await page.getByRole('button', { name: 'Copy' }).click();
     await shows(page, '#details button', 'Copied');

@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { label, newService, REFUSAL, readDraft } from '../../lab/docker-writes.ts';
+import { explainer, timeless } from '../../lab/explain.ts';
 import { type HistoryListener, historyListener } from '../../lab/history.ts';
 import {
   api,
@@ -150,6 +151,65 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
       'update TaskTemplate.ContainerSpec.Command',
       expect.stringMatching(/^auto-rollback .*\.command$/i),
     ]);
+
+    const explain = explainer(['--docker-upstream', swarm.host]);
+    const [alone, helped] = await Promise.all([explain.text(name), explain.json(name, '--admin-listen', history.url)]);
+    expect(timeless(alone)).toMatch(
+      /PROBLEM the edit at T \(TaskTemplate.ContainerSpec.Command\) did not roll out: Swarm rolled it back: .*missing/,
+    );
+    expect(timeless(alone)).toMatch(/Rollout rolled back: .*\n Rollback Swarm keeps no previous spec/);
+    expect(helped.objects[0].timeline.map(({ kind }) => kind)).toEqual(['create', 'edit', 'rollback', 'status only']);
+  });
+
+  test('`explain` needs no sidecar to tell the last change, and what a rollback would restore', async () => {
+    const explain = explainer(['--docker-upstream', swarm.host]);
+    const Labels = { 'com.docker.stack.namespace': 'kinds' };
+    const changes = {
+      edit: (spec) => (spec.TaskTemplate.ContainerSpec.Image = 'app:2'),
+      restart: (spec) => (spec.TaskTemplate.ForceUpdate = 1),
+      rollback: label('team'),
+      scale: (spec) => (spec.Mode.Replicated.Replicas = 2),
+      status: () => {},
+    };
+    for (const [name, change] of Object.entries(changes)) {
+      const spec = serviceSpec(`kinds_${name}`, { Labels });
+      spec.TaskTemplate.Placement = { Constraints: ['node.labels.absent==1'] };
+      await edit(swarm.api, `/services/${(await createService(swarm.api, spec)).ID}`, change);
+    }
+    await docker(swarm.host).must(['service', 'rollback', '--detach', 'kinds_rollback']);
+    const tasks = `/tasks?filters=${encodeURIComponent('{"service":["kinds_scale"]}')}`;
+    await sidecar.until('a task that has no node', async () => (await swarm.api.read(tasks))[0]?.Status.Err);
+
+    const [{ format, objects }, scaled] = await Promise.all([explain.json(' Kinds\n'), explain.text('kinds_scale')]);
+    expect(format).toBe(1);
+    expect(objects.map(({ timeline }) => [timeline[1].kind, ...timeline[1].changed].join(' '))).toEqual([
+      'edit TaskTemplate.ContainerSpec.Image',
+      'restart TaskTemplate.ForceUpdate',
+      'rollback Labels.team',
+      'scale Mode.Replicated.Replicas',
+      'status only',
+    ]);
+    expect(objects[0].rollback.values).toMatchObject([{ from: 'app:2', to: IMAGE }]);
+    expect(scaled).toMatch(/PROBLEM .*Replicas 0 -> 2\) did not roll out: 0 of 2 tasks run: no suitable node/);
+    expect(scaled).toContain(
+      '`docker service rollback kinds_scale` restores the previous spec: Mode.Replicated.Replicas 2 -> 0',
+    );
+  });
+
+  test('`explain` gives candidates for an unknown or ambiguous name, and goes on without its sidecar', async () => {
+    const explain = explainer(['--docker-upstream', swarm.host]);
+    await createService(swarm.api, serviceSpec('twin', { Labels: { 'com.docker.stack.namespace': 'twin' } }));
+    await createService(swarm.api, serviceSpec('odd', { Labels: { 'com.docker.stack.namespace': 'twin\x1b[2J' } }));
+    const nobody = `http://127.0.0.1:${await freePort()}`;
+    const [unknown, ambiguous, chosen] = await Promise.all([
+      explain.run('twi'),
+      explain.run('twin'),
+      explain.text('service/twin', '--admin-listen', nobody),
+    ]);
+    expect(unknown).toMatchObject({ code: 1, stdout: '' });
+    expect(unknown.stderr.match(/(?<=^ {2}).*/gm)).toEqual(['stack/twin [2J', 'stack/twin', 'service/twin']);
+    expect(ambiguous).toMatchObject({ code: 2, stderr: expect.stringContaining('type stack/twin or service/twin') });
+    expect(chosen).toMatch(/^service twin: no problem found[^]*Note: no authors .* ECONNREFUSED/);
   });
 
   test("SwarmKit's writes have the same records, and a conflict's trailer names the rival", async () => {

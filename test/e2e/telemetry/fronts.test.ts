@@ -18,6 +18,7 @@ import {
   tempDir,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
+import { explainer } from '../../lab/explain.ts';
 import { BROWSER, type HistoryListener, historyListener, openPage, startBrowser } from '../../lab/history.ts';
 import { newTrace, LONG_FLUSH, spanOf } from '../../lab/telemetry.ts';
 import { FRONTS, type Fronts, startFronts } from '../../lab/all-fronts.ts';
@@ -121,7 +122,7 @@ suite('a sidecar with all four fronts', ['swarm', 'docker-29', 'nomad', 'etcd', 
   });
 
   // It stops the upstreams and the sidecar, so it comes last.
-  test('no planted secret reaches a span, a metric, a log, the history, the page or an error', async () => {
+  test('no planted secret reaches a span, a metric, a log, the history, the page, `explain` or an error', async () => {
     const { engine, jobs, sidecar, urls } = lab;
     const registryAuth = btoa(JSON.stringify({ username: 'ci', password: SECRET }));
     const headers = { 'x-registry-auth': registryAuth, cookie: SECRET, baggage: `key=${SECRET}`, 'x-key': SECRET };
@@ -152,6 +153,17 @@ suite('a sidecar with all four fronts', ['swarm', 'docker-29', 'nomad', 'etcd', 
       told.push((await jobs.send('PUT', '/v1/jobs', body)).text);
     }
 
+    const explain = explainer(['--docker-upstream', lab.swarm.host, '--nomad-upstream', lab.nomad.url], {
+      NOMAD_TOKEN: lab.nomad.token,
+    });
+    const explained: string[] = [];
+    for (const front of ['docker', 'nomad']) {
+      const { name } = (await admin.records({ front, outcome: 'conflict' })).at(-1);
+      const sources = [[name], [name, '--admin-listen', admin.url]];
+      const ways = sources.flatMap((args) => [args, [...args, '--json']]);
+      explained.push(...(await Promise.all(ways.map((args) => explain.text(...args)))));
+    }
+
     await Promise.all([lab.swarm.kill(), lab.nomad.server.kill(), lab.etcd.members[0].kill()]);
     for (const write of writers) told.push((await write(`${SECRET}-6`, headers)).said);
     const { text: scraped } = await admin.scrape();
@@ -167,6 +179,7 @@ suite('a sidecar with all four fronts', ['swarm', 'docker-29', 'nomad', 'etcd', 
       [exported('logs'), 'Env.PASSWORD'],
       [history, 'Env.PASSWORD'],
       [shown, 'Env.PASSWORD'],
+      ...explained.map((output) => [output, 'Env.PASSWORD']),
       [scraped, 'rpc_server_call_duration'],
       [sidecar.stderr + sidecar.stdout, '"level":"debug"'],
       [String(told), 'cannot reach the upstream'],
