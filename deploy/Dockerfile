@@ -8,11 +8,10 @@ WORKDIR /opt/specgate
 COPY . .
 RUN npm ci --include=dev --ignore-scripts --cache /tmp/npm \
  && npm run build \
- && npm prune --omit=dev --ignore-scripts --cache /tmp/npm \
- && rm -r /tmp/npm \
- && mkdir -p /out/opt/specgate /out/usr/local/bin \
- && mv package.json dist node_modules /out/opt/specgate \
- && ln -s /opt/specgate/dist/cli/main.js /out/usr/local/bin/specgate \
+ && mkdir -p /out/opt /out/usr/local/bin \
+ && mv dist/bin /out/opt/specgate \
+ && rm -r /tmp/npm node_modules \
+ && ln -s /opt/specgate/specgate.cjs /out/usr/local/bin/specgate \
  && chmod -R a+rX /out
 
 FROM ${BASE}

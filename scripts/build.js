@@ -1,4 +1,5 @@
 // Compiles src/ and page/ into dist/, starting empty so that a removed source file leaves nothing behind to be packed.
+// dist/ gets one module for each source file, and dist/bin the bundle of them that users run.
 import { spawnSync } from 'node:child_process';
 import { chmodSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 
@@ -28,3 +29,8 @@ const files = {
   '/page.js': { type: 'text/javascript', text: bundled('page/main.ts') },
 };
 writeFileSync('dist/telemetry/page-files.js', `export const PAGE_FILES = ${JSON.stringify(files)};\n`);
+
+const { bundleLauncher, bundleProgram } = await import('./bundle.js');
+await bundleLauncher('from-files', 'dist/bin/specgate.cjs');
+await bundleProgram();
+process.exit(spawnSync(process.execPath, ['scripts/code-cache.js'], { stdio: 'inherit' }).status ?? 1);

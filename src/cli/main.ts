@@ -93,10 +93,9 @@ define('health', 'exit 0 if a running sidecar is ready', { Options: [GENERAL.adm
   (await import('./commands/health.ts')).health(values),
 );
 
-try {
-  await program.parseAsync();
-} catch (error) {
+// The bundle is CommonJS, which has no top-level await.
+program.parseAsync().catch((error: unknown) => {
   if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : 2);
   process.stderr.write(`specgate: ${(error as Error).message}\n`);
   process.exit(error instanceof UsageError ? 2 : 1);
-}
+});

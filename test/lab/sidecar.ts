@@ -7,6 +7,8 @@ import { type Options, run, start } from './process.ts';
 import { PROGRAMS, type Program, program, ROOT } from './programs.ts';
 
 export const SPECGATE = join(ROOT, JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8')).bin.specgate);
+/** The same program as one module for each source file, for a test that replaces one and for a profile that names them. */
+export const UNBUNDLED = join(ROOT, 'dist/cli/main.js');
 
 export interface SidecarOptions extends Options {
   /** The Node to run it on: a path, `node-22`, `node-24` or `node-26`. Defaults to $LAB_NODE, then to this one. */
@@ -24,7 +26,9 @@ function runtime({ node = process.env.LAB_NODE ?? process.execPath }: SidecarOpt
   return node in PROGRAMS ? program(node as Program) : node;
 }
 
-const entry = ({ nodeArgs = [], main = SPECGATE }: SidecarOptions) => [...nodeArgs, main];
+function entry({ nodeArgs = [], main = nodeArgs.includes('--cpu-prof') ? UNBUNDLED : SPECGATE }: SidecarOptions) {
+  return [...nodeArgs, main];
+}
 
 /** Runs any specgate command to its end. */
 export function specgate(args: string[], options: SidecarOptions = {}) {

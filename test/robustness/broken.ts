@@ -1,7 +1,7 @@
 // Copies of the build with one module wrapped so that it breaks a promise. They show that the checker can fail.
 import { cpSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { ROOT, SPECGATE, tempDir } from '../lab/index.ts';
+import { ROOT, tempDir, UNBUNDLED } from '../lab/index.ts';
 
 /** Each is a module of the guard, and the exports that replace its own, which are in `real`. */
 const BREAKAGES = {
@@ -40,5 +40,5 @@ export function brokenBuild(breakage: Breakage) {
   renameSync(`${module}.js`, `${module}.real.js`);
   const real = `'./${name}.real.js'`;
   writeFileSync(`${module}.js`, `import * as real from ${real};\nexport * from ${real};\n${source}\n`);
-  return join(dir, relative(ROOT, SPECGATE));
+  return join(dir, relative(ROOT, UNBUNDLED));
 }
