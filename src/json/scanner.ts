@@ -7,12 +7,13 @@ export const CLOSE_OBJECT = 0x7d;
 export const OPEN_ARRAY = 0x5b;
 export const CLOSE_ARRAY = 0x5d;
 const BACKSLASH = 0x5c;
+const COLON = 0x3a;
 
 /**
  * The position of the quote that closes a string, given a position inside it. If the bytes end first, it is their
  * length, or one more if the last of them is a backslash that escapes the next.
  */
-export function closingQuote(json: Buffer, from: number): number {
+export function closingQuote(json: Uint8Array, from: number): number {
   const end = json.length;
   let at = from;
   while (at < end) {
@@ -103,6 +104,17 @@ export function countValues(json: Buffer): number {
     else if (byte === COMMA || byte === OPEN_OBJECT || byte === OPEN_ARRAY) values++;
   }
   return values;
+}
+
+/** The colons outside strings. A valid document has one for each name, repeated or not. */
+export function countColons(json: Uint8Array): number {
+  let colons = 0;
+  for (let at = 0; at < json.length; at++) {
+    const byte = json[at];
+    if (byte === QUOTE) at = closingQuote(json, at + 1);
+    else if (byte === COLON) colons++;
+  }
+  return colons;
 }
 
 export function nestingDepth(json: Buffer): number {

@@ -1,5 +1,6 @@
 // The tree that specs are compared in: JSON, with integers past 2^53 held as bigint so that none is rounded.
 import { randomUUID } from 'node:crypto';
+import { countColons } from './scanner.ts';
 
 export type Json = null | boolean | number | bigint | string | Json[] | JsonObject;
 export interface JsonObject {
@@ -10,20 +11,49 @@ export interface JsonObject {
 // strings a character at a time: a body with one 16 MB string cost it 7 s and 600 MB.
 const MARK = randomUUID();
 const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, 'g');
+const UTF8 = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
 const MAY_HOLD_LONG_INTEGER = /\d{16}/;
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
-const STRING_AND_COLON = /"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?/g;
+const LONG_INTEGER = /^-?\d{16,}$/;
+const STRING_OR_LONG_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|(?<![\d.eE+-])-?\d{16}[\d.eE+-]*/g;
 
 export function parseJson(text: string): Json {
-  // The text is parsed unchanged first, because the patterns above could take quadratic time on text that is not JSON.
+  // The text is parsed unchanged first, because the pattern above could take quadratic time on text that is not JSON.
   const rounded = JSON.parse(text) as Json;
   if (!MAY_HOLD_LONG_INTEGER.test(text)) return rounded;
-  const marked = text.replace(STRING_OR_NUMBER, (token) =>
-    /^-?\d{16,}$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${MARK}${token}"` : token,
-  );
-  return JSON.parse(marked, (_name, value: Json) =>
-    typeof value === 'string' && value.startsWith(MARK) ? BigInt(value.slice(MARK.length)) : value,
-  ) as Json;
+  const marked = markLongIntegers(text);
+  return marked === undefined ? rounded : unmark(JSON.parse(marked) as Json);
+}
+
+/** Undefined if every long run of digits is text, a fraction or a safe integer. */
+function markLongIntegers(text: string): string | undefined {
+  const tokens = STRING_OR_LONG_NUMBER;
+  let [marked, copied] = ['', 0];
+  tokens.lastIndex = 0;
+  // Unlike `replace` and `exec`, `test` builds nothing for the many tokens that are strings.
+  while (tokens.test(text)) {
+    const end = tokens.lastIndex;
+    if (text[end - 1] === '"') continue;
+    let start = end - 1;
+    while (start > 0 && '0123456789.eE+-'.includes(text[start - 1] as string)) start--;
+    const number = text.slice(start, end);
+    if (!LONG_INTEGER.test(number) || Number.isSafeInteger(Number(number))) continue;
+    marked += `${text.slice(copied, start)}"${MARK}${number}"`;
+    copied = end;
+  }
+  return copied === 0 ? undefined : marked + text.slice(copied);
+}
+
+/** Changes the tree in place. A reviver would do the same at several times the cost. */
+function unmark(value: Json): Json {
+  if (typeof value === 'string') return value.startsWith(MARK) ? BigInt(value.slice(MARK.length)) : value;
+  if (typeof value !== 'object' || value === null) return value;
+  const parent = value as Record<string, Json>;
+  for (const name of Object.keys(parent)) {
+    const child = parent[name] as Json;
+    const exact = unmark(child);
+    if (exact !== child) parent[name] = exact;
+  }
+  return value;
 }
 
 export function stringifyJson(value: Json): string {
@@ -38,11 +68,8 @@ export function stringifyJson(value: Json): string {
  */
 export function parseUnambiguous(body: Uint8Array): JsonObject | undefined {
   try {
-    const text = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(body);
-    const value = parseJson(text);
-    let names = 0;
-    for (const match of text.matchAll(STRING_AND_COLON)) if (match[1]) names++;
-    return isObject(value) && names === countNames(value) ? value : undefined;
+    const value = parseJson(UTF8.decode(body));
+    return isObject(value) && countColons(body) === countNames(value) ? value : undefined;
   } catch {
     return undefined;
   }

@@ -14,6 +14,13 @@ test('integers past 2^53 keep every digit, and digits inside strings stay text',
   expect(equal(parseJson('9007199254740993'), parseJson('9007199254740992'))).toBe(false);
 });
 
+test('a long run of digits in a fraction or an exponent is no integer', () => {
+  const text = '[0.12345678901234567890,12345678901234567890.5,12345678901234567890e2,1e-00000000000000000002]';
+  expect(parseJson(text)).toEqual(JSON.parse(text));
+  expect(parseJson(' -12345678901234567890 ')).toBe(-12345678901234567890n);
+  expect(stringifyJson(parseJson('{"__proto__":12345678901234567890}'))).toBe('{"__proto__":12345678901234567890}');
+});
+
 test('any JSON beside any 64-bit integer survives a round trip', () =>
   holds(
     fc.property(fc.json(), fc.bigInt({ min: -(2n ** 63n), max: 2n ** 64n - 1n }), (json, integer) => {
