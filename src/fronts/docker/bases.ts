@@ -15,6 +15,7 @@ import {
 } from '../shared/swarm/objects.ts';
 import { Names } from '../shared/swarm/names.ts';
 import { type Kind, versionedObjects } from './kinds.ts';
+import { type Opening, openingOf, skippingElements } from './openings.ts';
 import { Rereads } from './rereads.ts';
 import { type Call, olderThan } from './routes.ts';
 import { namedOf } from './sightings.ts';
@@ -22,12 +23,6 @@ import { namedOf } from './sightings.ts';
 /** Twice the size of a service whose spec and previous spec are both at Swarm's limit. */
 export const MAX_OBJECT_BYTES = 8 * 1024 * 1024;
 const MAX_NAME_BYTES = 2 * 1024 * 1024;
-/**
- * The first bytes of an object in the daemon's replies. They show whether the ledger has it, without decoding the
- * rest.
- */
-const OPENING = /^\{"ID":"(\w+)","Version":\{"Index":(\d+)\},"CreatedAt":"[^"]*","UpdatedAt":"([^"]+)"/;
-const OPENING_BYTES = 192;
 
 export const PLAIN: View = { name: 'engine', legacy: false, defaults: false };
 
@@ -85,18 +80,30 @@ export class Bases {
   /** Returns the function that takes a reply's chunks. */
   recorder(kind: Kind, view: View, source: Source, { ref, rereads }: ReadOptions = {}): (chunk: Buffer) => void {
     let bytes = 0;
-    const scanner = new JsonScanner(MAX_OBJECT_BYTES, (object) => {
+    const sourceOf = (objectBytes: number): Source => {
       const from = bytes < READ_BYTES_PER_REPLY ? source : 'bulk';
-      bytes += object.length;
-      const [, id, version, updatedAt] = OPENING.exec(object.toString('latin1', 0, OPENING_BYTES)) ?? [];
-      const known = id && version && this.#ledger.touch(ledgerKey(kind.name, id, version, view), from, updatedAt);
-      const versions = known ? [{ id, version }] : this.record(kind, view, from, object);
+      bytes += objectBytes;
+      return from;
+    };
+    const isKnown = ({ id, version, updatedAt }: Opening, from: Source): boolean =>
+      this.#ledger.touch(ledgerKey(kind.name, id, version, view), from, updatedAt);
+    const scanner = new JsonScanner(MAX_OBJECT_BYTES, (object) => {
+      const from = sourceOf(object.length);
+      const opening = openingOf(object);
+      const versions = opening && isKnown(opening, from) ? [opening] : this.record(kind, view, from, object);
       for (const recorded of versions) {
         if (ref !== undefined && ref !== recorded.id) this.#ids.set(nameKey(kind, ref, recorded.version), recorded.id);
         if (rereads) this.rereads.add(recorded.id, { version: recorded.version, view });
       }
     });
-    return (chunk) => scanner.push(chunk);
+    if (ref !== undefined || rereads) return (chunk) => scanner.push(chunk);
+    // Most of a polled list is as it was, and need not even be scanned.
+    const skips = (opening: Opening, length: number): boolean => {
+      const known = isKnown(opening, sourceOf(0));
+      if (known) bytes += length;
+      return known;
+    };
+    return (chunk) => skippingElements(chunk, skips, (rest) => scanner.push(rest));
   }
 
   /** A list is recorded a moment after it has passed, so that its caller does not wait, or as soon as a write needs it. */
