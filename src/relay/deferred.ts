@@ -1,7 +1,7 @@
 // Bookkeeping that is put off for a moment, so that no caller waits for it. In a batch it also costs less: the code is
 // in the processor's cache, and one system call writes many log lines.
 import { setImmediate as nextLoop, setTimeout as sleep } from 'node:timers/promises';
-import { catching, reportUncaught } from './faults.ts';
+import { reportUncaught } from './faults.ts';
 
 const DELAY_MS = 25;
 /** After this long, the sockets are served before the next task. */
@@ -15,14 +15,14 @@ export class DeferredTasks {
   #scheduled = false;
 
   add(task: () => void): void {
-    this.#tasks.push(catching(task, reportUncaught));
+    this.#tasks.push(task);
     if (this.#tasks.length >= MAX_TASKS) this.flush();
     else if (!this.#scheduled) void this.#runSoon();
   }
 
   /** Runs all that are left, now. */
   flush(): void {
-    for (const task of this.#tasks.splice(0)) task();
+    for (const task of this.#tasks.splice(0)) run(task);
   }
 
   async #runSoon(): Promise<void> {
@@ -39,7 +39,15 @@ export class DeferredTasks {
     const endAt = performance.now() + SLICE_MS;
     do {
       const task = this.#tasks.shift();
-      task?.();
+      if (task) run(task);
     } while (this.#tasks.length > 0 && performance.now() < endAt);
+  }
+}
+
+function run(task: () => void): void {
+  try {
+    task();
+  } catch (error) {
+    reportUncaught(error);
   }
 }

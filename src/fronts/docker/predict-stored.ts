@@ -1,6 +1,6 @@
 // What dockerd makes of a posted service spec. It decodes the body into Go structs and converts those to SwarmKit's, so
 // a read shows defaults that were never sent, and lacks empty values that were.
-import { equal, foldName, isObject, type Json } from '../../json/value.ts';
+import { equal, foldName, isObject, type Json, type JsonObject } from '../../json/value.ts';
 import { type Call, olderThan } from './routes.ts';
 
 type Value = Json | undefined;
@@ -24,6 +24,7 @@ const SINCE: [minor: number, paths: string[]][] = [
   [46, [`${CONTAINER}.OomScoreAdj`, `${CONTAINER}.Mounts.*.TmpfsOptions.Options`]],
   [52, ['TaskTemplate.Resources.SwapBytes', 'TaskTemplate.Resources.MemorySwappiness']],
 ];
+const SINCE_AS_NAMES = SINCE.map(([minor, paths]) => [minor, paths.map((path) => path.split('.'))] as const);
 
 /**
  * The spec that a read would show once the daemon has accepted this body, under the API version of `call` or else its
@@ -32,7 +33,10 @@ const SINCE: [minor: number, paths: string[]][] = [
  * Services that run a plugin, which only an experimental daemon accepts, are not modelled.
  */
 export function asStored(body: Json, call: Versioned = { apiVersion: undefined }): Json {
-  const carried = droppedPaths(call).reduce((spec, path) => without(spec, path.split('.')), body);
+  let carried = body;
+  for (const [minor, paths] of SINCE_AS_NAMES) {
+    if (olderThan(call, minor)) for (const path of paths) carried = without(carried, path);
+  }
   return SERVICE(carried) ?? null;
 }
 
@@ -41,31 +45,47 @@ export function droppedPaths(call: Versioned): string[] {
   return SINCE.filter(([minor]) => olderThan(call, minor)).flatMap(([, paths]) => paths);
 }
 
-/** A copy that lacks the field at this path, in whatever case it is spelled. `*` is each element. */
-export function without(value: Json, [name, ...rest]: string[]): Json {
-  if (name === '*') return Array.isArray(value) ? value.map((element) => without(element, rest)) : value;
+/** The value less the field at this path, in whatever case it is spelled. `*` is each element. */
+export function without(value: Json, path: readonly string[], depth = 0): Json {
+  const name = path[depth];
+  if (name === '*') return Array.isArray(value) ? value.map((element) => without(element, path, depth + 1)) : value;
   if (name === undefined || !isObject(value)) return value;
-  const entries = Object.entries(value).flatMap(([key, member]): [string, Value][] => {
-    if (foldName(key) !== foldName(name)) return [[key, member]];
-    return rest.length > 0 && member !== undefined ? [[key, without(member, rest)]] : [];
-  });
-  return Object.fromEntries(entries);
+  // Most specs lack most of the fields that are asked for, so a copy is made only when something goes.
+  let rest = value;
+  for (const key of Object.keys(value)) {
+    if (key.length !== name.length || foldName(key) !== foldName(name)) continue;
+    const member = value[key];
+    const kept = depth + 1 < path.length && member !== undefined ? without(member, path, depth + 1) : undefined;
+    if (kept !== undefined && kept === member) continue;
+    if (rest === value) rest = { ...value };
+    if (kept === undefined) delete rest[key];
+    else rest[key] = kept;
+  }
+  return rest;
 }
 
 /** A block that may be left out, and is stored even if it is empty. Fields without a rule keep their zero, too. */
 function block(rules: Record<string, Rule>): Rule {
-  const known = new Set(Object.keys(rules).map(foldName));
+  const fields = Object.entries(rules);
+  const spellings = new Map(fields.map(([name]) => [foldName(name), name]));
+  const applyRules = (given: JsonObject): JsonObject => {
+    const stored: JsonObject = {};
+    for (const [name, rule] of fields) {
+      const value = rule(given[name]);
+      if (value !== undefined && value !== null) stored[name] = value;
+    }
+    return stored;
+  };
   return (sent) => {
     if (!isObject(sent)) return sent ?? undefined;
-    const given = new Map(Object.entries(sent).map(([name, value]) => [foldName(name), value]));
+    const names = Object.keys(sent);
+    if (names.every((name) => Object.hasOwn(rules, name))) return applyRules(sent);
     // Go combines the values of a field that is spelled in two ways, and that is not imitated here.
-    if (given.size !== Object.keys(sent).length) return sent;
-    const fields = Object.entries(rules).map(([name, rule]): [string, Value] => [
-      name,
-      rule(given.get(foldName(name))),
-    ]);
-    const unknown = Object.entries(sent).filter(([name]) => !known.has(foldName(name)));
-    return Object.fromEntries([...fields, ...unknown].filter(([, value]) => value !== undefined && value !== null));
+    if (new Set(names.map(foldName)).size !== names.length) return sent;
+    const given = Object.entries(sent).filter(([, value]) => value !== undefined && value !== null);
+    const respelled = given.map(([name, value]): [string, Value] => [spellings.get(foldName(name)) ?? name, value]);
+    const unknown = given.filter(([name]) => !spellings.has(foldName(name)));
+    return { ...applyRules(Object.fromEntries(respelled)), ...Object.fromEntries(unknown) };
   };
 }
 
@@ -106,6 +126,8 @@ const TEXTS = listOf(filled(''));
 /** Go reads a null entry as an empty string, so the key is stored. */
 const TEXT_MAP: Rule = (sent) => {
   if (!isObject(sent)) return sent;
+  const values = Object.values(sent);
+  if (values.length > 0 && values.every((value) => typeof value === 'string')) return sent;
   const entries = Object.entries(sent).filter(([, value]) => value !== undefined);
   return entries.length > 0 ? Object.fromEntries(entries.map(([key, value]) => [key, value ?? ''])) : undefined;
 };
@@ -246,14 +268,15 @@ const REPLICATED_JOB: Rule = (sent) => {
   return isObject(job) ? { TotalCompletions: job.MaxConcurrent, ...job } : job;
 };
 
+const MODES = block({
+  Replicated: block({ Replicas: filled(1) }),
+  Global: OPTIONAL,
+  ReplicatedJob: REPLICATED_JOB,
+  GlobalJob: OPTIONAL,
+});
+
 const MODE: Rule = (sent) => {
-  const modes = {
-    Replicated: block({ Replicas: filled(1) }),
-    Global: OPTIONAL,
-    ReplicatedJob: REPLICATED_JOB,
-    GlobalJob: OPTIONAL,
-  };
-  const mode = block(modes)(sent ?? {});
+  const mode = MODES(sent ?? {});
   return equal(mode, {}) ? { Replicated: { Replicas: 1 } } : mode;
 };
 

@@ -13,6 +13,7 @@ import { VIEWS } from './bases.ts';
 import { asStored, without } from './predict-stored.ts';
 import { classify } from './replies.ts';
 import { recognise } from './routes.ts';
+import type { SentSpec } from './sent-spec.ts';
 import type { SideReads } from './side-reads.ts';
 import type { Engine } from './write.ts';
 
@@ -52,12 +53,13 @@ export function describeUpdate(
   engine: Engine,
   id: string,
   update: SwarmUpdate | undefined,
+  sentSpec: SentSpec,
   reads: SideReads,
 ): Describe {
-  const { call, kind, request } = reads.write;
+  const { kind, request } = reads.write;
   const { sidecar, bases } = engine;
   return (ending) => {
-    const body = request.body.length <= MAX_DESCRIBED_BYTES ? parseUnambiguous(request.body) : undefined;
+    const body = request.body.length <= MAX_DESCRIBED_BYTES ? sentSpec.get() : undefined;
     const { name, stack } = bases.names.find(kind.name, id) ?? namedIn(body);
     const rollsBack = update?.rollsBack ?? false;
     const entries = update
@@ -68,7 +70,7 @@ export function describeUpdate(
       if (!sent) return [];
       if (kind.name !== 'service')
         return { changed: editedPaths(Spec, kind.entry(asRead(kind.name, sent)).Spec, kind.shape) };
-      const [before, after] = [comparable(asStored(Spec)), comparable(asStored(sent, rollsBack ? undefined : call))];
+      const [before, after] = [comparable(asStored(Spec)), comparable(rollsBack ? asStored(sent) : sent)];
       return {
         changed: inEffect(editedPaths(before, after, kind.shape), ending),
         networks: networkPairs(before, after),

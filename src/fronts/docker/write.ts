@@ -55,7 +55,8 @@ export async function writeObject(engine: Engine, call: Call, kind: Kind, exchan
   const { context } = record;
   const reads = new SideReads(client, bases, { call, kind, request, context });
   const update = version === undefined ? undefined : updateIn(call, kind, id, version);
-  record.describeWith(describeUpdate(engine, id, update, reads));
+  const sent = new SentSpec(request.body, reads);
+  record.describeWith(describeUpdate(engine, id, update, sent, reads));
   const send: Send = async (signal, { target, headers, body } = request) => {
     const message = { method: request.method, target, headers: writeHeaders(headers), body };
     const options = { context, template: call.template, resendCount: record.resendCount, signal };
@@ -67,7 +68,8 @@ export async function writeObject(engine: Engine, call: Call, kind: Kind, exchan
     hangUp,
     observer: record,
     precondition:
-      update && swarmPrecondition(update, { ...engineApi(engine, update, policy, reads, send), keep }, sidecar.ledger),
+      update &&
+      swarmPrecondition(update, { ...engineApi(engine, update, policy, sent, reads, send), keep }, sidecar.ledger),
     send,
   };
   return guardedReply(sidecar.guard, write, explain);
@@ -108,12 +110,12 @@ function engineApi(
   { sidecar, bases }: Engine,
   { id, version }: SwarmUpdate,
   policy: Policy,
+  sent: SentSpec,
   reads: SideReads,
   send: Send,
 ): SwarmApi<HttpReply, Rewritten> {
   const { call, kind, request } = reads.write;
   const isService = kind.name === 'service';
-  const sent = new SentSpec(request.body, reads);
   return {
     shape: kind.shape,
     views: VIEWS,

@@ -76,10 +76,10 @@ export class HttpClient {
       path: target,
       headers: sendableHeaders(sent, Boolean(encoding)),
       maxHeaderSize: MAX_HEADER_BYTES,
-      signal: options.signal,
     });
     outgoing.maxHeadersCount = 0;
     if (method === 'HEAD') closeAfterChunkedHead(outgoing);
+    if (options.signal) destroyOnAbort(outgoing, options.signal);
     if (options.signal && this.#pool.waiting > 0) failAtOnceOnAbort(outgoing, options.signal);
     span?.endWith(outgoing);
     return outgoing;
@@ -153,6 +153,17 @@ function closeAfterChunkedHead(outgoing: ClientRequest): void {
   outgoing.once('response', ({ headers }: IncomingMessage) => {
     if (headers['transfer-encoding']) outgoing.shouldKeepAlive = false;
   });
+}
+
+/** What the option `signal` of a request does, without the dozen listeners that Node adds for it. */
+function destroyOnAbort(outgoing: ClientRequest, signal: AbortSignal): void {
+  const abort = (): void => {
+    const error = new Error('The operation was aborted', { cause: signal.reason });
+    outgoing.destroy(Object.assign(error, { name: 'AbortError', code: 'ABORT_ERR' }));
+  };
+  if (signal.aborted) return abort();
+  signal.addEventListener('abort', abort);
+  outgoing.once('close', () => signal.removeEventListener('abort', abort));
 }
 
 /**
