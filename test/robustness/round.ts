@@ -2,9 +2,11 @@
 import { waitFor } from '../lab/index.ts';
 import type { History } from '../lab/guarded-cluster/history.ts';
 import type { Cluster } from '../lab/guarded-cluster/cluster.ts';
-import { readModifyWrite, readObject, WORKLOADS } from './traffic/clients.ts';
+import { chooseFields, readModifyWrite, readObject, WORKLOADS } from './traffic/clients.ts';
 import type { Random } from '../lab/random.ts';
 import { addCounts, check, type Report } from './validate/check.ts';
+import { evidence } from './validate/evidence.ts';
+import type { Excuse } from './validate/excuses.ts';
 
 /** A cluster may still be electing a leader after the last fault. */
 const RECOVERY_MS = 120_000;
@@ -23,7 +25,7 @@ export async function runRound(
   const homes = random.shuffle(members);
   for (const [i, [name, workload]] of Object.entries(WORKLOADS).entries()) {
     for (const home of [homes[i % homes.length], homes[(i + 1) % homes.length]]) {
-      const object = await waitFor('a new object', cluster.create, RECOVERY_MS);
+      const object = await waitFor('a new object', cluster.createChecked, RECOVERY_MS);
       const history = {
         object,
         terms,
@@ -37,13 +39,17 @@ export async function runRound(
       };
       histories.set(object, history);
       for (const { locks } of cluster.drivers) if (locks) byLock.set(locks.nameFor(object), history);
+      const scene = { cluster, history, workload, home, ...chooseFields(cluster, random.fork(histories.size)) };
       for (let index = 0; index < workload.clients; index++) {
-        clients.push({ cluster, history, workload, index, home, random: random.fork(`${name} ${clients.length}`) });
+        clients.push({ ...scene, index, random: random.fork(`${name} ${clients.length}`) });
       }
     }
   }
   for (const { recorder, index } of members) {
-    recorder.sent = (send) => histories.get(send.object)?.sends.push(send);
+    recorder.sent = (send, call, front) => {
+      send.carries = Object.values(cluster.drivers.find((driver) => driver.front === front).sent(call));
+      histories.get(send.object)?.sends.push(send);
+    };
     recorder.readFailed = (read) => histories.get(read.object)?.failedReads.push(read);
     recorder.reset = (interval) => resets.push({ ...interval, member: index });
     recorder.locked = (lock, event) => byLock.get(lock)?.locks.push(event);
@@ -61,13 +67,13 @@ export async function runRound(
   const idle = () => members.every(({ taps }) => taps.every(({ inFlight }) => inFlight === 0));
   await waitFor('the taps to be idle', idle, RECOVERY_MS);
   const counts: Report['counts'] = {};
-  const excused: Report['excused'] = [];
+  const excused: (Excuse & { evidence: string })[] = [];
   const failures: { history: History; violations: Report['violations'] }[] = [];
   for (const history of histories.values()) {
     history.final = await waitFor('a final read', () => finalRead(cluster, history.object), RECOVERY_MS);
     const { violations, ...report } = check(history);
     addCounts(counts, report.counts);
-    excused.push(...report.excused);
+    excused.push(...report.excused.map((excuse) => ({ ...excuse, evidence: evidence(history, excuse) })));
     if (violations.length > 0) failures.push({ history, violations });
     await cluster.remove(history.object);
   }

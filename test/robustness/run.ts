@@ -8,17 +8,23 @@ import { runRound } from './round.ts';
 import type { Cluster } from '../lab/guarded-cluster/cluster.ts';
 import { seeded } from '../lab/random.ts';
 import { addCounts, type Report, shortfalls } from './validate/check.ts';
-import { overCap } from './validate/excuses.ts';
+import { guardedWrites, overCap } from './validate/excuses.ts';
 
 /** A Swarm can be without a leader for half a minute of each round. */
 const ROUND_MS = 100_000;
 /** A loaded machine gets this much longer for enough to race. */
 const OVERTIME_MS = 300_000;
 
-/** There is always one round with every fault. `onRound` sees the totals so far. */
-export async function run(cluster: Cluster, seed: string | number, durationMs: number, onRound?: (totals) => void) {
-  const started = performance.now();
-  const left = () => started + durationMs - performance.now();
+export interface Plan {
+  /** Whether the run may end, given how many writes it has sent through sidecars. It is asked often. */
+  isOver(writes: number): boolean;
+  /** Sees the totals so far, and the evidence for each violation that the last round excused. */
+  onRound?(totals, excused: string[]): void;
+}
+
+/** There is always one round with every fault. */
+export async function run(cluster: Cluster, seed: string | number, { isOver, onRound }: Plan) {
+  let overtimeEnds: number;
   const totals = {
     counts: {} as Report['counts'],
     excused: [] as Report['excused'],
@@ -28,15 +34,16 @@ export async function run(cluster: Cluster, seed: string | number, durationMs: n
   for (let round = 1; ; round++) {
     const random = seeded(`${seed} ${cluster.name} ${round}`);
     const lane = (name: string, faults) => runLane(faults, cluster, random.fork(name), totals.faults);
-    const overtime = round > 1 && left() <= 0;
-    const { counts, excused, failures, errors } = await runRound(cluster, random, async () => {
-      const until = performance.now() + Math.min(ROUND_MS, left());
+    const overtime = overtimeEnds !== undefined;
+    const { counts, excused, failures, errors } = await runRound(cluster, random, async (histories) => {
+      const until = performance.now() + ROUND_MS;
+      const sent = () => histories.reduce((sum, { writes }) => sum + writes.filter(({ via }) => via).length, 0);
+      const goesOn = () => !isOver(guardedWrites(totals) + sent()) && performance.now() < until;
       let slowDone = overtime;
       const slow = overtime ? undefined : lane('shared', SHARED).finally(() => (slowDone = true));
       const quick = async () => {
         if (!overtime) await lane('own', cluster.faults ?? {});
-        for (let pass = 0; pass === 0 || !slowDone || performance.now() < until; pass++)
-          await lane(`local ${pass}`, LOCAL);
+        for (let pass = 0; goesOn() || pass === 0 || !slowDone; pass++) await lane(`local ${pass}`, LOCAL);
       };
       await Promise.all([slow, quick()]);
     });
@@ -47,9 +54,14 @@ export async function run(cluster: Cluster, seed: string | number, durationMs: n
       const file = save(`${cluster.name}-${seed}-${round}-${failure.history.object}`, failure);
       totals.problems.push(...failure.violations.slice(0, 3).map(({ kind, detail }) => `${kind}: ${detail} (${file})`));
     }
-    onRound?.(totals);
+    onRound?.(
+      totals,
+      excused.map(({ evidence }) => `${cluster.name} round ${round}: ${evidence}`),
+    );
+    if (isOver(guardedWrites(totals))) overtimeEnds ??= performance.now() + OVERTIME_MS;
     const enough = shortfalls(totals.counts, cluster.wanted).length === 0;
-    if (totals.problems.length > 0 || left() <= (enough ? 0 : -OVERTIME_MS)) break;
+    if (totals.problems.length > 0 || (overtimeEnds !== undefined && (enough || performance.now() >= overtimeEnds)))
+      break;
   }
   totals.problems.push(...shortfalls(totals.counts, cluster.wanted), ...overCap(totals));
   return totals;

@@ -1,44 +1,60 @@
-// npm run soak -- [--duration 10m] [--seed WORD] [--cluster NAME]...: checked traffic under faults, for as long as asked.
+// npm run soak: checked traffic under faults, for a time or up to a number of writes.
 import { randomInt } from 'node:crypto';
+import { appendFileSync, mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { duration } from '../../src/settings/parsers.ts';
-import { cleanUp, lacking } from '../lab/index.ts';
+import { cleanUp, lacking, ROOT } from '../lab/index.ts';
 import type { Member } from '../lab/guarded-cluster/member.ts';
 import { swiftCluster } from '../lab/guarded-cluster/swift.ts';
 import { SWIFT } from '../lab/swift.ts';
 import { runLocks } from './lock-run.ts';
 import { run } from './run.ts';
 import { NEEDS, CLUSTERS } from '../lab/guarded-cluster/index.ts';
-import { describeExcuses } from './validate/excuses.ts';
+import { describeExcuses, guardedWrites } from './validate/excuses.ts';
 import { growth, type Sample } from './validate/growth.ts';
 
 const ALL_NEEDS = { ...NEEDS, swift: SWIFT };
+const USAGE = 'usage: npm run soak -- [--duration 10m] [--writes N] [--seed WORD] [--cluster NAME]...';
 
 function readOptions() {
   try {
     const { values } = parseArgs({
       options: {
-        duration: { type: 'string', default: '10m' },
+        duration: { type: 'string' },
+        writes: { type: 'string' },
         seed: { type: 'string', default: String(randomInt(1e6)) },
-        cluster: { type: 'string', multiple: true, default: Object.keys(ALL_NEEDS) },
+        cluster: { type: 'string', multiple: true },
       },
     });
-    const unknown = values.cluster.find((name) => !Object.hasOwn(ALL_NEEDS, name));
+    const writes = values.writes === undefined ? Infinity : Number(values.writes.replace(/[,_]/g, ''));
+    if (!(writes >= 1)) throw new Error('--writes must be a number above 0, such as 200000');
+    const isTimed = values.duration !== undefined || writes === Infinity;
+    const names = values.cluster ?? Object.keys(isTimed ? ALL_NEEDS : NEEDS);
+    if (!isTimed && names.includes('swift')) throw new Error('swift counts no writes, so it needs --duration');
+    const unknown = names.find((name) => !Object.hasOwn(ALL_NEEDS, name));
     if (unknown !== undefined) throw new Error(`--cluster must be one of ${Object.keys(ALL_NEEDS).join(', ')}`);
-    const reasons = lacking(values.cluster.flatMap((name) => ALL_NEEDS[name]));
+    const reasons = lacking(names.flatMap((name) => ALL_NEEDS[name]));
     if (reasons.length > 0) throw new Error(reasons.join('\n'));
-    return { names: values.cluster, seed: values.seed, durationMs: duration(values.duration) };
+    return { names, seed: values.seed, writes, durationMs: isTimed ? duration(values.duration ?? '10m') : Infinity };
   } catch (error) {
-    console.error(`${error.message}\nusage: npm run soak -- [--duration 10m] [--seed WORD] [--cluster NAME]...`);
+    console.error(`${error.message}\n${USAGE}`);
     process.exit(2);
   }
 }
 
-const { names, seed, durationMs } = readOptions();
+const { names, seed, writes, durationMs } = readOptions();
 // The sidecars inherit these. A small ledger is soon full, so that its filling does not pass for a leak.
-process.env.SPECGATE_LEDGER_SIZE = '4MiB';
+process.env.SPECGATE_LEDGER_SIZE = '8MiB';
 process.env.NODE_OPTIONS = `--import=${new URL('live-heap.js', import.meta.url).href}`;
 const started = performance.now();
+const seconds = () => Math.round((performance.now() - started) / 1000);
+const excusedFile = join(ROOT, 'failures', `excused-${seed.replace(/[^\w-]/g, '_')}.log`);
+mkdirSync(join(ROOT, 'failures'), { recursive: true });
+writeFileSync(excusedFile, '');
+/** Each cluster's writes through sidecars so far. */
+const sent = new Map<string, number>();
+const allSent = () => [...sent.values()].reduce((sum, count) => sum + count, 0);
 const checked = (counts) => Object.values<any>(counts).reduce((sum, { writes }) => sum + writes, 0);
 
 /** Follows the first sidecar's memory while `work` runs. */
@@ -57,13 +73,18 @@ async function soak(name: string) {
     return { name, ...totals, excuses: 'nothing is excused' };
   }
   const cluster = await CLUSTERS[name]();
-  const onRound = ({ counts }) => {
-    const { rssMiB, steadyMiB, liveMiB, descriptors } = cluster.members[0].usage();
-    const seconds = Math.round((performance.now() - started) / 1000);
-    const used = `${rssMiB} MiB resident (${steadyMiB} without the young heap), ${liveMiB} MiB live, ${descriptors} descriptors`;
-    console.log(`${seconds} s  ${name}: ${checked(counts)} writes; ${used}`);
+  const ends = performance.now() + durationMs;
+  const isOver = (own: number) => {
+    sent.set(name, own);
+    return allSent() >= writes || performance.now() >= ends;
   };
-  const totals = await sampled(cluster.members[0], () => run(cluster, seed, durationMs, onRound));
+  const onRound = ({ counts }, excused: string[]) => {
+    appendFileSync(excusedFile, excused.map((line) => `${line}\n`).join(''));
+    const { rssMiB, steadyMiB, liveMiB, descriptors } = cluster.members[0].usage();
+    const used = `${rssMiB} MiB resident (${steadyMiB} without the young heap), ${liveMiB} MiB live, ${descriptors} descriptors`;
+    console.log(`${seconds()} s  ${name}: ${guardedWrites({ counts })} writes; ${used}`);
+  };
+  const totals = await sampled(cluster.members[0], () => run(cluster, seed, { isOver, onRound }));
   return { name, ...totals, excuses: describeExcuses(totals) };
 }
 
@@ -84,5 +105,11 @@ for (const result of results) {
   for (const problem of problems) console.error(`FAILED ${problem}`);
   total += checked(counts);
 }
-console.log(`\n${total} checked writes, seed ${seed}: ${failed ? 'FAILED' : 'no violation'}`);
+if (writes !== Infinity && allSent() < writes) {
+  failed = true;
+  console.error(`FAILED only ${allSent()} of ${writes} writes were made`);
+}
+console.log(`\nEach excused case is a line of ${excusedFile}`);
+console.log(`${allSent()} writes through sidecars to Swarm, Nomad and etcd in ${seconds()} s`);
+console.log(`${total} checked writes in all, seed ${seed}: ${failed ? 'FAILED' : 'no violation'}`);
 process.exit(failed ? 1 : 0);

@@ -8,8 +8,13 @@ export interface Seen {
   ordinal?: number;
   spec: Spec;
   /** The conditional write of this spec, in place of the one that was read. */
-  write(spec: Spec): Call;
+  write(spec: Spec, form?: Form): Call;
+  /** The conditional write of the field `count` alone, where the API has one. */
+  scale?(id: string): Call;
 }
+
+/** A client posts back what it read, or sends a file that leaves the defaults out. */
+export type Form = 'stored' | 'file';
 
 export interface ClientDriver {
   front: string;
@@ -28,6 +33,16 @@ export interface ClientDriver {
     nameFor(object: string): string;
     recognise(call: Call): { name: string; action: string } | undefined;
   };
+}
+
+/** A client of the runs under faults, whose histories are checked. */
+export interface CheckedDriver extends ClientDriver {
+  /** The fields that clients write. */
+  fields: string[];
+  /** The `Specgate-Keep` path of each field that a client can keep. */
+  keepPaths: Record<string, string>;
+  /** The fields in a write's body. */
+  sent(call: Call): Spec;
 }
 
 /** The part that a tap needs, which a state lock's client has too. */

@@ -1,7 +1,7 @@
 // etcd: the fields are a query string in one key's value.
 import { parse } from 'node:querystring';
 import type { Spec } from '../guarded-cluster/history.ts';
-import { type ClientDriver, failure } from './client-driver.ts';
+import { type CheckedDriver, failure } from './client-driver.ts';
 import { encode, grpcCall, within } from './protobuf.ts';
 import { grpcStatus } from './transport.ts';
 
@@ -10,10 +10,13 @@ const MOD_REVISION = 2;
 
 export const put = (key: string, value: string) => grpcCall(`${KV}/Put`, encode([1, key], [2, value]));
 
-export const etcd: ClientDriver = {
+export const etcd: CheckedDriver = {
   front: 'etcd',
   protocol: 'grpc',
   oneValue: true,
+  fields: ['a', 'b', 'c', 'd'],
+  keepPaths: {},
+  sent: ({ body }) => ({ ...parse(within({ body }, 2, 2).text(2)) }) as Spec,
   read: (key) => grpcCall(`${KV}/Range`, encode([1, key])),
   decode(answer) {
     const pair = within(answer, 2);

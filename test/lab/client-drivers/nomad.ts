@@ -19,7 +19,7 @@ export const nomad: ClientDriver = {
   },
   // A scale has no precondition and writes back a whole copy of the job, so it too can undo an edit.
   touch: (id) => jsonCall('PUT', `/v1/job/${id}/scale`, { Count: 1, Target: { Group: 'web' } }),
-  isWrite: ({ method, path }) => method !== 'GET' && path.startsWith('/v1/job'),
+  isWrite: ({ method, path }) => method !== 'GET' && path.startsWith('/v1/job') && !/\/plan(\?|$)/.test(path),
   verdict: (answer) => httpVerdict(answer, 'Enforcing job modify index'),
   locks: {
     nameFor: (id) => createHash('sha256').update(`default/${id}`).digest('hex'),

@@ -18,7 +18,7 @@ export const grpcCall = (path: string, payload: Uint8Array): Call => ({
   body: grpcFrame(payload),
 });
 
-/** The message at a path of field numbers in an answer. */
-export function within({ body }: Answer, ...path: number[]) {
+/** The message at a path of field numbers in an answer or a call. */
+export function within({ body }: Pick<Answer, 'body'>, ...path: number[]) {
   return path.reduce((outer, number) => message(outer.first(number)), message(body.subarray(5)));
 }

@@ -2,7 +2,7 @@
 import type { Fault } from './fault.ts';
 import type { Sink } from './sink.ts';
 import type { Terms } from './history.ts';
-import type { ClientDriver } from '../client-drivers/client-driver.ts';
+import type { CheckedDriver } from '../client-drivers/client-driver.ts';
 import type { Member } from './member.ts';
 
 /** Short, so that faults can outlast it. */
@@ -12,7 +12,7 @@ export const LIMITS = { maxAttempts: MAX_ATTEMPTS, writeTimeoutMs: WRITE_TIMEOUT
 
 export interface Cluster {
   name: string;
-  drivers: ClientDriver[];
+  drivers: CheckedDriver[];
   terms: Terms;
   members: Member[];
   sink: Sink;
@@ -22,8 +22,10 @@ export interface Cluster {
   faults?: Record<string, Fault>;
   /** The least that a run must have put to the test, by front and by the name of a count. */
   wanted: Record<string, Record<string, number>>;
-  /** A new object with no fields. */
+  /** A new object with next to nothing in it, for directed tests and their plain drivers. */
   create(): Promise<string>;
+  /** A new object for `drivers`, with none of its fields written yet. */
+  createChecked(): Promise<string>;
   remove(object: string): Promise<unknown>;
   /** The leader's index, as one member sees it. */
   leader(askedMember: number): Promise<number>;
@@ -32,3 +34,4 @@ export interface Cluster {
 }
 
 export const RACES = { realConflicts: 20, savedAsOwed: 20 };
+export const KEEPS = { keptRivalsEdit: 3 };

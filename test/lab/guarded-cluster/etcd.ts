@@ -20,6 +20,10 @@ export async function etcdCluster(count = 3): Promise<Cluster> {
       if (i !== frozen && (await ctl.run(['endpoint', 'status'])).stdout.split(', ')[4] === 'true') return { i };
     }
   }
+  async function create() {
+    const key = unique('/app/key');
+    return grpcStatus(await members[0].transport(etcd, true)(put(key, ''), 5000)).code === 0 && key;
+  }
   return {
     name: 'etcd',
     drivers: [etcd],
@@ -28,10 +32,8 @@ export async function etcdCluster(count = 3): Promise<Cluster> {
     members,
     sink,
     wanted: { etcd: RACES, bypass: { applied: 5 } },
-    async create() {
-      const key = unique('/app/key');
-      return grpcStatus(await members[0].transport(etcd, true)(put(key, ''), 5000)).code === 0 && key;
-    },
+    create,
+    createChecked: create,
     remove: async () => {},
     leader: async () => (await waitFor('a leader', leader, 60_000)).i,
     async isolate(index) {

@@ -1,8 +1,11 @@
 // What a run records about one object. The spec is a few fields, and each holds the id of the write that set it.
-// Nothing here comes from a sidecar's logs or headers: clients and taps record what they saw on the wire.
+// Nothing that is judged comes from a sidecar's logs or headers: clients and taps record what they saw on the wire.
 
 export type Policy = 'strict' | 'spec' | 'merge';
 export type Spec = Record<string, string>;
+
+/** What a client's file has in a field that the client keeps. It must never be stored. */
+export const FILE_VALUE = 'file';
 
 /** `unsent` is the sidecar's own refusal. After `unknown`, the write may or may not have been applied. */
 export type Verdict = 'applied' | 'conflict' | 'unsent' | 'unknown';
@@ -38,7 +41,13 @@ export interface Write extends Interval {
   base: Read;
   /** The client itself had the version moved, with the spec left as it was, before it wrote. */
   touched?: boolean;
+  /** The fields that it named in `Specgate-Keep`. There it may have sent the base's value, `FILE_VALUE` or nothing. */
+  kept?: string[];
+  /** Its base was read, and it was sent, under Nomad's authored index. */
+  authored?: boolean;
   verdict: Verdict;
+  /** What a conflict said, for whoever reads the history. */
+  reply?: string;
   via?: Via;
 }
 
@@ -62,6 +71,8 @@ export interface FailedRead extends Interval {
   object: string;
   /** The write that it was made for. */
   by: string;
+  /** The call and how it failed, for whoever reads the history. */
+  what?: string;
 }
 
 /** The upstream gave the object's lock to a member's sidecar, or that sidecar asked to give it back. */
@@ -77,6 +88,8 @@ export interface Terms {
   atomic: boolean;
   /** `ledger` if a sidecar knows the bases that were read through it, or else how many versions the upstream keeps. */
   remembers: 'ledger' | number;
+  /** The counts under a scaling policy. They do not move the authored index, and a write under it keeps them. */
+  autoscaled?: string[];
   maxAttempts: number;
   /** Past it a side read is given up, perhaps before a tap has seen it. */
   writeTimeoutMs: number;

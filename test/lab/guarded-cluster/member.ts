@@ -35,7 +35,7 @@ export async function startMember(
   );
   const limits = ['--write-timeout', `${WRITE_TIMEOUT_MS}ms`, '--max-attempts', String(MAX_ATTEMPTS)];
   const args = [...fronts.flatMap((front) => front.args), ...limits, ...flags];
-  const front = (driver: TappedApi) => fronts.find((each) => each.driver === driver);
+  const front = (driver: TappedApi) => fronts.find((each) => each.driver.front === driver.front);
   const errors: string[] = [];
   let sidecar: Sidecar;
   let life = 0;

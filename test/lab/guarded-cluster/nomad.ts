@@ -4,8 +4,9 @@ import { type Fault, hooked, midWrite } from './fault.ts';
 import { startSink } from './sink.ts';
 import type { Send } from './history.ts';
 import { nomad } from '../client-drivers/nomad.ts';
+import { job, nomadJob } from '../client-drivers/realistic/nomad.ts';
 import { startMember } from './member.ts';
-import { LIMITS, RACES, type Cluster } from './cluster.ts';
+import { KEEPS, LIMITS, RACES, type Cluster } from './cluster.ts';
 
 /** The holder stays frozen until another sidecar has written the same job, which takes the lock's end. */
 const expireLock: Fault = async ({ cluster, member }) => {
@@ -30,15 +31,16 @@ export async function nomadCluster(count = 3, shared = true): Promise<Cluster> {
   const direct = api(servers[0].url);
   return {
     name: shared ? 'nomad-shared' : 'nomad',
-    drivers: [nomad],
-    terms: { atomic: false, remembers: 6, ...LIMITS },
+    drivers: [nomadJob],
+    terms: { atomic: false, remembers: 6, autoscaled: ['count'], ...LIMITS },
     members,
     sink,
     oneSidecar: !shared,
     faults: shared ? { 'expire a lock under its holder': expireLock } : {},
-    wanted: { nomad: RACES },
+    wanted: { nomad: { ...RACES, ...KEEPS, authoredSaved: 3 } },
     // A parameterized job gives the scheduler no work.
     create: async () => (await createJob(direct, idleJob(unique('job'), { ParameterizedJob: {} }))).ID,
+    createChecked: async () => (await createJob(direct, job.file(unique('shop')))).ID,
     remove: (id) => direct.send('DELETE', `/v1/job/${id}?purge=true`),
     leader,
     isolate: lan.isolate,

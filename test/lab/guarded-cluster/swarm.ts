@@ -1,11 +1,12 @@
 // Three Swarm managers. Each sidecar has both Swarm fronts, and all but the last coalesce.
-import { createService, startSwarmCluster } from '../index.ts';
+import { createService, startSwarmCluster, unique } from '../index.ts';
 import { startSink } from './sink.ts';
 import type { ClientDriver } from '../client-drivers/client-driver.ts';
 import { docker } from '../client-drivers/docker.ts';
+import { dockerService, engineService, swarmkitService } from '../client-drivers/realistic/swarm.ts';
 import { swarmkit } from '../client-drivers/swarmkit.ts';
 import { startMember } from './member.ts';
-import { LIMITS, RACES, type Cluster } from './cluster.ts';
+import { KEEPS, LIMITS, RACES, type Cluster } from './cluster.ts';
 
 export async function swarmCluster(count = 3): Promise<Cluster> {
   const [{ managers, leader, lan }, sink] = await Promise.all([startSwarmCluster({ managers: count }), startSink()]);
@@ -21,12 +22,13 @@ export async function swarmCluster(count = 3): Promise<Cluster> {
   const { api } = managers[0];
   return {
     name: 'swarm',
-    drivers: [docker, swarmkit],
+    drivers: [dockerService, swarmkitService],
     terms: { atomic: true, remembers: 'ledger', ...LIMITS },
     members,
     sink,
-    wanted: { docker: { ...RACES, coalesced: 1 }, swarmkit: RACES, bypass: { applied: 5 } },
+    wanted: { docker: { ...RACES, ...KEEPS, coalesced: 1 }, swarmkit: { ...RACES, ...KEEPS }, bypass: { applied: 5 } },
     create: async () => (await createService(api)).ID,
+    createChecked: async () => (await createService(api, engineService.file(unique('shop_web')))).ID,
     remove: (id) => api.send('DELETE', `/services/${id}`),
     leader,
     isolate: lan.isolate,

@@ -6,15 +6,13 @@ import { closeLater, freePort, tempDir } from '../index.ts';
 import type { FailedRead, Interval, LockEvent, Send } from './history.ts';
 import { WRITE_TIMEOUT_MS } from './cluster.ts';
 import type { TappedApi } from '../client-drivers/client-driver.ts';
-import { type Answer, grpcStatus, transport } from '../client-drivers/transport.ts';
+import { type Answer, type Call, grpcStatus, transport } from '../client-drivers/transport.ts';
 import { type Exchange, tapServer } from './tap-servers.ts';
-
-/** The ids that clients give their writes have this form, so that they can be found in any body, JSON or protobuf. */
-const WRITE_ID = /w\d+w/g;
 
 export interface Recorder {
   readonly member: number;
-  sent(send: Send): void;
+  /** `carries` is for the recorder to fill in, since only it knows where a body holds the fields. */
+  sent(send: Send, call: Call, front: string): void;
   readFailed(read: FailedRead): void;
   reset(interval: Interval): void;
   locked(lock: string, event: LockEvent): void;
@@ -34,6 +32,8 @@ export async function startTap(driver: TappedApi, upstream: string, recorder: Re
   const forward = transport(driver.protocol, upstream);
   const failed = (answer: Answer) =>
     driver.protocol === 'http' ? answer.status >= 500 : grpcStatus(answer).code !== 0;
+  const errorIn = (answer: Answer) =>
+    driver.protocol === 'http' ? `${answer.status} ${answer.body.toString().trim()}` : grpcStatus(answer).text;
 
   const { member } = recorder;
   const awaitingAnswer = new Set<Send>();
@@ -44,9 +44,8 @@ export async function startTap(driver: TappedApi, upstream: string, recorder: Re
     const [, object, by] = /object=(.*),write=(\w+)/.exec(call.headers.baggage) ?? [];
     let send: Send;
     if (driver.isWrite(call)) {
-      const carries = [...new Set(call.body.toString('latin1').match(WRITE_ID))];
-      send = { object, member, by, carries, start, end: Infinity, answered: 'unknown', heard: 'unknown' };
-      recorder.sent(send);
+      send = { object, member, by, carries: [], start, end: Infinity, answered: 'unknown', heard: 'unknown' };
+      recorder.sent(send, call, driver.front);
       awaitingAnswer.add(send);
     }
     const lock = driver.locks?.recognise(call);
@@ -70,8 +69,10 @@ export async function startTap(driver: TappedApi, upstream: string, recorder: Re
     if (delivered) reply(answer);
     else cut();
     if (send && delivered) send.heard = send.answered;
-    if (!send && by && (!delivered || failed(answer)))
-      recorder.readFailed({ object, by, start, end: performance.now() });
+    if (!send && by && (!delivered || failed(answer))) {
+      const how = !answer ? 'no answer' : delivered ? errorIn(answer) : 'the sidecar had gone';
+      recorder.readFailed({ object, by, start, end: performance.now(), what: `${call.path.split('?')[0]}: ${how}` });
+    }
     tap.inFlight--;
   }
 

@@ -1,5 +1,5 @@
 // The model. A write replaces the value that its client saw, so the writes that took effect on one field form a chain.
-import type { History, Read, Write } from '../../lab/guarded-cluster/history.ts';
+import type { History, Read, Spec, Terms, Write } from '../../lab/guarded-cluster/history.ts';
 
 export interface Chains {
   /** The writes that took effect: those that were acknowledged, that someone read, or that a tap saw accepted. */
@@ -11,9 +11,10 @@ export interface Chains {
   /** All reads, oldest version first. */
   readonly timeline: Read[];
   readonly fields: string[];
+  readonly terms: Terms;
 }
 
-export function chains({ reads, writes, sends, final }: History): Chains {
+export function chains({ reads, writes, sends, final, terms }: History): Chains {
   const timeline = [...reads, final].sort((a, b) => a.version - b.version);
   const seen = new Set(timeline.flatMap(({ spec }) => Object.values(spec)));
   for (const { answered, carries } of sends) if (answered === 'applied') for (const id of carries) seen.add(id);
@@ -34,6 +35,7 @@ export function chains({ reads, writes, sends, final }: History): Chains {
     successors: (read, field) => next.get(link(read, field)) ?? [],
     position,
     timeline,
+    terms,
     fields: [...new Set(writes.map(({ field }) => field))],
   };
 }
@@ -50,7 +52,17 @@ export function lastReadBefore(model: Chains, { base, field }: Write): Read {
   return timeline[low];
 }
 
-/** The history as if these writes had never been made: where one was read, the value that it replaced clusters instead. */
+/** The fields that a write does not own. It must leave their live values, and a change there is no conflict for it. */
+export function keptBy({ kept = [], authored }: Write, { autoscaled = [] }: Terms): string[] {
+  return authored ? [...kept, ...autoscaled] : kept;
+}
+
+/** The fields in which two specs differ, apart from those that are `ignored`. */
+export function differences(a: Spec, b: Spec, ignored: string[] = []): string[] {
+  return Object.keys({ ...a, ...b }).filter((field) => a[field] !== b[field] && !ignored.includes(field));
+}
+
+/** The history as if these writes had never been made: where one was read, the value that it replaced stands instead. */
 export function without(history: History, erased: Write[]): History {
   const replaced = new Map(erased.map(({ id, base, field }) => [id, base.spec[field]]));
   const valueBefore = (id: string) => (replaced.has(id) ? valueBefore(replaced.get(id)) : id);

@@ -1,14 +1,17 @@
 // Clients that read an object, change one field and write it back, and record what they saw.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { History, Read, Verdict } from '../../lab/guarded-cluster/history.ts';
+import { FILE_VALUE, type History, type Read, type Verdict } from '../../lab/guarded-cluster/history.ts';
 import type { Member } from '../../lab/guarded-cluster/member.ts';
 import { type Cluster, WRITE_TIMEOUT_MS } from '../../lab/guarded-cluster/cluster.ts';
 import type { ClientDriver } from '../../lab/client-drivers/client-driver.ts';
 import type { Random } from '../../lab/random.ts';
-import type { Call } from '../../lab/client-drivers/transport.ts';
+import { type Answer, type Call, grpcStatus } from '../../lab/client-drivers/transport.ts';
 
 const POLICIES = ['strict', 'spec', 'merge'] as const;
-const FIELDS = ['a', 'b', 'c', 'd'];
+const FIELDS_PER_OBJECT = 4;
+/** How often a write keeps fields, and how often one on Nomad is made under the authored index. */
+const KEEPS = 0.3;
+const AUTHORED = 0.25;
 /** Long enough to hear of the sidecar's deadline. Some clients give up far sooner, in the queue or in mid-write. */
 const CLIENT_TIMEOUT_MS = WRITE_TIMEOUT_MS + 3000;
 const BACK_OFF_MS = 50;
@@ -24,26 +27,38 @@ export const WORKLOADS = {
 };
 export type Workload = (typeof WORKLOADS)[keyof typeof WORKLOADS];
 
-let count = 0;
+/** The few fields that an object's clients write, so that they often meet. Its count is always one of them. */
+export function chooseFields({ drivers: [driver] }: Cluster, random: Random) {
+  const [first, ...others] = driver.fields;
+  const written: Record<string, number> = {};
+  return {
+    fields: [first, ...random.shuffle(others)].slice(0, FIELDS_PER_OBJECT),
+    /** Each field numbers its own writes, so that a count stays small. */
+    nextId: (field: string) => `${field}${(written[field] = (written[field] ?? 0) + 1)}`,
+  };
+}
 
-/** Gives a call's verdict. `baggage` reaches the tap, and does not keep writes from being coalesced. */
+/** `baggage` reaches the tap, and does not keep writes from being coalesced. */
 async function submit(member: Member, driver: ClientDriver, bypass: boolean, call: Call, headers, timeoutMs: number) {
   const send = member.transport(driver, bypass);
-  return send({ ...call, headers: { ...call.headers, ...headers } }, timeoutMs).then(
-    driver.verdict,
-    (): Verdict => 'unknown',
-  );
+  const answer = await send({ ...call, headers: { ...call.headers, ...headers } }, timeoutMs).catch(() => undefined);
+  const verdict: Verdict = answer ? driver.verdict(answer) : 'unknown';
+  return { verdict, ...(verdict === 'conflict' && { reply: wording(answer, driver) }) };
 }
 
-export async function readObject(object: string, member: Member, driver: ClientDriver, bypass: boolean) {
+function wording(answer: Answer, { protocol }: ClientDriver) {
+  const { 'specgate-outcome': outcome, 'specgate-paths': paths } = answer.trailers ?? answer.headers;
+  return `${outcome}: ${protocol === 'http' ? answer.body.toString().trim() : (paths ?? grpcStatus(answer).text)}`;
+}
+
+export async function readObject(object: string, member: Member, driver: ClientDriver, bypass: boolean, headers = {}) {
   const [start, via] = [performance.now(), bypass ? undefined : member.via(driver)];
-  const { write, ...seen } = driver.decode(
-    await member.transport(driver, bypass)(driver.read(object), CLIENT_TIMEOUT_MS),
-  );
-  return { read: { ...seen, start, end: performance.now(), via } as Read, write };
+  const answer = await member.transport(driver, bypass)({ ...driver.read(object), headers }, CLIENT_TIMEOUT_MS);
+  const { write, scale, ...seen } = driver.decode(answer);
+  return { read: { ...seen, start, end: performance.now(), via } as Read, write, scale };
 }
 
-export interface Client {
+export interface Client extends ReturnType<typeof chooseFields> {
   cluster: Cluster;
   history: History;
   workload: Workload;
@@ -53,22 +68,42 @@ export interface Client {
   random: Random;
 }
 
-export async function readModifyWrite({ cluster, history, workload, index, home, random }: Client) {
-  const { object } = history;
-  const somewhere = (usual: Member) => (random.chance(workload.roam) ? random.pick(cluster.members) : usual);
+/** What a client means to write, and on what terms. */
+function chooseWrite({ cluster, workload, index, fields, random }: Client) {
   const driver = random.pick(cluster.drivers);
+  const { atomic, autoscaled } = cluster.terms;
+  const bypass = random.chance(workload.bypass) && atomic;
+  const field = workload.ownField ? fields[index] : random.pick(fields);
+  const isAutoscaled = autoscaled?.includes(field);
+  // A scale carries no other field, and a register under `authored` cannot set an autoscaled count.
+  const scales = random.chance(0.5) && isAutoscaled;
+  const authored = random.chance(AUTHORED) && autoscaled !== undefined && !isAutoscaled;
+  const keeps = random.chance(KEEPS) && !bypass && !scales;
+  // An owner keeps all that its rivals write, so that `spec` too owes it success.
+  const kept = Object.keys(keeps ? driver.keepPaths : {}).filter(
+    (other) => other !== field && ((workload.ownField && fields.includes(other)) || random.chance(0.4)),
+  );
+  const asked = random.pick(!workload.ownField ? POLICIES : kept.length > 0 ? POLICIES.slice(1) : POLICIES.slice(2));
+  const policy = bypass ? 'strict' : asked === 'merge' && driver.oneValue ? 'spec' : asked;
+  return { driver, bypass, field, scales, authored, kept, asked, policy };
+}
+
+export async function readModifyWrite(client: Client) {
+  const { cluster, history, workload, home, nextId, random } = client;
+  const { object } = history;
+  const { driver, bypass, field, scales, authored, kept, asked, policy } = chooseWrite(client);
+  const somewhere = (usual: Member) => (random.chance(workload.roam) ? random.pick(cluster.members) : usual);
   const reader = somewhere(home);
   const writer = cluster.oneSidecar ? home : somewhere(reader);
-  const bypass = random.chance(workload.bypass) && cluster.terms.atomic;
-  const field = workload.ownField ? FIELDS[index] : random.pick(FIELDS);
-  const asked = workload.ownField ? 'merge' : random.pick(POLICIES);
-  const policy = bypass ? 'strict' : asked === 'merge' && driver.oneValue ? 'spec' : asked;
-  const [touches, timeoutMs] = [
+  const form = () => random.pick(['file', 'stored'] as const);
+  const [touches, readsDirectly, timeoutMs] = [
     random.chance(workload.touch),
+    random.chance(workload.bypass) && !authored,
     random.chance(0.02) ? random.between(1, 20) : CLIENT_TIMEOUT_MS,
   ];
 
-  const seen = await readObject(object, reader, driver, random.chance(workload.bypass)).catch(() => undefined);
+  const index = authored ? { 'specgate-nomad-index': 'authored' } : {};
+  const seen = await readObject(object, reader, driver, readsDirectly, index).catch(() => undefined);
   if (!seen) return sleep(BACK_OFF_MS);
   const base = seen.read;
   history.reads.push(base);
@@ -76,16 +111,21 @@ export async function readModifyWrite({ cluster, history, workload, index, home,
   const named = (id: string) => ({ baggage: `object=${object},write=${id}` });
   let touched = false;
   if (touches) {
-    const call = driver.touch?.(object) ?? seen.write(base.spec);
-    const verdict = await submit(writer, driver, cluster.terms.atomic, call, named(`t${++count}`), CLIENT_TIMEOUT_MS);
-    touched = verdict === 'applied';
+    const call = driver.touch?.(object) ?? seen.write(base.spec, form());
+    const touch = await submit(writer, driver, cluster.terms.atomic, call, named(nextId('touch')), CLIENT_TIMEOUT_MS);
+    touched = touch.verdict === 'applied';
   }
 
-  const id = `w${++count}w`;
+  const id = nextId(field);
+  const spec = { ...base.spec, [field]: id };
+  for (const other of kept) spec[other] = random.pick([base.spec[other], FILE_VALUE, undefined]);
+  const keep = kept.length > 0 && { 'specgate-keep': kept.map((other) => driver.keepPaths[other]).join(', ') };
+  const headers = { ...named(id), 'specgate-policy': asked, ...index, ...keep };
+  const call = scales ? seen.scale(id) : seen.write(spec, form());
   const start = performance.now();
-  const headers = { ...named(id), 'specgate-policy': asked };
-  const verdict = await submit(writer, driver, bypass, seen.write({ ...base.spec, [field]: id }), headers, timeoutMs);
+  const result = await submit(writer, driver, bypass, call, headers, timeoutMs);
   const via = bypass ? undefined : writer.via(driver);
-  history.writes.push({ id, field, policy, base, touched, verdict, via, start, end: performance.now() });
-  if (verdict === 'unknown' || verdict === 'unsent') await sleep(BACK_OFF_MS);
+  const end = performance.now();
+  history.writes.push({ id, field, policy, base, touched, kept, authored, ...result, via, start, end });
+  if (result.verdict === 'unknown' || result.verdict === 'unsent') await sleep(BACK_OFF_MS);
 }

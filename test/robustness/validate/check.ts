@@ -1,5 +1,5 @@
 // The checker: a pure function from one object's history to its violations, and to counts of what was put to the test.
-import { type Chains, chains, lastReadBefore, without } from '../model/chains.ts';
+import { type Chains, chains, differences, lastReadBefore, without } from '../model/chains.ts';
 import type { History, Write } from '../../lab/guarded-cluster/history.ts';
 import { falseConflicts, hadRival, owed } from './conflicts.ts';
 import { ignoredPolicies, inventedValues, lostEdits, refusedButApplied } from './edits.ts';
@@ -30,7 +30,7 @@ export function check(history: History): Report {
     const before = violations.length;
     for (const violation of found) {
       const reason = reasonFor(violation);
-      if (reason) excused.push({ kind: violation.kind, reason });
+      if (reason) excused.push({ kind: violation.kind, reason, write: violation.writes[0].id });
       else violations.push(violation);
     }
     return violations.length === before;
@@ -71,9 +71,25 @@ function tally(history: History, model: Chains, ordered: Chains, lost: Write[]) 
     'realConflicts',
     answered('conflict').filter((write) => hadRival(model, write, lost)),
   );
+  const saved = owed(history, model, lost).filter(({ id, verdict }) => verdict === 'applied' && staleIds.has(id));
+  count('savedAsOwed', saved);
   count(
-    'savedAsOwed',
-    owed(history, model, lost).filter(({ id, verdict }) => verdict === 'applied' && staleIds.has(id)),
+    'keeping',
+    writes.filter(({ kept }) => kept?.length),
+  );
+  const keptAnEdit = (write: Write) =>
+    differences(lastReadBefore(ordered, write).spec, write.base.spec).some((field) => write.kept.includes(field));
+  count(
+    'keptRivalsEdit',
+    stale.filter((write) => write.kept?.length && keptAnEdit(write)),
+  );
+  count(
+    'authored',
+    writes.filter(({ authored }) => authored),
+  );
+  count(
+    'authoredSaved',
+    saved.filter(({ authored }) => authored),
   );
   count(
     'coalesced',

@@ -1,12 +1,13 @@
 // No false conflict. Whether the base was known, and whether there was a rival, is worked out from what clients did.
 import { isDeepStrictEqual } from 'node:util';
-import type { Chains } from '../model/chains.ts';
-import type { History, Write } from '../../lab/guarded-cluster/history.ts';
+import { type Chains, differences, keptBy } from '../model/chains.ts';
+import type { History, Read, Write } from '../../lab/guarded-cluster/history.ts';
 import type { Violation } from './violation.ts';
 
 /** Whether an edit that this write's policy must respect can have come between its read and its reply. */
 export function hadRival(model: Chains, write: Write, lost: Write[]) {
-  const fields = write.policy === 'merge' ? [write.field] : model.fields;
+  const kept = keptBy(write, model.terms);
+  const fields = write.policy === 'merge' ? [write.field] : model.fields.filter((field) => !kept.includes(field));
   // The undoing of an edit that its client had read is a change to the spec too.
   if (lost.some(({ id, field }) => fields.includes(field) && write.base.spec[field] === id)) return true;
   const wasAlreadyGone = (rival: Write) =>
@@ -18,15 +19,23 @@ export function hadRival(model: Chains, write: Write, lost: Write[]) {
   );
 }
 
+/** An authored index names the last edit before a read. This is the lowest ordinal which that edit can have. */
+function oldestAuthored({ timeline, terms }: Chains, base: Read): number {
+  const beforeEdit = timeline.findLast(
+    ({ version, spec }) => version < base.version && differences(spec, base.spec, terms.autoscaled).length > 0,
+  );
+  return beforeEdit ? beforeEdit.ordinal + 1 : 0;
+}
+
 /** The writes that no sidecar may refuse as a conflict without an excuse. */
 export function owed({ writes, reads, final, terms }: History, model: Chains, lost: Write[]): Write[] {
   const byStart = reads.toSorted((a, b) => a.start - b.start);
 
-  const baseIsKnown = ({ base, via, end }: Write) => {
+  const baseIsKnown = ({ base, via, end, authored }: Write) => {
     if (terms.remembers === 'ledger') return isDeepStrictEqual(base.via, via);
     if (base.ordinal === undefined) return true;
     const after = byStart.find(({ start }) => start >= end) ?? final;
-    return after.ordinal - base.ordinal < terms.remembers;
+    return after.ordinal - (authored ? oldestAuthored(model, base) : base.ordinal) < terms.remembers;
   };
   return writes.filter(
     (write) => write.via && write.policy !== 'strict' && !hadRival(model, write, lost) && baseIsKnown(write),

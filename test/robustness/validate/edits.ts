@@ -1,7 +1,6 @@
 // What took effect: no edit is lost, no value appears from nowhere, and no refused write is applied.
-import { isDeepStrictEqual } from 'node:util';
-import { type Chains, lastReadBefore } from '../model/chains.ts';
-import type { History, Write } from '../../lab/guarded-cluster/history.ts';
+import { type Chains, differences, keptBy, lastReadBefore } from '../model/chains.ts';
+import { FILE_VALUE, type History, type Write } from '../../lab/guarded-cluster/history.ts';
 import type { Violation } from './violation.ts';
 
 export function inventedValues({ writes }: History, model: Chains): Violation[] {
@@ -9,6 +8,10 @@ export function inventedValues({ writes }: History, model: Chains): Violation[] 
   for (const { spec, version } of model.timeline) {
     for (const [field, id] of Object.entries(spec)) {
       if (fieldOf.get(id) === field) continue;
+      if (id === FILE_VALUE) {
+        const detail = `a file's value replaced the live one in the kept field ${field} (version ${version})`;
+        return [{ kind: 'kept-overwritten', detail, writes: [] }];
+      }
       return [{ kind: 'invented-value', detail: `nobody wrote ${field}=${id} (version ${version})`, writes: [] }];
     }
   }
@@ -49,13 +52,17 @@ export function* refusedButApplied(model: Chains): Iterable<Violation> {
   }
 }
 
-/** `strict` allows no new version between the read and the write, and `spec` no new spec. */
+/**
+ * `strict` allows no new version between the read and the write, and `spec` no change to a field that the write owns.
+ * The authored index counts only the versions that change more than an autoscaled count.
+ */
 export function* ignoredPolicies(model: Chains): Iterable<Violation> {
   for (const write of model.effective) {
-    const { base, policy, touched } = write;
+    const { base, policy, touched, authored } = write;
     const before = lastReadBefore(model, write);
-    const moved = touched || before.version > base.version;
-    if ((policy === 'strict' && moved) || (policy === 'spec' && !isDeepStrictEqual(before.spec, base.spec))) {
+    const changed = (ignored: string[]) => differences(before.spec, base.spec, ignored).length > 0;
+    const moved = authored ? changed(model.terms.autoscaled) : touched || before.version > base.version;
+    if ((policy === 'strict' && moved) || (policy === 'spec' && changed(keptBy(write, model.terms)))) {
       yield { kind: 'policy-ignored', detail: `${policy} should have refused ${write.id}`, writes: [write] };
     }
   }

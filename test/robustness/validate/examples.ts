@@ -30,9 +30,9 @@ export const send = (by, heard, more = {}) => ({
   ...more,
 });
 
-export function report({ writes, final, reads = [], ...more }: any) {
+export function history({ writes, final, reads = [], ...more }: any) {
   const all = [...writes.map(({ base }) => base), ...reads];
-  return check({
+  return {
     object: 'web',
     terms: SWARM,
     sends: [],
@@ -43,6 +43,7 @@ export function report({ writes, final, reads = [], ...more }: any) {
     reads: all,
     final,
     ...more,
-  });
+  };
 }
-export const kinds = (history) => [...new Set(report(history).violations.map(({ kind }) => kind))];
+export const report = (parts) => check(history(parts));
+export const kinds = (parts) => [...new Set(report(parts).violations.map(({ kind }) => kind))];

@@ -7,6 +7,8 @@ import type { Violation } from './violation.ts';
 export interface Excuse {
   kind: Violation['kind'];
   reason: string;
+  /** The id of the write that was lost, let through or refused. */
+  write?: string;
 }
 
 /**
@@ -65,7 +67,7 @@ interface Race {
   cause: string;
 }
 
-function unguardedRaces(history: History): Race[] {
+export function unguardedRaces(history: History): Race[] {
   const mayBeApplied = history.sends.filter(({ answered }) => answered !== 'conflict');
   return mayBeApplied.flatMap((first) => {
     const fault = first.orphaned ?? lostLock(history, first);
@@ -87,7 +89,7 @@ function lostLock({ locks }: History, { member, start }: Send) {
 
 type Totals = Pick<Report, 'counts' | 'excused'>;
 
-function guardedWrites({ counts }: Totals) {
+export function guardedWrites({ counts }: Pick<Report, 'counts'>) {
   return Object.entries(counts).reduce((sum, [front, { writes }]) => (front === 'bypass' ? sum : sum + writes), 0);
 }
 

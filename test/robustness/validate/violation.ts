@@ -5,6 +5,7 @@ export interface Violation {
   kind:
     | 'lost-edit'
     | 'invented-value'
+    | 'kept-overwritten'
     | 'refused-but-applied'
     | 'policy-ignored'
     | 'second-send'
