@@ -7,11 +7,12 @@ import { cleanUp, lacking } from '../lab/index.ts';
 import { chart } from './chart.ts';
 import { deployWaits } from './deploys.ts';
 import { grpcReads } from './grpc.ts';
+import { nomadWrites } from './nomad.ts';
 import { startProfiles } from './profile.ts';
 import { engineReads } from './reads.ts';
 import { Report, type Workload } from './report.ts';
 import { startSink } from './sink.ts';
-import { nomadWrites, swarmWrites } from './writes.ts';
+import { swarmWrites } from './writes.ts';
 
 const WORKLOADS: [parts: string[], Workload][] = [
   [['swarm'], swarmWrites],

@@ -1,21 +1,11 @@
 // Writers that each raise a counter of their own in one shared object, and start over at once after a conflict.
-import {
-  createJob,
-  createService,
-  idleJob,
-  jobPath,
-  type Swarm,
-  startDockerSidecar,
-  startNomad,
-  startNomadSidecar,
-  startSwarm,
-} from '../lab/index.ts';
+import { createService, type Swarm, startDockerSidecar, startSwarm } from '../lab/index.ts';
 import { type Connection, openConnection } from './connection.ts';
 import { type Contender, interleave } from './measure.ts';
 import { startBareProxy } from './proxies.ts';
 import type { Workload } from './report.ts';
 
-interface Shared {
+export interface Shared {
   path: string;
   counters(object: any): Record<string, string>;
   write(connection: Connection, object: any): Promise<{ status: number; text: string }>;
@@ -80,32 +70,4 @@ export const swarmWrites: Workload = async ({ pace, sidecar, report }) => {
   report.target('16 writers, --coalesce', 'one direct writer', coalesce.rate / lone.rate, { least: 1 });
   report.target('one writer', 'direct', guarded.rate / lone.rate, { least: 0.65, aim: 0.85 });
   report.chart('Swarm', [direct, lone, merge, coalesce]);
-};
-
-export const nomadWrites: Workload = async ({ pace, sidecar, report }) => {
-  const nomad = await startNomad();
-  const job = async (): Promise<Shared> => ({
-    path: jobPath((await createJob(nomad.api, idleJob())).ID),
-    counters: (Job) => (Job.Meta ??= {}),
-    write: (connection, Job) =>
-      connection.text(
-        'PUT',
-        '/v1/jobs',
-        JSON.stringify({ Job, EnforceIndex: true, JobModifyIndex: Job.JobModifyIndex }),
-      ),
-    conflict: /^Enforcing job modify index/,
-  });
-  const { url, pid } = await startNomadSidecar(nomad, ['--policy', 'merge'], sidecar);
-  const figures = await interleave(
-    [
-      await writers('direct, 16 writers', 16, { host: nomad.url }, await job()),
-      await writers('merge, 16 writers', 16, { host: url, pid }, await job()),
-      await writers('direct, 1 writer', 1, { host: nomad.url }, await job()),
-    ],
-    pace,
-  );
-  const [direct, merge, lone] = Object.values(figures);
-  report.table('Kept edits of one Nomad job', figures);
-  report.target('Nomad, 16 writers, merge', 'direct', merge.rate / direct.rate, { least: 2, aim: 4 });
-  report.chart('Nomad', [direct, lone, merge]);
 };
