@@ -248,7 +248,7 @@ function sentSpec(precondition: Precondition<unknown, unknown>, { base, current 
 }
 
 /** Both sides of a comparison, in the form that the policy compares. Undefined if the base is unknown. */
-async function withBase(
+export async function withBase(
   policy: Policy,
   precondition: Precondition<unknown, unknown>,
   current: Snapshot,

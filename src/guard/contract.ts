@@ -101,7 +101,7 @@ export interface Precondition<Reply, Request, Stored extends Snapshot = Snapshot
   /** The request, made conditional on `current`. Without `spec`, it keeps the one that the client sent. */
   rewrite(current: Stored, spec?: Json, outcome?: Outcome): Request;
   /** Present on a write that may be coalesced, with those queued behind it that have the same key. */
-  readonly batch?: Batching<Reply>;
+  readonly batch?: Batching<Reply, Request, Stored>;
 }
 
 export type Amendment<Reply> =
@@ -124,11 +124,18 @@ export interface Objection {
   readonly reason: string;
 }
 
-export interface Batching<Reply> {
+export interface Batching<Reply, Request = unknown, Stored extends Snapshot = Snapshot> {
   /** Equal only among writes of one front, since they are given the `current` that the first of them read. */
   readonly key: string;
   /** Whether writes may share a fate on an object with this spec. */
   allows(spec: Json): boolean;
+  /**
+   * For an upstream that stores a spec in another form than it is sent in: the object as this write would leave it,
+   * which the next edit is merged with. If that is unknown, the batch ends with this write.
+   */
+  after?(spec: Json, before: Stored, deadline: AbortSignal): Promise<Stored | undefined>;
+  /** The batch's request, in place of `rewrite`. Undefined if the upstream would refuse it, so its members go singly. */
+  request?(current: Stored, spec: Json, deadline: AbortSignal): Promise<Request | undefined>;
   /** This write's own reply, from the one that its batch got. Without it, the two are the same. */
   replyFor?(batchReply: Reply): Reply;
 }
