@@ -1,10 +1,10 @@
 // Folds the disjoint edits that are queued for one object into the write of the one that holds the turn.
-import { judge, readCurrent, resultingSpec, type Sender } from './attempt.ts';
+import { judge, readCurrent, resultingSpec, type Sender, withBase } from './attempt.ts';
 import { same } from './compare.ts';
 import type { Snapshot } from './decide.ts';
 import type { Json } from '../json/value.ts';
 import type { Timer, Turn } from './turns.ts';
-import { Postponed, type Result, type Sent, type Write } from './contract.ts';
+import { type Batching, Postponed, type Result, type Sent, type Write } from './contract.ts';
 
 /** Each edit is merged with all before it, so the work on a batch grows faster than its size. */
 const MAX_BATCH = 64;
@@ -56,7 +56,7 @@ export async function coalesce(
     for (const { ticket } of members) ticket.sendsLeft--;
     const sent = await sending.catch(() => undefined);
     if (sent?.status === 'invalid') {
-      for (const { ticket } of members) ticket.alone = true;
+      disband(members);
     } else if (sent?.status !== 'stale') {
       // With no proof that it was not applied, nobody may be sent again: all share the reply, or the lack of one.
       for (const member of members.slice(1)) member.ticket.batchResult = resultFor(member, sending);
@@ -87,13 +87,16 @@ async function gather(
   if (!precondition?.batch?.allows(current.spec) || current.pinned) return undefined;
   const members: Member[] = [];
   let { spec } = current;
+  let soFar: Snapshot | undefined = current;
   const riders = turn.claim((waiter, claimed) => claimed < MAX_BATCH - 1 && mayJoin(waiter, holder));
+  if (riders.length === 0) return undefined;
   for (const ticket of [holder, ...riders]) {
     if (members.length > 0 && members.length % FOLDS_PER_PAUSE === 0) {
       await new Promise<void>((resolve) => timer(0, resolve));
     }
-    const folded = await fold(ticket, current, spec, deadline);
-    if (!folded) break;
+    if (members.length > 0) soFar = await after(precondition.batch, spec, soFar, deadline);
+    const folded = soFar && (await fold(ticket, soFar, deadline));
+    if (!soFar || !folded) break;
     members.push(folded.member);
     spec = folded.spec;
   }
@@ -105,13 +108,13 @@ async function gather(
     const changesNothing =
       same(spec, current.spec, precondition.shape) ||
       (await precondition.acknowledge?.(spec, current, deadline)) !== undefined;
-    if (changesNothing) {
-      for (const { ticket } of members) ticket.alone = true;
-      return undefined;
-    }
+    if (changesNothing) return disband(members);
     const amendment = await precondition.amend?.(spec, current, deadline);
     if (amendment?.action === 'skip') return undefined;
-    return { members, request: precondition.rewrite(current, amendment?.spec ?? spec, 'merged') };
+    const written = amendment?.spec ?? spec;
+    if (!precondition.batch.request) return { members, request: precondition.rewrite(current, written, 'merged') };
+    const request = await precondition.batch.request(current, written, deadline);
+    return request === undefined ? disband(members) : { members, request };
   } catch (error) {
     // The members of a batch that must wait go singly, so that each waits by itself.
     if (!(error instanceof Postponed)) observer.comparisonFailed(error);
@@ -119,18 +122,30 @@ async function gather(
   }
 }
 
+function disband(members: readonly Member[]): undefined {
+  for (const { ticket } of members) ticket.alone = true;
+}
+
+/** The object as a write of `spec` would leave it, if that is known. */
+async function after(
+  batch: Batching<unknown>,
+  spec: Json,
+  before: Snapshot,
+  deadline: AbortSignal,
+): Promise<Snapshot | undefined> {
+  return batch.after ? batch.after(spec, before, deadline).catch(() => undefined) : { ...before, spec };
+}
+
 /** Gives the spec with this edit and all before it. */
 async function fold(
   ticket: Ticket,
-  current: Snapshot,
-  soFar: Json,
+  soFar: Snapshot,
   deadline: AbortSignal,
 ): Promise<{ member: Member; spec: Json } | undefined> {
   const { precondition, policy, observer } = ticket.write;
-  const base = await precondition?.base(current, deadline).catch(() => undefined);
-  if (!precondition || !base || base.pinned) return undefined;
+  const reading = precondition && (await withBase(policy, precondition, soFar, deadline).catch(() => undefined));
+  if (!precondition || !reading || reading.base.pinned) return undefined;
   try {
-    const reading = { base, current: { ...current, spec: soFar } };
     const decision = await judge(policy, precondition, reading, deadline);
     if (decision.outcome === 'conflict' || decision.outcome === 'unknown-base') return undefined;
     const asked = resultingSpec(decision, precondition, reading);

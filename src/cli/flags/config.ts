@@ -1,5 +1,5 @@
 // Turns the settings that belong to no one front into a validated Config, before anything is started.
-import { COALESCE } from '../../fronts/shared/swarm/flags.ts';
+import { COALESCE } from '../../fronts/shared/flags.ts';
 import type { Policy } from '../../guard/decide.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
 import { UsageError, type Values } from '../../settings/setting.ts';

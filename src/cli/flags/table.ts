@@ -1,6 +1,7 @@
 // The settings that belong to no one front, and the groups in which --help and the manual show every setting.
 import { tlsSettingsOf } from '../../fronts/definition.ts';
 import { FRONTS } from '../../fronts/index.ts';
+import { COALESCE } from '../../fronts/shared/flags.ts';
 import { POLICIES } from '../../guard/decide.ts';
 import { bytes, count, duration, endpoint, fileMode, group, oneOf, onOff } from '../../settings/parsers.ts';
 import type { Setting } from '../../settings/setting.ts';
@@ -186,7 +187,7 @@ export type Limits = Record<keyof typeof LIMITS, number>;
 /** For `serve` and `doctor`. It holds every setting but those of a whole deploy. */
 export const SETTINGS: SettingGroups = {
   Addresses: FRONTS.flatMap(({ listen, upstream }) => [listen.address, upstream.address]),
-  Policy: [GENERAL.policy, GENERAL.keep],
+  Policy: [GENERAL.policy, GENERAL.keep, COALESCE],
   ...settingsByCluster(),
   'Logs and metrics': [GENERAL.logLevel, GENERAL.logFormat, GENERAL.adminListen, GENERAL.history, GENERAL.actor],
   'Who may connect': Object.values(ACCESS),
@@ -217,7 +218,7 @@ export const EXPLAIN_SETTINGS: SettingGroups = { Options: Object.values(EXPLAIN)
 /** For `run`. Few people place its listeners, so those come late. */
 export const RUN_SETTINGS: SettingGroups = {
   'A whole deploy': Object.values(RELEASE),
-  Policy: [GENERAL.policy, GENERAL.keep],
+  Policy: [GENERAL.policy, GENERAL.keep, COALESCE],
   'Which cluster to guard': FRONTS.map(({ upstream }) => upstream.address),
   ...settingsByCluster(),
   'Logs and metrics': [GENERAL.logLevel, GENERAL.logFormat, GENERAL.adminListen, GENERAL.history, GENERAL.actor],

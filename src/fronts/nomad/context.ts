@@ -5,6 +5,7 @@ import type { Authorship } from './authored/authorship.ts';
 import type { NomadJournal } from './deploy/journal.ts';
 import type { LostEdits } from './lost-edits.ts';
 import type { Bases } from './bases.ts';
+import type { JustWritten } from './just-written.ts';
 import type { Pools } from './pools.ts';
 import type { Deployments } from './records/deployments.ts';
 import type { Plans } from './records/plans.ts';
@@ -18,6 +19,7 @@ import type { PlanBindings } from './authored/plan-bindings.ts';
 
 export interface NomadOptions {
   readonly index: 'live' | 'authored';
+  readonly coalesce: boolean;
   /** `--nomad-shared`: several sidecars act as one. */
   readonly multiSidecar: boolean;
   /** The sidecar's own token, for its variables alone. */
@@ -36,6 +38,8 @@ export interface NomadContext {
   readonly frontContext: FrontContext;
   readonly pools: Pools;
   readonly bases: Bases;
+  readonly justWritten: JustWritten;
+  readonly coalesce: boolean;
   readonly regions: Regions;
   readonly serverVersions: ServerVersions;
   readonly sends: Sends;

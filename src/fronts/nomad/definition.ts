@@ -4,6 +4,7 @@ import { count, oneOf, onOff, path } from '../../settings/parsers.ts';
 import { type Setting, UsageError } from '../../settings/setting.ts';
 import { variable } from '../clients.ts';
 import { type FrontDefinition, listenSettings, upstreamSettings } from '../definition.ts';
+import { COALESCE } from '../shared/flags.ts';
 import { isNomadCli, nomadClients } from './clients.ts';
 import { JOB_FIELDS } from './fields.ts';
 
@@ -55,6 +56,7 @@ export const nomad: FrontDefinition = {
     const tokenFile = values.get(NOMAD.tokenFile);
     const options = {
       index: values.get(NOMAD.index),
+      coalesce: values.get(COALESCE) ?? false,
       multiSidecar: values.get(NOMAD.shared) ?? false,
       token: tokenFile === undefined ? undefined : watchToken(tokenFile),
       usesCallersToken: values.command === 'run' && tokenFile === undefined,

@@ -8,6 +8,7 @@ import { jobInPath } from './identify-job.ts';
 import { Authorship } from './authored/authorship.ts';
 import { planJob, showJob } from './authored/reads.ts';
 import { diagnose } from './doctor.ts';
+import { JustWritten } from './just-written.ts';
 import { LostEdits } from './lost-edits.ts';
 import { Bases } from './bases.ts';
 import type { NomadContext, NomadOptions } from './context.ts';
@@ -45,6 +46,8 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
     pools,
     multiSidecar,
     bases,
+    justWritten: new JustWritten(),
+    coalesce: options.coalesce,
     regions: new Regions(limits.writeTimeoutMs),
     serverVersions: new ServerVersions(telemetry.log),
     sends: new Sends(pools.writes, frontContext),

@@ -24,6 +24,13 @@ export interface Address {
 }
 
 const TOKEN_HEADER: ReadonlySet<string> = new Set(['x-nomad-token']);
+/** Headers that say nothing about who the caller is. A gateway may take credentials from any other. */
+const INCIDENTAL: ReadonlySet<string> = new Set(['accept', 'baggage', 'traceparent', 'tracestate', 'user-agent']);
+
+/** Equal for requests with the same credentials. */
+export function callerOf({ headers }: Address): string {
+  return JSON.stringify(withoutHeaders(headers, INCIDENTAL));
+}
 
 /** Nomad prefers the query's region and namespace to the body's, on every route but register and plan. */
 export function jobInPath({ target, ref }: Call, region = '', namespace = ''): JobRef {

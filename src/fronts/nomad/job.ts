@@ -50,6 +50,10 @@ export interface JobSnapshot extends Snapshot {
   readonly replyHeaders: RawHeaders;
   /** On a base that is ready for a merge: the job that the caller made from it, without generated parts. */
   readonly submitted?: JsonObject;
+  /** On a base that is ready for a merge: both the caller's edit and the rival's are verbatim (merge/verbatim.ts). */
+  readonly isVerbatim?: boolean;
+  /** Present if `spec` holds edits of a batch, which `job` and Nomad do not have yet. */
+  readonly unsent?: { readonly plannedEdits: number };
 }
 
 /**

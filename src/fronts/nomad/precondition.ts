@@ -1,35 +1,45 @@
 // The index that a register or scale enforces, as the guard needs it: how to find its base, and how to merge.
 import type { Policy } from '../../guard/decide.ts';
-import type { Precondition } from '../../guard/contract.ts';
+import { type ObjectRef, objectKey, type Precondition } from '../../guard/contract.ts';
 import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import type { Authorship } from './authored/authorship.ts';
 import { withCountsOf } from './authored/counts.ts';
+import { batching } from './batch.ts';
 import { isSet, rewritten, submittedJob } from './body.ts';
-import { identifyJob } from './identify-job.ts';
-import type { Job, JobSnapshot } from './job.ts';
+import { type Address, callerOf } from './identify-job.ts';
+import { type Job, type JobSnapshot, specOf } from './job.ts';
 import { acknowledgeDuplicate } from './merge/duplicate.ts';
 import { registerEdit, scaleEdit } from './merge/edits.ts';
 import { JOB } from './merge/shapes.ts';
+import { isVerbatimEdit } from './merge/verbatim.ts';
 import type { NomadContext } from './context.ts';
 import type { SideReads } from './side-reads.ts';
 import { withIndex } from './replies.ts';
 import type { Call } from './routes.ts';
 import { keepInBody, keepInJob, preservedBy, RESOURCES } from './keep.ts';
 import type { Selector } from '../../guard/kept.ts';
-import type { JsonObject } from '../../json/value.ts';
+import { isObject, type Json, type JsonObject } from '../../json/value.ts';
 
 /** A request's body, made conditional on a newer index. */
 export interface Rewritten {
   readonly index: string;
   readonly body: Buffer;
   readonly isMerged: boolean;
+  /** The job in the body, where the sidecar has it parsed. */
+  readonly job?: JsonObject;
+  /** It carries the edits of several registers. */
+  readonly isBatch?: boolean;
+  /** Called if Nomad has stored the body as a new version, with that version's index. */
+  readonly onStored?: (index: string) => void;
 }
 
 /** A register or scale that enforces an index. */
 interface CheckedWrite {
   readonly call: Call;
   readonly exchange: Exchange;
+  readonly address: Address;
+  readonly object: ObjectRef;
   readonly index: string;
   /** The policy that the caller asked for, which `guardPolicy` may change for the guard. */
   readonly policy: Policy;
@@ -56,13 +66,16 @@ export function guardPolicy(asked: Policy, authorship: Authorship | undefined): 
 }
 
 export function precondition(
-  { frontContext, bases, journal }: NomadContext,
-  { call, exchange, index, policy, reads, authorship, keep }: CheckedWrite,
+  { frontContext, bases, journal, justWritten, multiSidecar, coalesce }: NomadContext,
+  { call, exchange, address, object, index, policy, reads, authorship, keep }: CheckedWrite,
 ): Precondition<HttpReply, Rewritten, JobSnapshot> {
   const held = bases.hold(reads.job, index);
   const arrived = bases.now();
   const { body } = exchange.request;
   const isRegister = call.role === 'register';
+  const caller = callerOf(address);
+  // Notes and the journal need the job as Nomad gives it, and other sidecars write between two of our turns.
+  const skipsReads = policy === 'merge' && !authorship && !journal && !multiSidecar;
   const snapshot = (job: Job, replyHeaders: RawHeaders = []): JobSnapshot => ({
     version: job.index,
     spec: job.spec,
@@ -94,10 +107,34 @@ export function precondition(
     return history.find((job) => job.index === index) ?? remembered();
   }
 
+  function rewrite(current: JobSnapshot, spec: Json | undefined, isMerged: boolean): Rewritten {
+    const { version } = current;
+    const checked = rewritten(body, version, spec);
+    if (!isRegister) return { index: version, body: checked, isMerged };
+    // An older server ignores PreserveResources, and would overwrite the change that was let pass.
+    if (isSet(body, 'preserveresources'))
+      return { index: version, body: keepInBody(RESOURCES, checked, current.spec).body, isMerged };
+    const job = isObject(spec) ? spec : undefined;
+    const onStored = job && skipsReads ? (stored: string) => handOver(current, job, stored) : undefined;
+    return { index: version, body: checked, isMerged, job, onStored };
+  }
+
+  /** Spares the next turn its read, if it is certain what Nomad has stored for `sent`. */
+  function handOver({ job: before, replyHeaders }: JobSnapshot, sent: JsonObject, stored: string): void {
+    const spec = specOf(sent);
+    // A job without a node pool is from a server that has to be checked at each read.
+    if (!spec.NodePool || !isVerbatimEdit(spec, before.spec)) return;
+    // A merge looks at nothing else that a register changes.
+    const job = { ...before, index: stored, version: before.version + 1, spec };
+    justWritten.put(objectKey(object), caller, snapshot(job, replyHeaders));
+  }
+
   return {
     version: index,
     shape: JOB,
     async current(deadline) {
+      const handed = skipsReads ? justWritten.take(objectKey(object), caller) : undefined;
+      if (handed) return handed;
       const { job, headers } = await reads.currentWithHeaders(deadline);
       return snapshot(job, headers);
     },
@@ -119,18 +156,22 @@ export function precondition(
     async acknowledge(merged, current, deadline) {
       if (call.role === 'scale') return undefined;
       const reply = await acknowledgeDuplicate(merged, current, reads, deadline);
-      if (reply) await journal?.acknowledged(identifyJob(call, exchange.request), current.job, reads.context, deadline);
+      if (reply) await journal?.acknowledged(address, current.job, reads.context, deadline);
       return reply && withIndex(reply, await authorship?.indexFor(current.version, reads, deadline));
     },
     keep: keep.length > 0 ? (spec, current) => keepInJob(keep, spec, current.spec) : undefined,
     sent: isRegister ? () => submittedJob(body) : undefined,
-    rewrite({ version, spec: live }, spec, outcome) {
-      const checked = rewritten(body, version, spec);
-      // An older server ignores PreserveResources, and would overwrite the change that was let pass.
-      const preserved =
-        isRegister && isSet(body, 'preserveresources') ? keepInBody(RESOURCES, checked, live).body : checked;
-      return { index: version, body: preserved, isMerged: outcome === 'merged' };
-    },
+    rewrite: (current, spec, outcome) => rewrite(current, spec, outcome === 'merged'),
+    // A scale's request has no room for the others' spec. Under `authored`, each write has counts of its own to keep.
+    batch:
+      coalesce && isRegister && policy === 'merge' && !authorship
+        ? batching({
+            request: exchange.request,
+            caller,
+            reads,
+            rewrite: (current, spec) => rewrite(current, spec, true),
+          })
+        : undefined,
   };
 }
 

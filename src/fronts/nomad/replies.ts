@@ -16,6 +16,7 @@ const GATEWAY_FAILURES: ReadonlySet<number> = new Set([502, 504]);
 /** An agent has lost its connection to the leader, or the leader its leadership, with the write under way. */
 const LOST_INSIDE =
   /^(rpc error: )*((unexpected )?EOF|i\/o deadline reached|session shutdown|stream closed|connection reset|leadership lost while committing log)$/;
+const DENIED = /^(rpc error: )*Permission denied$/;
 const ACCEPT_ENCODING: ReadonlySet<string> = new Set(['accept-encoding']);
 const compress = promisify(gzip);
 
@@ -27,6 +28,11 @@ export function classify(reply: HttpReply): Sent<HttpReply> {
     return { status: 'failed', reply, lost: true };
   }
   return { status: reply.status === 400 ? 'invalid' : 'failed', reply };
+}
+
+/** Nomad checks a token's rights before it writes. One edit, such as a new volume, can need more than the others. */
+export function isDenied({ status, body }: HttpReply): boolean {
+  return status === 403 && DENIED.test(body.toString());
 }
 
 export function explain({ outcome, status, paths, rivals, kept, reply }: Result<HttpReply>): HttpReply {

@@ -19,15 +19,15 @@ const NO_SOURCE = JSON.stringify({
 /**
  * For a register that the sidecar has changed. The caller's own source stays unless the job was merged, since the
  * source then lacks the rival's change. It stays beside kept counts too, as it does after a scale: Terraform would
- * take any other text for drift.
+ * take any other text for drift. `job` is the body's, if that is already parsed.
  */
-export function withSource(body: Buffer, { isMerged }: { readonly isMerged: boolean }): Buffer {
+export function withSource(body: Buffer, { isMerged, job: known }: { isMerged: boolean; job?: JsonObject }): Buffer {
   const { job } = pick(body, 'job');
   const submissions = [...slices(body, ['submission'])];
   const last = submissions.at(-1);
   if (!job || (!isMerged && last && !isNull(last))) return body;
 
-  const parsed = job.bytes.length <= MAX_SOURCE_BYTES ? submittedJob(body) : undefined;
+  const parsed = job.bytes.length <= MAX_SOURCE_BYTES ? (known ?? submittedJob(body)) : undefined;
   const Source = (parsed && sourceOf(parsed)) ?? (isMerged ? NO_SOURCE : undefined);
   if (Source === undefined) return body;
   const member = `"Submission":${JSON.stringify({ Source, Format: 'json' })}`;

@@ -3,6 +3,7 @@ import type { Sent, Write } from '../../guard/contract.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../relay/http/target.ts';
+import type { Describe } from '../../telemetry/description.ts';
 import type { WriteRecord } from '../../telemetry/writes.ts';
 import { checkNesting, guardedReply, requestKeep, requestPolicy } from '../shared/http-write.ts';
 import { type Address, identifyJob } from './identify-job.ts';
@@ -11,7 +12,7 @@ import type { NomadContext } from './context.ts';
 import { guardPolicy, precondition, type Rewritten } from './precondition.ts';
 import { describeWrite } from './records/describe.ts';
 import { SideReads } from './side-reads.ts';
-import { explain, forCaller, forUpstream, withIndex, withWarning } from './replies.ts';
+import { explain, forCaller, forUpstream, isDenied, withIndex, withWarning } from './replies.ts';
 import type { Call } from './routes.ts';
 import { HOLD_AFTER_LOST_REPLY_MS } from './sends.ts';
 import { digits, pick } from '../../json/in-place.ts';
@@ -20,6 +21,8 @@ import type { Authorship } from './authored/authorship.ts';
 import { authorshipFor } from './authored/reads.ts';
 import { JOB_FIELDS } from './fields.ts';
 import { jobSelectors, keepUnchecked } from './keep.ts';
+
+const batchReplies = new WeakSet<HttpReply>();
 
 export async function writeJob(nomad: NomadContext, call: Call, received: Exchange): Promise<HttpReply> {
   const { frontContext, pools, multiSidecar } = nomad;
@@ -37,7 +40,7 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
 
   const { job, index } = address;
   const observer = frontContext.writes.begin({ front: 'nomad', object, policy, version: index }, exchange.context);
-  observer.describeWith(describeWrite(nomad, { call, request, address }));
+  observer.describeWith(withOwnChanges(describeWrite(nomad, { call, request, address })));
   nomad.plans.forget(address, exchange.context);
   if (object.cluster !== 'nomad') observer.note('region', job.region);
   const reads = new SideReads(pools.writes, nomad, address, observer.context);
@@ -49,7 +52,9 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
     holdAfterLostReplyMs: HOLD_AFTER_LOST_REPLY_MS,
     untilAnswering: () => nomad.sends.untilAnswering(address, request.body.length),
     precondition:
-      index === undefined ? undefined : precondition(nomad, { call, exchange, index, policy, reads, authorship, keep }),
+      index === undefined
+        ? undefined
+        : precondition(nomad, { call, exchange, address, object, index, policy, reads, authorship, keep }),
     keepUnchecked: keepUnchecked(keep, request.body, reads),
     // Nomad refuses a body that names no job, so such a write needs no lock.
     lock:
@@ -60,6 +65,12 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
       send(nomad, { call, exchange, address, reads, observer, authorship }, deadline, rewrite),
   };
   return forCaller(await guardedReply(frontContext.guard, write, explain), request);
+}
+
+/** The version that a batch's reply names holds the others' edits too, so a member's record must not look there. */
+function withOwnChanges(describe: Describe<HttpReply>): Describe<HttpReply> {
+  return (ending) =>
+    describe(ending.reply && batchReplies.has(ending.reply) ? { ...ending, reply: undefined } : ending);
 }
 
 function boundToPlan({ planBindings }: NomadContext, call: Call, exchange: Exchange): Exchange {
@@ -107,11 +118,13 @@ async function send(
   const authored = role === 'register' ? authorship : undefined;
   const asked = rewrite?.body ?? request.body;
   const kept = authored && (await keepCounts(asked, reads, reservation, signal));
-  const body = kept || rewrite ? withSource(kept?.register ?? asked, { isMerged: rewrite?.isMerged ?? false }) : asked;
+  const isMerged = rewrite?.isMerged ?? false;
+  const body = kept ? withSource(kept.register, { isMerged }) : rewrite ? withSource(asked, rewrite) : asked;
   const message = forUpstream(request, body);
   const sentAt = performance.now();
   const transmit = () => sends.send(address.job, message, { context, template, resendCount }, signal);
   const sent = await (nomad.journal?.send({ call, address, body, context, signal }, transmit) ?? transmit());
+  if (rewrite?.isBatch && isDenied(sent.reply)) return { ...sent, status: 'invalid' };
   if (sent.status !== 'applied') return sent;
 
   // A create enforces zero, which is no version's index.
@@ -128,7 +141,12 @@ async function send(
   if (kept) observer.note('kept_counts', kept.groups);
   const version = await indexAfterRegister(sent.reply, enforced, reads, signal);
   const shown = (await authored?.indexFor(version, reads, signal)) ?? version;
-  return { ...sent, version, reply: withWarning(withIndex(sent.reply, shown), kept?.warning) };
+  // A register that writes a version commits it together with its evaluation.
+  if (version !== undefined && version === digits(pick(sent.reply.body, 'evalcreateindex').evalcreateindex))
+    rewrite?.onStored?.(version);
+  const reply = withWarning(withIndex(sent.reply, shown), kept?.warning);
+  if (rewrite?.isBatch) batchReplies.add(reply);
+  return { ...sent, version, reply };
 }
 
 /**

@@ -4,12 +4,13 @@ import type { Edit } from '../../../guard/decide.ts';
 import { equal, field, type JsonObject, parseUnambiguous } from '../../../json/value.ts';
 import type { Exchange } from '../../../relay/http/route.ts';
 import { submittedJob } from '../body.ts';
-import { countPath, type JobSnapshot, named } from '../job.ts';
+import { countPath, type JobSnapshot, named, specOf } from '../job.ts';
 import type { SideReads } from '../side-reads.ts';
 import { mapField } from '../../../json/edit.ts';
 import { fillSparse, type Sides, withEmptyCollections } from './fill-sparse.ts';
 import { withoutParts } from './generated.ts';
 import { Plans } from './plans.ts';
+import { isVerbatimEdit } from './verbatim.ts';
 import { vetoes, isIndirect } from './vetoes.ts';
 import { predictStored, hasKnownType } from './predict-stored.ts';
 
@@ -36,17 +37,23 @@ export function registerEdit({ request, reservation }: Exchange, reads: Pick<Sid
   return {
     edit: {
       spec(base, current) {
+        if (base.isVerbatim) return base.submitted;
         const all = sides(base, current);
         return all && fillSparse(all);
       },
       veto(base, current) {
-        const all = sides(base, current);
+        const all = base.isVerbatim ? undefined : sides(base, current);
         return all ? vetoes(all) : [];
       },
     },
     async forMerge(reading, deadline) {
-      const sent = equal(reading.base.spec, reading.current.spec) ? undefined : submitted();
-      return sent ? withoutGenerated(reading, sent, new Plans((job) => reads.plan(job, deadline))) : reading;
+      const { base, current } = reading;
+      const sent = equal(base.spec, current.spec) ? undefined : submitted();
+      if (!sent) return reading;
+      // All three sides then have the same defaults and generated parts, so they merge as they are.
+      if (isVerbatimEdit(current.spec, base.spec) && isVerbatimEdit(specOf(sent), base.spec))
+        return { base: { ...base, submitted: sent, isVerbatim: true }, current };
+      return withoutGenerated(reading, sent, new Plans((job) => reads.plan(job, deadline)));
     },
   };
 }
@@ -57,7 +64,7 @@ async function withoutGenerated(
   sent: JsonObject,
   plans: Plans,
 ): Promise<Reading<JobSnapshot>> {
-  const inCurrent = await plans.generatedIn(current.spec, { index: current.version });
+  const inCurrent = await plans.generatedIn(current.spec, { index: current.unsent ? undefined : current.version });
   const inBase = await plans.generatedIn(base.spec, { settled: inCurrent });
   // A file may spell out a part that was generated before, and drop the block that caused it. So it is asked afresh.
   const inSent = await plans.generatedIn(sent);

@@ -1,7 +1,7 @@
 // Whether a predicted part of a job says the same as a stored one, which spells out every zero.
 import { isAbsent } from '../../../guard/compare.ts';
 import { equal, isObject, type Json, type JsonObject, own } from '../../../json/value.ts';
-import { members, struct } from '../../../guard/shape.ts';
+import { memberShape, members, type Shape, struct } from '../../../guard/shape.ts';
 import { BLOCKS, MAPS_OF_BLOCKS } from './defaults.ts';
 
 type Value = Json | undefined;
@@ -29,6 +29,26 @@ export function equalsStored(predicted: Value, stored: Value, name: string): boo
   const isZero = (value: Value): boolean => isEmpty(value) || (!value && !ZERO_COUNTS.has(name));
   // A block that is there, however empty, is not one that is absent.
   return isZero(predicted) && isZero(stored) && !(BLOCKS.has(name) && (isObject(predicted) || isObject(stored)));
+}
+
+/** The predicted value, with each part that says the same as the stored one replaced by that. */
+export function spelledAsStored(predicted: Value, stored: Value, name: string, shape: Shape): Value {
+  if (equalsStored(predicted, stored, name)) return stored;
+  const inside = (shape.type === 'value' && shape.inside) || shape;
+  const [wanted, kept] = [members(predicted, inside), members(stored, inside)];
+  if (!BLOCKS.has(name) || !wanted || !kept) return predicted;
+  if (inside.type === 'list') {
+    return [...wanted].map(
+      ([key, { value }]) => spelledAsStored(value, kept.get(key)?.value, name, memberShape(inside, key, value)) ?? null,
+    );
+  }
+  if (!isObject(predicted) || !isObject(stored)) return predicted;
+  const spelled: JsonObject = {};
+  for (const [id, member] of new Map([...wanted, ...kept])) {
+    const [value, old] = [wanted.get(id)?.value, kept.get(id)?.value];
+    spelled[member.name] = spelledAsStored(value, old, id, memberShape(inside, id, value ?? old));
+  }
+  return spelled;
 }
 
 function blockEqualsStored(predicted: JsonObject, stored: JsonObject): boolean {

@@ -48,13 +48,14 @@ export class Plans {
   async #confirm(job: JsonObject, index: string | undefined, confirmed: string[], open: string[]): Promise<string[]> {
     if (open.length === 0) return confirmed;
     const all = [...confirmed, ...open];
-    if (await this.#isStoredAs(withoutParts(job, new Set(all)), job, index)) return all;
+    if (await this.isStoredAs(withoutParts(job, new Set(all)), job, index)) return all;
     if (open.length === 1) return confirmed;
     const half = open.length >> 1;
     return this.#confirm(job, index, await this.#confirm(job, index, confirmed, open.slice(0, half)), open.slice(half));
   }
 
-  async #isStoredAs(trial: JsonObject, job: JsonObject, index: string | undefined): Promise<boolean> {
+  /** Whether Nomad would store the two jobs alike. `index` is given if `job` is the live one. */
+  async isStoredAs(trial: JsonObject, job: JsonObject, index?: string): Promise<boolean> {
     for (;;) {
       const plan = await this.#plan(trial);
       if (plan.diff === '' && plan.index === index) return true;

@@ -6,10 +6,14 @@ import { field, foldName, isObject, type Json, type JsonObject } from '../../../
 import { blocks, specOf, word } from '../job.ts';
 import { mapField, withFields } from '../../../json/edit.ts';
 import { BLOCKS, GATEWAY_PROXY, POLICIES, SERVICE, UPDATE, ZERO_IS_UNSET } from './defaults.ts';
+import { isVerbatimEdit } from './verbatim.ts';
 
 /** `stored` is any stored version of the same job. */
-export function predictStored(sent: JsonObject, { Region, Namespace, ID }: JsonObject): JsonObject {
-  const job = fill(withFields(specOf(sent), { Region, Namespace }), { Name: ID, Type: 'service' });
+export function predictStored(sent: JsonObject, stored: JsonObject): JsonObject {
+  const spec = specOf(sent);
+  if (isVerbatimEdit(spec, stored)) return spec;
+  const { Region, Namespace, ID } = stored;
+  const job = fill(withFields(spec, { Region, Namespace }), { Name: ID, Type: 'service' });
   const type = word(job, 'Type');
   const given = field(job, 'Update');
   const rolls = type === 'service' || type === 'system';

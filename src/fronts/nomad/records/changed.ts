@@ -1,8 +1,6 @@
 // The fields that a job write changed: from its body and its base, or else from two versions in Nomad's history.
-import { memberShape, members, type Shape } from '../../../guard/shape.ts';
 import { pick } from '../../../json/in-place.ts';
 import { JsonScanner } from '../../../json/scanner.ts';
-import { isObject, type Json, type JsonObject } from '../../../json/value.ts';
 import type { HttpClient } from '../../../relay/http/client.ts';
 import type { HttpReply } from '../../../relay/http/message.ts';
 import { editedPaths } from '../../shared/edited-paths.ts';
@@ -10,13 +8,10 @@ import { submittedJob } from '../body.ts';
 import type { NomadContext } from '../context.ts';
 import type { Address } from '../identify-job.ts';
 import { type Job, readJob } from '../job.ts';
-import { BLOCKS } from '../merge/defaults.ts';
-import { equalsStored } from '../merge/equals-stored.ts';
+import { spelledAsStored } from '../merge/equals-stored.ts';
 import { candidates, withoutParts } from '../merge/generated.ts';
 import { hasKnownType, predictStored } from '../merge/predict-stored.ts';
 import { JOB } from '../merge/shapes.ts';
-
-type Value = Json | undefined;
 
 export interface Predicted {
   readonly changed: string[];
@@ -36,26 +31,6 @@ export function changedByRegister(body: Buffer, base: Job): Predicted | undefine
     changed: editedPaths(before, spelledAsStored(after, before, 'job', JOB), JOB),
     isSure: generated.size === 0,
   };
-}
-
-/** The predicted value, with each part that says the same as the stored one replaced by that. */
-function spelledAsStored(predicted: Value, stored: Value, name: string, shape: Shape): Value {
-  if (equalsStored(predicted, stored, name)) return stored;
-  const inside = (shape.type === 'value' && shape.inside) || shape;
-  const [wanted, kept] = [members(predicted, inside), members(stored, inside)];
-  if (!BLOCKS.has(name) || !wanted || !kept) return predicted;
-  if (inside.type === 'list') {
-    return [...wanted].map(
-      ([key, { value }]) => spelledAsStored(value, kept.get(key)?.value, name, memberShape(inside, key, value)) ?? null,
-    );
-  }
-  if (!isObject(predicted) || !isObject(stored)) return predicted;
-  const spelled: JsonObject = {};
-  for (const [id, member] of new Map([...wanted, ...kept])) {
-    const [value, old] = [wanted.get(id)?.value, kept.get(id)?.value];
-    spelled[member.name] = spelledAsStored(value, old, id, memberShape(inside, id, value ?? old));
-  }
-  return spelled;
 }
 
 /** A job's versions, newest first. They stay out of the ledger: a record must not alter what the guard decides. */

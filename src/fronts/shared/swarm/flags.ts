@@ -2,12 +2,7 @@
 import { onOff } from '../../../settings/parsers.ts';
 import type { Setting, Values } from '../../../settings/setting.ts';
 import type { FrontContext } from '../../front.ts';
-
-export const COALESCE = {
-  flag: 'coalesce',
-  parse: onOff,
-  help: 'fold queued, disjoint edits of a service into one write; makes merge the default policy',
-} as const satisfies Setting<boolean>;
+import { COALESCE } from '../flags.ts';
 
 const FOLLOW = {
   flag: 'follow',
@@ -31,7 +26,7 @@ const AWAIT_ROLLOUT = {
   help: 'hold a service update that leaves the task template alone until a running rollout ends, up to --max-wait',
 } as const satisfies Setting<boolean>;
 
-export const SWARM_SETTINGS: readonly Setting<unknown>[] = [COALESCE, FOLLOW, SKIP_UNCHANGED, AWAIT_ROLLOUT];
+export const SWARM_SETTINGS: readonly Setting<unknown>[] = [FOLLOW, SKIP_UNCHANGED, AWAIT_ROLLOUT];
 
 export interface SwarmOptions {
   readonly coalesce: boolean;
