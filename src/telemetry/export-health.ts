@@ -1,4 +1,7 @@
 // Watches the exports of one signal, and tells the log when they fail: at once, and then every few minutes.
+import { EventEmitter, once } from 'node:events';
+import type { Agent } from 'node:http';
+import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ExportResult } from '@opentelemetry/core';
 import type { Logger } from './log.ts';
@@ -12,6 +15,10 @@ interface Exporter<Items> {
   export(items: Items, done: (result: ExportResult) => void): void;
   forceFlush(): Promise<void>;
   shutdown(): Promise<void>;
+}
+
+interface Connecting {
+  createConnection(...args: unknown[]): Socket;
 }
 
 /** Returns a function that is true at its first call, and then at most once in REPEAT_MS. */
@@ -35,6 +42,9 @@ export class ExportHealth {
   readonly #mayLog = throttle();
   #state: 'working' | 'failing' | 'reported' = 'working';
   #failedExports = 0;
+  /** Why the latest connection could not be made, if it could not. */
+  #unreachable: string | undefined;
+  readonly #connections = new EventEmitter<{ failed: [cause: string] }>();
 
   constructor(target: Target, log: Logger) {
     this.#target = target;
@@ -43,9 +53,29 @@ export class ExportHealth {
 
   /** What every exporter takes. The gRPC ones ignore the agent, and read the same files themselves. */
   get options(): object {
-    const { url, protocol, timeoutMs, compression, tls } = this.#target;
+    const { url, protocol, timeoutMs, compression } = this.#target;
     const address = protocol === 'grpc' ? url.origin : url.href;
-    return { url: address, timeoutMillis: timeoutMs, compression, httpAgentOptions: { keepAlive: true, ...tls } };
+    return { url: address, timeoutMillis: timeoutMs, compression, httpAgentOptions: () => this.#agent() };
+  }
+
+  /** An exporter hides a failed connection behind seconds of retries. Its agent sees it at once. */
+  async #agent(): Promise<Agent> {
+    const { url, tls } = this.#target;
+    const secure = url.protocol === 'https:';
+    const { Agent } = secure ? await import('node:https') : await import('node:http');
+    const agent = new Agent({ keepAlive: true, ...(secure && tls) }) as Agent & Connecting;
+    const connect = agent.createConnection.bind(agent);
+    agent.createConnection = (...args) => this.#watch(connect(...args));
+    return agent;
+  }
+
+  #watch(socket: Socket): Socket {
+    const failed = (error: Error): void => {
+      this.#unreachable = describe(error);
+      this.#connections.emit('failed', this.#unreachable);
+    };
+    this.#unreachable = undefined;
+    return socket.once('error', failed).once('connect', () => socket.off('error', failed));
   }
 
   /** An exporter that does what this one does, and whose results are noted. */
@@ -62,11 +92,18 @@ export class ExportHealth {
     };
   }
 
-  /** Waits for the last exports, but not for long. */
+  /** Waits for the last exports, but not for long, and for no retry at a collector that takes no connections. */
   async finish(shutdown: Promise<void>, mostMs: number): Promise<void> {
     const limitMs = this.#state === 'working' ? mostMs : Math.min(mostMs, FAILING_FLUSH_MS);
-    const timedOut = await Promise.race([shutdown.catch(() => undefined), sleep(limitMs, true, { ref: false })]);
-    if (timedOut) this.#failed(`not taken within ${limitMs} ms of exit (--flush-timeout)`);
+    const timedOut = sleep(limitMs, `not taken within ${limitMs} ms of exit (--flush-timeout)`, { ref: false });
+    const cause = await Promise.race([
+      shutdown.catch(() => undefined),
+      once(this.#connections, 'failed').then(([cause]) => cause as string),
+      // An earlier export may be waiting for its next try, with nothing left to make a new connection for.
+      sleep(FAILING_FLUSH_MS, undefined, { ref: false }).then(() => this.#unreachable ?? timedOut),
+      timedOut,
+    ]);
+    if (cause) this.#failed(cause);
   }
 
   #failed(cause: string): void {
