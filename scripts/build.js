@@ -5,17 +5,25 @@ import { chmodSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node
 
 const TSC = 'node_modules/.bin/tsc';
 
+function run(program, ...args) {
+  const { status } = spawnSync(program, args, { stdio: 'inherit' });
+  if (status !== 0) process.exit(status ?? 1);
+}
+
 // A global install from a git URL ends up here: npm passes --global on to the install that should fetch the compiler.
 if (!existsSync(TSC)) {
-  console.error(`specgate cannot be built without its development dependencies.
+  // Without --install-links, npm would report success and leave a link to a clone that it has removed.
+  if (process.env.npm_config_install_links !== 'true') {
+    console.error(`specgate cannot be built without its development dependencies.
   In a clone, run:  npm ci --include=dev
-  From a git URL:   npm install --global "$(npm pack --silent GIT_URL)"`);
-  process.exit(1);
+  From a git URL:   npm install --global --install-links GIT_URL`);
+    process.exit(1);
+  }
+  run('npm', 'ci', '--global=false', '--prefix=.', '--include=dev', '--ignore-scripts');
 }
 
 rmSync('dist', { recursive: true, force: true });
-const { status } = spawnSync(TSC, { stdio: 'inherit' });
-if (status !== 0) process.exit(status ?? 1);
+run(TSC);
 chmodSync('dist/cli/main.js', 0o755);
 
 // The page becomes a module of strings, so that the sidecar reads no file to serve it.
@@ -33,4 +41,4 @@ writeFileSync('dist/telemetry/page-files.js', `export const PAGE_FILES = ${JSON.
 const { bundleLauncher, bundleProgram } = await import('./bundle.js');
 await bundleLauncher('from-files', 'dist/bin/specgate.cjs');
 await bundleProgram();
-process.exit(spawnSync(process.execPath, ['scripts/code-cache.js'], { stdio: 'inherit' }).status ?? 1);
+run(process.execPath, 'scripts/code-cache.js');

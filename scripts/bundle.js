@@ -36,6 +36,9 @@ export async function bundleProgram() {
     mainFields: ['module', 'main'],
     conditions: ['module'],
     plugins: [selfContained],
+    // Names stay, and lines stay short, so that a stack in the log can be followed.
+    minifyWhitespace: true,
+    lineLimit: 160,
     legalComments: 'none',
     metafile: true,
     write: false,
@@ -44,7 +47,7 @@ export async function bundleProgram() {
   const foreign = /.*\P{ASCII}.*/u.exec(/\P{ASCII}/u.test(code) ? code : '');
   if (foreign) throw new Error(`the bundle is read as ASCII, so this line needs an escape: ${foreign[0]}`);
   const comment = notices(Object.keys(metafile.inputs)).replaceAll(/^/gm, '// ');
-  writeFileSync(`dist/bin/${BUNDLE_FILE}`, `${code}\n${comment}\n`);
+  writeFileSync(`dist/bin/${BUNDLE_FILE}`, `(function (require, __filename, __dirname) {${code}})\n${comment}\n`);
 }
 
 export async function bundleLauncher(name, outfile) {

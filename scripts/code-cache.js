@@ -58,4 +58,7 @@ async function client() {
   }
 }
 
-await ({ run: sidecar, client }[process.argv[2]] ?? daemonAndCollector)();
+const role = process.argv[2];
+if (role === 'run') sidecar();
+else if (role === 'client') await client();
+else await daemonAndCollector();

@@ -6,6 +6,7 @@
 import { setFlagsFromString } from 'node:v8';
 
 const SEMI_SPACE = '--max-semi-space-size';
+const LIMIT = `${SEMI_SPACE}=8`;
 
 export function limitHeap(): void {
   // From Node 24 the young heap grows to 192 MB under load. Only a flag at start can limit that, so the process starts
@@ -15,9 +16,18 @@ export function limitHeap(): void {
   // A supervisor's IPC channel would not survive, nor would the sockets that systemd passed.
   const isSupervised = Boolean(process.channel ?? process.env.LISTEN_FDS);
   if (execve && !given.includes(SEMI_SPACE) && !isSupervised && process.platform !== 'win32') {
-    const args = [process.argv0, ...process.execArgv, `${SEMI_SPACE}=8`, ...process.argv.slice(1)];
-    execve(process.execPath, args, process.env);
+    const { argv, argv0, env, execArgv, execPath } = process;
+    if (isSingleExecutable()) {
+      // Its whole command line goes to the program, so Node can be given a flag only in this variable.
+      execve(execPath, [argv0, ...argv.slice(2)], { ...env, NODE_OPTIONS: `${env.NODE_OPTIONS ?? ''} ${LIMIT}` });
+    }
+    execve(execPath, [argv0, ...execArgv, LIMIT, ...argv.slice(1)], env);
   }
   // By default the old heap may grow to four times what is live before it is collected.
   setFlagsFromString('--heap-growing-percent=30');
+}
+
+/** An import of this module would fail before Node 20.12. Every Node that has execve has both it and this way to it. */
+function isSingleExecutable(): boolean {
+  return process.getBuiltinModule('node:sea').isSea();
 }

@@ -2,6 +2,7 @@
 import { chmodSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test, vi } from 'vitest';
+import { BUNDLE_FILE, CACHE_FILE } from '../../../src/launch/compile.ts';
 import {
   createJob,
   docker,
@@ -47,14 +48,10 @@ suite('the image', ['swarm', 'docker', 'docker-20', 'nomad', 'systemd-tmpfiles']
     await buildImage(swarm);
   });
 
-  test('holds the product and its libraries, and does not run as root', async () => {
-    const script = 'id -u && cd /opt/specgate && ls -A && ls node_modules';
+  test('holds the bundle and its code cache alone, and does not run as root', async () => {
+    const script = 'id -u && ls -A /opt/specgate';
     const output = await cli.must(['run', '--rm', '--network', 'none', '--entrypoint', 'sh', IMAGE, '-c', script]);
-    const [user, ...files] = output.split('\n');
-    expect(user).toBe('65532');
-    expect(files.slice(0, 3)).toEqual(['dist', 'node_modules', 'package.json']);
-    expect(files).toContain('pino');
-    for (const unwanted of ['src', 'typescript', 'vitest']) expect(files).not.toContain(unwanted);
+    expect(output.split('\n')).toEqual(['65532', BUNDLE_FILE, CACHE_FILE, 'specgate.cjs']);
   });
 
   test('deployed by stack.yml gets healthy and guards the Swarm, before and after an upgrade', async () => {
