@@ -4,7 +4,7 @@ import { join, relative } from 'node:path';
 import { ROOT, tempDir, UNBUNDLED } from '../lab/index.ts';
 
 /** Each is a module of the guard, and the exports that replace its own, which are in `real`. */
-const BREAKAGES = {
+export const BREAKAGES = {
   'retries blindly with a fresh version': [
     'decide',
     `export const decide = () => ({ outcome: 'rebased', paths: [] });`,

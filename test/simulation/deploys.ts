@@ -1,0 +1,124 @@
+// Pipelines that deploy three services with the real code of `run --atomic` and its real lock, on a model of Swarm.
+import { ROOT_CONTEXT } from '@opentelemetry/api';
+import { ConfigLocks } from '../../src/fronts/docker/deploy/locks.ts';
+import { sleep } from '../../src/release/clock.ts';
+import type { Change, WriteGate } from '../../src/release/contract.ts';
+import { runRelease } from '../../src/release/release.ts';
+import { checkDeploys, type Deploy } from '../robustness/deploys/check.ts';
+import { Process, strike } from './process.ts';
+import { Configs } from './swarm-configs.ts';
+import { TELEMETRY } from './telemetry.ts';
+import type { Findings, World } from './world.ts';
+
+const DEPLOYS_EACH = 3;
+const KILLED = 137;
+
+interface Cluster {
+  services: { release: string; version: number }[];
+  /** The releases whose last service cannot run. */
+  bad: Set<string>;
+}
+
+/** A front's part in a deploy: the command's writes, their journal, the watch and the undo. */
+function target(world: World, { services, bad }: Cluster, process: Process, deploy: Deploy) {
+  const read = (at: number, signal?: AbortSignal) => process.request(() => services[at], signal);
+  const write = (at: number, version: number, release: string, signal?: AbortSignal) =>
+    process.request(() => {
+      if (services[at].version !== version) return false;
+      services[at] = { release, version: version + 1 };
+      deploy.applied.push({ start: world.now, end: world.now });
+      return true;
+    }, signal);
+  const watch = (at: number, release: string) => async (_report, signal) => {
+    await sleep(process, world.between(100, 3_000), signal);
+    if ((await read(at, signal)).release !== release) return { state: 'replaced', detail: '' } as const;
+    return { state: bad.has(release) && at === services.length - 1 ? 'paused' : 'healthy', detail: '' } as const;
+  };
+  const change = (at: number, earlier: string): Change => ({
+    kind: 'service',
+    name: String(at),
+    action: 'changed',
+    watch: watch(at, deploy.id),
+    async undo({ gate, signal }) {
+      const { release, version } = await read(at, signal);
+      if (release === deploy.id) {
+        await gate();
+        if (!(await write(at, version, earlier, signal))) throw new Error('update out of sequence');
+      } else if (release !== earlier) return { outcome: 'left', reason: 'another has changed it' };
+      return { outcome: 'restored', watch: watch(at, earlier) };
+    },
+  });
+
+  const changes: Change[] = [];
+  let admit: WriteGate;
+  return {
+    track(gate: WriteGate) {
+      admit = gate;
+      return { changes: async () => changes };
+    },
+    async command() {
+      for (const at of services.keys()) {
+        const { release, version } = await read(at);
+        await admit();
+        changes.push(change(at, release));
+        if (!(await write(at, version, deploy.id))) return 1;
+      }
+      return 0;
+    },
+  };
+}
+
+export async function simulateDeploys(world: World): Promise<Findings> {
+  // A lease leaves a write 5 s to land.
+  world.maxDelayMs = 4_900;
+  const services = [0, 1, 2].map(() => ({ release: 'first', version: 1 }));
+  const cluster: Cluster = { services, bad: new Set() };
+  const configs = new Configs();
+  const releases = () => services.map(({ release }) => release);
+  const [started, unstarted]: Deploy[][] = [[], []];
+  const running: Process[] = [];
+
+  async function deployOnce(pipeline: number, id: string) {
+    const deploy: Deploy = { id, bad: world.chance(0.3), applied: [], exit: undefined, output: '' };
+    if (deploy.bad) cluster.bad.add(id);
+    const process = (running[pipeline] = new Process(world));
+    const front = target(world, cluster, process, deploy);
+    const [stop, abandon] = [new AbortController(), new AbortController()];
+    const terminate = () => {
+      world.fault('SIGTERM');
+      stop.abort('SIGTERM');
+    };
+    async function runCommand() {
+      // A run that was paused may hear of its lock after it has lost it. It must then write nothing.
+      if (configs.holder === id) {
+        deploy.before = releases();
+        started.push(deploy);
+        if (world.chance(0.1)) process.timer(world.between(0, 2_000), terminate);
+        if (world.chance(0.2)) world.timer(world.between(0, 30), () => strike(world, process));
+      }
+      return { exit: await front.command().catch(() => 1), conflicted: false };
+    }
+    const store = new ConfigLocks(configs.clientFor(process));
+    const locks = [{ store, name: 'shop', holder: { id, actor: id }, timeoutMs: 600_000 }];
+    const release = { targets: [front as any], locks, wait: true, waitTimeoutMs: 60_000, undo: true, retries: 0 };
+    const progress = { say: (...lines) => (deploy.output += `${lines.join('\n')}\n`), update() {}, finish() {} };
+    const around = { clock: process, progress, tracer: TELEMETRY.tracer, context: ROOT_CONTEXT };
+    const faultsBefore = world.faultCount;
+    const exit = await process.accept(() =>
+      runRelease({ ...release, runCommand, stop: stop.signal, abandon: abandon.signal }, around),
+    );
+    deploy.exit = exit === 'SIGTERM' ? 143 : ((exit as number) ?? KILLED);
+    if (world.faultCount > faultsBefore) deploy.fault = 'faults';
+    if (!deploy.before && (deploy.exit !== KILLED || deploy.applied.length > 0)) unstarted.push(deploy);
+  }
+
+  const pipelines = [0, 1, 2].map(async (pipeline) => {
+    for (let count = 0; count < DEPLOYS_EACH; count++) await deployOnce(pipeline, `r${pipeline}-${count}`);
+  });
+  await world.run(pipelines, [world.pick([10_000, 60_000]), () => strike(world, world.pick(running))]);
+  const deploys = [...started, ...unstarted];
+  const counts = { deploys: deploys.length };
+  for (const { exit } of deploys) counts[`exit ${exit}`] = (counts[`exit ${exit}`] ?? 0) + 1;
+  const violations = checkDeploys(deploys, releases()).map((detail) => ({ kind: 'bad-deploy', detail }));
+  return { violations, excused: [], counts: { deploys: counts }, histories: [deploys] };
+}
