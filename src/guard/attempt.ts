@@ -231,7 +231,8 @@ export async function judge(
 
 /** The base with the live values in the fields that the caller keeps, so that a change there is no conflict. */
 function ownedBase(precondition: Precondition<unknown, unknown>, { base, current }: Reading): Snapshot {
-  return precondition.keep ? { ...base, spec: precondition.keep(base.spec, current).spec } : base;
+  if (!precondition.keep) return base;
+  return { ...base, spec: precondition.keepInBase?.(base.spec, current) ?? precondition.keep(base.spec, current).spec };
 }
 
 /** The spec of a rebased or merged write, before any value is kept. Undefined if the client's body cannot be read. */

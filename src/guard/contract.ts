@@ -96,6 +96,8 @@ export interface Precondition<Reply, Request, Stored extends Snapshot = Snapshot
    * the first send, and throws NotSent if it cannot, since the request as it came would overwrite those values.
    */
   keep?(this: void, spec: Json, current: Stored): Kept;
+  /** Gives a base the live values, if `keep` does more than that to make a spec fit to be stored. */
+  keepInBase?(spec: Json, current: Stored): Json;
   /** The spec exactly as the client sent it, where `edit` gives another form of it. */
   sent?(): Json | undefined;
   /** The request, made conditional on `current`. Without `spec`, it keeps the one that the client sent. */

@@ -3,11 +3,21 @@ import { foldName, isObject, type Json } from '../json/value.ts';
 import { isAbsent, same } from './compare.ts';
 import type { Kept } from './contract.ts';
 import { childPath } from './paths.ts';
-import { inferShape, type ListShape, MAP, type Member, memberShape, members, type Shape, struct } from './shape.ts';
+import {
+  inferShape,
+  type ListShape,
+  MAP,
+  type Member,
+  memberShape,
+  members,
+  orFallback,
+  type Shape,
+  struct,
+} from './shape.ts';
 
 type Value = Json | undefined;
 
-/** A field by its name, or each entry of a map or keyed list whose key fits a pattern with `*`. Case is ignored. */
+/** A field by its name, or each entry of a map or keyed list whose key fits a pattern with `*`. */
 export type Step = { readonly field: string } | { readonly key: string };
 export type Selector = readonly Step[];
 
@@ -43,8 +53,10 @@ function keepValue([step, ...rest]: Selector, sent: Value, live: Value, place: P
 function keepField(name: string, rest: Selector, sent: Value, live: Value, place: Place, inside: Shape): Value {
   const shape = inside.type === 'struct' ? inside : struct({});
   const id = foldName(name);
-  const own = membersOf(sent, shape);
-  const [mine, theirs] = [own.get(id), membersOf(live, shape).get(id)];
+  // A block that is left out stands for its defaults. One that held only the kept field would set the others to zero.
+  const [sentBlock, liveBlock] = [orFallback(sent, shape), orFallback(live, shape)];
+  const own = membersOf(sentBlock, shape);
+  const [mine, theirs] = [own.get(id), membersOf(liveBlock, shape).get(id)];
   const member = theirs ?? mine;
   if (!member) return sent;
   // A service has one mode and one runtime. If the caller chose another than the live one, there is nothing to keep.
@@ -54,14 +66,15 @@ function keepField(name: string, rest: Selector, sent: Value, live: Value, place
 
   const child = { ...place, shape: memberShape(shape, id, member.value), path: childPath(place.path, shape, member) };
   const value = keepValue(rest, mine?.value, theirs?.value, child);
-  return value === mine?.value ? sent : withMembers(sent, live, [[mine?.name ?? member.name, value]]);
+  return value === mine?.value ? sent : withMembers(sentBlock, liveBlock, [[mine?.name ?? member.name, value]]);
 }
 
 function keepEntries(pattern: string, sent: Value, live: Value, place: Place): Value {
   const [mine, theirs] = [membersOf(sent, MAP), membersOf(live, MAP)];
+  const isKept = keyMatcher(pattern, [...theirs.values()]);
   const changes: [string, Value][] = [];
   for (const [key, member] of new Map([...mine, ...theirs])) {
-    if (!fits(pattern, key)) continue;
+    if (!isKept(member)) continue;
     const child = { ...place, shape: memberShape(MAP, key, member.value), path: childPath(place.path, MAP, member) };
     const value = keepValue([], mine.get(key)?.value, theirs.get(key)?.value, child);
     if (value !== mine.get(key)?.value) changes.push([key, value]);
@@ -78,7 +91,7 @@ function keepElements(
 ): Value {
   const { shape } = place;
   const [mine, theirs] = [elementsOf(sent, shape), elementsOf(live, shape)];
-  const isKept = ({ name }: Member): boolean => fits(pattern, name);
+  const isKept = keyMatcher(pattern, theirs);
   const find = (among: Member[], { name }: Member): Value => among.findLast((each) => each.name === name)?.value;
   const keep = (member: Member): Value => {
     const child = { ...place, shape: memberShape(shape, '', member.value), path: childPath(place.path, shape, member) };
@@ -119,10 +132,18 @@ function elementsOf(value: Value, shape: ListShape): Member[] {
   return value.map((element) => ({ name: shape.key(element) ?? '', value: element }));
 }
 
+/**
+ * Letter case is ignored unless a live key fits as typed: `http_proxy` and `HTTP_PROXY` are two variables. Only the live
+ * keys decide, so that a write and its base keep the same ones.
+ */
+function keyMatcher(pattern: string, live: readonly Member[]): (member: Member) => boolean {
+  const fitsAsTyped = ({ name }: Member): boolean => fits(pattern, name);
+  return live.some(fitsAsTyped) ? fitsAsTyped : ({ name }) => fits(pattern.toLowerCase(), name.toLowerCase());
+}
+
 /** Patterns come in headers too, so this avoids a regular expression, which could take very long on many stars. */
-function fits(pattern: string, key: string): boolean {
-  const text = key.toLowerCase();
-  const [first = '', ...middle] = pattern.toLowerCase().split('*');
+function fits(pattern: string, text: string): boolean {
+  const [first = '', ...middle] = pattern.split('*');
   const last = middle.pop();
   if (last === undefined) return text === first;
   let at = first.length;

@@ -2,7 +2,7 @@
 import type { Kept, Write } from '../../guard/contract.ts';
 import { keepLive, type Selector } from '../../guard/kept.ts';
 import { mapField, withFields } from '../../json/edit.ts';
-import { field, isObject, type Json, type JsonObject } from '../../json/value.ts';
+import { equal, field, isObject, type Json, type JsonObject } from '../../json/value.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import { selectorsFor } from '../shared/keep-paths.ts';
 import { enforcing, isSet, submittedJob, withJob } from './body.ts';
@@ -33,6 +33,18 @@ export function keepInJob(selectors: readonly Selector[], job: Json, live: JsonO
   return kept.spec === spelledOut ? { spec: job, paths: [] } : kept;
 }
 
+/** For a job that is to be stored. Nomad refuses a count outside its scaling policy, so a kept one goes to the nearest limit. */
+export function keepInRegister(selectors: readonly Selector[], job: Json, live: JsonObject): Kept {
+  const kept = keepInJob(selectors, job, live);
+  const groups = named(kept.spec, 'TaskGroups');
+  const limited = mapField(live, 'TaskGroups', (group) => {
+    const [min, max] = ['Min', 'Max'].map((limit) => field(groups.get(group.Name), 'Scaling', limit));
+    if (typeof min !== 'number' || typeof max !== 'number') return group;
+    return { ...group, Count: Math.min(Math.max(Number(group.Count), min), max) };
+  });
+  return equal(limited, live) ? kept : keepInJob(selectors, job, limited);
+}
+
 /** A register's or plan's body with the live values. Throws if its job cannot be read. */
 export function keepInBody(
   selectors: readonly Selector[],
@@ -41,7 +53,7 @@ export function keepInBody(
 ): { body: Buffer; paths: readonly string[] } {
   const job = submittedJob(body);
   if (!job) throw new Error('the job in the request cannot be read');
-  const { spec, paths } = keepInJob(selectors, job, live);
+  const { spec, paths } = keepInRegister(selectors, job, live);
   return { body: paths.length > 0 ? withJob(body, spec) : body, paths };
 }
 

@@ -17,7 +17,7 @@ import type { NomadContext } from './context.ts';
 import type { SideReads } from './side-reads.ts';
 import { withIndex } from './replies.ts';
 import type { Call } from './routes.ts';
-import { keepInBody, keepInJob, preservedBy, RESOURCES } from './keep.ts';
+import { keepInBody, keepInJob, keepInRegister, preservedBy, RESOURCES } from './keep.ts';
 import type { Selector } from '../../guard/kept.ts';
 import { isObject, type Json, type JsonObject } from '../../json/value.ts';
 
@@ -159,7 +159,8 @@ export function precondition(
       if (reply) await journal?.acknowledged(address, current.job, reads.context, deadline);
       return reply && withIndex(reply, await authorship?.indexFor(current.version, reads, deadline));
     },
-    keep: keep.length > 0 ? (spec, current) => keepInJob(keep, spec, current.spec) : undefined,
+    keep: keep.length > 0 ? (spec, current) => keepInRegister(keep, spec, current.spec) : undefined,
+    keepInBase: (spec, current) => keepInJob(keep, spec, current.spec).spec,
     sent: isRegister ? () => submittedJob(body) : undefined,
     rewrite: (current, spec, outcome) => rewrite(current, spec, outcome === 'merged'),
     // A scale's request has no room for the others' spec. Under `authored`, each write has counts of its own to keep.

@@ -9,7 +9,8 @@ const NAME = '<name>';
 /** At the end of a template: a key that users choose, which may hold dots. */
 const KEY = '<key>';
 const QUOTED = String.raw`"(?:[^"\\]|\\.)*"`;
-const PATH = new RegExp(`(?:${QUOTED}|[^,])+`, 'g');
+/** A space ends a path, unless it is in quotes or beside a dot. Otherwise `Labels.a image` would pass for one label. */
+const PATH = new RegExp(String.raw`(?:${QUOTED}|\s{0,8}\.\s{0,8}|[^,\s])+`, 'g');
 const SEGMENT = new RegExp(String.raw`(?:^|\.)((?:${QUOTED}|[^.])*)`, 'g');
 
 /** A field as each API spells it, such as `Labels.<key>` and `annotations.labels.<key>`. */
@@ -21,7 +22,7 @@ export interface Catalogue {
   readonly aliases: Readonly<Record<string, readonly string[]>>;
 }
 
-/** The paths in a list with commas. Throws an Error that says what to type if one can match nothing in any catalogue. */
+/** The paths in a list with commas or spaces. Throws an Error that says what to type if one can match nothing in any catalogue. */
 export function parseKeep(text: string, catalogues: readonly Catalogue[]): string[] {
   const paths = (text.match(PATH) ?? []).map((path) => path.trim()).filter(Boolean);
   if (paths.length === 1 && paths[0]?.toLowerCase() === 'none') return [];
@@ -99,18 +100,28 @@ function toSelector(template: string, keys: readonly string[]): Selector {
 /** People leave out the start of a path, or add a `Spec.` to it, so the ends of paths are compared too. */
 function nearest(path: string, catalogues: readonly Catalogue[]): string {
   const typed = segments(path);
-  const templates = catalogues.flatMap(({ aliases, fields }) => [...Object.keys(aliases), ...fields.flat()]);
+  const templates = catalogues.flatMap(({ aliases, fields }) => [
+    ...Object.keys(aliases),
+    ...fields.flat(),
+    ...Object.values(aliases).flatMap((paths) => paths.map((each) => each.replaceAll('*', NAME))),
+  ]);
+  const withStart = templates.filter((each) => each.toLowerCase().startsWith(`${typed[0]?.toLowerCase()}.`));
+  const hasStart = withStart.length > 0;
+  const readings = hasStart ? [typed] : [typed, typed.slice(1)];
   let best = { path: '', cost: Infinity };
-  for (const [dropped, words] of [typed, typed.slice(1)].filter(({ length }) => length > 0).entries()) {
-    for (const template of templates.map((each) => each.split('.'))) {
+  for (const [dropped, words] of readings.filter(({ length }) => length > 0).entries()) {
+    for (const template of (hasStart ? withStart : templates).map((each) => each.split('.'))) {
       for (const [start, part] of template.entries()) {
-        if (part === NAME || part === KEY) continue;
+        if (part === NAME || part === KEY || (hasStart && start > 0)) continue;
         const filled = template.map((each, at) => {
           if (each === KEY) return words.slice(at - start).join('.') || '*';
           return each === NAME ? (at > start && words[at - start]) || '*' : each;
         });
         const ending = filled.slice(start).join('.').toLowerCase();
-        const cost = distance(words.join('.').toLowerCase(), ending) + 2.5 * dropped + start / 100;
+        // The last word names the field, so it counts for more than the way there. Any word would pass for a key.
+        const field = template.at(-1) ?? '';
+        const last = field === KEY ? 4 : 2 * distance(words.at(-1)?.toLowerCase() ?? '', field.toLowerCase());
+        const cost = distance(words.join('.').toLowerCase(), ending) + last + 2.5 * dropped + start / 100;
         if (cost < best.cost) best = { path: filled.join('.'), cost };
       }
     }

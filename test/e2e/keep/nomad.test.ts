@@ -81,6 +81,24 @@ suite('kept fields on Nomad', ['namespace', 'nomad'], () => {
     expect(await live(job.ID)).toMatchObject({ Priority: 60, Meta: { 'bot.seen': 'x' }, TaskGroups: counts });
   });
 
+  test("a kept count goes to the nearest limit of the file's scaling policy, in the plan and in the job", async () => {
+    const job = (Max: number, id?: string) => idleJob(id, { group: { Count: 2, Scaling: { Min: 1, Max } } });
+    const { ID } = await createJob(nomad.api, job(20));
+    await scaleJob(nomad.api, ID, 9);
+    const file = jobFile(JSON.stringify({ Job: job(5, ID) }));
+    expect((await run(['--keep', 'replicas'], ['plan', '-json', file])).stdout).toMatch(/Count: +"9" => "5"/);
+    expect(await run(['--keep', 'replicas'], ['run', '-detach', '-json', file])).toMatchObject({ code: 0 });
+    const { JobModifyIndex, TaskGroups } = await live(ID);
+    expect(TaskGroups[0].Count).toBe(5);
+
+    // A count past the limit of the version that the caller read is no conflict either.
+    await editJob(nomad.api, ID, ({ TaskGroups: [group] }) => ((group.Count = 12), (group.Scaling.Max = 20)));
+    const headers = { 'Specgate-Policy': 'merge', 'Specgate-Keep': 'replicas' };
+    const reply = await checkedRegister(sidecar.api, { ...job(5, ID), Priority: 60 }, JobModifyIndex, headers);
+    expect(reply.status, reply.text).toBe(200);
+    expect(await live(ID)).toMatchObject({ Priority: 60, TaskGroups: [{ Count: 12 }] });
+  });
+
   test.each([
     ['-preserve-counts', (group) => (group.Count = 9), { Count: 9 }],
     ['-preserve-resources', (group) => (group.Tasks[0].Resources.CPU = 777), { Tasks: [{ Resources: { CPU: 777 } }] }],

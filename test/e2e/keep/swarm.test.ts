@@ -14,6 +14,7 @@ import {
   program,
   type Swarm,
   type SwarmkitSidecar,
+  startDockerSidecar,
   startSwarm,
   startSwarmkitSidecar,
   tempDir,
@@ -75,7 +76,8 @@ suite('kept fields on Swarm', ['swarm'], () => {
     // The CLI itself leaves the live image alone until the file names another.
     const next = stack(name, 2, { image: 'app:3' });
     const { code, stderr } = await run(flags, next);
-    const paths = 'Mode.Replicated.Replicas, TaskTemplate.ContainerSpec.Image, Labels.traefik.http.rule';
+    const paths =
+      'Mode.Replicated.Replicas, TaskTemplate.ContainerSpec.Image, Labels.traefik.http.rule, Labels.com.docker.stack.image';
     expect(code, stderr).toBe(0);
     // Once from the CLI, which prints the reply's Warnings, and once as the summary.
     expect(stderr.split(`specgate: kept the live value of ${paths}\n`), stderr).toHaveLength(3);
@@ -83,8 +85,33 @@ suite('kept fields on Swarm', ['swarm'], () => {
     expect([Mode.Replicated.Replicas, Labels['traefik.http.rule'], Labels.stray]).toEqual([9, 'x', undefined]);
     expect(TaskTemplate.ContainerSpec).toMatchObject({ Image: 'app:2', Env: ['RELEASE=2'] });
 
+    // Without the flags the same file resets both, so the CLI must not think that its image is deployed already.
     await docker(swarm.host).must(next);
-    expect((await spec(path)).Mode.Replicated.Replicas).toBe(3);
+    const reset = { Mode: { Replicated: { Replicas: 3 } }, TaskTemplate: { ContainerSpec: { Image: 'app:3' } } };
+    expect(await spec(path)).toMatchObject(reset);
+  });
+
+  test('a kept field of a block that the file leaves out has the defaults beside it', async () => {
+    const name = unique('shop');
+    await docker(swarm.host).must(stack(name, 1));
+    await docker(swarm.host).must(['service', 'update', '-d', '--update-delay', '7s', `${name}_web`]);
+    expect((await run(['--keep', 'UpdateConfig.Delay'], stack(name, 2))).code).toBe(0);
+    // A parallelism of zero would replace all tasks at once.
+    expect((await spec(`/services/${name}_web`)).UpdateConfig).toMatchObject({ Delay: 7e9, Parallelism: 1 });
+  });
+
+  test("a cron tool's run in the middle of a deploy is no conflict, and is not undone", async () => {
+    const name = unique('jobs');
+    const file = (release) => stack(name, release, { deploy: { ...NOWHERE, replicas: 0 } });
+    await docker(swarm.host).must(file(1));
+    const keep = ['--keep', 'replicas', '--keep', 'TaskTemplate.ForceUpdate'];
+    const deploy = await held((await startDockerSidecar(swarm.host, keep)).host, 'docker', file(2));
+    await docker(swarm.host).must(['service', 'update', '-d', '--force', '--replicas', '1', `${name}_web`]);
+    expect(await deploy()).toMatchObject({ code: 0 });
+    expect(await spec(`/services/${name}_web`)).toMatchObject({
+      Mode: { Replicated: { Replicas: 1 } },
+      TaskTemplate: { ForceUpdate: 1, ContainerSpec: { Env: ['RELEASE=2'] } },
+    });
   });
 
   test('a scale in the middle of a deploy fails it directly, and not through the sidecar', async () => {

@@ -11,6 +11,7 @@ const keep = (text: string, sent, spec) =>
   swarmKeep(parse(text), { name: 'service', shape: SERVICE }, 0)(sent, { version: '1', spec });
 const env = (...Env: string[]) => ({ TaskTemplate: { ContainerSpec: { Env } } });
 const ENV = 'TaskTemplate.ContainerSpec.Env';
+const STACK = 'com.docker.stack.image';
 const replicas = (Replicas?: number) => ({ Mode: { Replicated: { Replicas } } });
 
 test.each([
@@ -32,6 +33,12 @@ test.each([
     { UpdateConfig: { Order: 'x' } },
     { UpdateConfig: { Order: 'x' } },
   ],
+  [`${ENV}.proxy`, env('PROXY=2', 'proxy=2'), env('PROXY=1', 'proxy=1'), env('PROXY=2', 'proxy=1')],
+  [`${ENV}.proxy`, env('PROXY=2'), env('PROXY=1'), env('PROXY=1')],
+  ['labels.a  labels.c', {}, { Labels: { a: '1', A: '1', c: '1' } }, { Labels: { a: '1', c: '1' } }],
+  ['UpdateConfig.Parallelism', { UpdateConfig: { Parallelism: 3 } }, {}, { UpdateConfig: { Parallelism: 1 } }],
+  ['TaskTemplate', { Labels: { [STACK]: 'new' } }, { Labels: { [STACK]: 'old' } }, { Labels: { [STACK]: 'old' } }],
+  [ENV, { Labels: { [STACK]: 'new' } }, { Labels: { [STACK]: 'old' } }, { Labels: { [STACK]: 'new' } }],
 ])('keeping %j in %j', (path, sent, live, expected) => {
   expect(keep(path, sent, live).spec).toEqual(expected);
 });
@@ -56,6 +63,9 @@ test.each([
   ['count', 'TaskGroups.*.Count'],
   ['Lables.traefik.*', 'Labels.traefik.*'],
   ['Spec.Labels.x', 'Labels.x'],
+  ['group.web.count', 'TaskGroups.web.Count'],
+  ['TaskGroups.web.Tasks.main.image', 'TaskGroups.web.Tasks.main.Config.image'],
+  ['TaskGroups.web.Resources', 'TaskGroups.web.Tasks.*.Resources'],
   ['Env.FOO', `${ENV}.FOO`],
   ['TaskGroups.web.Tasks.main.Resources.Memory', 'TaskGroups.web.Tasks.main.Resources.MemoryMB'],
 ])('%s can match nothing, and the nearest is %s', (typed, nearest) => {

@@ -1,7 +1,7 @@
 // `--keep` on Swarm: the fields that a caller can disown, as the Engine API and the Control API spell them.
 import type { Snapshot } from '../../../guard/decide.ts';
 import type { Kept } from '../../../guard/contract.ts';
-import { keepLive } from '../../../guard/kept.ts';
+import { keepLive, type Selector } from '../../../guard/kept.ts';
 import type { Shape } from '../../../guard/shape.ts';
 import { field, type Json } from '../../../json/value.ts';
 import { type Catalogue, type Field, selectorsFor } from '../keep-paths.ts';
@@ -72,6 +72,12 @@ export const SWARM_FIELDS: Catalogue = {
   },
 };
 
+/**
+ * `docker stack deploy` notes the file's image in this label, and leaves the live image alone while the two agree. If the
+ * label named an image that was never stored, a later deploy of that image would succeed and change nothing.
+ */
+const STACK_IMAGE = 'Labels.com.docker.stack.image';
+
 export type Keep = (spec: Json, current: Snapshot) => Kept;
 
 /** Undefined if none of the paths lies in this kind of object. */
@@ -82,6 +88,9 @@ export function swarmKeep(
 ): Keep | undefined {
   const selectors = selectorsFor(paths, { ...SWARM_FIELDS, fields: FIELDS[kind.name] ?? [] }, api);
   if (selectors.length === 0) return undefined;
+  if (selectors.some((selector) => coversImage(selector, api))) {
+    selectors.push(...selectorsFor([STACK_IMAGE], { fields: LABELS, aliases: {} }, api));
+  }
   return (spec, current) => {
     const kept = keepLive(selectors, spec, current.spec, kind.shape);
     if (api === SPELLING.engine || !changesRegistry(spec, kept.spec, api)) return kept;
@@ -89,6 +98,11 @@ export function swarmKeep(
     const credentials = `${CONTAINER[api]}.pull_options`.split('.').map((name) => ({ field: name }));
     return keepLive([...selectors, credentials], spec, current.spec, kind.shape);
   };
+}
+
+function coversImage(selector: Selector, api: Spelling): boolean {
+  const image = `${CONTAINER[api]}.Image`.toLowerCase().split('.');
+  return selector.every((step, at) => 'field' in step && step.field.toLowerCase() === image[at]);
 }
 
 /** A caller's credentials are for the registry of its own image, and must not be presented to that of a kept one. */
