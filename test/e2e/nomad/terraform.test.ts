@@ -88,6 +88,17 @@ suite('Terraform on Nomad', ['namespace', 'nomad'], () => {
     }
   });
 
+  test('with preserve_counts a group without a policy keeps its count, and the file converges', async () => {
+    const { ID } = idleJob();
+    const file = (Count) => idleJob(ID, { group: { Count } });
+    const terraform = provider(ID, { preserveCounts: true });
+    await terraform.apply(sidecar.api, file(1));
+    await scaleJob(nomad.api, ID, 7);
+    await terraform.refresh(sidecar.api);
+    await terraform.apply(sidecar.api, file(2));
+    expect([terraform.differs(file(2)), (await live(ID)).TaskGroups[0].Count]).toEqual([false, 7]);
+  });
+
   test('one listener shows each caller the index that it asks for', async () => {
     const plain = await startNomadSidecar(nomad);
     const asking = (url, index) => api(url, { ...tokenHeader(nomad.token), 'Specgate-Nomad-Index': index });
@@ -116,9 +127,14 @@ suite('Terraform on Nomad', ['namespace', 'nomad'], () => {
   test("`run` takes locks and keeps notes with the caller's token, which `serve` never does", async () => {
     const Job = idleJob();
     const flags = ['--nomad-index', 'authored', '--nomad-shared'];
-    const args = ['job', 'run', '-detach', `-token=${nomad.token}`, '-json', jobFile(JSON.stringify({ Job }))];
-    const ran = await command(['run', ...flags, '--', program('nomad'), ...args], { NOMAD_ADDR: nomad.url });
-    expect(ran).toMatchObject({ code: 0, stderr: '' });
+    const runWith = async (rules: string) => {
+      const token = await nomad.tokenFor(`namespace "default" {\n policy = "write"\n ${rules}\n }`);
+      const args = ['job', 'run', '-detach', `-token=${token}`, '-json', jobFile(JSON.stringify({ Job }))];
+      return command(['run', ...flags, '--', program('nomad'), ...args], { NOMAD_ADDR: nomad.url });
+    };
+    expect((await runWith('')).stderr).toMatch(/503.*the token may not use the variables.*read, write and destroy/s);
+    const rights = 'variables {\n path "specgate/*" { capabilities = ["read", "write", "destroy"] }\n }';
+    expect(await runWith(rights)).toMatchObject({ code: 0, stderr: '' });
     expect(await nomad.api.read('/v1/vars?prefix=specgate/notes/')).toHaveLength(1);
     const served = await startNomadSidecar(nomad, flags);
     expect((await served.api.send('PUT', '/v1/jobs', { Job })).status).toBe(503);

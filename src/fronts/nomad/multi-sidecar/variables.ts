@@ -75,6 +75,8 @@ export function requireOk(reply: HttpReply, alsoFine?: number): HttpReply {
 
 /** Why a call on a variable failed, and what to do about it. */
 export function describeFailure({ status, body }: HttpReply): string {
-  if (status === 403) return "the sidecar's token may not use the variables under specgate/ (--nomad-token-file)";
+  if (status === 403) {
+    return 'the token may not use the variables under specgate/ in the default namespace. Let it read, write and destroy them, or give another in --nomad-token-file';
+  }
   return `Nomad answered ${status} (${body.toString('utf8', 0, 200).replace(/\s+/g, ' ').trim()})`;
 }
