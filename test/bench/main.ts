@@ -12,6 +12,7 @@ import { startProfiles } from './profile.ts';
 import { engineReads } from './reads.ts';
 import { Report, type Workload } from './report.ts';
 import { startSink } from './sink.ts';
+import { coldStarts } from './start.ts';
 import { swarmWrites } from './writes.ts';
 
 const WORKLOADS: [parts: string[], Workload][] = [
@@ -20,6 +21,7 @@ const WORKLOADS: [parts: string[], Workload][] = [
   [['inspect', 'stream', 'lists'], engineReads],
   [['grpc'], grpcReads],
   [['deploys'], deployWaits],
+  [['run'], coldStarts],
 ];
 
 const { values, positionals } = parseArgs({

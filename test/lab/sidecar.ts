@@ -22,7 +22,8 @@ export interface SidecarOptions extends Options {
 export type Sidecar = Awaited<ReturnType<typeof startSidecar>>;
 export type DockerSidecar = Awaited<ReturnType<typeof startDockerSidecar>>;
 
-function runtime({ node = process.env.LAB_NODE ?? process.execPath }: SidecarOptions) {
+/** The path of the Node that these options choose. */
+export function runtime({ node = process.env.LAB_NODE ?? process.execPath }: SidecarOptions) {
   return node in PROGRAMS ? program(node as Program) : node;
 }
 

@@ -4,16 +4,18 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { beforeAll, expect, test, vi } from 'vitest';
-import { api, closeLater, must, ROOT, run, type Swarm, start, startSwarm, tempDir } from '../../lab/index.ts';
+import { BUNDLE_FILE, CACHE_FILE } from '../../../src/launch/compile.ts';
+import { api, closeLater, must, ROOT, run, type Swarm, start, startCollector, startSwarm, tempDir } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 import { expectGuards } from '../../lab/expect-guards.ts';
 import { npmRegistry } from '../../lab/npm-registry.ts';
 import { copyOfSource } from './source.ts';
+import { expectTraced } from './traces.ts';
 
 const { version } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
 const TARBALL = `specgate-${version}.tgz`;
 
-// Packing a git URL installs the compiler and every other development dependency first.
+// Installing from a git URL installs the compiler and every other development dependency first.
 vi.setConfig({ testTimeout: 400_000 });
 
 suite('the installed package', ['swarm'], () => {
@@ -45,25 +47,31 @@ suite('the installed package', ['swarm'], () => {
     expect(await must('npm', ['pack', '--silent', what], { cwd, env })).toBe(TARBALL);
     const packed = (await must('tar', ['-tf', TARBALL], { cwd })).split('\n');
     const wanted = source.files.flatMap((file) => {
+      // These end up in dist/bin.
+      if (file.startsWith('src/launch/')) return [];
       if (file.startsWith('src/')) return file.replace(/^src(.*?)(\.d)?\.ts$/, 'dist$1.js');
       // The image is built from the source, which is not in the package.
       if (file === 'deploy/Dockerfile') return [];
       return /^(deploy\/|docs\/|proto\/|package\.json$|README|LICENSE)/.test(file) ? file : [];
     });
+    wanted.push(...['specgate.cjs', BUNDLE_FILE, CACHE_FILE].map((file) => `dist/bin/${file}`));
     expect(packed.sort()).toEqual(wanted.map((file) => `package/${file}`).sort());
     return join(cwd, TARBALL);
   }
 
-  async function installAndGuard(tarball: string) {
+  async function installAndGuard(...what: string[]) {
     const cwd = tempDir();
-    await must('npm', ['install', '--global', '--prefix', cwd, tarball], { cwd, env });
+    await must('npm', ['install', '--global', '--prefix', cwd, ...what], { cwd, env });
     const specgate = join(cwd, 'bin/specgate');
     expect(await must(specgate, ['--version'], { cwd, env })).toBe(version);
 
     const host = `unix://${cwd}/docker.sock`;
-    const sidecar = start(specgate, ['serve', '--docker-listen', host, '--docker-upstream', swarm.host], { cwd, env });
+    const collector = await startCollector();
+    const args = ['serve', '--docker-listen', host, '--docker-upstream', swarm.host];
+    const sidecar = start(specgate, args, { cwd, env: { ...env, ...collector.env } });
     await sidecar.until('specgate to answer', () => api(host).get('/_ping'));
     await expectGuards(swarm, host);
+    await expectTraced(sidecar, collector);
     return join(cwd, 'lib/node_modules/specgate');
   }
 
@@ -73,9 +81,9 @@ suite('the installed package', ['swarm'], () => {
     for (const stray of ['dist/removed.js', '.env']) writeFileSync(join(source.dir, stray), '');
     const installed = await installAndGuard(await pack(source.dir));
 
-    // Fronts and exporters load on demand, so one write does not show that their libraries are there.
+    // The command has its libraries inside it, so only the modules show that the package names them all.
     const imports = source.files
-      .filter((file) => file.startsWith('src/'))
+      .filter((file) => file.startsWith('src/') && !file.startsWith('src/launch/'))
       .map((file) => readFileSync(join(installed, file.replace(/^src(.*?)(\.d)?\.ts$/, 'dist$1.js')), 'utf8'))
       .flatMap((code) => [...code.matchAll(/(?:^(?:import|export) .*from |import\()['"]([^.'"][^'"]*)/gm)])
       .map((match) => match[1]);
@@ -85,13 +93,13 @@ suite('the installed package', ['swarm'], () => {
   });
 
   test('from a git URL guards a Swarm', async () => {
-    await installAndGuard(await pack(`git+file://${source.dir}`));
+    await installAndGuard('--install-links', `git+file://${source.dir}`);
   });
 
-  test('cannot be installed globally straight from a git URL, and says what works', async () => {
+  test('from a git URL without --install-links is refused, and the error says what works', async () => {
     const cwd = tempDir();
     const failed = await run('npm', ['install', '--global', '--prefix', cwd, `git+file://${source.dir}`], { cwd, env });
     expect(failed.code).not.toBe(0);
-    expect(failed.stderr).toContain('npm install --global "$(npm pack --silent GIT_URL)"');
+    expect(failed.stderr).toContain('npm install --global --install-links GIT_URL');
   });
 });
