@@ -61,7 +61,7 @@ suite('the single executable', ['swarm', 'docker', 'node-24'], () => {
     const env = { ...options.env, ...collector.env };
     await must(binary, ['run', '--docker-upstream', swarm.host, '--', ...update], { ...options, env });
     expect((await swarm.api.read(path)).Spec.Labels).toMatchObject({ by: 'run' });
-    expect(collector.spans.map(({ attributes }) => attributes['specgate.outcome'])).toContain('applied');
+    expect(collector.spans.map(({ attributes }) => attributes['specgate.outcome'])).toContain('forwarded');
   });
 
   test('carries the licence notice of each library', () => {
