@@ -1,5 +1,5 @@
 // Wires a Config into a running sidecar: one guard, one ledger, and a listener for each front.
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextLoop, setTimeout as sleep } from 'node:timers/promises';
 import type { Front, FrontContext } from '../fronts/front.ts';
 import { Guard } from '../guard/guard.ts';
 import { Ledger } from '../guard/ledger.ts';
@@ -13,6 +13,7 @@ import { createAdminServer } from '../telemetry/admin.ts';
 import { throttle } from '../telemetry/export-health.ts';
 import { observeStores } from '../telemetry/gauges.ts';
 import { History } from '../telemetry/history.ts';
+import type { Logger } from '../telemetry/log.ts';
 import type { Telemetry } from '../telemetry/start.ts';
 import { WriteRecorder } from '../telemetry/writes.ts';
 import type { Config } from './flags/config.ts';
@@ -27,6 +28,8 @@ const DRAIN_MS = 7_000;
 const UPLOAD_DRAIN_MS = 300_000;
 /** How long a stop waits for the lookups that the last records need. */
 const LOOKUP_DRAIN_MS = 500;
+/** A closed socket tells its stream in the next turn of the event loop, which closes the upstream's, and so on. */
+const CLOSING_TURNS = 10;
 const PROBE_TIMEOUT_MS = 2_000;
 const MAX_ADMIN_CONNECTIONS = 64;
 
@@ -67,25 +70,38 @@ export function createCore(config: Config, telemetry: Telemetry): Omit<FrontCont
   return { clock, guard, ledger, budget, limits, telemetry, writes, policy, keep };
 }
 
+export type Bind = (name: string, options: ListenOptions) => Promise<Listener>;
+
+/** If one listener cannot be bound, those before it are closed, so that no socket file is left. */
+export function binder(log: Logger, handover?: Handover): Bind {
+  const bound: Listener[] = [];
+  return async (name, options) => {
+    try {
+      const descriptor = descriptorFor(options.endpoint, handover?.descriptors ?? []);
+      const onProblem = logProblems({ listener: name }, { log });
+      const listener = await listen({ ...options, descriptor, takeOver: handover?.takeOver, onProblem });
+      bound.push(listener);
+      return listener;
+    } catch (error) {
+      for (const listener of bound) listener.close();
+      throw new Error(`cannot listen on ${options.endpoint.url}: ${(error as Error).message}`, { cause: error });
+    }
+  };
+}
+
 export async function startSidecar(
   config: Config,
   chosen: readonly FrontConfig[],
   telemetry: Telemetry,
   handover?: Handover,
+  bindListener = binder(telemetry.log, handover),
 ): Promise<Sidecar> {
   const core = createCore(config, telemetry);
   const fronts = new Map<string, Front>();
   const listeners = new Map<string, Listener>();
 
   const bind = async (name: string, options: ListenOptions): Promise<void> => {
-    try {
-      const descriptor = descriptorFor(options.endpoint, handover?.descriptors ?? []);
-      const onProblem = logProblems({ listener: name }, telemetry);
-      listeners.set(name, await listen({ ...options, descriptor, takeOver: handover?.takeOver, onProblem }));
-    } catch (error) {
-      for (const listener of listeners.values()) listener.close();
-      throw new Error(`cannot listen on ${options.endpoint.url}: ${(error as Error).message}`, { cause: error });
-    }
+    listeners.set(name, await bindListener(name, options));
   };
   for (const { definition, listen: endpoint, listenTls: tls, permissions, upstream, admit, create } of chosen) {
     const report = logProblems({ upstream: definition.name }, telemetry);
@@ -123,7 +139,7 @@ export async function startSidecar(
       listeners.get('admin')?.close();
       for (const listener of listeners.values()) listener.destroyConnections();
       // The spans of the streams end as their sockets close.
-      await sleep(10);
+      for (let turn = 0; turn < CLOSING_TURNS; turn++) await nextLoop();
       await Promise.race([core.writes.records.settle(), sleep(LOOKUP_DRAIN_MS, undefined, { ref: false })]);
       core.writes.records.flush();
       await telemetry.flush(config.limits.flushTimeoutMs);
@@ -132,7 +148,7 @@ export async function startSidecar(
 }
 
 /** A client that keeps trying must not fill the log, nor hide another cause. */
-function logProblems(place: Record<string, string>, { log }: Telemetry): NonNullable<ListenOptions['onProblem']> {
+function logProblems(place: Record<string, string>, { log }: { log: Logger }): NonNullable<ListenOptions['onProblem']> {
   const throttles = new Map<string, () => boolean>();
   return (problem, cause) => {
     const mayLog = throttles.get(cause) ?? throttle();

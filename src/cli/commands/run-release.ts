@@ -61,7 +61,8 @@ export async function runAsRelease(
     },
     ...listenForStops(),
   };
-  return runRelease(release, { clock, progress, tracer: telemetry.tracer, context: telemetry.parent });
+  const { tracer, parent } = await telemetry();
+  return runRelease(release, { clock, progress, tracer, context: parent });
 }
 
 function lockNameFor(

@@ -6,9 +6,10 @@ import { type Span, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Launch, Redirect } from '../../fronts/clients.ts';
 import type { Exit } from '../../release/release.ts';
 import type { Values } from '../../settings/setting.ts';
-import { createLogger } from '../../telemetry/log.ts';
+import { createLogger, type Logger } from '../../telemetry/log.ts';
 import { traceHeaders } from '../../telemetry/propagation.ts';
 import { startTelemetry, type Telemetry } from '../../telemetry/start.ts';
+import { canStartEarly, startEarly } from '../early-start.ts';
 import { type Config, readConfig } from '../flags/config.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 import { readReleaseOptions } from '../flags/release.ts';
@@ -25,7 +26,8 @@ export type Invocation = Pick<Launch, 'program' | 'args' | 'folder'>;
 export interface PrivateSidecar {
   readonly sidecar: Sidecar;
   readonly fronts: readonly FrontConfig[];
-  readonly telemetry: Telemetry;
+  /** Starts it at the first call. */
+  readonly telemetry: () => Promise<Telemetry>;
   /** Why the command will not pass through the sidecar, if that is known. */
   readonly bypass: string | undefined;
   /** A warning for each front that the command was meant to use. It is taken out at the first connection. */
@@ -52,10 +54,10 @@ export async function run(values: Values, program: string, args: readonly string
     }
     if (started.span) endSpan(started.span, exit);
     await started.sidecar.stop();
-    for (const [name, front] of started.sidecar.fronts) {
+    for (const { name } of started.fronts.map(({ definition }) => definition)) {
       // A command that could not be started has already been reported.
       const unused = exit === 126 || exit === 127 ? undefined : started.unusedFronts.get(name);
-      const warning = front.warningAfterRun?.(program, args) ?? unused;
+      const warning = started.sidecar.fronts.get(name)?.warningAfterRun?.(program, args) ?? unused;
       if (warning) say(warning);
     }
     reportWrites(started.sidecar);
@@ -97,15 +99,24 @@ async function startPrivateSidecar(
       return redirects.get(front.definition.name)?.admit?.() ?? true;
     },
   }));
-  let telemetry = await startRunTelemetry(values, config);
   const env = { ...values.env };
-  const span = isRelease ? telemetry.tracer.startSpan('specgate.run', {}, telemetry.parent) : undefined;
-  if (span?.isRecording()) {
-    // A tool that traces itself then joins the deploy's trace too.
-    env.TRACEPARENT = traceHeaders(span, telemetry.parent)?.traceparent;
-    telemetry = { ...telemetry, parent: trace.setSpan(telemetry.parent, span) };
+  // The logger is made before the command starts, since its first use of stderr changes a mode that they share.
+  let { log, telemetry } = await prepareTelemetry(values, config);
+  let span: Span | undefined;
+  if (isRelease) {
+    const started = await telemetry();
+    span = started.tracer.startSpan('specgate.run', {}, started.parent);
+    if (span.isRecording()) {
+      // A tool that traces itself then joins the deploy's trace too.
+      env.TRACEPARENT = traceHeaders(span, started.parent)?.traceparent;
+      const parent = trace.setSpan(started.parent, span);
+      telemetry = async () => ({ ...started, parent });
+    }
   }
-  const sidecar = await startSidecar(config, fronts, telemetry);
+  const sidecar =
+    !isRelease && canStartEarly(config, fronts)
+      ? await startEarly(config, fronts, log, telemetry)
+      : await startSidecar(config, fronts, await telemetry());
 
   for (const { definition } of fronts) {
     const listener = definition.listen.address.parse(sidecar.urls[definition.name] ?? '');
@@ -126,12 +137,19 @@ async function startPrivateSidecar(
   return { sidecar, fronts, telemetry, env, bypass, unusedFronts, span };
 }
 
-async function startRunTelemetry(values: Values, config: Config): Promise<Telemetry> {
-  const log = await createLogger(config.logLevel, config.logFormat);
-  const telemetry = await startTelemetry(log, VERSION, { scraped: Boolean(config.admin), inherit: true });
-  if (values.has(GENERAL.logLevel)) return telemetry;
+async function prepareTelemetry(
+  values: Values,
+  config: Config,
+): Promise<{ log: Logger; telemetry: () => Promise<Telemetry> }> {
+  const exportersLog = await createLogger(config.logLevel, config.logFormat);
   // The command reports its own failed writes, so by default only the exporters' warnings are logged.
-  return { ...telemetry, log: log.child({}, { level: 'error' }) };
+  const log = values.has(GENERAL.logLevel) ? exportersLog : exportersLog.child({}, { level: 'error' });
+  const start = async (): Promise<Telemetry> => ({
+    ...(await startTelemetry(exportersLog, VERSION, { scraped: Boolean(config.admin), inherit: true })),
+    log,
+  });
+  let started: Promise<Telemetry> | undefined;
+  return { log, telemetry: () => (started ??= start()) };
 }
 
 /** A command that cannot be started gets the exit code that a shell would give it. */

@@ -57,7 +57,15 @@ suite('the single executable', ['swarm', 'docker', 'node-24'], () => {
   test('runs the docker CLI through a private sidecar', async () => {
     const collector = await startCollector();
     const path = await newService(swarm.api);
-    const update = [program('docker'), 'service', 'update', '--detach', '--label-add', 'by=run', path.split('/').at(-1)];
+    const update = [
+      program('docker'),
+      'service',
+      'update',
+      '--detach',
+      '--label-add',
+      'by=run',
+      path.split('/').at(-1),
+    ];
     const env = { ...options.env, ...collector.env };
     await must(binary, ['run', '--docker-upstream', swarm.host, '--', ...update], { ...options, env });
     expect((await swarm.api.read(path)).Spec.Labels).toMatchObject({ by: 'run' });
@@ -67,7 +75,8 @@ suite('the single executable', ['swarm', 'docker', 'node-24'], () => {
   test('carries the licence notice of each library', () => {
     const bytes = readFileSync(binary);
     const notices = bytes.subarray(bytes.indexOf('// The licences of the libraries')).toString('latin1', 0, 500_000);
-    for (const [name, pinned] of Object.entries<string>(dependencies)) expect(notices).toContain(`== ${name} ${pinned}\n`);
+    for (const [name, pinned] of Object.entries<string>(dependencies))
+      expect(notices).toContain(`== ${name} ${pinned}\n`);
     expect(notices).toContain(readFileSync(join(ROOT, 'node_modules/pino/LICENSE'), 'utf8').match(/Copyright.*/)[0]);
   });
 

@@ -5,7 +5,18 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { beforeAll, expect, test, vi } from 'vitest';
 import { BUNDLE_FILE, CACHE_FILE } from '../../../src/launch/compile.ts';
-import { api, closeLater, must, ROOT, run, type Swarm, start, startCollector, startSwarm, tempDir } from '../../lab/index.ts';
+import {
+  api,
+  closeLater,
+  must,
+  ROOT,
+  run,
+  type Swarm,
+  start,
+  startCollector,
+  startSwarm,
+  tempDir,
+} from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 import { expectGuards } from '../../lab/expect-guards.ts';
 import { npmRegistry } from '../../lab/npm-registry.ts';
