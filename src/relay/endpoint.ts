@@ -2,15 +2,17 @@
 import { resolve } from 'node:path';
 
 export type Endpoint =
-  | { readonly transport: 'unix'; readonly url: string; readonly path: string }
-  | {
-      readonly transport: 'tcp';
-      readonly url: string;
-      readonly host: string;
-      readonly port: number;
-      readonly tls: boolean;
-    }
-  | SshEndpoint;
+  { readonly transport: 'unix'; readonly url: string; readonly path: string } | TcpEndpoint | SshEndpoint;
+
+export interface TcpEndpoint {
+  readonly transport: 'tcp';
+  readonly url: string;
+  readonly host: string;
+  readonly port: number;
+  readonly tls: boolean;
+  /** Where a gateway serves the API, with no slash at its end. It is part of `url`. */
+  readonly basePath?: string;
+}
 
 export interface SshEndpoint {
   readonly transport: 'ssh';
@@ -48,6 +50,11 @@ export function parseEndpoint(text: string, schemes: readonly string[]): Endpoin
   const host = name.toLowerCase();
   const url = `${scheme}://${host}:${Number(port)}`;
   return { transport: 'tcp', url, host: host.replace(/^\[|\]$/g, ''), port: Number(port), tls: scheme === 'https' };
+}
+
+/** `host:port`, with brackets round an IPv6 address. */
+export function authorityOf({ host, port }: TcpEndpoint): string {
+  return `${host.includes(':') ? `[${host}]` : host}:${port}`;
 }
 
 function parseSsh(rest: string): SshEndpoint {

@@ -59,8 +59,11 @@ export class StorageUrls {
     const server = digest(endpoint.url);
     const known = this.#client(server);
     if (known) return known;
-    const { tls, skipVerify } = this.authClient.upstream;
-    const upstream = createUpstream(endpoint, endpoint.url.startsWith('https:') ? tls : undefined, { skipVerify });
+    const { tls, skipVerify, proxyRule } = this.authClient.upstream;
+    const upstream = createUpstream(endpoint, endpoint.url.startsWith('https:') ? tls : undefined, {
+      skipVerify,
+      proxyRule,
+    });
     const client = new HttpClient({ ...upstream, ownHost: true }, this.#observer);
     this.#servers.set(server, client);
     return client;

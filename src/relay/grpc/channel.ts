@@ -1,17 +1,18 @@
 // A @grpc/grpc-js channel that reaches an upstream as the relay does. Imported only when a call needs it.
 import { checkServerIdentity, createSecureContext } from 'node:tls';
 import { Client, connectivityState, credentials, Metadata as GrpcMetadata } from '@grpc/grpc-js';
+import { authorityOf } from '../endpoint.ts';
 import { clientContext } from '../tls.ts';
 import type { DialOptions, Upstream } from '../upstream.ts';
 import { MAX_REPLY_BYTES } from './frames.ts';
 import type { Metadata } from './message.ts';
 
-export function openChannel({ endpoint, secure, tls }: Upstream, dial: DialOptions): Client {
+export function openChannel({ endpoint, secure, tls, skipVerify, proxy }: Upstream, dial: DialOptions): Client {
   const isUnix = endpoint.transport === 'unix';
   const host = isUnix ? 'localhost' : endpoint.host;
   const check = dial.tls?.checkServerIdentity ?? checkServerIdentity;
   const verify = {
-    rejectUnauthorized: dial.tls?.rejectUnauthorized ?? true,
+    rejectUnauthorized: dial.tls?.rejectUnauthorized ?? !skipVerify,
     checkServerIdentity: (_name: string, certificate: Parameters<typeof check>[1]) => check(host, certificate),
   };
   let security = credentials.createInsecure();
@@ -19,7 +20,12 @@ export function openChannel({ endpoint, secure, tls }: Upstream, dial: DialOptio
     const context = tls || verify.rejectUnauthorized ? clientContext(tls?.()) : createSecureContext();
     security = credentials.createFromSecureContext(context, verify);
   }
-  return new Client(isUnix ? `unix:${endpoint.path}` : `dns:${endpoint.url.replace(/^\w+:\/\//, '')}`, security, {
+  const authority = endpoint.url.replace(/^\w+:\/\//, '');
+  const target = isUnix ? `unix:${endpoint.path}` : `dns:${authority}`;
+  return new Client(proxy ? `dns:${authorityOf(proxy.endpoint)}` : target, security, {
+    // grpc-js would pick a proxy by other rules than Go's. These are the options that it sets once it has picked one.
+    ...(proxy && { 'grpc.http_connect_target': target, 'grpc.default_authority': authority }),
+    ...(proxy?.login && { 'grpc.http_connect_creds': proxy.login }),
     // Otherwise a call that met a closing connection is sent again, unasked.
     'grpc.enable_retries': 0,
     'grpc.service_config_disable_resolution': 1,
