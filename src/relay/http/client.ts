@@ -3,7 +3,9 @@ import { type ClientRequest, type IncomingMessage, request } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Context } from '@opentelemetry/api';
 import type { Reservation } from '../buffer-budget.ts';
+import { authorityOf } from '../endpoint.ts';
 import type { HttpObserver } from '../observer.ts';
+import { addressTo } from '../request-target.ts';
 import type { DialOptions, Upstream } from '../upstream.ts';
 import {
   FRAMING,
@@ -48,11 +50,14 @@ export class HttpClient {
   readonly upstream: Upstream;
   readonly #observer: HttpObserver;
   readonly #pool: Pool;
+  /** Behind a proxy, an upgrade needs a connection that leads to the upstream itself. */
+  readonly #upgrades: Pool | undefined;
 
   constructor(upstream: Upstream, observer: HttpObserver, pool: PoolOptions = {}) {
     this.upstream = upstream;
     this.#observer = observer;
-    this.#pool = new Pool(() => upstream.dial(pool.dialOptions?.()), pool.maxConnections);
+    this.#pool = new Pool(() => upstream.dial({ ...pool.dialOptions?.(), forRequests: true }), pool.maxConnections);
+    this.#upgrades = upstream.proxy && new Pool(() => upstream.dial());
   }
 
   /** How many requests wait for a connection, counting those that were given up meanwhile. */
@@ -70,10 +75,13 @@ export class HttpClient {
     if (!BODYLESS_METHODS.has(method) && !encoding && header(sent, 'content-length') === undefined) {
       sent.push('Content-Length', '0');
     }
+    const upgrades = this.#upgrades && header(sent, 'upgrade') ? this.#upgrades : undefined;
+    const [path, added] = addressTo(this.upstream, target, upgrades !== undefined);
+    sent.push(...added);
     const outgoing = request({
-      agent: this.#pool,
+      agent: upgrades ?? this.#pool,
       method,
-      path: target,
+      path,
       headers: sendableHeaders(sent, Boolean(encoding)),
       maxHeaderSize: MAX_HEADER_BYTES,
     });
@@ -137,9 +145,11 @@ export class HttpClient {
   /** The one place where a failure to hear from the upstream is put into words. */
   failure(error: NodeJS.ErrnoException, method: string, deadline?: AbortSignal): HttpError {
     const { url } = this.upstream.endpoint;
+    const { proxy } = this.upstream;
     const cause = error.code ?? error.message;
     if (error.syscall === 'connect' || error.syscall === 'getaddrinfo' || /CERT|SSL|TLS|VERIFY/.test(cause)) {
-      return new HttpError(502, `cannot reach the upstream at ${url} (${cause})`, { cause: error });
+      const way = proxy ? ` through the proxy at ${proxy.endpoint.url}` : '';
+      return new HttpError(502, `cannot reach the upstream at ${url}${way} (${cause})`, { cause: error });
     }
     const outcome = method === 'GET' || method === 'HEAD' ? '' : MAY_BE_APPLIED;
     if (deadline?.aborted)
@@ -183,5 +193,5 @@ function failAtOnceOnAbort(outgoing: ClientRequest, signal: AbortSignal): void {
 }
 
 function authority({ endpoint }: Upstream): string {
-  return endpoint.transport === 'tcp' ? endpoint.url.replace(/^\w+:\/\//, '') : 'localhost';
+  return endpoint.transport === 'tcp' ? authorityOf(endpoint) : 'localhost';
 }
