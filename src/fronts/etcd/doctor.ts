@@ -1,7 +1,7 @@
 // What `doctor` asks an etcd member.
 import type { Finding } from '../front.ts';
 import type { Etcd } from './context.ts';
-import { hasStarted, label, Peers } from './membership/peers.ts';
+import { hasStarted, label, Peers, wantsUser } from './membership/peers.ts';
 
 export async function diagnose({ client, spans }: Etcd, signal: AbortSignal): Promise<Finding[]> {
   const peers = new Peers(client, spans, {});
@@ -12,7 +12,7 @@ export async function diagnose({ client, spans }: Etcd, signal: AbortSignal): Pr
     if (!leader)
       return [server, { level: 'fail', text: 'it has no leader', fix: 'bring more than half of the members back' }];
     const started = (await peers.list(client, { signal })).filter(hasStarted);
-    const reached = await Promise.all(started.map((other) => peers.reach(other, header?.member_id, signal)));
+    const reached = await Promise.all(started.map((other) => peers.reach(other, header?.member_id, { signal })));
     const missing = started.filter((_other, at) => !reached[at]).map(label);
     if (missing.length === 0)
       return [server, { level: 'ok', text: `a leader, and all ${started.length} members answer` }];
@@ -22,8 +22,9 @@ export async function diagnose({ client, spans }: Etcd, signal: AbortSignal): Pr
       { level: 'warn', text, fix: 'start them, and make their advertised client URLs reachable from here' },
     ];
   } catch (error) {
-    if (!/user name is empty|permission denied/.test((error as Error).message)) throw error;
-    return [{ level: 'ok', text: 'it answers, and shows its version and members only to a user' }];
+    if (!wantsUser(error)) throw error;
+    const text = 'its leader and members were not checked, since it shows them only to a user';
+    return [{ level: 'warn', text, fix: 'check them from here with etcdctl --user NAME endpoint status --cluster' }];
   } finally {
     peers.close();
   }

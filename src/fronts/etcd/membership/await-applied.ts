@@ -14,7 +14,7 @@ export type Behind = Record<'lagging' | 'unreachable', string[]>;
 /** Never rejects: the change is committed, whatever the members say. */
 export async function awaitApplied(peers: Peers, committed: Committed, signal: AbortSignal): Promise<Behind> {
   // There can be hundreds of polls, so they have no spans.
-  const poll = { signal, context: undefined };
+  const poll = { signal, context: undefined, awaitsToken: true };
   // The upstream's Raft index is read at most once, and only if some member's list does not show the change.
   let upstreamIndex: Promise<bigint | undefined> | undefined;
   const commitIndex = (): Promise<bigint | undefined> => {
@@ -26,7 +26,7 @@ export async function awaitApplied(peers: Peers, committed: Committed, signal: A
   };
 
   const catchesUp = async (member: Member): Promise<boolean> => {
-    const { client } = (await peers.reach(member, committed.upstreamId, signal)) ?? {};
+    const { client } = (await peers.reach(member, committed.upstreamId, { signal, awaitsToken: true })) ?? {};
     if (!client) return false;
     let delayMs = FIRST_POLL_MS;
     while (true) {

@@ -12,7 +12,9 @@ export async function moveLeadership(peers: Peers, leaving: bigint, signal: Abor
   if (leader !== leaving) return undefined;
   const upstreamId = header?.member_id;
   const voters = (await peers.list(upstream, { signal })).filter(({ isLearner }) => !isLearner);
-  const reached = await Promise.all(voters.filter(hasStarted).map((voter) => peers.reach(voter, upstreamId, signal)));
+  const reached = await Promise.all(
+    voters.filter(hasStarted).map((voter) => peers.reach(voter, upstreamId, { signal })),
+  );
   const oldLeader = reached.find((peer) => peer?.member.ID === leaving);
   const candidates = reached.filter((peer) => peer !== undefined).filter((peer) => peer !== oldLeader);
   // The upstream is the best successor, because it proposes the removal. Otherwise the member with the longest log is.

@@ -2,10 +2,11 @@
 import { type Member, MemberListResponse, StatusResponse } from '../../../generated/etcd/etcd.ts';
 import { parseEndpoint } from '../../../relay/endpoint.ts';
 import { type CallOptions, GrpcClient } from '../../../relay/grpc/client.ts';
+import { GrpcError, Status } from '../../../relay/grpc/message.ts';
 import { NO_BYTES } from '../../../relay/sockets.ts';
 import { createUpstream } from '../../../relay/upstream.ts';
 import type { RpcSpans } from '../../../telemetry/rpc.ts';
-import { withTimeout } from './deadline.ts';
+import { pause, withTimeout } from './deadline.ts';
 import { METHOD } from '../routes.ts';
 
 /**
@@ -13,6 +14,7 @@ import { METHOD } from '../routes.ts';
  * up a change.
  */
 const ANSWER_MS = 2_000;
+const TOKEN_POLL_MS = 100;
 
 export interface Peer {
   readonly member: Member;
@@ -34,9 +36,9 @@ export class Peers {
   }
 
   /** Undefined if the member answers at none of its URLs. The upstream member is asked over the existing connection. */
-  async reach(member: Member, upstreamId: bigint | undefined, signal: AbortSignal): Promise<Peer | undefined> {
+  async reach(member: Member, upstreamId: bigint | undefined, options: PeerCall): Promise<Peer | undefined> {
     const ask = async (client: GrpcClient): Promise<Peer> => {
-      const status = await this.status(client, { signal });
+      const status = await this.status(client, options);
       // Members that all advertise localhost would otherwise pass for one another.
       if (status.header?.member_id !== member.ID) throw new Error('another member answered');
       return { member, client, status };
@@ -48,12 +50,12 @@ export class Peers {
     return Promise.any(tries).catch(() => undefined);
   }
 
-  async status(client: GrpcClient, options: AbortableCall): Promise<StatusResponse> {
+  async status(client: GrpcClient, options: PeerCall): Promise<StatusResponse> {
     return StatusResponse.decode(await this.#read(client, METHOD.status, options));
   }
 
   /** The member list as this member has it, however far behind it is. A learner answers with an error. */
-  async list(client: GrpcClient, options: AbortableCall): Promise<Member[]> {
+  async list(client: GrpcClient, options: PeerCall): Promise<Member[]> {
     return MemberListResponse.decode(await this.#read(client, METHOD.memberList, options)).members ?? [];
   }
 
@@ -61,23 +63,52 @@ export class Peers {
     for (const client of this.#clients.values()) client.close();
   }
 
-  #read(client: GrpcClient, method: string, options: AbortableCall): Promise<Buffer> {
-    return withTimeout(ANSWER_MS, options.signal, (signal) =>
-      client.read(method, NO_BYTES, { ...this.call, ...options, signal }),
-    );
+  async #read(client: GrpcClient, method: string, { awaitsToken, ...options }: PeerCall): Promise<Buffer> {
+    const ask = (asked: string, changes?: CallOptions): Promise<Buffer> =>
+      withTimeout(ANSWER_MS, options.signal, (signal) =>
+        client.read(asked, NO_BYTES, { ...this.call, ...options, ...changes, signal }),
+      );
+    const answersAnyone = (): Promise<boolean> => ask(METHOD.status, { metadata: {} }).then(() => true, wantsUser);
+    while (true) {
+      try {
+        return await ask(method);
+      } catch (error) {
+        const isBehind = awaitsToken && this.#mayLackToken(error) && (await answersAnyone());
+        if (!isBehind || !(await pause(TOKEN_POLL_MS, options.signal))) throw error;
+      }
+    }
+  }
+
+  #mayLackToken(error: unknown): boolean {
+    const { token, authorization } = this.call.metadata ?? {};
+    if (!(error instanceof GrpcError) || !(token ?? authorization)) return false;
+    return error.code === Status.CANCELLED || error.message.includes('invalid auth token');
   }
 
   #clientFor(url: string): GrpcClient {
-    const { secure, tls } = this.upstream.upstream;
+    const { secure, tls, skipVerify, proxyRule } = this.upstream.upstream;
     // A token that came for a TLS upstream never travels in the clear.
     const endpoint = parseEndpoint(url, secure ? ['https'] : ['http', 'https']);
-    const client = this.#clients.get(url) ?? new GrpcClient(createUpstream(endpoint, tls), this.#spans);
+    const client =
+      this.#clients.get(url) ?? new GrpcClient(createUpstream(endpoint, tls, { skipVerify, proxyRule }), this.#spans);
     this.#clients.set(url, client);
     return client;
   }
 }
 
-type AbortableCall = CallOptions & { readonly signal: AbortSignal };
+interface PeerCall extends CallOptions {
+  readonly signal: AbortSignal;
+  /**
+   * A token is made through Raft, and a member that lags holds or refuses a call whose token it has yet to learn. With
+   * this, such a member is asked again for as long as it answers a call that has no token.
+   */
+  readonly awaitsToken?: boolean;
+}
+
+/** With auth on, recent releases of etcd answer Status and MemberList only to a user. */
+export function wantsUser(error: unknown): boolean {
+  return error instanceof GrpcError && /user name is empty|permission denied/.test(error.message);
+}
 
 /** etcd lists a member that was added, but has never run, without client URLs. */
 export function hasStarted({ clientURLs = [] }: Member): boolean {
