@@ -2,8 +2,10 @@
 import { once } from 'node:events';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
+import type { Command } from '../fronts/clients.ts';
 import { type FrontDefinition, ownSettingsOf } from '../fronts/definition.ts';
 import { FRONTS } from '../fronts/index.ts';
+import { UnusableProxy } from '../relay/proxy-rules.ts';
 import { UsageError, type Values } from '../settings/setting.ts';
 import { type FrontConfig, type Placement, readFront } from './flags/front-config.ts';
 import { lendsRights } from './listener-access.ts';
@@ -26,28 +28,45 @@ export async function selectServeFronts(values: Values): Promise<FrontConfig[]> 
 }
 
 /** For `run`. A CLI that is set up wrongly must not stop a command that never uses it, so it is only reported. */
-export function selectRunFronts(values: Values, folder: string, warn: (text: string) => void): FrontConfig[] {
-  const place = privatePlacement(folder);
+export function selectRunFronts(
+  values: Values,
+  command: Command & { readonly folder: string },
+  isRelease: boolean,
+  warn: (text: string) => void,
+): FrontConfig[] {
+  const place = privatePlacement(command.folder);
   const named = namedByFlags(values);
-  if (named.length > 0) return named.map((definition) => readFront(definition, values, place));
-  return FRONTS.filter((definition) => startsWithoutFlags(definition, values.env)).flatMap((definition) => {
+  if (named.length > 0) return named.map((definition) => readFront(definition, values, place, command));
+  return FRONTS.filter((definition) => startsWithoutFlags(definition, values.env, command)).flatMap((definition) => {
     try {
-      return [readFront(definition, values, place)];
+      return [readFront(definition, values, place, command)];
     } catch (error) {
+      // The command's writes would succeed unseen, and the deploy would be reported as a success.
+      if (isRelease && (error as Error).cause instanceof UnusableProxy && mayDeployTo(definition, command))
+        throw new UsageError(`the deploy cannot be guarded: ${(error as Error).message}`);
       warn(`${definition.name} is not guarded: ${(error as Error).message}`);
       return [];
     }
   });
 }
 
+function mayDeployTo(definition: FrontDefinition, { program }: Command): boolean {
+  const owner = FRONTS.find(({ deploy }) => deploy?.isClient(program));
+  return definition.deploy !== undefined && (owner ?? definition) === definition;
+}
+
 function namedByFlags(values: Values): FrontDefinition[] {
   return FRONTS.filter((definition) => ownSettingsOf(definition).some((setting) => values.has(setting)));
 }
 
-function startsWithoutFlags({ autoStart, clients }: FrontDefinition, env: NodeJS.ProcessEnv): boolean {
+function startsWithoutFlags(
+  { autoStart, clients }: FrontDefinition,
+  env: NodeJS.ProcessEnv,
+  command?: Command,
+): boolean {
   if (autoStart !== 'variable') return autoStart === 'default-address';
   try {
-    return clients.findTarget(env).source !== undefined;
+    return clients.findTarget(env, command).source !== undefined;
   } catch {
     // A variable is set wrongly, and readFront will say how.
     return true;

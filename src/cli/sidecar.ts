@@ -103,17 +103,26 @@ export async function startSidecar(
   const bind = async (name: string, options: ListenOptions): Promise<void> => {
     listeners.set(name, await bindListener(name, options));
   };
-  for (const { definition, listen: endpoint, listenTls: tls, permissions, upstream, admit, create } of chosen) {
+  for (const {
+    name,
+    definition,
+    listen: endpoint,
+    listenTls: tls,
+    permissions,
+    upstream,
+    admit,
+    create,
+  } of chosen.flatMap(perUpstream)) {
     const report = logProblems({ upstream: definition.name }, telemetry);
     const onRefused = (cause: string): void => report('TLS handshake refused', cause);
     const front = await create({ ...core, upstream: reportingRefusedHandshakes(upstream, onRefused) });
-    fronts.set(definition.name, front);
+    fronts.set(name, front);
     const accept: ListenOptions['accept'] = (socket, admitted) => {
       if (admit?.() === false) socket.destroy();
       else front.accept(socket, admitted);
     };
     const { maxConnections } = config.limits;
-    await bind(definition.name, { endpoint, tls, permissions, alpn: front.alpn, maxConnections, accept });
+    await bind(name, { endpoint, tls, permissions, alpn: front.alpn, maxConnections, accept });
   }
   if (config.admin) {
     const { history } = core.writes.records;
@@ -145,6 +154,18 @@ export async function startSidecar(
       await telemetry.flush(config.limits.flushTimeoutMs);
     },
   };
+}
+
+/** One front for each of the config's upstreams. Those after the first are named as in `etcd-2`, and get a free port. */
+export function perUpstream(front: FrontConfig): (FrontConfig & { readonly name: string })[] {
+  const { definition, otherUpstreams } = front;
+  const others = otherUpstreams.map((upstream, at) => ({
+    ...front,
+    name: `${definition.name}-${at + 2}`,
+    upstream: { ...upstream, ownHost: front.upstream.ownHost },
+    listen: definition.listen.address.parse(front.listen.url.replace(/\d+$/, '0')),
+  }));
+  return [{ ...front, name: definition.name }, ...others];
 }
 
 /** A client that keeps trying must not fill the log, nor hide another cause. */

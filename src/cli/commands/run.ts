@@ -4,6 +4,8 @@ import { constants, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type Span, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Launch, Redirect } from '../../fronts/clients.ts';
+import type { Endpoint } from '../../relay/endpoint.ts';
+import { exempting } from '../../relay/proxy-rules.ts';
 import type { Exit } from '../../release/release.ts';
 import type { Values } from '../../settings/setting.ts';
 import { createLogger, type Logger } from '../../telemetry/log.ts';
@@ -15,7 +17,7 @@ import type { FrontConfig } from '../flags/front-config.ts';
 import { readReleaseOptions } from '../flags/release.ts';
 import { GENERAL } from '../flags/table.ts';
 import { selectRunFronts } from '../select-fronts.ts';
-import { type Sidecar, startSidecar } from '../sidecar.ts';
+import { perUpstream, type Sidecar, startSidecar } from '../sidecar.ts';
 import { VERSION } from '../version.ts';
 import { runChild } from './run-child.ts';
 import { shortlist } from '../../guard/paths.ts';
@@ -36,6 +38,8 @@ export interface PrivateSidecar {
   readonly span: Span | undefined;
   /** The command's environment, which sends its clients to the sidecar. */
   readonly env: NodeJS.ProcessEnv;
+  /** The command's arguments, which no longer name the upstream. */
+  readonly args: readonly string[];
 }
 
 export async function run(values: Values, program: string, args: readonly string[]): Promise<number> {
@@ -45,7 +49,7 @@ export async function run(values: Values, program: string, args: readonly string
   try {
     const invocation = { program, args, folder };
     const started = await startPrivateSidecar(values, invocation, options !== undefined);
-    const start = (env: NodeJS.ProcessEnv): Promise<Exit> => runCommand(program, args, env);
+    const start = (env: NodeJS.ProcessEnv): Promise<Exit> => runCommand(program, started.args, env);
     if (options) {
       const { runAsRelease } = await import('./run-release.ts');
       exit = await runAsRelease(values, options, invocation, started, start);
@@ -90,7 +94,7 @@ async function startPrivateSidecar(
   const config = readConfig(values);
   const redirects = new Map<string, Redirect>();
   const unusedFronts = new Map<string, string>();
-  const fronts = selectRunFronts(values, invocation.folder, say).map((front) => ({
+  const fronts = selectRunFronts(values, invocation, isRelease, say).map((front) => ({
     ...front,
     // Without `run` the command would have sent the upstream's own name in Host, and a gateway may route by it.
     upstream: { ...front.upstream, ownHost: true },
@@ -118,12 +122,26 @@ async function startPrivateSidecar(
       ? await startEarly(config, fronts, log, telemetry)
       : await startSidecar(config, fronts, await telemetry());
 
-  for (const { definition } of fronts) {
-    const listener = definition.listen.address.parse(sidecar.urls[definition.name] ?? '');
+  let { args } = invocation;
+  for (const front of fronts) {
+    const { definition, upstream } = front;
+    const listenerOf = ({ name }: { name: string }): Endpoint =>
+      definition.listen.address.parse(sidecar.urls[name] ?? '');
+    const listener = listenerOf(definition);
+    const otherListeners = perUpstream(front).slice(1).map(listenerOf);
     const givenUpstream = values.get(definition.upstream.address);
-    const redirect = definition.clients.redirect({ ...invocation, env, listener, givenUpstream, warn: say });
+    const redirect = definition.clients.redirect({
+      ...invocation,
+      env,
+      listener,
+      otherListeners,
+      upstream,
+      givenUpstream,
+      warn: say,
+    });
     redirects.set(definition.name, redirect);
-    Object.assign(env, redirect.env);
+    Object.assign(env, redirect.env, listener.transport === 'tcp' && exempting(listener.host, env));
+    args = redirect.args ?? args;
     if (!redirect.bypass && ownSettingsOf(definition).some((setting) => values.hasFlag(setting))) {
       const advice = redirect.ifUnused ?? 'The command may have an address of its own';
       unusedFronts.set(
@@ -134,7 +152,7 @@ async function startPrivateSidecar(
   }
   const bypass = [...redirects.values()].find((redirect) => redirect.bypass)?.bypass;
   if (bypass && !isRelease) say(bypass);
-  return { sidecar, fronts, telemetry, env, bypass, unusedFronts, span };
+  return { sidecar, fronts, telemetry, env, args, bypass, unusedFronts, span };
 }
 
 async function prepareTelemetry(

@@ -1,5 +1,5 @@
 // One front's listener and upstream: from its flags, and where those are silent, as its own CLI would have it.
-import type { ClientTarget } from '../../fronts/clients.ts';
+import type { ClientTarget, Command } from '../../fronts/clients.ts';
 import type { CreateFront, EndpointSettings, FrontDefinition } from '../../fronts/definition.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
 import type { Permissions } from '../../relay/unix-socket.ts';
@@ -14,6 +14,8 @@ export interface FrontConfig {
   readonly listenTls?: () => TlsMaterial;
   readonly permissions?: () => Permissions;
   readonly upstream: Upstream;
+  /** The other servers that the command's CLI lists. Each gets a listener of its own. */
+  readonly otherUpstreams: readonly Upstream[];
   /** The flag, variable or context that named the upstream. Absent if it is only a CLI's default. */
   readonly source?: string;
   /** Asked at each new connection, which is closed unread if the answer is no. */
@@ -24,8 +26,13 @@ export interface FrontConfig {
 /** The address of a listener that no flag has placed. */
 export type Placement = (definition: FrontDefinition, upstream: Upstream) => string;
 
-export function readFront(definition: FrontDefinition, values: Values, place: Placement): FrontConfig {
-  const { upstream, source } = readUpstream(definition, values);
+export function readFront(
+  definition: FrontDefinition,
+  values: Values,
+  place: Placement,
+  command?: Command,
+): FrontConfig {
+  const { upstream, otherUpstreams, source } = readUpstream(definition, values, command);
   const listen = values.get(definition.listen.address) ?? definition.listen.address.parse(place(definition, upstream));
   if (listen.url === upstream.endpoint.url)
     throw new UsageError(
@@ -43,30 +50,48 @@ export function readFront(definition: FrontDefinition, values: Values, place: Pl
     listenTls: watchCertificates(files, `--${definition.listen.address.flag}`),
     permissions: checkListenerAccess(definition, listen, upstream.endpoint, values),
     upstream,
+    otherUpstreams,
     source,
     create: definition.configure(values),
   };
 }
 
-function readUpstream(definition: FrontDefinition, values: Values): Pick<FrontConfig, 'upstream' | 'source'> {
-  const target = findUpstream(definition, values);
-  const { endpoint, source } = target;
+function readUpstream(
+  definition: FrontDefinition,
+  values: Values,
+  command?: Command,
+): Pick<FrontConfig, 'upstream' | 'otherUpstreams' | 'source'> {
+  const target = findUpstream(definition, values, command);
+  const { endpoint, others, source } = target;
   const files = readTlsFiles(definition.upstream, endpoint, values) ?? target.tls;
   const tls = watchCertificates(files, source ?? endpoint.url);
   const { serverName, skipVerify } = target.tls ?? {};
-  return { source, upstream: createUpstream(endpoint, tls, { serverName, skipVerify, overSsh: definition.overSsh }) };
+  // A sidecar that serves others is no stand-in for one user's CLI, and `doctor` checks what `serve` would do.
+  const isServer = values.command === 'serve' || values.command === 'doctor';
+  const proxyRule = isServer ? undefined : definition.clients.proxyRule?.(values.env, command);
+  const options = { serverName, skipVerify, overSsh: definition.overSsh, proxyRule };
+  const create = (one: Endpoint): Upstream => asUsageError('', () => createUpstream(one, tls, options));
+  return { source, upstream: create(endpoint), otherUpstreams: others.map(create) };
 }
 
 /** The upstream that the flag names, or else the one that the front's own CLI would use. */
-function findUpstream({ upstream, clients }: FrontDefinition, values: Values): ClientTarget & { endpoint: Endpoint } {
+function findUpstream(
+  { upstream, clients }: FrontDefinition,
+  values: Values,
+  command?: Command,
+): ClientTarget & { endpoint: Endpoint; others: Endpoint[] } {
   const given = values.get(upstream.address);
   if (given) {
     const tls = asUsageError('', () => clients.tlsForGiven?.(values.env, given));
-    return { endpoint: given, address: given.url, source: `--${upstream.address.flag}`, tls };
+    return { endpoint: given, others: [], address: given.url, source: `--${upstream.address.flag}`, tls };
   }
-  const target = asUsageError('', () => clients.findTarget(values.env));
-  const prefix = `${target.source} cannot be ${withoutPassword(target.address)}: `;
-  return { ...target, endpoint: asUsageError(prefix, () => upstream.address.parse(target.address)) };
+  const target = asUsageError('', () => clients.findTarget(values.env, command));
+  const { source, otherAddresses = [] } = target;
+  if (otherAddresses.length > 0 && !command)
+    throw new UsageError(`${source} lists several members; choose one with --${upstream.address.flag}`);
+  const parse = (address: string): Endpoint =>
+    asUsageError(`${source} cannot be ${withoutPassword(address)}: `, () => upstream.address.parse(address));
+  return { ...target, endpoint: parse(target.address), others: otherAddresses.map(parse) };
 }
 
 function readTlsFiles(settings: EndpointSettings, { url }: Endpoint, values: Values): TlsFiles | undefined {
@@ -89,6 +114,6 @@ function asUsageError<T>(prefix: string, work: () => T): T {
   try {
     return work();
   } catch (error) {
-    throw new UsageError(`${prefix}${(error as Error).message}`);
+    throw new UsageError(`${prefix}${(error as Error).message}`, { cause: error });
   }
 }

@@ -71,7 +71,7 @@ suite('serve', ['namespace'], () => {
     defer(() => sockets.forEach((socket) => socket.destroy()));
     const line = await sidecar.until('the cause', () => sidecar.logs('out of file descriptors')[0]);
     expect(line).toMatchObject({ level: 'error', listener: 'docker', cause: expect.stringContaining('EMFILE') });
-    await Promise.all(sockets.map((socket) => socket.destroyed || once(socket.destroy(), 'close')));
+    await Promise.all(sockets.map(async (socket) => socket.destroyed || once(socket.destroy(), 'close')));
     await waitFor('an answer', () => sidecar.api.get('/_ping'));
     expect(sidecar.logs('out of file descriptors')).toHaveLength(1);
   });
