@@ -1,6 +1,7 @@
 // The nomad CLI, Terraform and Pulumi all take NOMAD_ADDR and its TLS variables.
 import { basename } from 'node:path';
 import type { Endpoint } from '../../relay/endpoint.ts';
+import { goProxyRule } from '../../relay/proxy-rules.ts';
 import { bypassWarning, type Clients, variable } from '../clients.ts';
 
 /**
@@ -30,6 +31,7 @@ export const nomadClients: Clients = {
     const skipVerify = /^(1|t|true)$/i.test(variable(env, 'NOMAD_SKIP_VERIFY') ?? '');
     return { ...found, tls: { ca, cert, key, serverName, skipVerify } };
   },
+  proxyRule: goProxyRule,
   // The TLS variables stay for a call that names another agent: Nomad's client uses them only for https://.
   redirect({ program, args, env, listener, givenUpstream }) {
     const bypasses = isNomadCli(program) && args.some((arg) => /^--?address(=|$)/.test(arg));

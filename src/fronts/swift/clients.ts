@@ -1,4 +1,5 @@
 // Terraform's swift backend and the OpenStack CLIs all take OS_AUTH_URL and its TLS variables.
+import { goProxyRule } from '../../relay/proxy-rules.ts';
 import { type Clients, type ClientTarget, variable } from '../clients.ts';
 import { authPathOf, parseAuthUrl } from './auth-url.ts';
 
@@ -14,6 +15,7 @@ export const swiftClients: Clients = {
     const isSame = URL.canParse(address) && new URL(address).origin === new URL(given.url).origin;
     return isSame && given.url.startsWith('https:') ? tlsOf(env) : undefined;
   },
+  proxyRule: goProxyRule,
   redirect({ env, listener, givenUpstream }) {
     const upstream = givenUpstream ?? parseAuthUrl(variable(env, 'OS_AUTH_URL') ?? '');
     return { env: { OS_AUTH_URL: `${listener.url}${authPathOf(upstream)}` } };
