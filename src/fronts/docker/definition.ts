@@ -2,9 +2,16 @@
 
 import { type FrontDefinition, listenSettings, upstreamSettings } from '../definition.ts';
 import { readSwarmOptions, SWARM_SETTINGS } from '../shared/swarm/flags.ts';
+import { withBasePath } from './clients/address.ts';
 import { dockerClients } from './clients/redirect.ts';
 import { dockerCommands } from './deploy/command.ts';
 import { SWARM_FIELDS } from '../shared/swarm/keep.ts';
+
+const upstream = upstreamSettings('docker', {
+  schemes: ['unix', 'tcp', 'ssh'],
+  example: 'unix:///var/run/docker.sock',
+  help: 'the Docker daemon',
+});
 
 export const docker: FrontDefinition = {
   name: 'docker',
@@ -15,11 +22,7 @@ export const docker: FrontDefinition = {
     example: 'unix:///run/specgate/docker.sock',
     help: 'where Docker clients connect',
   }),
-  upstream: upstreamSettings('docker', {
-    schemes: ['unix', 'tcp', 'ssh'],
-    example: 'unix:///var/run/docker.sock',
-    help: 'the Docker daemon',
-  }),
+  upstream: { ...upstream, address: { ...upstream.address, parse: withBasePath(upstream.address.parse) } },
   clients: dockerClients,
   overSsh: ({ socket }) => ['docker', ...(socket ? [`--host=unix://${socket}`] : []), 'system', 'dial-stdio'],
   deploy: dockerCommands,

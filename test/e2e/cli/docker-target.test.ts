@@ -108,6 +108,8 @@ suite('a docker call under `run`', ['swarm', 'docker-20', 'docker-29', 'openssl'
         BY_PATH: join(bin, 'docker'),
         OTHER: configWith('staging'),
         EMPTY: tempDir(),
+        PROD: swarms.prod.host,
+        TLS_FLAGS: `--tlsverify --tlscacert ${certificates}/ca.pem --tlscert=${certificates}/cert.pem --tlskey ${certificates}/key.pem`,
         STAGING: swarms.staging.host,
         STAGING_TLS: tcp.staging,
       };
@@ -150,6 +152,7 @@ suite('a docker call under `run`', ['swarm', 'docker-20', 'docker-29', 'openssl'
       ['host', 'unset DOCKER_HOST DOCKER_CONFIG; docker --config "$OTHER" $UPDATE', 'staging warned'],
       ['tls', 'docker $UPDATE', 'prod guarded'],
       ['tls', 'docker -H "$DOCKER_HOST" $UPDATE', 'prod guarded'],
+      ['tls', 'docker $TLS_FLAGS -H "$DOCKER_HOST" $UPDATE', 'prod warned'],
       ['tls', 'DOCKER_HOST=$STAGING_TLS docker $UPDATE', 'staging warned'],
       ['tls', 'docker -H $STAGING_TLS $UPDATE', 'staging warned'],
     ])('with prod by %s, the script `%s`: %s', async ([setup, script, expected]) => {
@@ -160,7 +163,10 @@ suite('a docker call under `run`', ['swarm', 'docker-20', 'docker-29', 'openssl'
     test.for<[Setup, string, Outcome]>([
       ['context', 'docker --config "$OTHER" $UPDATE', 'staging warned'],
       ['socket', '$BY_PATH --config "$OTHER" $UPDATE', 'staging warned'],
-      ['tls', 'docker -H $STAGING_TLS $UPDATE', 'staging warned'],
+      ['tls', 'docker -H $STAGING_TLS $UPDATE', 'staging guarded'],
+      ['context', 'docker -DH=$STAGING_TLS $TLS_FLAGS $UPDATE', 'staging guarded'],
+      ['context', '--docker-upstream $PROD docker -H $STAGING $UPDATE', 'staging warned'],
+      ['context', 'docker --tlsverify $UPDATE', 'prod guarded'],
       ['socket', `specgate run sh -c 'DOCKER_CONTEXT=staging docker $UPDATE'`, 'staging warned'],
       ['socket', 'env DOCKER_CONTEXT=staging specgate run docker $UPDATE', 'staging guarded'],
       ['context', `--docker-upstream $STAGING sh -c 'docker $UPDATE'`, 'staging guarded'],

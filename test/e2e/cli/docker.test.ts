@@ -10,6 +10,7 @@ import {
   freePort,
   program,
   type Registry,
+  run,
   type Swarm,
   startDaemon,
   startLan,
@@ -22,6 +23,9 @@ import {
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 import { command, nowhere, SAVED_ONE } from '../../lab/commands.ts';
+import { notLoopback, startGateway, startProxy } from './proxies.ts';
+
+const COUNT_INPUT = ['run', '--rm', '-i', '--network', 'none', 'busybox:lab', 'wc', '-c'];
 
 suite('a Docker daemon', ['swarm', 'docker', 'docker-20', 'openssl', 'ssh', 'ssh-keygen', 'sshd'], () => {
   let swarm: Swarm;
@@ -77,6 +81,62 @@ suite('a Docker daemon', ['swarm', 'docker', 'docker-20', 'openssl', 'ssh', 'ssh
     await expectSaved({ ...env, DOCKER_TLS_VERIFY: undefined, DOCKER_TLS: '1' });
   });
 
+  test("is found by the CLI's own flags, and its certificate is checked as they say", async () => {
+    const [dir, stranger] = [await certificates(), await createAuthority()];
+    const own = ['-H', tcp, '--tlscert', `${dir}/cert.pem`, `--tlskey=${dir}/key.pem`];
+    const under = (...args: string[]) => command(['run', '--', program('docker-20'), ...own, ...args]);
+    const saved = await under('--tlsverify', '--tlscacert', pki.ca, ...(await racedUpdate()));
+    expect(saved).toMatchObject({ code: 0, stderr: SAVED_ONE });
+    for (const [flag, code] of [
+      ['--tlsverify', 1],
+      ['--tlsverify=false', 0],
+    ] as const) {
+      const args = [flag, '--tlscacert', stranger.ca, 'node', 'ls'];
+      expect((await docker(undefined, 'docker-20').run([...own, ...args])).code).toBe(code);
+      expect((await under(...args)).code).toBe(code);
+    }
+  });
+
+  test('is found below the path at which a gateway serves it', async () => {
+    const gateway = await startGateway(swarm.socket, '/clusters/a');
+    const DOCKER_HOST = `${gateway}/clusters/a/`;
+    expect((await docker(DOCKER_HOST, 'docker-20').run(await racedUpdate())).stderr).toContain('out of sequence');
+    await expectSaved({ DOCKER_HOST });
+    expect(await command(['run', '--', program('docker'), ...COUNT_INPUT], { DOCKER_HOST }, 'abc')).toMatchObject({
+      code: 0,
+      stdout: '3\n',
+    });
+    expect((await command(['doctor', '--docker-upstream', DOCKER_HOST])).code).toBe(0);
+    expect((await command(['run', '--', program('docker'), 'node', 'ls'], { DOCKER_HOST: gateway })).code).toBe(1);
+  });
+
+  test.each([
+    ['HTTPS_PROXY', 'CONNECT'],
+    ['HTTP_PROXY', 'a request'],
+  ])('is reached through %s, but for an attach, as the CLI does it', async (name, expected) => {
+    const proxy = await startProxy();
+    const host =
+      name === 'HTTPS_PROXY'
+        ? { DOCKER_HOST: tcp, DOCKER_TLS_VERIFY: '1', DOCKER_CERT_PATH: await certificates() }
+        : { DOCKER_HOST: `${notLoopback(await startGateway(swarm.socket, '/a'))}/a` };
+    const env = { ...host, [name]: proxy.url };
+    // Under TLS the proxy sees only tunnels. Without it, an attach would show as a tunnel or by its path.
+    const seen = () => new Set(proxy.take().map((line) => /^CONNECT|\/attach/.exec(line)?.[0] ?? 'a request'));
+    expect(await run(program('docker'), COUNT_INPUT, { env, input: 'abc' })).toMatchObject({ stdout: '3\n' });
+    expect(seen()).toEqual(new Set([expected]));
+    expect(await command(['run', '--', program('docker'), ...COUNT_INPUT], env, 'abc')).toMatchObject({
+      stdout: '3\n',
+    });
+    expect(seen()).toEqual(new Set([expected]));
+    await expectSaved(env);
+    await proxy.close();
+    const cutOff = await command(['run', '--', program('docker'), 'node', 'ls'], env);
+    expect(cutOff).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/cannot reach .* through the proxy at .*ECONNREFUSED/),
+    });
+  });
+
   test('is found by its context, whether a variable or the config file names it', async () => {
     const [dir, DOCKER_CONFIG] = [await certificates(), tempDir()];
     const cli = (...args: string[]) => docker(undefined).must(['context', ...args], { env: { DOCKER_CONFIG } });
@@ -93,7 +153,7 @@ suite('a Docker daemon', ['swarm', 'docker', 'docker-20', 'openssl', 'ssh', 'ssh
   test('is reached over ssh, with half-close, and a failed login is named', async () => {
     const { url, PATH } = await startSshd({ DOCKER_HOST: swarm.host });
     await expectSaved({ DOCKER_HOST: url, PATH });
-    const piped = ['run', '--', program('docker'), 'run', '--rm', '-i', '--network', 'none', 'busybox:lab', 'wc', '-c'];
+    const piped = ['run', '--', program('docker'), ...COUNT_INPUT];
     const named = { DOCKER_HOST: `${url}${swarm.socket}`, PATH };
     expect(await command(piped, named, 'x'.repeat(1e6))).toMatchObject({ code: 0, stdout: '1000000\n' });
 

@@ -105,7 +105,7 @@ client.services.create('busybox:lab', ['false'], restart_policy={'Condition': 'n
     const { url: nomad } = await startCollector();
     const refusals: [string[], string[], NodeJS.ProcessEnv, string][] = [
       [['--atomic'], shell([cli, ...deploy]), {}, '--atomic needs --lock NAME'],
-      [['--atomic'], [cli, '-H', lab.swarm.host, ...deploy], {}, 'the deploy cannot be guarded'],
+      [['--atomic'], [cli, '--context', 'default', ...deploy], {}, 'the deploy cannot be guarded'],
       [['--wait', `--nomad-upstream=${nomad}`], [cli, ...deploy], {}, 'give --docker-upstream'],
       [['--lock=shop'], shell([cli, ...deploy]), { NOMAD_ADDR: nomad }, 'cannot tell which cluster'],
     ];

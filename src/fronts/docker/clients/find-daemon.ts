@@ -1,4 +1,4 @@
-// The docker CLI takes DOCKER_HOST, then DOCKER_CONTEXT, then the context in its config file, then its default.
+// The docker CLI takes -H, then DOCKER_HOST, then DOCKER_CONTEXT, then the context in its config file, then its default.
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
@@ -16,18 +16,26 @@ export interface Daemon extends ClientTarget {
   readonly context?: string;
 }
 
+/** What a call's own flags say. Each outranks its variable, and a context ignores all but `host`. */
+export interface DaemonFlags extends TlsFiles {
+  readonly host?: string;
+  readonly tls?: boolean;
+  readonly verify?: boolean;
+}
+
 export function configFolder(env: NodeJS.ProcessEnv): string {
   return variable(env, 'DOCKER_CONFIG') ?? join(env.HOME ?? homedir(), '.docker');
 }
 
-export function findDaemon(env: NodeJS.ProcessEnv): Daemon {
+export function findDaemon(env: NodeJS.ProcessEnv, flags: DaemonFlags = {}): Daemon {
   const home = configFolder(env);
-  const context = variable(env, 'DOCKER_HOST')
-    ? undefined
-    : (variable(env, 'DOCKER_CONTEXT') ?? field(readJson(join(home, 'config.json')), 'currentContext'));
+  const context =
+    (flags.host ?? variable(env, 'DOCKER_HOST'))
+      ? undefined
+      : (variable(env, 'DOCKER_CONTEXT') ?? field(readJson(join(home, 'config.json')), 'currentContext'));
   return typeof context === 'string' && context !== '' && context !== 'default'
     ? fromContext(context, home)
-    : fromVariables(env, home);
+    : fromVariables(env, home, flags);
 }
 
 /** Whether the SDKs, which know no contexts, reach this daemon too. Docker Desktop links their socket to its own. */
@@ -39,17 +47,19 @@ export function isDefaultDaemon({ address }: ClientTarget): boolean {
   return realPath(address) === realPath(DEFAULT_SOCKET);
 }
 
-function fromVariables(env: NodeJS.ProcessEnv, home: string): Daemon {
-  // The CLI takes any value of these two variables as on, even 0.
-  const verifies = Boolean(env.DOCKER_TLS_VERIFY);
-  const secure = verifies || Boolean(env.DOCKER_TLS);
-  const host = variable(env, 'DOCKER_HOST');
+function fromVariables(env: NodeJS.ProcessEnv, home: string, flags: DaemonFlags): Daemon {
+  // The CLI takes any value of these two variables as on, even 0. And --tlsverify=false still turns TLS on.
+  const verifies = flags.verify ?? Boolean(env.DOCKER_TLS_VERIFY);
+  const secure = verifies || flags.verify === false || (flags.tls ?? Boolean(env.DOCKER_TLS));
+  const host = flags.host?.trim() ?? variable(env, 'DOCKER_HOST');
   const defaultAddress = secure ? 'tcp://localhost:2376' : DEFAULT_SOCKET;
   const address = host ? completeAddress(host) : defaultAddress;
-  const found = { address, host: env.DOCKER_HOST || address, source: host && 'DOCKER_HOST' };
+  const source = flags.host ? '-H' : host && 'DOCKER_HOST';
+  const found = { address, host: flags.host || env.DOCKER_HOST || address, source };
   if (!secure || !address.startsWith('tcp:')) return found;
   const folder = variable(env, 'DOCKER_CERT_PATH') ?? home;
-  return { ...found, tls: { ...filesIn(folder), ca: join(folder, 'ca.pem'), skipVerify: !verifies } };
+  const files = filesIn(folder, flags);
+  return { ...found, tls: { ...files, ca: files.ca ?? join(folder, 'ca.pem'), skipVerify: !verifies } };
 }
 
 function fromContext(name: string, home: string): Daemon {
@@ -70,18 +80,18 @@ function completeAddress(text: string): string {
   const [, scheme = 'tcp', rest = ''] = /^(?:(\w+):\/\/)?(.*)$/s.exec(text) ?? [];
   if (scheme.toLowerCase() === 'unix' && rest === '') return DEFAULT_SOCKET;
   if (scheme.toLowerCase() !== 'tcp') return text;
-  const [whole, host, port] = /^(\[.*\]|[^:/]*)(?::(\d*))?\/*$/.exec(rest) ?? [];
-  return whole === undefined ? text : `tcp://${host || 'localhost'}:${port || 2375}`;
+  const [whole, host, port, path = ''] = /^(\[.*\]|[^:/]*)(?::(\d*))?(\/.*)?$/.exec(rest) ?? [];
+  return whole === undefined ? text : `tcp://${host || 'localhost'}:${port || 2375}${path}`;
 }
 
-function filesIn(folder: string): TlsFiles {
+function filesIn(folder: string, given: TlsFiles = {}): TlsFiles {
   const ifPresent = (name: string): string | undefined => {
     const path = join(folder, name);
     return existsSync(path) ? path : undefined;
   };
-  const ca = ifPresent('ca.pem');
-  const cert = ifPresent('cert.pem');
-  const key = ifPresent('key.pem');
+  const ca = given.ca ?? ifPresent('ca.pem');
+  const cert = given.cert ?? ifPresent('cert.pem');
+  const key = given.key ?? ifPresent('key.pem');
   return cert && key ? { ca, cert, key } : { ca };
 }
 

@@ -2,8 +2,10 @@
 // gets the listener call by call. The SDKs read only DOCKER_HOST, and get it only if they would reach the same daemon.
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
+import { goProxyRule, isExempt, proxyVariable, UnusableProxy } from '../../../relay/proxy-rules.ts';
 import { bypassWarning, type Clients, type Launch, type Redirect, variable } from '../../clients.ts';
 import { findDaemon, isDefaultDaemon } from './find-daemon.ts';
+import { takeDaemonFlags } from './flags.ts';
 import { findMisroutedCall } from './misrouted.ts';
 import {
   isDockerCli,
@@ -18,16 +20,30 @@ import {
 import { writeShim } from './shim.ts';
 
 export const dockerClients: Clients = {
-  findTarget(env) {
+  findTarget(env, command) {
     const outer = outerRouting(env);
+    const own = outer ? withoutRun(outer, env) : env;
+    const call = command && takeDaemonFlags(command, own);
+    if (call) return findDaemon(own, call.flags);
     if (!outer) return findDaemon(env);
     // The outer `run` must see the writes too, and its upstream may be known only to it.
     if (isGuarded(outer, env)) return { address: outer.listener, source: 'the enclosing specgate run' };
-    return findDaemon(withoutRun(outer, env));
+    return findDaemon(own);
+  },
+  proxyRule: (env) => (endpoint, secure) => {
+    const socks = proxyVariable(env, 'ALL_PROXY');
+    if (socks && /^socks5/i.test(env[socks] ?? '') && !secure && !isExempt(env, endpoint))
+      throw new UnusableProxy(
+        `older docker CLIs follow ${socks}, and specgate cannot; unset it, or add the daemon to NO_PROXY`,
+      );
+    const proxy = goProxyRule(env)(endpoint, secure);
+    return proxy && { ...proxy, skipsUpgrades: true };
   },
   redirect(launch) {
     const outer = outerRouting(launch.env);
     const own = outer ? withoutRun(outer, launch.env) : launch.env;
+    const call = launch.givenUpstream ? undefined : takeDaemonFlags(launch, own);
+    if (call) return { args: call.rest, env: guardedCall(own, launch.listener.url) };
     const enclosing = outer && isGuarded(outer, launch.env) ? outer : undefined;
     const initial = targetOf(own);
     const guarded = launch.givenUpstream?.url ?? enclosing?.guarded ?? initial;
@@ -72,7 +88,11 @@ function redirectCli({ args }: Launch, routing: Routing, env: NodeJS.ProcessEnv)
   if (targetFlag || !isGuarded(routing, env, config)) {
     return { ...direct, bypass: bypassWarning(targetFlag ?? '--config', 'docker') };
   }
-  return { env: { ...env, ...unset(TLS_VARIABLES), DOCKER_HOST: routing.listener, [ROUTING_VARIABLE]: '' } };
+  return { env: guardedCall(env, routing.listener) };
+}
+
+function guardedCall(env: NodeJS.ProcessEnv, listener: string): NodeJS.ProcessEnv {
+  return { ...env, ...unset(TLS_VARIABLES), DOCKER_HOST: listener, [ROUTING_VARIABLE]: '' };
 }
 
 function redirectScript({ warn }: Launch, routing: Routing, env: NodeJS.ProcessEnv): Redirect {

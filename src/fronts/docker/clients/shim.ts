@@ -2,9 +2,8 @@
 // takes it back, asks the real CLI where the call would go, and only then decides. It is sh because Node starts slowly.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { shellQuote } from '../../clients.ts';
 import { CONTEXT_CHOSEN, ROUTING_VARIABLE, type Routing, TLS_VARIABLES } from './routing.ts';
-
-const quote = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;
 
 export function writeShim(routing: Routing): void {
   mkdirSync(routing.folder);
@@ -14,11 +13,11 @@ export function writeShim(routing: Routing): void {
 // The script's own variables start with sg_, since assigning to one that the caller exported would change it for docker.
 function script({ listener, folder, host, hidden, initial, guarded }: Routing): string {
   const restore = Object.entries(hidden).map(
-    ([name, value]) => `[ "\${${name}+set}" ] || export ${name}=${quote(value)}`,
+    ([name, value]) => `[ "\${${name}+set}" ] || export ${name}=${shellQuote(value)}`,
   );
   return `#!/bin/sh
-sg_listener=${quote(listener)} sg_folder=${quote(folder)} sg_own_host=${quote(host ?? '')}
-sg_initial=${quote(initial)} sg_guarded=${quote(guarded)}
+sg_listener=${shellQuote(listener)} sg_folder=${shellQuote(folder)} sg_own_host=${shellQuote(host ?? '')}
+sg_initial=${shellQuote(initial)} sg_guarded=${shellQuote(guarded)}
 
 # A wrapper further down PATH may itself look for docker, and must not find this one again.
 sg_before=\${PATH%%"$sg_folder:"*} sg_after=\${PATH#*"$sg_folder:"}
@@ -51,7 +50,17 @@ sg_parse() {
   done
 }
 sg_parse "$@"
-case $sg_flag in *"$sg_listener") sg_guard "$@" ;; esac
+case $sg_flag in
+  *" --tls"*)
+    # Certificates are for the daemon itself, so in \`--tlsverify -H "$DOCKER_HOST"\` the user's own address comes back.
+    for sg_word; do
+      shift
+      case $sg_word in *"$sg_listener") [ -z "$sg_own_host" ] || sg_word=\${sg_word%"$sg_listener"}$sg_own_host ;; esac
+      set -- "$@" "$sg_word"
+    done
+    sg_parse "$@" ;;
+  *"$sg_listener") sg_guard "$@" ;;
+esac
 
 sg_chosen=
 [ "$DOCKER_HOST" = "$sg_listener" ] || sg_chosen=yes
