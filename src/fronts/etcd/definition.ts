@@ -3,7 +3,7 @@
 import { onOff } from '../../settings/parsers.ts';
 import type { Setting } from '../../settings/setting.ts';
 import { type FrontDefinition, listenSettings, upstreamSettings } from '../definition.ts';
-import { etcdClients } from './clients.ts';
+import { etcdClients } from './clients/redirect.ts';
 
 const SCOPE = {
   flag: 'etcd-scope',

@@ -1,0 +1,60 @@
+// Points etcdctl at one listener for each of its endpoints, so that it still chooses among the members by itself.
+import { spawnSync } from 'node:child_process';
+import { goProxyRule, proxyVariable } from '../../../relay/proxy-rules.ts';
+import { bypassWarning, type Clients, type Command, type Launch, type Redirect } from '../../clients.ts';
+import {
+  discoverySetting,
+  findMembers,
+  flagsNamed,
+  isEtcdctl,
+  PER_ENDPOINT,
+  subcommandOf,
+  TLS_VARIABLES,
+} from './etcdctl.ts';
+import { pathWithShim } from './shim.ts';
+
+const VERSION_TIMEOUT_MS = 10_000;
+
+export const etcdClients: Clients = {
+  findTarget: findMembers,
+  proxyRule(env, command) {
+    let ignores: boolean | undefined;
+    const rule = goProxyRule(env);
+    return (endpoint) => {
+      if (!proxyVariable(env, 'HTTPS_PROXY')) return undefined;
+      ignores ??= ignoresProxies(env, command);
+      // gRPC takes HTTPS_PROXY even for a plain endpoint, and never speaks TLS to the proxy.
+      const proxy = ignores ? undefined : rule(endpoint, true);
+      return proxy && { ...proxy, endpoint: { ...proxy.endpoint, tls: false } };
+    };
+  },
+  // The TLS settings stay, for a call to another cluster and for --cluster: etcdctl ignores them at an http:// endpoint.
+  redirect(launch) {
+    const listeners = [launch.listener, ...launch.otherListeners].map(({ url }) => url).join();
+    const { program, args, env } = launch;
+    if (isEtcdctl({ program, args }, env)) return redirectCli(launch, listeners);
+    return { env: { ETCDCTL_ENDPOINTS: listeners, PATH: pathWithShim(launch, listeners) } };
+  },
+};
+
+function redirectCli({ args, env, givenUpstream }: Launch, listeners: string): Redirect {
+  const flags = flagsNamed('endpoints', args);
+  const [first] = flags;
+  const ownTarget = discoverySetting(env, args) ?? (first && givenUpstream && '--endpoints');
+  if (ownTarget) return { env: {}, bypass: bypassWarning(ownTarget, 'etcd') };
+  if (PER_ENDPOINT.includes(subcommandOf(args))) {
+    // Only the sidecar knows how to reach an upstream that a flag names.
+    const plain = Object.fromEntries(TLS_VARIABLES.map((name) => [name, undefined]));
+    return { env: givenUpstream ? { ...plain, ETCDCTL_ENDPOINTS: listeners.replace('http://', '') } : {} };
+  }
+  if (!first) return { env: { ETCDCTL_ENDPOINTS: listeners } };
+  const rest = args.filter((_arg, place) => !flags.some(({ at, words }) => place >= at && place < at + words));
+  return { env: {}, args: rest.toSpliced(first.at, 0, `--endpoints=${listeners}`) };
+}
+
+/** Before 3.5, etcd's client dials by itself and so misses gRPC's support for proxies. */
+function ignoresProxies(env: NodeJS.ProcessEnv, command: Command | undefined): boolean {
+  const program = isEtcdctl(command, env) ? command.program : 'etcdctl';
+  const options = { env: { ...env, ETCDCTL_API: '3' }, encoding: 'utf8', timeout: VERSION_TIMEOUT_MS } as const;
+  return /version: 3\.[0-4]\./.test(spawnSync(program, ['version'], options).stdout ?? '');
+}
