@@ -23,7 +23,12 @@ export interface Explanation {
   readonly namespace?: string;
   /** Oldest first. */
   readonly timeline: readonly Entry[];
-  readonly rollout: { readonly state: string; readonly detail: string };
+  readonly rollout: {
+    readonly state: string;
+    readonly detail: string;
+    /** The last error of a task. */
+    readonly error?: string;
+  };
   /** What a rollback would restore. Without a `command`, there is nothing to go back to. */
   readonly rollback: Difference & { readonly detail: string; readonly command?: string };
   /** Why the index that Terraform holds would differ from a job's. */

@@ -15,8 +15,8 @@ export function explainer(flags: string[], env: NodeJS.ProcessEnv = {}) {
   return { run, text, json: async (...args: string[]) => JSON.parse(await text(...args, '--json')) };
 }
 
-/** Text with each time as `T`, and one space between columns. */
-export const timeless = (text: string) => text.replace(/\d{4}-[\d-]+T[\d:]+Z/g, 'T').replace(/ +/g, ' ');
+/** Text with each time as `T`, one space between columns, and each labelled paragraph on one line. */
+export const timeless = (text: string) => text.replace(/\d{4}-[\d-]+T[\d:]+Z/g, 'T').replace(/\n {13}| +/g, ' ');
 
 interface Views {
   sidecar: Sidecar;

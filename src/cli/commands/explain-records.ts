@@ -45,8 +45,10 @@ export function withRecords(object: Explanation, history: HistoryReply): Explana
       .filter(({ id, status, verb }) => id === object.id && status !== 'planned' && verb !== 'scale-event')
       .sort((a, b) => a.seq - b.seq),
   );
-  const timeline = object.timeline.map((entry) => {
-    const record = recordOf(entry, [...unplaced]);
+  const lastWrite = object.timeline.findLast(({ by }) => by !== 'Swarm');
+  // Newest first, since the last write is the one whose record is certain.
+  const timeline = object.timeline.toReversed().map((entry) => {
+    const record = recordOf(entry, [...unplaced], entry === lastWrite || entry.by === 'Swarm');
     if (!record) return entry;
     unplaced.delete(record);
     const { time, by, changed, traceId } = entryOf(record);
@@ -54,6 +56,7 @@ export function withRecords(object: Explanation, history: HistoryReply): Explana
     const fields = entry.index === undefined ? (changed ?? entry.changed) : (entry.changed ?? changed);
     return { ...entry, time, by: by ?? entry.by, changed: fields, traceId };
   });
+  timeline.reverse();
   for (const record of unplaced) {
     const next = timeline.findIndex(({ time = '' }) => time > record.time);
     timeline.splice(next < 0 ? timeline.length : next, 0, entryOf(record));
@@ -72,8 +75,20 @@ export function withRecords(object: Explanation, history: HistoryReply): Explana
   return { ...object, timeline };
 }
 
+/** The services and jobs whose last applied write removed them. Only a sidecar still knows of those. */
+export function removedIn(history: HistoryReply): Explanation[] {
+  const applied = history.records.filter(({ status }) => status === 'applied').sort((a, b) => a.seq - b.seq);
+  return [...new Map(applied.map((record) => [record.id, record])).values()].flatMap((record) => {
+    const { kind, id, name = id, stack, namespace } = record;
+    if ((kind !== 'service' && kind !== 'job') || entryOf(record).kind !== 'remove') return [];
+    const rollout = { state: 'removed', detail: 'the cluster no longer has it' };
+    const rollback = { detail: 'the cluster keeps no spec of it' };
+    return withRecords({ kind, id, name, stack, namespace, timeline: [], rollout, rollback, gaps: [] }, history);
+  });
+}
+
 /** The record of the write that made a version. To name no author is better than to name a wrong one. */
-function recordOf(entry: Entry, records: readonly ChangeRecord[]): ChangeRecord | undefined {
+function recordOf(entry: Entry, records: readonly ChangeRecord[], isLast: boolean): ChangeRecord | undefined {
   const applied = records.filter(({ status, verb }) => status === 'applied' && Object.hasOwn(KINDS, verb));
   if (entry.index !== undefined) {
     // A register that changes nothing is answered with the index of the version that was there.
@@ -83,7 +98,7 @@ function recordOf(entry: Entry, records: readonly ChangeRecord[]): ChangeRecord 
   }
   // Swarm's reply has no version. Its last change is the last record of that kind, time and fields.
   const timeMs = Date.parse(entry.time ?? '');
-  return applied.findLast((record) => {
+  const fitting = applied.filter((record) => {
     const { kind, changed } = entryOf(record);
     const startMs = Date.parse(record.time);
     const isNear =
@@ -92,6 +107,7 @@ function recordOf(entry: Entry, records: readonly ChangeRecord[]): ChangeRecord 
     const hasFields = kind !== 'edit' || (entry.changed ?? []).every((path) => changed?.includes(path));
     return kind === entry.kind && isNear && isSameAuthor && hasFields;
   });
+  return isLast || fitting.length === 1 ? fitting.at(-1) : undefined;
 }
 
 function entryOf(record: ChangeRecord): Entry {

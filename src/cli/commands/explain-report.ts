@@ -3,11 +3,21 @@ import type { Difference, Entry, Explanation, Subject } from '../../fronts/expla
 
 const MAX_ROWS = 12;
 const MAX_PATHS = 4;
+const LABEL_WIDTH = 11;
+/** By a record's status. */
+const CAUSES: Readonly<Record<string, string>> = {
+  stale: 'its version was out of date',
+  invalid: 'the cluster did not accept it',
+  failed: 'the cluster answered with an error',
+  unsent: 'the sidecar did not send it',
+  unknown: 'no answer proved either',
+};
 
 export function report(subject: Subject, objects: readonly Explanation[], gaps: readonly string[]): string[] {
   const troubled = objects.filter((object) => problemsOf(object).length > 0);
   const names = troubled.map(({ name }) => name).join(', ');
-  const heading = `stack ${subject.name}: ${names ? `problems in ${names}` : 'no problem found'}`;
+  const calm = objects.every(({ rollout }) => rollout.state === 'removed') ? 'removed' : 'no problem found';
+  const heading = `stack ${subject.name}: ${names ? `problems in ${names}` : calm}`;
   const notes = [...new Set([...objects.flatMap((object) => object.gaps), ...gaps])];
   const sections = [
     subject.kind === 'stack' ? [heading] : [],
@@ -17,35 +27,57 @@ export function report(subject: Subject, objects: readonly Explanation[], gaps: 
   return sections.flatMap((lines) => (lines.length > 0 ? ['', ...lines] : [])).slice(1);
 }
 
-/** Oldest first: a failed rollout that no edit has followed, and each caller's last write if it was refused. */
-export function problemsOf({ timeline }: Explanation): string[] {
+/**
+ * Oldest first: a failed rollout that no edit has followed, and each caller's last write if it was refused. Each is
+ * what happened, and then why.
+ */
+export function problemsOf({ timeline }: Explanation): (readonly [string, string])[] {
   return timeline.flatMap((entry, at) => {
     const later = timeline.slice(at + 1);
     const fields = describeFields(entry);
     const what = `the ${entry.kind}${byline(entry)}${fields && ` (${fields})`}`;
-    if (entry.refusal)
-      return later.some(({ by, kind }) => by === entry.by && (kind === entry.kind || entry.kind === 'plan'))
-        ? []
-        : `${what} ${describeRefusal(entry.refusal)}`;
-    const isReplaced = later.some(({ kind, refusal }) => !refusal && (kind === 'edit' || kind === 'create'));
-    return entry.failure && !isReplaced ? `${what} did not roll out: ${entry.failure}` : [];
+    if (entry.refusal) {
+      const isRepeated = later.some(
+        ({ by, kind }) => by === entry.by && (kind === entry.kind || entry.kind === 'plan'),
+      );
+      return isRepeated ? [] : [[`${what} ${fateOf(entry.refusal)}`, causeOf(entry.refusal)] as const];
+    }
+    const applied = later.filter(({ refusal }) => !refusal);
+    if (!entry.failure || applied.some(({ kind }) => kind === 'edit' || kind === 'create' || kind === 'remove'))
+      return [];
+    const rollback = applied.find(({ kind }) => kind === 'rollback');
+    const since = rollback ? `, and was rolled back${byline(rollback)}` : '';
+    return [[`${what} did not roll out${since}`, entry.failure] as const];
   });
 }
 
 function section(object: Explanation): string[] {
   const { kind, name, namespace, rollout, rollback, terraform } = object;
   const problems = problemsOf(object);
+  const title = `${kind} ${name}${namespace ? ` in namespace ${namespace}` : ''}`;
+  if (rollout.state === 'removed') return [`${title}: removed`, '', ...table(object.timeline)];
   const restores = describeFields(rollback) || 'no field would change';
+  const isErrorNew = rollout.error && !problems.some(([, why]) => why.includes(rollout.error ?? ''));
   return [
-    `${kind} ${name}${namespace ? ` in namespace ${namespace}` : ''}${problems.length > 0 ? '' : ': no problem found'}`,
-    ...problems.map((problem) => `  PROBLEM    ${problem}`),
+    `${title}${problems.length > 0 ? '' : ': no problem found'}`,
+    ...problems.flatMap(([what, why]) => labelled('PROBLEM', `${what}:`, why)),
     '',
     ...table(object.timeline),
     '',
-    `  Rollout    ${rollout.state === 'none' ? 'none under way' : rollout.state}: ${rollout.detail}`,
-    `  Rollback   ${rollback.command ? `\`${rollback.command}\` restores ${rollback.detail}: ${restores}` : rollback.detail}`,
-    ...(terraform ? [`  Terraform  ${terraform.detail}`] : []),
+    ...labelled(
+      'Rollout',
+      `${rollout.state === 'none' ? 'none under way' : rollout.state}: ${rollout.detail}`,
+      isErrorNew ? rollout.error : undefined,
+    ),
+    ...(rollback.command
+      ? labelled('Rollback', `\`${rollback.command}\` restores ${rollback.detail}:`, restores)
+      : labelled('Rollback', rollback.detail)),
+    ...(terraform ? labelled('Terraform', ...terraform.detail.split(/(?<=\.) /)) : []),
   ];
+}
+
+function labelled(label: string, ...lines: (string | undefined)[]): string[] {
+  return lines.filter(Boolean).map((line, at) => `  ${(at === 0 ? label : '').padEnd(LABEL_WIDTH)}${line}`);
 }
 
 function table(timeline: readonly Entry[]): string[] {
@@ -88,12 +120,11 @@ function fateOf({ status }: Refusal): string {
   return status === 'failed' ? 'failed' : 'was refused';
 }
 
-function describeRefusal(refusal: Refusal): string {
-  const { outcome, status, paths, rivals } = refusal;
+function causeOf({ outcome, status, paths, rivals }: Refusal): string {
   const who = rivals.map(byline).join(' and');
-  if (outcome === 'index-moved') return `found that the job's index had been moved${who}`;
-  if (paths.length > 0) return `${fateOf(refusal)}: ${describeFields({ changed: paths })} had been changed${who}`;
-  return `${fateOf(refusal)} (${outcome === 'forwarded' ? status : outcome})${who && `, after a change${who}`}`;
+  if (outcome === 'index-moved') return `the job's index had been moved${who}`;
+  if (paths.length > 0) return `${describeFields({ changed: paths })} had been changed${who}`;
+  return `${CAUSES[status] ?? status} (outcome ${outcome})${who && `, after a change${who}`}`;
 }
 
 function describeFields({ changed = [], values = [] }: Difference): string {

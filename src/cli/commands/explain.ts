@@ -9,7 +9,7 @@ import { selectServeFronts } from '../select-fronts.ts';
 import { createCore } from '../sidecar.ts';
 import { printable } from '../terminal.ts';
 import { VERSION } from '../version.ts';
-import { readHistory, withRecords } from './explain-records.ts';
+import { readHistory, removedIn, withRecords } from './explain-records.ts';
 import { problemsOf, report } from './explain-report.ts';
 
 const FORMAT = 1;
@@ -26,7 +26,15 @@ export async function explain(values: Values, typed: string): Promise<number> {
   const asJson = values.get(EXPLAIN.json);
   const admin = values.get(EXPLAIN.sidecar);
   const { subjects, failures } = await findSubjects(values, name);
-  const [subject, ...others] = matching(subjects, name);
+  let found = matching(subjects, name);
+  // A cluster that did not answer may still have it.
+  if (found.length === 0 && failures.length === 0 && admin) {
+    found = await findRemoved(admin.url, name).catch((error: Error) => {
+      failures.push(`cannot ask the sidecar at ${admin.url}: ${error.message}`);
+      return [];
+    });
+  }
+  const [subject, ...others] = found;
   if (!subject) {
     await print(process.stderr, [
       ...failures.map((text) => `specgate: ${text}`),
@@ -45,7 +53,9 @@ export async function explain(values: Values, typed: string): Promise<number> {
   else {
     try {
       const history = await readHistory(admin.url, subject.historyFilter, AbortSignal.timeout(TIMEOUT_MS));
-      objects = objects.map((object) => withRecords(object, history));
+      // A removed service whose name is in use again would only be in the way.
+      const removed = removedIn(history).filter((gone) => !objects.some((object) => object.name === gone.name));
+      objects = [...objects.map((object) => withRecords(object, history)), ...removed];
       if (history.dropped + history.omitted > 0) gaps.push("the sidecar's older records are left out");
       if (history.records.length === 0) gaps.push(`the sidecar has no record of it since ${history.startedAt}`);
     } catch (error) {
@@ -55,7 +65,10 @@ export async function explain(values: Values, typed: string): Promise<number> {
 
   if (!asJson) await print(process.stdout, report(subject, objects, gaps));
   else {
-    const judged = objects.map((object) => ({ ...object, problems: problemsOf(object) }));
+    const judged = objects.map((object) => ({
+      ...object,
+      problems: problemsOf(object).map((parts) => parts.join(': ')),
+    }));
     const whole = { format: FORMAT, kind: subject.kind, name: subject.name, objects: judged, gaps };
     await print(process.stdout, JSON.stringify(whole, undefined, 2).split('\n'));
   }
@@ -81,6 +94,20 @@ async function findSubjects(values: Values, name: string): Promise<{ subjects: S
     }),
   );
   return { subjects: found.flat(), failures };
+}
+
+/** What the cluster no longer has. It has nothing to add, so the whole story comes from the records. */
+async function findRemoved(url: string, typed: string): Promise<Subject[]> {
+  const name = typed.replace(/^(service|stack|job)\//i, '');
+  const subjects = await Promise.all(
+    ['name', 'stack'].map(async (key): Promise<Subject[]> => {
+      const historyFilter = { [key]: name };
+      const [removed] = removedIn(await readHistory(url, historyFilter, AbortSignal.timeout(TIMEOUT_MS)));
+      if (!removed) return [];
+      return [{ kind: key === 'stack' ? key : removed.kind, name, historyFilter, explain: () => Promise.resolve([]) }];
+    }),
+  );
+  return matching(subjects.flat(), typed);
 }
 
 /** By the exact name, or else in any case, or else by the start of an id. */

@@ -15,6 +15,8 @@ interface DatedService extends Service {
 }
 
 const PUBLIC_PATHS = ['TaskTemplate.ContainerSpec.Image', 'Mode.Replicated.Replicas'];
+/** A task that fails later than this had probably been running well, so its rollout is not to blame. */
+const EARLY_FAILURE_MS = 60_000;
 const STATES: Readonly<Record<string, string>> = {
   updating: 'running',
   rollback_started: 'rolling back',
@@ -55,15 +57,20 @@ function explainService(service: DatedService, tasks: readonly Task[]): Explanat
   const timeline = changes.map((entry) => (failure && entry === changes.at(-1) ? { ...entry, failure } : entry));
   if (status?.State && state !== 'running' && state !== 'rolling back')
     timeline.push({ kind: 'status only', time: iso(service.UpdatedAt), by: 'Swarm', note: `rollout ${state}` });
+  // After a rollback by hand, the previous spec is the one that failed, and a second rollback would bring it back.
+  const isPreviousBad = tasks.some(
+    (task) => hasFailed(task) && runs(task, PreviousSpec?.TaskTemplate) && !runs(task, Spec.TaskTemplate),
+  );
+  const previous = `the previous spec${isPreviousBad ? ', under which a task failed' : ''}`;
   return {
     kind: 'service',
     id,
     name,
     stack: namedIn(Spec).stack,
     timeline,
-    rollout: { state, detail: describeTasks(service, tasks) },
+    rollout: { state, ...describeTasks(service, tasks) },
     rollback: PreviousSpec
-      ? { detail: 'the previous spec', command: `docker service rollback ${name}`, ...compare(Spec, PreviousSpec) }
+      ? { detail: previous, command: `docker service rollback ${name}`, ...compare(Spec, PreviousSpec) }
       : { detail: 'Swarm keeps no previous spec of this service' },
     gaps: [],
   };
@@ -77,8 +84,8 @@ function lastChanges(service: DatedService, tasks: readonly Task[]): Entry[] {
   if (PreviousSpec) {
     const change = compare(PreviousSpec, Spec);
     const verb = updateVerb(change.changed, wentBack) as 'update' | 'scale' | 'restart' | 'rollback';
-    if (verb !== 'update') return [{ kind: verb, time, ...change }];
-    return [{ kind: change.changed.length > 0 ? 'edit' : 'status only', time, ...change }];
+    const edit = change.changed.length > 0 ? 'edit' : 'status only';
+    return [...abandonedEdit(service, tasks), { kind: verb === 'update' ? edit : verb, time, ...change }];
   }
   if (!wentBack) return [];
 
@@ -86,15 +93,36 @@ function lastChanges(service: DatedService, tasks: readonly Task[]): Entry[] {
   const tried = tasks.filter((task) => iso(task.CreatedAt) >= time && !runs(task, Spec.TaskTemplate));
   const failed = tried.findLast(hasFailed);
   const witness = failed ?? tried.at(-1);
-  const [good, bad] = [Spec.TaskTemplate, witness?.Spec].map(
-    (template) => template && { TaskTemplate: without(without(template, ['Placement']), ['Runtime']) },
-  );
+  const [good, bad] = [Spec.TaskTemplate, witness?.Spec].map((template) => template && comparable(template));
   const [there, back] = good && bad ? [compare(good, bad), compare(bad, good)] : [];
   const failure = `Swarm rolled it back${failed ? `: ${errorOf(failed)}` : ''}`;
+  // Swarm keeps no time for its rollback. It came as the task failed, and not after the service's last change.
+  const backAt = failed && [iso(failed.UpdatedAt), iso(service.UpdatedAt)].sort()[0];
   return [
     { kind: 'edit', time, ...there, failure },
-    { kind: 'rollback', time: failed && iso(failed.UpdatedAt), by: 'Swarm', ...back },
+    { kind: 'rollback', time: backAt, by: 'Swarm', ...back },
   ];
+}
+
+/**
+ * Any write, even a scale, makes Swarm forget that a rollout failed. Its tasks still show it: one of the current
+ * template, and then one of another that failed at once.
+ */
+function abandonedEdit({ Spec }: Service, tasks: readonly Task[]): Entry[] {
+  const last = tasks.findLast((task) => !runs(task, Spec.TaskTemplate));
+  if (!last || !Spec.TaskTemplate) return [];
+  const start = tasks.findIndex((task) => runs(task, last.Spec));
+  const [before, first] = [tasks[start - 1], tasks[start]];
+  if (!before || !first || !runs(before, Spec.TaskTemplate) || !hasFailed(first)) return [];
+  if (Date.parse(first.UpdatedAt) - Date.parse(first.CreatedAt) > EARLY_FAILURE_MS) return [];
+  const change = compare(comparable(Spec.TaskTemplate), comparable(first.Spec));
+  const failure = `its first task failed, and the earlier spec is back: ${errorOf(first)}`;
+  return [{ kind: 'edit', time: iso(first.CreatedAt), ...change, failure }];
+}
+
+/** The part of a service's spec that its tasks have too. */
+function comparable(template: Json): Json {
+  return { TaskTemplate: without(without(template, ['Placement']), ['Runtime']) };
 }
 
 /** Why the current spec does not run, if it does not. */
@@ -108,13 +136,14 @@ function failureOf(service: DatedService, tasks: readonly Task[]): string | unde
   return troubled && isRecent && up < wanted ? `${up} of ${wanted} tasks run: ${errorOf(troubled)}` : undefined;
 }
 
-function describeTasks(service: Service, tasks: readonly Task[]): string {
+function describeTasks(service: Service, tasks: readonly Task[]): { detail: string; error?: string } {
   const { up, wanted } = countTasks(service, tasks);
   const count = `${up} of ${wanted} tasks ${service.JobStatus ? 'have completed' : 'run the current spec'}`;
   const last = tasks.findLast(hasError);
-  if (!last) return count;
+  if (!last) return { detail: count };
   const whose = runs(last, service.Spec.TaskTemplate) ? '' : ', under another spec';
-  return `${count}; the last task error was at ${iso(last.UpdatedAt).slice(0, 19)}Z${whose}: ${errorOf(last)}`;
+  const detail = `${count}; the last task error was at ${iso(last.UpdatedAt).slice(0, 19)}Z${whose}`;
+  return { detail, error: errorOf(last) };
 }
 
 function countTasks({ Spec, JobStatus }: Service, tasks: readonly Task[]): { up: number; wanted: number } {

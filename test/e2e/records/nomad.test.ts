@@ -138,6 +138,13 @@ suite('records on Nomad', ['namespace', 'nomad', BROWSER], () => {
       rivals: [{ by: 'token "autoscaler"' }],
     });
 
+    const explain = explainer(['--nomad-upstream', nomad.url], { NOMAD_TOKEN: nomad.token });
+    const explained = timeless(await explain.text(job.ID, '--admin-listen', history.url));
+    expect(explained).toContain(
+      `PROBLEM the plan by token "terraform" at T was refused: the job's index had been moved by token "autoscaler" at T`,
+    );
+    expect(explained).toContain(`Terraform the index is ${JobModifyIndex} since version 1 (scale).`);
+
     await scaleJob(scaler, job.ID, 4);
     await resource.refresh(terraform);
     await resource.apply(terraform, job);
@@ -189,7 +196,7 @@ suite('records on Nomad', ['namespace', 'nomad', BROWSER], () => {
     await expectInEachView({ sidecar, explained, page }, broken, 'ci 411', command);
     await expectInEachView({ sidecar, explained, page }, refused, 'ci 412', 'Meta.release');
     const failed =
-      /^the edit by token "ci 411" at T \(.*command\) did not roll out: .*rolling back to job version 1; task main: Driver Failure/;
+      /^the edit by token "ci 411" at T \(.*command\) did not roll out, and was rolled back by Nomad at T: .*rolling back to job version 1; task main: Driver Failure/;
     expect(timeless(explained).match(/(?<=PROBLEM ).*/g)).toEqual([
       expect.stringMatching(failed),
       `the edit by token "ci 412" at T (Meta.release) was refused: ${count} had been changed by token "autoscaler" at T`,
@@ -203,8 +210,29 @@ suite('records on Nomad', ['namespace', 'nomad', BROWSER], () => {
       `v3 rollback Nomad ${command} (back to version 1)`,
     ]);
     expect(timeless(alone).match(/(?<=PROBLEM ).*/g)).toEqual([expect.stringMatching(failed)]);
-    expect(alone).toContain(`\`nomad job revert ${ID} 0\` restores version 0, which is stable: ${count} 2 -> 1`);
+    expect(timeless(alone)).toContain(
+      `\`nomad job revert ${ID} 0\` restores version 0, which is stable: ${count} 2 -> 1`,
+    );
     expect(alone).toMatch(/Terraform +the index moved from \d+ to \d+ with no edit: version 3 \(rollback\)/);
+  });
+
+  test('`explain` offers a revert to the release before, not to the count before, and knows of a purge', async () => {
+    const client = await clientNamed('alice');
+    const { ID } = await createJob(client, idleJob(undefined, { Meta: { release: '1' } }));
+    await createJob(client, idleJob(ID, { Meta: { release: '2' } }));
+    await scaleJob(client, ID, 2);
+    const explain = explainer(['--nomad-upstream', nomad.url], { NOMAD_TOKEN: nomad.token });
+    const [{ rollback }] = (await explain.json(ID)).objects;
+    expect(rollback).toMatchObject({
+      command: `nomad job revert ${ID} 0`,
+      changed: ['Meta.release', 'TaskGroups.web.Count'],
+    });
+
+    await client.ok('DELETE', jobPath(ID, '?purge=true'));
+    await history.records({ name: ID, verb: 'purge' });
+    expect(timeless(await explain.text(ID, '--admin-listen', history.url))).toMatch(
+      /^job \S+ in namespace default: removed[^]* T remove token "alice"\n$/,
+    );
   });
 
   test("`explain` uses the caller's token and namespace, and names a missing right", async () => {

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { Agent, request } from 'node:http';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { label, readDraft } from '../../lab/docker-writes.ts';
+import { label, newService, readDraft } from '../../lab/docker-writes.ts';
 import { expectInEachView, explainer, timeless } from '../../lab/explain.ts';
 import { BROWSER, historyListener, openPage, startBrowser } from '../../lab/history.ts';
 import {
@@ -11,10 +11,12 @@ import {
   createService,
   edit,
   runningTasks,
+  type Swarm,
   serviceSpec,
   startCollector,
   startDockerSidecar,
   startSwarm,
+  startTap,
   touch,
   usage,
   waitFor,
@@ -36,13 +38,14 @@ async function shoot(page: Page, name: string) {
 
 suite('the page', ['swarm', BROWSER], () => {
   let browser: Awaited<ReturnType<typeof startBrowser>>;
+  let swarm: Swarm;
   beforeAll(async () => {
-    browser = await startBrowser();
+    [browser, swarm] = await Promise.all([startBrowser(), startSwarm()]);
   });
   afterAll(() => browser?.close());
 
   test('follows an incident live, and says why a deploy failed', async () => {
-    const [swarm, history, collector] = [await startSwarm(), await historyListener(), await startCollector()];
+    const [history, collector] = [await historyListener(), await startCollector()];
     const sidecar = await startDockerSidecar(swarm.host, history.args, { env: collector.env });
     const page = await openPage(browser, history.url, {
       permissions: ['clipboard-read', 'clipboard-write'],
@@ -107,7 +110,9 @@ suite('the page', ['swarm', BROWSER], () => {
     expect(timeless(explained).match(/^stack.*|(?<=PROBLEM ).*/gm)).toEqual([
       'stack shop: problems in shop_web, shop_worker',
       `the edit by shop/ci job 412 at T (${env}) was refused: ${env} had been changed by shop/ci job 411 at T`,
-      `the edit by shop/ci job 411 at T (${program}) did not roll out: it was rolled back`,
+      expect.stringContaining(
+        `the edit by shop/ci job 411 at T (${program}) did not roll out, and was rolled back by Swarm at T: `,
+      ),
     ]);
 
     await page.getByRole('button', { name: 'Copy' }).click();
@@ -152,6 +157,38 @@ suite('the page', ['swarm', BROWSER], () => {
     await shows(page, '#live', 'Cannot reach the sidecar');
     await startDockerSidecar(swarm.host, [...history.args, '--follow', 'off']);
     await shows(page, '#empty', 'No writes yet');
+  });
+
+  test('draws a bar from the arrival of a write that waited for its turn to its mark', async () => {
+    let release: () => void;
+    const held = new Promise<void>((resolve) => (release = resolve));
+    const [history, tap] = [await historyListener(), await startTap(swarm.host, { beforeWrite: () => held })];
+    const sidecar = await startDockerSidecar(tap.host, [...history.args, '--follow', 'off', '--policy', 'merge']);
+    const path = await newService(swarm.api);
+    const [holder, waiter] = [
+      await readDraft(sidecar.api, path, label('a')),
+      await readDraft(sidecar.api, path, label('b')),
+    ];
+    const replies = [holder.send(sidecar.api)];
+    await waitFor('the first write', () => tap.writes().length === 1);
+    replies.push(waiter.send(api(sidecar.host, { 'Specgate-Actor': 'the waiter' })));
+    await waitFor('the second to wait', async () => (await history.series()).specgate_queue_depth === 1);
+    const page = await openPage(browser, history.url);
+    await shows(page, '#empty', 'No writes yet');
+    release();
+    await Promise.all(replies);
+
+    await shows(page, '#count', '2 of 2');
+    await page.locator('tbody tr', { hasText: 'the waiter' }).click();
+    await shows(page, '#details', 'Waited');
+    // One look at both, since the axis moves each second.
+    const [bars, markX] = await page.evaluate<[number[][], number]>(`[
+      [...document.querySelectorAll('.lane .wait')].map(({ x, width }) => [x.baseVal.value, width.baseVal.value]),
+      document.querySelector('.lane .halo.selected').parentNode.transform.baseVal[0].matrix.e,
+    ]`);
+    expect(bars.filter(([x, width]) => width > 1 && Math.abs(x + width - markX) < 0.1)).not.toEqual([]);
+    await shoot(page, 'wait');
+    expect(page.complaints).toEqual([]);
   });
 
   test('shows hostile names as text', async () => {

@@ -155,10 +155,52 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
     const explain = explainer(['--docker-upstream', swarm.host]);
     const [alone, helped] = await Promise.all([explain.text(name), explain.json(name, '--admin-listen', history.url)]);
     expect(timeless(alone)).toMatch(
-      /PROBLEM the edit at T \(TaskTemplate.ContainerSpec.Command\) did not roll out: Swarm rolled it back: .*missing/,
+      /PROBLEM the edit at T \(TaskTemplate.ContainerSpec.Command\) did not roll out, and was rolled back by Swarm at T: .*missing/,
     );
     expect(timeless(alone)).toMatch(/Rollout rolled back: .*\n Rollback Swarm keeps no previous spec/);
     expect(helped.objects[0].timeline.map(({ kind }) => kind)).toEqual(['create', 'edit', 'rollback', 'status only']);
+    const times = alone.match(/(?<=^ {2})\d\S+/gm);
+    expect(times).toEqual(times.toSorted());
+
+    // After a scale, Swarm's status no longer tells of the failure.
+    await docker(swarm.host).must(['service', 'scale', '--detach', `${name}=2`]);
+    expect((await swarm.api.read(`/services/${name}`)).UpdateStatus).toBeUndefined();
+    expect(timeless(await explain.text(name))).toMatch(
+      /PROBLEM the edit at T \(TaskTemplate.ContainerSpec.Command\) did not roll out: its first task failed.*missing/,
+    );
+  });
+
+  test('`explain` tells of a paused rollout, and warns that a second rollback would bring it back', async () => {
+    const explain = explainer(['--docker-upstream', swarm.host]);
+    const name = unique('pauses');
+    const { ID } = await createService(swarm.api, serviceSpec(name, { replicas: 1 }));
+    await runningTasks(swarm.api, ID);
+    await edit(swarm.api, `/services/${ID}`, (spec) => (spec.TaskTemplate.ContainerSpec.Command = ['missing']));
+    await history.rollout(name, 'paused');
+    const paused = timeless(await explain.text(name));
+    expect(paused).toMatch(/PROBLEM the edit at T .* did not roll out: Swarm paused it: .*missing/);
+    expect(paused).toContain('restores the previous spec: TaskTemplate.ContainerSpec.Command');
+
+    await docker(swarm.host).must(['service', 'rollback', '--detach', name]);
+    expect(await explain.text(name)).toContain('restores the previous spec, under which a task failed:');
+  });
+
+  test('`explain` tells from a sidecar who removed a service or a whole stack', async () => {
+    const explain = explainer(['--docker-upstream', swarm.host, '--admin-listen', history.url]);
+    const Labels = { 'com.docker.stack.namespace': 'gone' };
+    const [one, two] = await Promise.all(
+      ['gone_one', 'gone_two'].map((name) => createService(api(sidecar.host, as('ci')), serviceSpec(name, { Labels }))),
+    );
+    await api(sidecar.host, as('alice')).ok('DELETE', `/services/${one.ID}`);
+    await history.records({ name: 'gone_one', verb: 'remove' });
+    const [service, stack] = await Promise.all([explain.text('gone_one'), explain.text('gone')]);
+    expect(timeless(service)).toBe('service gone_one: removed\n\n T create ci\n T remove alice\n');
+    expect(stack).toContain('service gone_two: no problem found');
+    expect(stack).toContain(service);
+
+    await api(sidecar.host, as('bob')).ok('DELETE', `/services/${two.ID}`);
+    await history.records({ name: 'gone_two', verb: 'remove' });
+    expect(timeless(await explain.text('stack/gone'))).toMatch(/^stack gone: removed[^]*remove alice[^]*remove bob/);
   });
 
   test('`explain` needs no sidecar to tell the last change, and what a rollback would restore', async () => {
@@ -190,8 +232,10 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
       'status only',
     ]);
     expect(objects[0].rollback.values).toMatchObject([{ from: 'app:2', to: IMAGE }]);
-    expect(scaled).toMatch(/PROBLEM .*Replicas 0 -> 2\) did not roll out: 0 of 2 tasks run: no suitable node/);
-    expect(scaled).toContain(
+    expect(timeless(scaled)).toMatch(
+      /PROBLEM .*Replicas 0 -> 2\) did not roll out: 0 of 2 tasks run: no suitable node/,
+    );
+    expect(timeless(scaled)).toContain(
       '`docker service rollback kinds_scale` restores the previous spec: Mode.Replicated.Replicas 2 -> 0',
     );
   });

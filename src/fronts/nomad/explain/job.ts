@@ -4,7 +4,7 @@ import type { Entry, Explanation } from '../../explanation.ts';
 import { lastAuthored } from '../authored/history.ts';
 import { describePlacement, placementFailures } from '../deploy/reading.ts';
 import type { Job } from '../job.ts';
-import { compare, deploymentOf, errorIn, type Kept, timelineOf } from './timeline.ts';
+import { compare, deploymentOf, errorIn, isScale, type Kept, timelineOf } from './timeline.ts';
 
 export function explainJob(kept: Kept): Pick<Explanation, 'timeline' | 'rollout' | 'rollback' | 'terraform'> {
   const [live] = kept.versions;
@@ -42,18 +42,19 @@ function rolloutOf(live: Job, kept: Kept): Explanation['rollout'] {
   const groups = Object.entries(TaskGroups ?? {}).map(
     ([name, { HealthyAllocs, DesiredTotal }]) => `${HealthyAllocs} of ${DesiredTotal} healthy in ${name}`,
   );
-  const more = Status === 'successful' ? [] : [StatusDescription, errorIn(live, kept)];
-  return {
-    state: Status === 'successful' ? 'completed' : Status,
-    detail: [`version ${live.version}`, ...groups, ...more].filter(Boolean).join('; '),
-  };
+  const detail = [`version ${live.version}`, ...groups].join('; ');
+  if (Status === 'successful') return { state: 'completed', detail };
+  return { state: Status, detail: `${detail}; ${StatusDescription}`, error: errorIn(live, kept) };
 }
 
 function rollbackOf(live: Job, kept: Kept): Explanation['rollback'] {
   const others = kept.versions.filter(
     (job) => !equal(job.spec, live.spec) && !job.spec.Stop && deploymentOf(job, kept)?.Status !== 'failed',
   );
-  const target = others.find(({ stable }) => stable) ?? others[0];
+  // An autoscaler's versions lie between the releases, and a revert to one of those would only change a count.
+  const releases = others.filter((job) => !isScale(compare(live, job).changed, live));
+  const choices = releases.length > 0 ? releases : others;
+  const target = choices.find(({ stable }) => stable) ?? choices[0];
   if (!target) return { detail: 'Nomad keeps no other spec of this job that has not failed' };
   const id = /^[\w./-]+$/.test(live.id) ? live.id : `'${live.id.replaceAll("'", "'\\''")}'`;
   return {
@@ -74,7 +75,10 @@ function terraformOf(live: Job, { versions }: Kept, timeline: readonly Entry[]):
   const refused = 'A plan that holds an earlier index fails with "job modify index has changed"';
   if (authored !== live) {
     const moved = `the index moved from ${authored.index} to ${live.index} with no edit: ${since(authored.version)}`;
-    return { ...indexes, detail: `${moved}. ${refused}; --nomad-index authored shows it ${authored.index}` };
+    return {
+      ...indexes,
+      detail: `${moved}. ${refused}. With --nomad-index authored, Terraform still sees ${authored.index}`,
+    };
   }
   const why =
     timeline.at(-1)?.kind === 'scale'

@@ -49,11 +49,14 @@ function changeOf(job: Job, before: Job, kept: Kept): Entry {
   // A scale or a stop leaves the last register's token on the job, so only a new token names the author.
   const byNewToken = accessorOf(job) === accessorOf(before) ? undefined : by;
   if (changed.length === 0) return { kind: 'status only', by: byNewToken, ...change };
-  if (changed.every((path) => path.endsWith('.Count') && publicValues(job.spec).has(path)))
-    return { kind: 'scale', by: byNewToken, ...change };
+  if (isScale(changed, job)) return { kind: 'scale', by: byNewToken, ...change };
   if (changed.includes('Stop') && changed.every((path) => /^Stop$|\.Scaling\.Enabled$/.test(path)))
     return job.spec.Stop ? { kind: 'stop', by: byNewToken, ...change } : { kind: 'restart', by, ...change };
   return { kind: same ? 'rollback' : 'edit', by, note, ...change };
+}
+
+export function isScale(changed: readonly string[], job: Job): boolean {
+  return changed.every((path) => path.endsWith('.Count') && publicValues(job.spec).has(path));
 }
 
 /** The version before this one has left the history, if there was one. */
