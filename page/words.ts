@@ -43,7 +43,9 @@ export function resultOf(data: Data): string {
   return isPlain ? status : outcome.replace('-', ' ');
 }
 
-export function nameOf({ name, id, kind }: Data): string {
+export function nameOf({ name, id, kind, front }: Data): string {
+  // A Swift object's id is its URL, whose beginning would fill every lane's label alike.
+  if (front === 'swift') return id.replace(/^.*?\/v1\/[^/]+\//, '');
   return name ?? (id || `a new ${kind}`);
 }
 
