@@ -69,7 +69,9 @@ suite('a collector that wants a client certificate', ['openssl'], () => {
     const collector = await startCollector({ grpc, tls: { ...pem, requestCert: true } });
     await runOnce({
       ...collector.env,
-      OTEL_EXPORTER_OTLP_ENDPOINT: collector.url.replace('127.0.0.1', 'localhost'),
+      // gRPC needs a name for TLS. HTTP gets the address: its look-up of localhost fails while the lab's shared
+      // namespace has an interface with only IPv6, as it has after another file's LAN.
+      OTEL_EXPORTER_OTLP_ENDPOINT: grpc ? collector.url.replace('127.0.0.1', 'localhost') : collector.url,
       OTEL_EXPORTER_OTLP_CERTIFICATE: `${ca}\n`,
       OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE: cert,
       OTEL_EXPORTER_OTLP_CLIENT_KEY: key,
