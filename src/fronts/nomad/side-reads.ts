@@ -24,6 +24,8 @@ export class SideReads {
   readonly context: Context;
   /** The caller's, with its token. */
   readonly headers: RawHeaders;
+  /** What `current` last gave. A write that is sent again enforces this version. */
+  lastCurrent: Job | undefined;
   readonly #client: HttpClient;
   readonly #bases: Bases;
   readonly #budget: BufferBudget;
@@ -53,6 +55,7 @@ export class SideReads {
   async currentWithHeaders(signal: AbortSignal): Promise<JobReply> {
     const reply = await this.#getJob(signal);
     await this.#checkServers(reply.job.json, signal);
+    this.lastCurrent = reply.job;
     return reply;
   }
 

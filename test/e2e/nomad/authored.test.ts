@@ -12,6 +12,7 @@ import {
   scaleJob,
   startNomad,
   startNomadSidecar,
+  startScriptedUpstream,
   tokenHeader,
   waitFor,
 } from '../../lab/index.ts';
@@ -148,6 +149,29 @@ suite('the authored index', ['namespace', 'nomad'], () => {
     expect((await register(1, terraform.index)).headers['specgate-outcome']).toBe('rebased');
     await scale(1);
     expect((await register(2, (await live()).JobModifyIndex)).headers['specgate-outcome']).toBe('forwarded');
+  });
+
+  test("a register that passes an autoscaler's count keeps it, though every later read fails", async () => {
+    const { id, file, terraform, scale, live } = await applied(alone);
+    await scale(2);
+    const flaky = await startScriptedUpstream(async ({ method, url, body, headers }, response) => {
+      const hasDecided = flaky.requests.some((earlier) => earlier.url.includes('/versions'));
+      if (hasDecided && url.startsWith(jobPath(id, '?'))) return response.writeHead(500).end('No cluster leader');
+      const reply = await api(nomad.url).send(method, url, body || undefined, headers);
+      response.writeHead(reply.status, reply.headers).end(reply.text);
+    });
+    const sidecar = await startNomadSidecar({ url: flaky.host, token: nomad.token }, AUTHORED);
+    expect((await checkedRegister(sidecar.api, file(1), terraform.index)).headers['specgate-outcome']).toBe('rebased');
+    expect(await live()).toMatchObject({ Meta: { release: '1' }, TaskGroups: [{ Count: 3 }] });
+  });
+
+  test('and is not sent again if the count cannot be written into its body', async () => {
+    const { file, terraform, scale, live } = await applied(alone);
+    await scale(2);
+    const body = JSON.stringify({ Job: file(1), EnforceIndex: true, JobModifyIndex: terraform.index });
+    const reply = await alone.api.send('PUT', '/v1/jobs', body.replace('"Count":1', '"Count":1,"Count":1'));
+    expect(await live()).toMatchObject({ Meta: { release: '0' }, TaskGroups: [{ Count: 3 }] });
+    expect([reply.status, reply.text]).toEqual([503, expect.stringContaining('cannot keep the live counts')]);
   });
 
   test.each([

@@ -1,5 +1,6 @@
 // Keeps the live count of each autoscaled group, which a job file would otherwise set back.
 import { field, type JsonObject } from '../../../json/value.ts';
+import { NotSent } from '../../../guard/contract.ts';
 import { shortlist } from '../../../guard/paths.ts';
 import type { Reservation } from '../../../relay/buffer-budget.ts';
 import { submittedJob, withJob, withMembers } from '../body.ts';
@@ -20,7 +21,10 @@ export interface Kept {
   readonly warning: string;
 }
 
-/** Undefined if the body goes as it is: there is nothing to keep, or it or the live job cannot be read. */
+/**
+ * Undefined if the body goes as it is: there is nothing to keep, or it or the live job cannot be read. Once the guard
+ * has read the job, it may have let a new count pass because that will be kept. Then this keeps it, or throws NotSent.
+ */
 export async function keepCounts(
   body: Buffer,
   reads: SideReads,
@@ -28,11 +32,14 @@ export async function keepCounts(
   signal: AbortSignal,
 ): Promise<Kept | undefined> {
   const job = reservation.take(body.length) ? submittedJob(body) : undefined;
+  const { lastCurrent } = reads;
+  if (!job && lastCurrent && [...named(lastCurrent.spec, 'TaskGroups').values()].some(isAutoscaled)) {
+    const cause = 'the job in the request cannot be read, or --max-buffered has no room for it';
+    throw new NotSent('cannot-keep', `cannot keep the live counts (--nomad-index authored): ${cause}`);
+  }
   if (!job || ![...named(job, 'TaskGroups').values()].some(isAutoscaled)) return undefined;
-  const live = await reads
-    .current(signal)
-    .then(({ spec }) => named(spec, 'TaskGroups'))
-    .catch(() => undefined);
+  const current = lastCurrent ?? (await reads.current(signal).catch(() => undefined));
+  const live = current && named(current.spec, 'TaskGroups');
   const paths: string[] = [];
   const kept = mapField(job, 'TaskGroups', (sent) => {
     const name = field(sent, 'Name');
