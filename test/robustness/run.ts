@@ -15,6 +15,10 @@ const ROUND_MS = 100_000;
 /** A loaded machine gets this much longer for enough to race. */
 const OVERTIME_MS = 300_000;
 
+/** A new sidecar runs slowly until V8 has compiled it, so only one pass of the local faults in this many has a kill. */
+const KILL_EVERY = 3;
+const { 'kill a sidecar mid-write': _, ...WITHOUT_KILL } = LOCAL;
+
 export interface Plan {
   /** Whether the run may end, given how many writes it has sent through sidecars. It is asked often. */
   isOver(writes: number): boolean;
@@ -43,7 +47,8 @@ export async function run(cluster: Cluster, seed: string | number, { isOver, onR
       const slow = overtime ? undefined : lane('shared', SHARED).finally(() => (slowDone = true));
       const quick = async () => {
         if (!overtime) await lane('own', cluster.faults ?? {});
-        for (let pass = 0; goesOn() || pass === 0 || !slowDone; pass++) await lane(`local ${pass}`, LOCAL);
+        for (let pass = 0; goesOn() || pass === 0 || !slowDone; pass++)
+          await lane(`local ${pass}`, pass % KILL_EVERY === 0 ? LOCAL : WITHOUT_KILL);
       };
       await Promise.all([slow, quick()]);
     });

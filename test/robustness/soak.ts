@@ -15,6 +15,8 @@ import { describeExcuses, guardedWrites } from './validate/excuses.ts';
 import { growth, type Sample } from './validate/growth.ts';
 
 const ALL_NEEDS = { ...NEEDS, swift: SWIFT };
+/** etcd is by far the fastest, and stops at this share of --writes so that Swarm and Nomad make the rest. */
+const ETCD_SHARE = 0.4;
 const USAGE = 'usage: npm run soak -- [--duration 10m] [--writes N] [--seed WORD] [--cluster NAME]...';
 
 function readOptions() {
@@ -47,6 +49,13 @@ const { names, seed, writes, durationMs } = readOptions();
 // The sidecars inherit these. A small ledger is soon full, so that its filling does not pass for a leak.
 process.env.SPECGATE_LEDGER_SIZE = '8MiB';
 process.env.NODE_OPTIONS = `--import=${new URL('live-heap.js', import.meta.url).href}`;
+// These leave more of the CPU to the writes: few traces, and daemons that neither collect garbage often nor spin.
+Object.assign(process.env, {
+  OTEL_TRACES_SAMPLER: 'traceidratio',
+  OTEL_TRACES_SAMPLER_ARG: '0.1',
+  GOGC: '400',
+  GOMAXPROCS: '1',
+});
 const started = performance.now();
 const seconds = () => Math.round((performance.now() - started) / 1000);
 const excusedFile = join(ROOT, 'failures', `excused-${seed.replace(/[^\w-]/g, '_')}.log`);
@@ -76,7 +85,8 @@ async function soak(name: string) {
   const ends = performance.now() + durationMs;
   const isOver = (own: number) => {
     sent.set(name, own);
-    return allSent() >= writes || performance.now() >= ends;
+    const hasItsShare = name === 'etcd' && names.length > 1 && own >= ETCD_SHARE * writes;
+    return hasItsShare || allSent() >= writes || performance.now() >= ends;
   };
   const onRound = ({ counts }, excused: string[]) => {
     appendFileSync(excusedFile, excused.map((line) => `${line}\n`).join(''));

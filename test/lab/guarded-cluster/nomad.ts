@@ -8,6 +8,9 @@ import { job, nomadJob } from '../client-drivers/realistic/nomad.ts';
 import { startMember } from './member.ts';
 import { KEEPS, LIMITS, RACES, type Cluster } from './cluster.ts';
 
+/** So a service job gets no deployment, which would block its scales. */
+const NO_SCHEDULER = 'server { num_schedulers = 0 }';
+
 /** The holder stays frozen until another sidecar has written the same job, which takes the lock's end. */
 const expireLock: Fault = async ({ cluster, member }) => {
   const takenOver = async ({ object }: Send) => {
@@ -23,7 +26,10 @@ const expireLock: Fault = async ({ cluster, member }) => {
 };
 
 export async function nomadCluster(count = 3, shared = true): Promise<Cluster> {
-  const [{ servers, leader, lan }, sink] = await Promise.all([startNomadCluster({ servers: count }), startSink()]);
+  const [{ servers, leader, lan }, sink] = await Promise.all([
+    startNomadCluster({ servers: count, config: NO_SCHEDULER }),
+    startSink(),
+  ]);
   const flags = shared ? ['--nomad-shared'] : [];
   const members = await Promise.all(
     servers.map((server, i) => startMember(i, server, [[nomad, server.url]], flags, sink.env)),
@@ -38,7 +44,6 @@ export async function nomadCluster(count = 3, shared = true): Promise<Cluster> {
     oneSidecar: !shared,
     faults: shared ? { 'expire a lock under its holder': expireLock } : {},
     wanted: { nomad: { ...RACES, ...KEEPS, authoredSaved: 3 } },
-    // A parameterized job gives the scheduler no work.
     create: async () => (await createJob(direct, idleJob(unique('job'), { ParameterizedJob: {} }))).ID,
     createChecked: async () => (await createJob(direct, job.file(unique('shop')))).ID,
     remove: (id) => direct.send('DELETE', `/v1/job/${id}?purge=true`),

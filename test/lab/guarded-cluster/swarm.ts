@@ -1,4 +1,5 @@
-// Three Swarm managers. Each sidecar has both Swarm fronts, and all but the last coalesce.
+// Three Swarm managers. Each sidecar has both Swarm fronts, and all but the last coalesce. Only the first
+// follows Swarm's events, which costs a read of each version.
 import { createService, startSwarmCluster, unique } from '../index.ts';
 import { startSink } from './sink.ts';
 import type { ClientDriver } from '../client-drivers/client-driver.ts';
@@ -16,7 +17,13 @@ export async function swarmCluster(count = 3): Promise<Cluster> {
         [docker, manager.host],
         [swarmkit, `unix://${manager.controlSocket}`],
       ];
-      return startMember(i, manager, apis, i < 2 ? ['--coalesce'] : [], sink.env);
+      return startMember(
+        i,
+        manager,
+        apis,
+        [...(i < 2 ? ['--coalesce'] : []), '--follow', i === 0 ? 'on' : 'off'],
+        sink.env,
+      );
     }),
   );
   const { api } = managers[0];

@@ -1,4 +1,4 @@
-// A job of two groups, as sparse as the CLI sends a file. It is parameterized, so nothing is scheduled.
+// A service job of two groups, as sparse as the CLI sends a file.
 import { type CheckedDriver, jsonCall } from '../client-driver.ts';
 import { nomad } from '../nomad.ts';
 import { count, layout, text } from './layout.ts';
@@ -21,8 +21,7 @@ const PLACES = {
 
 export const job = layout(PLACES, (ID) => ({
   ID,
-  Type: 'batch',
-  ParameterizedJob: {},
+  Update: { MaxParallel: 2 },
   Datacenters: ['nowhere'],
   Meta: { team: 'checkout' },
   Constraints: [{ LTarget: '${attr.kernel.name}', RTarget: 'linux', Operand: '=' }],
