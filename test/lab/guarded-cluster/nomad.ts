@@ -1,4 +1,4 @@
-// Three Nomad servers. Their sidecars share locks, or else each job keeps to one sidecar.
+// Three Nomad servers. Their sidecars share locks, or else each job keeps to one sidecar. The second coalesces.
 import { api, createJob, idleJob, startNomadCluster, unique, waitFor } from '../index.ts';
 import { type Fault, hooked, midWrite } from './fault.ts';
 import { startSink } from './sink.ts';
@@ -30,9 +30,9 @@ export async function nomadCluster(count = 3, shared = true): Promise<Cluster> {
     startNomadCluster({ servers: count, config: NO_SCHEDULER }),
     startSink(),
   ]);
-  const flags = shared ? ['--nomad-shared'] : [];
+  const flags = (i: number) => [...(shared ? ['--nomad-shared'] : []), ...(i === 1 ? ['--coalesce'] : [])];
   const members = await Promise.all(
-    servers.map((server, i) => startMember(i, server, [[nomad, server.url]], flags, sink.env)),
+    servers.map((server, i) => startMember(i, server, [[nomad, server.url]], flags(i), sink.env)),
   );
   const direct = api(servers[0].url);
   return {
