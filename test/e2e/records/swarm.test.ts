@@ -24,6 +24,7 @@ import {
   startDockerSidecar,
   startSidecar,
   startSwarm,
+  startTap,
   tempDir,
   touch,
   unique,
@@ -83,6 +84,17 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
       sidecar.logs('write').find(({ seq }) => seq === records[7].seq),
     );
     expect(logged).toMatchObject({ ...common, verb: 'remove', name: 'shop_web' });
+  });
+
+  test("a write's changed paths cost no upstream call", async () => {
+    const [own, tap] = [await historyListener(), await startTap(swarm.host)];
+    const { api: through } = await startDockerSidecar(tap.host, [...own.args, '--follow', 'off']);
+    const write = await readDraft(through, await newService(swarm.api), label('team'));
+    await write.send(through);
+    expect(brief(await own.records({}))).toEqual(['update Labels.team']);
+    // The sidecar's own probes of the daemon ask for no service.
+    const calls = tap.requests.filter(({ url }) => url.includes('/services'));
+    expect(calls.map(({ method }) => method)).toEqual(['GET', 'POST']);
   });
 
   test('a refused create and a removal of nothing are recorded with their names', async () => {

@@ -16,6 +16,7 @@ import {
   run,
   startCollector,
   tempDir,
+  waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 import { explainer } from '../../lab/explain.ts';
@@ -81,6 +82,12 @@ suite('a sidecar with all four fronts', ['swarm', 'docker-29', 'nomad', 'etcd', 
     expect(reads[0]).toMatch(/^GET \/|\/GetService$|\/Range$/);
     const logged = () => lab.sidecar.logs('write').find(({ trace_id }) => trace_id === trace.traceId);
     expect(await lab.sidecar.until('the log line', logged)).toMatchObject({ front, span_id: write.spanId });
+
+    const verb = { nomad: 'register', etcd: 'txn' }[front] ?? 'update';
+    const { seq } = await waitFor("the rival's record", async () =>
+      (await admin.records({ front })).find(({ traceId }) => traceId === rivalsTrace.traceId),
+    );
+    expect(await admin.records({ front, outcome: 'conflict' })).toMatchObject([{ verb, rivals: [{ seq }] }]);
   });
 
   test('a rival that had no precondition is linked too', async () => {
