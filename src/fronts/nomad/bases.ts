@@ -2,7 +2,9 @@
 // keeps only six versions, so the seventh of several concurrent writers would not find its base there.
 import type { IncomingMessage } from 'node:http';
 import { gunzipSync } from 'node:zlib';
+import { LRUCache } from 'lru-cache';
 import type { Ledger, LedgerKey } from '../../guard/ledger.ts';
+import { MAX_CACHED_BYTES } from './body.ts';
 import type { JobRef } from './identify-job.ts';
 import type { NextChange } from './authored/history.ts';
 import { type Job, readJob } from './job.ts';
@@ -13,6 +15,13 @@ const MAX_JOB_BYTES = 1024 * 1024;
 export class Bases {
   readonly #ledger: Ledger;
   readonly #maxDepth: number;
+  /** The newest entries of the ledger as objects, so that writes with one base, and their records, parse it once. */
+  readonly #recent = new LRUCache<string, { readonly job: Job; readonly recordedAt: number }>({
+    max: 64,
+    maxSize: 16 * MAX_CACHED_BYTES,
+    maxEntrySize: MAX_CACHED_BYTES,
+    sizeCalculation: ({ job }) => job.json.length,
+  });
   #clock = 0;
 
   constructor(ledger: Ledger, maxDepth: number) {
@@ -25,10 +34,12 @@ export class Bases {
    * was restored from a snapshot uses its indexes again.
    */
   record(ref: JobRef, json: Buffer): Job | undefined {
-    const job = readJob(json, this.#maxDepth);
+    // A job that is cached is copied, since it may be a slice of a whole history.
+    const job = readJob(json.length <= MAX_CACHED_BYTES ? Buffer.from(json) : json, this.#maxDepth);
     if (job?.id !== ref.id) return undefined;
     // A job that is too large to keep still replaces what its index stood for.
     this.#ledger.remember(key(ref, job.index), json.length <= MAX_JOB_BYTES ? json.toString() : '', 'read');
+    this.#recent.set(recentKey(ref, job.index), { job, recordedAt: this.now() });
     return job;
   }
 
@@ -56,10 +67,18 @@ export class Bases {
   /** Keeps a version from eviction while its write waits. It may belong to a job of the same name in another region. */
   hold(ref: JobRef, index: string): (() => Job | undefined) | undefined {
     const held = this.#ledger.hold(key(ref, index));
+    const recent = held && this.#recent.get(recentKey(ref, index));
+    if (recent) return () => recent.job;
     return held && (() => readJob(Buffer.from(held() as string), this.#maxDepth));
   }
 
-  /** A count that orders the arrival of writes and the reading of histories. */
+  /** A version, if it was read from Nomad after `time`. */
+  recordedSince(ref: JobRef, index: string, time: number): Job | undefined {
+    const recent = this.#recent.get(recentKey(ref, index));
+    return recent && recent.recordedAt > time ? recent.job : undefined;
+  }
+
+  /** A count that orders the arrival of writes and the reading of jobs and histories. */
   now(): number {
     return ++this.#clock;
   }
@@ -90,6 +109,10 @@ export class Bases {
  */
 function key({ namespace, id }: JobRef, version: string, view = ''): LedgerKey {
   return { cluster: 'nomad', kind: 'job', id: `${namespace}/${id}`, version, view };
+}
+
+function recentKey({ namespace, id }: JobRef, index: string): string {
+  return `${index} ${namespace}/${id}`;
 }
 
 /** SubmitTime tells apart two versions that had the same index, before and after a restore. */

@@ -1,13 +1,31 @@
 // The job inside a register or plan request, for the few cases in which the sidecar changes it.
+import { LRUCache } from 'lru-cache';
 import { field, type Json, type JsonObject, parseUnambiguous, stringifyJson } from '../../json/value.ts';
 import { members, struct } from '../../guard/shape.ts';
 import { named } from './job.ts';
 import { digits, pick, replace, slices } from '../../json/in-place.ts';
 
 const STRUCT = struct({});
+/** Only a body this small stays parsed, so that the cache holds a whole batch of ordinary jobs. */
+export const MAX_CACHED_BYTES = 32 * 1024;
+/** A write's merge and its record both need its job. */
+const parsedJobs = new LRUCache<Buffer, JsonObject>({
+  max: 64,
+  maxSize: 16 * MAX_CACHED_BYTES,
+  maxEntrySize: MAX_CACHED_BYTES,
+  sizeCalculation: (_job, body) => body.length,
+});
 
 /** The job in a request. Undefined if repeated or case-folded keys might make Nomad read it differently. */
 export function submittedJob(body: Buffer): JsonObject | undefined {
+  const cached = parsedJobs.get(body);
+  if (cached) return cached;
+  const job = parseJob(body);
+  if (job) parsedJobs.set(body, job);
+  return job;
+}
+
+function parseJob(body: Buffer): JsonObject | undefined {
   const [only, another] = slices(body, ['job']);
   if (!only || another) return undefined;
   // Nomad ignores a submitted SubmitTime, and an integer that long would put our parser on its slow path.

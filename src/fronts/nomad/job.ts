@@ -48,6 +48,11 @@ export interface JobSnapshot extends Snapshot {
   readonly job: Job;
   /** The headers with which Nomad gave the current job, for a reply that the sidecar makes itself. Empty on a base. */
   readonly replyHeaders: RawHeaders;
+  /**
+   * On a current job: when it was last read, by the clock of Bases. Index checks link every version that turns have
+   * handed over since, so the cluster has not been restored in that time.
+   */
+  readonly unbrokenSince?: number;
   /** On a base that is ready for a merge: the job that the caller made from it, without generated parts. */
   readonly submitted?: JsonObject;
   /** On a base that is ready for a merge: both the caller's edit and the rival's are verbatim (merge/verbatim.ts). */

@@ -6,7 +6,7 @@ import type { Exchange } from '../../relay/http/route.ts';
 import type { Authorship } from './authored/authorship.ts';
 import { withCountsOf } from './authored/counts.ts';
 import { batching } from './batch.ts';
-import { isSet, rewritten, submittedJob } from './body.ts';
+import { isSet, MAX_CACHED_BYTES, rewritten, submittedJob } from './body.ts';
 import { type Address, callerOf } from './identify-job.ts';
 import { type Job, type JobSnapshot, specOf } from './job.ts';
 import { acknowledgeDuplicate } from './merge/duplicate.ts';
@@ -73,6 +73,7 @@ export function precondition(
   const arrived = bases.now();
   const { body } = exchange.request;
   const isRegister = call.role === 'register';
+  if (policy === 'merge' && isRegister && body.length <= MAX_CACHED_BYTES) setImmediate(parseAhead, body, held);
   const caller = callerOf(address);
   // Notes and the journal need the job as Nomad gives it, and other sidecars write between two of our turns.
   const skipsReads = policy === 'merge' && !authorship && !journal && !multiSidecar;
@@ -86,7 +87,7 @@ export function precondition(
 
   // The guard asks for a base only after the caller's own token has read the job. Nomad requires the same right for a
   // job's history, so a recorded base shows the caller nothing that it may not read.
-  async function findBase(live: Job, deadline: AbortSignal): Promise<Job | undefined> {
+  async function findBase({ job: live, unbrokenSince }: JobSnapshot, deadline: AbortSignal): Promise<Job | undefined> {
     if (live.index === index) return live;
     const latest = () => inRegionOf(live, bases.hold(reads.job, index)?.());
     const remembered = () => latest() ?? inRegionOf(live, held?.());
@@ -101,6 +102,8 @@ export function precondition(
     // reading of the history serves all the writes that were waiting by then.
     const checked = bases.isCheckedSince(reads.job, live, arrived) ? latest() : undefined;
     if (checked) return checked;
+    const fresh = unbrokenSince && inRegionOf(live, bases.recordedSince(reads.job, index, unbrokenSince));
+    if (fresh) return fresh;
     const began = bases.now();
     const history = await reads.history(deadline);
     bases.markChecked(reads.job, live, began);
@@ -120,13 +123,14 @@ export function precondition(
   }
 
   /** Spares the next turn its read, if it is certain what Nomad has stored for `sent`. */
-  function handOver({ job: before, replyHeaders }: JobSnapshot, sent: JsonObject, stored: string): void {
+  function handOver(current: JobSnapshot, sent: JsonObject, stored: string): void {
+    const { job: before, replyHeaders, unbrokenSince } = current;
     const spec = specOf(sent);
     // A job without a node pool is from a server that has to be checked at each read.
     if (!spec.NodePool || !isVerbatimEdit(spec, before.spec)) return;
     // A merge looks at nothing else that a register changes.
     const job = { ...before, index: stored, version: before.version + 1, spec };
-    justWritten.put(objectKey(object), caller, snapshot(job, replyHeaders));
+    justWritten.put(objectKey(object), caller, { ...snapshot(job, replyHeaders), unbrokenSince });
   }
 
   return {
@@ -136,10 +140,10 @@ export function precondition(
       const handed = skipsReads ? justWritten.take(objectKey(object), caller) : undefined;
       if (handed) return handed;
       const { job, headers } = await reads.currentWithHeaders(deadline);
-      return snapshot(job, headers);
+      return { ...snapshot(job, headers), unbrokenSince: bases.now() };
     },
     async base(current, deadline) {
-      const base = await findBase(current.job, deadline);
+      const base = await findBase(current, deadline);
       if (!base) {
         frontContext.ledger.countMiss();
         return undefined;
@@ -174,6 +178,16 @@ export function precondition(
           })
         : undefined,
   };
+}
+
+/** Parses a write and its base while Nomad is busy with an earlier one, so that its own turn only has to merge. */
+function parseAhead(body: Buffer, held: (() => Job | undefined) | undefined): void {
+  try {
+    submittedJob(body);
+    void held?.()?.spec;
+  } catch {
+    // The turn meets the same fault, and reports it.
+  }
 }
 
 /** The ledger's keys leave out the region, so a recorded job may be one of the same name in another region. */

@@ -12,6 +12,7 @@ import {
   type Nomad,
   scaleJob,
   serviceJob,
+  startCollector,
   startNomad,
   startNomadSidecar,
   startScriptedUpstream,
@@ -26,10 +27,11 @@ const WRITER = 'namespace "default" { policy = "write" }';
 
 suite('queued registers', ['namespace', 'nomad'], () => {
   let nomad: Nomad;
+  let collector: Awaited<ReturnType<typeof startCollector>>;
   let coalescing: Awaited<ReturnType<typeof tapped>>;
   let merging: typeof coalescing;
   beforeAll(async () => {
-    nomad = await startNomad({ acl: true, client: true });
+    [nomad, collector] = await Promise.all([startNomad({ acl: true, client: true }), startCollector()]);
     [coalescing, merging] = await Promise.all([tapped(nomad, ['--coalesce']), tapped(nomad, ['--policy', 'merge'])]);
   });
 
@@ -44,16 +46,14 @@ suite('queued registers', ['namespace', 'nomad'], () => {
       response.writeHead(reply.status, reply.headers).end(reply.text);
     });
     const admin = `http://127.0.0.1:${await freePort()}`;
-    const sidecar = await startNomadSidecar({ url: tap.host, token: upstream.token }, [
-      ...args,
-      '--admin-listen',
-      admin,
-    ]);
+    const behind = { url: tap.host, token: upstream.token };
+    const sidecar = await startNomadSidecar(behind, [...args, '--admin-listen', admin], { env: collector.env });
     const depth = async () =>
       Number(/^specgate_queue_depth\S* (\d+)/m.exec((await api(admin).get('/metrics')).text)[1]);
     let since = 0;
     return Object.assign(sidecar, {
       hooks,
+      depth,
       /** The calls for this job since the last queue was let go, but for its history, which any slow write reads. */
       calls: (id: string) =>
         tap.requests
@@ -326,6 +326,26 @@ suite('queued registers', ['namespace', 'nomad'], () => {
     expect(merging.calls(job.ID).join(' ')).toBe('read register read register register register register');
     expect((await live(job.ID)).Version).toBe(5);
     await expectStoredAs(changed(job, ...changes));
+  });
+
+  test('under merge, a base that was read while the turns went on is not looked up in the history', async () => {
+    const job = await createJob(nomad.api);
+    const late = [];
+    let registers = 0;
+    // The second register is the first that hands its job over. A caller reads that version, and queues behind the third.
+    merging.hooks.onRegistered = async () => {
+      if (++registers !== 2) return;
+      late.push(edit(merging.api, await merging.api.read(jobPath(job.ID)), meta('late'))());
+      await waitFor('the write to queue', async () => (await merging.depth()) === 2);
+    };
+    await merging.queued(job.ID, edits(merging.api, job, 'abc'));
+    const [{ headers }] = await Promise.all(late);
+    merging.hooks.onRegistered = undefined;
+    expect(headers['specgate-outcome']).toBe('merged');
+    const isLate = ({ attributes }) => String(attributes['specgate.changed']) === 'Meta.late';
+    const span = await waitFor('its span', () => collector.spans.find(isLate));
+    const calls = collector.children(span).filter(({ kind }) => kind === 'client');
+    expect(calls.map(({ name }) => name)).toEqual(['PUT /v1/jobs']);
   });
 
   test('under merge, an edit from outside between two turns is kept', async () => {

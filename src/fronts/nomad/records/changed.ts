@@ -12,6 +12,7 @@ import { spelledAsStored } from '../merge/equals-stored.ts';
 import { candidates, withoutParts } from '../merge/generated.ts';
 import { hasKnownType, predictStored } from '../merge/predict-stored.ts';
 import { JOB } from '../merge/shapes.ts';
+import { isVerbatimEdit } from '../merge/verbatim.ts';
 
 export interface Predicted {
   readonly changed: string[];
@@ -24,6 +25,7 @@ export function changedByRegister(body: Buffer, base: Job): Predicted | undefine
   const sent = submittedJob(body);
   if (!sent || !hasKnownType(sent)) return undefined;
   const predicted = predictStored(sent, base.spec);
+  if (isVerbatimEdit(predicted, base.spec)) return { changed: editedPaths(base.spec, predicted, JOB), isSure: true };
   const written = new Set(candidates(predicted));
   const generated = new Set(candidates(base.spec).filter((id) => !written.has(id)));
   const [before, after] = [withoutParts(base.spec, generated), withoutParts(predicted, new Set())];
