@@ -17,6 +17,9 @@ const COMMON_JS = {
   logOverride: { 'empty-import-meta': 'error' },
 };
 
+/** esbuild keys each module by its path. V8 then makes 1,000 kinds of object, which took a tenth of a start. */
+const MODULE_NAME = /(__(?:esm|commonJS)\(\s*\{\s*)"[^"]*"/g;
+
 /** Replaces what the modules do to find files: the bundle has to work with none beside it. */
 const selfContained = {
   name: 'self-contained',
@@ -43,7 +46,7 @@ export async function bundleProgram() {
     metafile: true,
     write: false,
   });
-  const code = outputFiles[0].text.replace(/^#!.*\n/, '');
+  const code = outputFiles[0].text.replace(/^#!.*\n/, '').replaceAll(MODULE_NAME, '$1load');
   const foreign = /.*\P{ASCII}.*/u.exec(/\P{ASCII}/u.test(code) ? code : '');
   if (foreign) throw new Error(`the bundle is read as ASCII, so this line needs an escape: ${foreign[0]}`);
   const comment = notices(Object.keys(metafile.inputs)).replaceAll(/^/gm, '// ');

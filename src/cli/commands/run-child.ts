@@ -1,6 +1,7 @@
 // Runs a command as if nothing stood between it and whoever started us: same stdio, same signals, same end.
-import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { type ChildProcessByStdio, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import type { Writable } from 'node:stream';
 import { inheritedDescriptors, isUnderNohup } from '../../node-workarounds/inherited.ts';
 import type { Exit } from '../../release/release.ts';
 
@@ -49,7 +50,7 @@ export async function runChild(program: string, args: readonly string[], env: No
 }
 
 interface Sentinel {
-  readonly cat: ChildProcessWithoutNullStreams;
+  readonly cat: ChildProcessByStdio<Writable, null, null>;
   readonly end: Promise<NodeJS.Signals | null>;
 }
 
@@ -59,7 +60,7 @@ interface Sentinel {
  * the same group can: it dies. That sentinel also ends with specgate, when its input closes.
  */
 function startSentinel(): Sentinel {
-  const cat = spawn('cat');
+  const cat = spawn('cat', { stdio: ['pipe', 'ignore', 'ignore'] });
   cat.stdin.on('error', () => undefined);
   return {
     cat,
