@@ -61,7 +61,9 @@ function define(
     .description(description)
     .addHelpText('before', examples(EXAMPLES[name]))
     .addHelpText('after', VARIABLES);
-  addFlags(command, name, settings);
+  // Every start would pay for the flags of all the commands. Only help needs those of another than the one typed.
+  const typed = process.argv[2] ?? '';
+  if (typed === name || !Object.hasOwn(EXAMPLES, typed)) addFlags(command, name, settings);
   return command.action(async () => {
     const values = new Values(name, readFlags(command), process.env);
     process.exit(await action(values, command.args));
