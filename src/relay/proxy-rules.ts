@@ -22,7 +22,7 @@ export type ProxyRule = (endpoint: TcpEndpoint, secure: boolean) => Proxy | unde
 export function goProxyRule(env: NodeJS.ProcessEnv): ProxyRule {
   return (endpoint, secure) => {
     const name = proxyVariable(env, secure ? 'HTTPS_PROXY' : 'HTTP_PROXY');
-    if (!name || isLoopback(endpoint.host) || isExempt(env, endpoint)) return undefined;
+    if (!name || isAlwaysDirect(env, endpoint)) return undefined;
     return parseProxy(name, env[name] ?? '');
   };
 }
@@ -30,6 +30,11 @@ export function goProxyRule(env: NodeJS.ProcessEnv): ProxyRule {
 /** The spelling of the variable that counts, if either is set. */
 export function proxyVariable(env: NodeJS.ProcessEnv, name: string): string | undefined {
   return [name, name.toLowerCase()].find((spelling) => env[spelling]);
+}
+
+/** Whether Go would use no proxy for the address, whichever one is set. */
+export function isAlwaysDirect(env: NodeJS.ProcessEnv, endpoint: TcpEndpoint): boolean {
+  return isLoopback(endpoint.host) || isExempt(env, endpoint);
 }
 
 /** Whether NO_PROXY covers the address. */

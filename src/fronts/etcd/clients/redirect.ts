@@ -1,6 +1,6 @@
 // Points etcdctl at one listener for each of its endpoints, so that it still chooses among the members by itself.
 import { spawnSync } from 'node:child_process';
-import { goProxyRule, proxyVariable } from '../../../relay/proxy-rules.ts';
+import { goProxyRule, isAlwaysDirect, proxyVariable } from '../../../relay/proxy-rules.ts';
 import { bypassWarning, type Clients, type Command, type Launch, type Redirect } from '../../clients.ts';
 import {
   discoverySetting,
@@ -21,7 +21,7 @@ export const etcdClients: Clients = {
     let ignores: boolean | undefined;
     const rule = goProxyRule(env);
     return (endpoint) => {
-      if (!proxyVariable(env, 'HTTPS_PROXY')) return undefined;
+      if (!proxyVariable(env, 'HTTPS_PROXY') || isAlwaysDirect(env, endpoint)) return undefined;
       ignores ??= ignoresProxies(env, command);
       // gRPC takes HTTPS_PROXY even for a plain endpoint, and never speaks TLS to the proxy.
       const proxy = ignores ? undefined : rule(endpoint, true);
