@@ -22,6 +22,12 @@ const REPLIES = {
 /** The figure in docs/guarantees.md. It is not the front's constant, so that shortening that excuses nothing more. */
 const PROMISED_HOLD_MS = 2_000;
 
+const BATCH = {
+  key: '',
+  allows: () => true,
+  after: async (spec, before) => ({ ...before, spec: job.stored(spec) }),
+};
+
 const snapshot = (stored?: Stored) => stored && { version: String(stored.version), spec: stored.spec };
 
 export class NomadSidecar extends Sidecar {
@@ -46,6 +52,7 @@ export class NomadSidecar extends Sidecar {
         edit: { spec: () => request.spec },
         keep: this.settings.keep ? job.keep : undefined,
         rewrite: ({ version }, spec = request.spec) => ({ version: Number(version), spec }),
+        batch: this.settings.coalesce ? BATCH : undefined,
       },
       send: (deadline, register = request) => this.#sends.send(ADDRESS.job, { id, register } as any, {}, deadline),
       holdAfterLostReplyMs: HOLD_AFTER_LOST_REPLY_MS,

@@ -4,14 +4,16 @@ import { HttpError, NoReply } from '../../src/relay/http/message.ts';
 import { running } from './platform.ts';
 import type { World } from './world.ts';
 
+const START_UP_MS = 100;
+
 export const NO_REPLY = new NoReply(502, 'no reply came');
 
 /** What a request tells the history, which the process that made it cannot know. */
-interface Tap {
+interface Tap<Reply> {
   /** The upstream has the request, and the connection has broken. */
   cut?(): void;
-  /** The upstream has acted on the request, or will never get it. */
-  ended?(arrived: boolean): void;
+  /** The upstream has acted on the request. Without a reply, it will never get it. */
+  ended?(reply?: Reply): void;
 }
 
 /** It is also the Clock of the code that it runs. */
@@ -49,12 +51,16 @@ export class Process {
   /** Half of all pauses are a suspended machine's, whose monotonic clock stands still. */
   pause(durationMs: number) {
     if (this.#paused || !this.alive) return;
+    this.#world.fault('pause');
+    if (this.#world.chance(0.5)) this.#suspendedMs += durationMs;
+    this.runNothingFor(durationMs);
+  }
+
+  runNothingFor(durationMs: number) {
     const world = this.#world;
-    world.fault('pause');
     this.#paused = true;
     world.timer(durationMs, () => {
       this.#paused = false;
-      if (world.chance(0.5)) this.#suspendedMs += durationMs;
       for (const run of this.#deferred.splice(0)) world.timer(world.random(), run);
     });
   }
@@ -72,12 +78,12 @@ export class Process {
   }
 
   /** A request to the upstream, where `serve` answers it. One that was given up still arrives. */
-  request<T>(serve: () => T | Promise<T>, signal?: AbortSignal, tap?: Tap): Promise<T> {
+  request<T>(serve: () => T | Promise<T>, signal?: AbortSignal, tap?: Tap<T>): Promise<T> {
     const world = this.#world;
     return new Promise((resolve, reject) => {
       const giveUp = () => reject(NO_REPLY);
       if (signal?.aborted || world.now < this.#cutOffUntil) {
-        tap?.ended?.(false);
+        tap?.ended?.();
         return void this.timer(signal?.aborted ? 0 : 200, giveUp);
       }
       signal?.addEventListener('abort', giveUp);
@@ -94,7 +100,7 @@ export class Process {
           deliver(giveUp);
         }
         const answer = (reply: T) => {
-          tap?.ended?.(true);
+          tap?.ended?.(reply);
           if (!loses) deliver(() => resolve(reply));
         };
         const reply = serve();
@@ -120,14 +126,18 @@ export class Process {
   }
 }
 
-/** Pauses, kills or cuts off a process. */
-export function strike(world: World, victim: Process) {
+/** Pauses, cuts off or kills a process. */
+export function strike(world: World, victim: Process, { mayKill = true } = {}) {
   const durationMs = world.between(0, world.pick([300, 5_000, 25_000]));
-  world.pick([() => victim.pause(durationMs), () => victim.cutOff(durationMs), () => victim.kill()])();
+  const fault = world.pick(mayKill ? ['pause', 'cutOff', 'kill'] : ['pause', 'cutOff']);
+  victim[fault](durationMs);
 }
 
 /** Gives the sidecar of a member. One that was killed is started again, with an empty memory. */
 export function supervise<T extends { process: Process }>(start: (member: number) => T) {
   const sidecars: T[] = [];
-  return (member: number) => (sidecars[member]?.process.alive ? sidecars[member] : (sidecars[member] = start(member)));
+  return (member: number) => {
+    if (!sidecars[member]?.process.alive) (sidecars[member] = start(member)).process.runNothingFor(START_UP_MS);
+    return sidecars[member];
+  };
 }

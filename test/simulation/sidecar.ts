@@ -87,13 +87,13 @@ export abstract class Sidecar {
     history.sends.push(send);
     const orphan = () => (send.orphaned ??= { cause: 'sidecar killed', at: world.now });
     this.process.onKill.add(orphan);
-    const serve = async () => (send.answered = await this.upstream.write(version, spec));
+    const serve = () => this.upstream.write(version, spec);
     send.heard = await this.process.request(serve, signal, {
       cut: () => this.cutSends.add(send),
-      ended: (arrived) => {
+      ended: (verdict) => {
         send.end = world.now;
         // A send that never arrived counts as refused, so that it cannot excuse a lost edit.
-        if (!arrived) send.answered = 'conflict';
+        send.answered = verdict ?? 'conflict';
         this.cutSends.delete(send);
         this.process.onKill.delete(orphan);
       },

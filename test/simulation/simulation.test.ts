@@ -81,7 +81,9 @@ test('no seed shows a violation, and the seeds put every fault and outcome to th
   for (const { savedAsOwed, realConflicts, unansweredButApplied } of [swarm, nomad]) {
     expect(Math.min(savedAsOwed, realConflicts, unansweredButApplied)).toBeGreaterThan(5);
   }
-  expect(Math.min(swarm.coalesced, swift.handovers, deploys['exit 0'], deploys['exit 3'])).toBeGreaterThan(2);
+  expect(
+    Math.min(swarm.coalesced, nomad.coalesced, swift.handovers, deploys['exit 0'], deploys['exit 3']),
+  ).toBeGreaterThan(2);
 });
 
 test.each(CASES)('a sidecar that %s is caught on %s (%s), and its seed replays exactly', async (...each) => {

@@ -1,5 +1,5 @@
 // One versioned object in a model of Swarm, which checks and writes in one step, or of Nomad 1.x, which takes two.
-import type { History, Read, Via } from '../lab/guarded-cluster/history.ts';
+import type { History, Read, Spec, Via } from '../lab/guarded-cluster/history.ts';
 import { LockVariable } from './nomad-variable.ts';
 import { job, service } from './specs.ts';
 import type { Findings, World } from './world.ts';
@@ -10,6 +10,8 @@ export interface Stored {
   version: number;
   ordinal: number;
   spec: any;
+  /** The spec as the checker sees it. */
+  fields: Spec;
   /** Tells two uses of a version apart. */
   updatedAt: string;
 }
@@ -26,8 +28,12 @@ export class Upstream {
   /** Harm to the parts of the spec that are none of the checker's fields. */
   readonly damage: Findings['violations'] = [];
   lockVariable: LockVariable;
+  /** A restore does not take it back. */
+  #stores = 0;
   #stalledUntil = 0;
   #committing = 0;
+  /** The writes that have arrived and are not yet answered. */
+  pending = 0;
 
   constructor(world: World, atomic: boolean) {
     this.world = world;
@@ -48,14 +54,15 @@ export class Upstream {
     this.#store(this.kind.build({}, this.replicas, { defaults: false, reversed: false }));
   }
 
-  asRead({ version, ordinal, spec }: Stored, start = this.world.now, via?: Via): Read {
-    return { version, ordinal, spec: this.kind.fields(spec), start, end: this.world.now, via };
+  asRead({ version, ordinal, fields }: Stored, start = this.world.now, via?: Via): Read {
+    return { version, ordinal, spec: fields, start, end: this.world.now, via };
   }
 
   #store(spec: any) {
     const { version = 0, ordinal = 0 } = this.current ?? {};
-    const updatedAt = String(this.world.now);
-    const stored = { version: version + 1, ordinal: ordinal + 1, spec: this.kind.stored(spec), updatedAt };
+    const updatedAt = String(++this.#stores);
+    const fields = this.kind.fields(spec);
+    const stored = { version: version + 1, ordinal: ordinal + 1, spec: this.kind.stored(spec), fields, updatedAt };
     this.versions = [stored, ...this.versions.slice(0, NOMAD_KEEPS_VERSIONS - 1)];
     if (this.kind.replicas(spec) !== this.replicas) {
       this.damage.push({ kind: 'kept-overwritten', detail: `version ${stored.version} undid the autoscaler's count` });
@@ -68,16 +75,18 @@ export class Upstream {
   }
 
   async write(version: number, spec: any): Promise<'applied' | 'conflict'> {
-    await this.answering();
-    if (version !== this.current.version) return 'conflict';
-    if (!this.atomic) {
+    this.pending++;
+    if (this.world.now < this.#stalledUntil) await this.answering();
+    const passes = version === this.current.version;
+    if (passes && !this.atomic) {
       this.#committing++;
       await this.world.sleep(this.world.between(1, 20));
-      await this.answering();
+      if (this.world.now < this.#stalledUntil) await this.answering();
       this.#committing--;
     }
-    this.#store(spec);
-    return 'applied';
+    if (passes) this.#store(spec);
+    this.pending--;
+    return passes ? 'applied' : 'conflict';
   }
 
   /** Moves the version as a rollout, another client's spelling or an autoscaler does. */
@@ -86,7 +95,7 @@ export class Upstream {
     if (this.#committing > 0) return;
     if (scales) this.replicas = 2 + Math.floor(this.world.between(0, 8));
     const spelling = { defaults: this.world.chance(0.5), reversed: this.world.chance(0.5) };
-    this.#store(this.kind.build(this.kind.fields(this.current.spec), this.replicas, spelling));
+    this.#store(this.kind.build(this.current.fields, this.replicas, spelling));
   }
 
   stall(durationMs: number) {
