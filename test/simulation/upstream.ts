@@ -31,7 +31,7 @@ export class Upstream {
   /** A restore does not take it back. */
   #stores = 0;
   #stalledUntil = 0;
-  #committing = 0;
+  #commit: Promise<void> | undefined;
   /** The writes that have arrived and are not yet answered. */
   pending = 0;
 
@@ -78,21 +78,23 @@ export class Upstream {
     this.pending++;
     if (this.world.now < this.#stalledUntil) await this.answering();
     const passes = version === this.current.version;
-    if (passes && !this.atomic) {
-      this.#committing++;
-      await this.world.sleep(this.world.between(1, 20));
-      if (this.world.now < this.#stalledUntil) await this.answering();
-      this.#committing--;
-    }
+    if (passes && !this.atomic) await (this.#commit ??= this.#nextCommit());
     if (passes) this.#store(spec);
     this.pending--;
     return passes ? 'applied' : 'conflict';
   }
 
+  /** Writes that pass the check while one is being committed are stored with it, in turn, as in one batch of Raft's. */
+  async #nextCommit() {
+    await this.world.sleep(this.world.between(1, 20));
+    await this.answering();
+    this.#commit = undefined;
+  }
+
   /** Moves the version as a rollout, another client's spelling or an autoscaler does. */
   touch(scales: boolean) {
     // The server's own writes can race with a commit, which is a stated exception.
-    if (this.#committing > 0) return;
+    if (this.#commit) return;
     if (scales) this.replicas = 2 + Math.floor(this.world.between(0, 8));
     const spelling = { defaults: this.world.chance(0.5), reversed: this.world.chance(0.5) };
     this.#store(this.kind.build(this.current.fields, this.replicas, spelling));
