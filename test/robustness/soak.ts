@@ -16,7 +16,7 @@ import { growth, type Sample } from './validate/growth.ts';
 
 const ALL_NEEDS = { ...NEEDS, swift: SWIFT };
 /** etcd is by far the fastest, and stops at this share of --writes so that Swarm and Nomad make the rest. */
-const ETCD_SHARE = 0.4;
+const ETCD_SHARE = 0.45;
 const USAGE = 'usage: npm run soak -- [--duration 10m] [--writes N] [--seed WORD] [--cluster NAME]...';
 
 function readOptions() {
@@ -46,9 +46,8 @@ function readOptions() {
 }
 
 const { names, seed, writes, durationMs } = readOptions();
-// The sidecars inherit these. A small ledger is soon full, so that its filling does not pass for a leak.
+// The sidecars inherit this. A small ledger is soon full, so that its filling does not pass for a leak.
 process.env.SPECGATE_LEDGER_SIZE = '8MiB';
-process.env.NODE_OPTIONS = `--import=${new URL('live-heap.js', import.meta.url).href}`;
 // These leave more of the CPU to the writes: few traces, and daemons that neither collect garbage often nor spin.
 Object.assign(process.env, {
   OTEL_TRACES_SAMPLER: 'traceidratio',
@@ -68,6 +67,8 @@ const checked = (counts) => Object.values<any>(counts).reduce((sum, { writes }) 
 
 /** Follows the first sidecar's memory while `work` runs. */
 async function sampled<T extends { problems: string[] }>(member: Member, work: () => Promise<T>) {
+  await member.killSidecar();
+  await member.startSidecar({ moreEnv: { NODE_OPTIONS: `--import=${new URL('live-heap.js', import.meta.url).href}` } });
   const samples: Sample[] = [];
   const sampler = setInterval(() => samples.push({ at: performance.now(), ...member.usage() }), 1000);
   const totals = await work().finally(() => clearInterval(sampler));
@@ -117,7 +118,7 @@ for (const result of results) {
 }
 if (writes !== Infinity && allSent() < writes) {
   failed = true;
-  console.error(`FAILED only ${allSent()} of ${writes} writes were made`);
+  console.error(`FAILED the run ended after ${allSent()} of its ${writes} --writes`);
 }
 console.log(`\nEach excused case is a line of ${excusedFile}`);
 console.log(`${allSent()} writes through sidecars to Swarm, Nomad and etcd in ${seconds()} s`);
