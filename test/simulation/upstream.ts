@@ -94,7 +94,7 @@ export class Upstream {
   /** Moves the version as a rollout, another client's spelling or an autoscaler does. */
   touch(scales: boolean) {
     // The server's own writes can race with a commit, which is a stated exception.
-    if (this.#commit) return;
+    if (this.#commit !== undefined) return;
     if (scales) this.replicas = 2 + Math.floor(this.world.between(0, 8));
     const spelling = { defaults: this.world.chance(0.5), reversed: this.world.chance(0.5) };
     this.#store(this.kind.build(this.current.fields, this.replicas, spelling));

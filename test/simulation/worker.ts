@@ -6,7 +6,8 @@ const requests = on(process, 'message');
 const { simulate } = await load();
 // Stacks would take a large share of the run, and a replay has them.
 Error.stackTraceLimit = 0;
-process.on('disconnect', () => process.exit());
+// The parent has gone, as a closed channel or a failed send shows.
+for (const event of ['disconnect', 'error']) process.on(event, () => process.exit());
 
 for await (const [{ first, count }] of requests) {
   const results = [];
