@@ -4,7 +4,7 @@ import { posix } from 'node:path';
 import { isAbsent } from '../../../guard/compare.ts';
 import { field, foldName, isObject, type Json, type JsonObject } from '../../../json/value.ts';
 import { blocks, specOf, word } from '../job.ts';
-import { mapField, withFields } from '../../../json/edit.ts';
+import { mapField, withFields, without } from '../../../json/edit.ts';
 import { BLOCKS, GATEWAY_PROXY, POLICIES, SERVICE, UPDATE, ZERO_IS_UNSET } from './defaults.ts';
 import { isVerbatimEdit } from './verbatim.ts';
 
@@ -130,7 +130,17 @@ function withCheckRestart(check: JsonObject, ofService: Json | undefined): JsonO
 function storedConnect(sent: JsonObject): JsonObject {
   const connect = mapField(sent, 'SidecarTask', (task) => withFields(task, { Resources: storedResources(task) }));
   return mapField(connect, 'Gateway', (gateway) =>
-    withFields(gateway, { Proxy: fill(field(gateway, 'Proxy'), GATEWAY_PROXY) }),
+    withFields(gateway, { Proxy: withoutAddressNames(fill(field(gateway, 'Proxy'), GATEWAY_PROXY)) }),
+  );
+}
+
+/** The CLI repeats the key of each bind address as its Name, which Nomad does not store. */
+function withoutAddressNames(proxy: JsonObject): JsonObject {
+  return mapField(proxy, 'EnvoyGatewayBindAddresses', (addresses) =>
+    Object.keys(addresses).reduce(
+      (all, key) => mapField(all, key, (address) => without(address, new Set(['Name']))),
+      addresses,
+    ),
   );
 }
 
