@@ -2,7 +2,11 @@
 // `schedule` and a task's `scaling`, so those are not here.
 
 /** Which wording each feature has in one file. A feature that is not listed is left out. */
-export type Choices = { type: 'service' | 'batch' | 'system'; bridge: boolean; has: Record<string, number> };
+export type Choices = {
+  type: 'service' | 'batch' | 'system' | 'sysbatch';
+  bridge: boolean;
+  has: Record<string, number>;
+};
 
 export interface Feature {
   /** The block of the skeleton in job-file.ts that it goes into. */
@@ -14,8 +18,8 @@ export interface Feature {
 }
 
 const service = ({ type }: Choices) => type === 'service';
-const batch = ({ type }: Choices) => type === 'batch';
-const counted = ({ type }: Choices) => type !== 'system';
+const batch = ({ type }: Choices) => type.endsWith('batch');
+const counted = ({ type }: Choices) => !type.startsWith('sys');
 const bridge = (file: Choices) => file.bridge;
 const hasAny = (file: Choices, ...names: string[]) => names.some((name) => name in file.has);
 
@@ -38,11 +42,13 @@ const upstream = (port: number) => `upstreams {; destination_name = "db"; local_
 const sidecar = (body: string, more = '') => `connect {; sidecar_service {; ${body}; }; ${more}; }`;
 const gateway = (body: string) => `connect {; gateway {; ${body}; }; }`;
 const listener = (port: number) => `ingress {; listener {; port = ${port}; service {; name = "web"; }; }; }`;
+const securedListener = (name: string) =>
+  `ingress {; tls {; enabled = true; sds {; cluster_name = "sds"; cert_resource = "${name}"; }; }; listener {; port = 8443; protocol = "http"; service {; name = "web"; hosts = ["web.invalid"]; request_headers {; add {; Via = "door"; }; }; response_headers {; set {; Server = "door"; }; }; }; }; }`;
 const secret = (path: string) => `provider = "nomad"; path = "${path}"`;
 
 /** The wording of `connect` with a transparent proxy, which must be the only Connect service of its group. */
 const TRANSPARENT = 3;
-const OTHER_CONNECT = ['exposed', 'ingress', 'terminating', 'mesh'];
+const OTHER_CONNECT = ['exposed', 'ingress', 'secured', 'terminating', 'mesh'];
 
 // biome-ignore format: one feature to a line
 export const FEATURES: Record<string, Feature> = {
@@ -74,6 +80,7 @@ export const FEATURES: Record<string, Feature> = {
   canary: only(service, values('groupUpdate', 'canary', 1, 2)),
   healthCheck: only(service, values('groupUpdate', 'health_check', 'task_states', 'manual')),
   groupMigrate: only(service, blocks('group', 'migrate', 'healthy_deadline = "6m"', 'healthy_deadline = "7m"')),
+  groupReschedule: only(counted, blocks('group', 'reschedule', 'max_delay = "2h"', 'max_delay = "3h"')),
   attempts: values('restart', 'attempts', 0, 5),
   restartDelay: values('restart', 'delay', '20s', '25s'),
   disk: blocks('group', 'ephemeral_disk', 'size = 500', 'size = 600; sticky = true'),
@@ -98,6 +105,7 @@ export const FEATURES: Record<string, Feature> = {
   tags: values('service', 'tags', ['a'], ['a', 'b']),
   canaryTags: values('service', 'canary_tags', ['new'], ['next']),
   serviceMeta: blocks('service', 'meta', 'version = "1"', 'version = "2"'),
+  canaryMeta: blocks('service', 'canary_meta', 'version = "3"', 'version = "4"'),
   taggedAddresses: blocks('service', 'tagged_addresses', 'wan = "192.0.2.1"', 'wan = "192.0.2.2"'),
   weights: blocks('service', 'weights', 'passing = 5', 'passing = 7; warning = 2'),
   serviceIdentity: blocks('service', 'identity', 'aud = ["consul.io"]; ttl = "2h"', 'aud = ["mesh"]; ttl = "3h"'),
@@ -113,9 +121,11 @@ export const FEATURES: Record<string, Feature> = {
     sidecar('', 'sidecar_task {; resources {; cpu = 50; }; env {; LEVEL = "debug"; }; }'),
     sidecar('proxy {; transparent_proxy {; no_dns = true; exclude_uids = ["7"]; }; }'),
     sidecar('port = "envoy"; proxy {; expose {; path {; path = "/metrics"; protocol = "http"; local_path_port = 9100; listener_port = "http"; }; }; }'),
+    sidecar('proxy {; upstreams {; destination_name = "far"; datacenter = "dc2"; local_bind_port = 5433; mesh_gateway {; mode = "local"; }; config {; connect_timeout_ms = 900; }; }; }'),
   ] }),
   exposed: only(bridge, blocks('group', 'service', ...['', 'port = "http"'].map((port) => `name = "api"; port = "9001"; ${sidecar('')}; check {; name = "up"; expose = true; ${port}; ${HTTP}; }`))),
   ingress: only(bridge, blocks('group', 'service', ...[8080, 8081].map((port) => `name = "edge"; port = "8080"; ${gateway(listener(port))}`))),
+  secured: only(bridge, blocks('group', 'service', ...['a', 'b'].map((name) => `name = "door"; port = "8443"; ${gateway(`proxy {; envoy_gateway_no_default_bind = true; envoy_gateway_bind_addresses "door" {; address = "0.0.0.0"; port = 8443; }; }; ${securedListener(name)}`)}`))),
   terminating: only(bridge, blocks('group', 'service', ...['db', 'cache'].map((name) => `name = "exit"; ${gateway(`proxy {}; terminating {; service {; name = "${name}"; }; }`)}`))),
   mesh: only(bridge, blocks('group', 'service', ...['5s', '9s'].map((time) => `name = "wan"; port = "http"; ${gateway(`mesh {}; proxy {; connect_timeout = "${time}"; }`)}`))),
   side: blocks('group', 'task "side"', `${RUNS}; lifecycle {; hook = "prestart"; }`, `${RUNS}; lifecycle {; hook = "poststart"; sidecar = true; }; kill_signal = "SIGWINCH"`),
@@ -169,6 +179,7 @@ const OF_GROUPS = [
   'canary',
   'healthCheck',
   'groupMigrate',
+  'groupReschedule',
 ];
 const OF_TASKS = ['jobVault', 'groupVault', 'taskVault', 'jobSecret', 'taskSecret'];
 

@@ -49,7 +49,7 @@ function isSameKind(a: Choices, b: Choices) {
 
 /** From nearly bare to crowded. */
 export function randomFile(random: Random): Choices {
-  const type = random.pick(['service', 'service', 'service', 'batch', 'system'] as const);
+  const type = random.pick(['service', 'service', 'service', 'batch', 'system', 'sysbatch'] as const);
   const density = random.pick([0.05, 0.2, 0.5]);
   let file: Choices = { type, bridge: random.chance(0.6), has: {} };
   for (const name of random.shuffle(NAMES).filter(() => random.chance(density))) {
