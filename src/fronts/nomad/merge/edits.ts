@@ -8,7 +8,7 @@ import { countPath, type JobSnapshot, named, specOf } from '../job.ts';
 import type { SideReads } from '../side-reads.ts';
 import { mapField } from '../../../json/edit.ts';
 import { fillSparse, type Sides, withEmptyCollections } from './fill-sparse.ts';
-import { withoutParts } from './generated.ts';
+import { repeatsConstraints, withoutParts } from './generated.ts';
 import { Plans } from './plans.ts';
 import { isVerbatimEdit } from './verbatim.ts';
 import { vetoes, isIndirect } from './vetoes.ts';
@@ -51,7 +51,8 @@ export function registerEdit({ request, reservation }: Exchange, reads: Pick<Sid
       const sent = equal(base.spec, current.spec) ? undefined : submitted();
       if (!sent) return reading;
       // All three sides then have the same defaults and generated parts, so they merge as they are.
-      if (isVerbatimEdit(current.spec, base.spec) && isVerbatimEdit(specOf(sent), base.spec))
+      const isVerbatim = isVerbatimEdit(current.spec, base.spec) && isVerbatimEdit(specOf(sent), base.spec);
+      if (isVerbatim && !repeatsConstraints(base.spec))
         return { base: { ...base, submitted: sent, isVerbatim: true }, current };
       return withoutGenerated(reading, sent, new Plans((job) => reads.plan(job, deadline)));
     },

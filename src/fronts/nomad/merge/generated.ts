@@ -10,6 +10,7 @@ type Drop = (id: string) => boolean;
 type DropPart = (...part: (Json | undefined)[]) => boolean;
 
 const IMPLIED_ATTRIBUTE = /^\$\{attr\.(consul\.|vault\.|nomad\.|plugins\.|os\.signals\})/;
+const REPEATED_ATTRIBUTE = /^\$\{attr\.(nomad\.version|consul\..*partition)\}/;
 const IMPLICIT_IDENTITY = /^(consul|vault)_/;
 const PROXY_KIND = /^connect-(proxy|ingress|terminating|mesh):/;
 const PROXY_PORT = /^connect-(proxy|mesh)-/;
@@ -24,6 +25,13 @@ export function candidates(job: JsonObject): string[] {
     return false;
   });
   return [...ids];
+}
+
+/** Whether a stored job has a constraint that Nomad would add a second time if the job were posted back as it is. */
+export function repeatsConstraints(job: JsonObject): boolean {
+  return blocks(job, 'TaskGroups').some((group) =>
+    blocks(group, 'Constraints').some((constraint) => REPEATED_ATTRIBUTE.test(word(constraint, 'LTarget'))),
+  );
 }
 
 export function withoutParts(job: JsonObject, ids: ReadonlySet<string>): JsonObject {

@@ -6,7 +6,7 @@ import { blocks } from '../job.ts';
 import { candidates, withoutParts } from './generated.ts';
 
 /** Each plan runs the scheduler. One is the rule, and each part that only looks generated takes a few more. */
-const MAX_PLANS = 64;
+const MAX_PLANS = 128;
 const CHILDREN = ['TaskGroups', 'Tasks', 'Objects', 'Fields'];
 
 interface Plan {
