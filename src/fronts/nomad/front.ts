@@ -32,7 +32,7 @@ import { PlanBindings } from './authored/plan-bindings.ts';
 export function createNomadFront(frontContext: FrontContext, options: NomadOptions): Front {
   const { upstream, telemetry, limits, budget } = frontContext;
   const spans = new HttpSpans(telemetry, 'nomad');
-  const pools = createPools(upstream, spans, options.maxConnections);
+  const pools = createPools(upstream, spans, budget, options.maxConnections);
   const variables = new Variables(pools.variables, options.token, options.usesCallersToken);
   const multiSidecar = options.multiSidecar
     ? {

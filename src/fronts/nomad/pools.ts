@@ -1,6 +1,7 @@
 // Nomad allows 100 connections per client address, and all callers reach it from the sidecar's. Four pools keep one
 // kind of request from using up the connections of another.
 import { isIPv4 } from 'node:net';
+import type { BufferBudget } from '../../relay/buffer-budget.ts';
 import { HttpClient, type PoolOptions } from '../../relay/http/client.ts';
 import type { Upstream } from '../../relay/upstream.ts';
 import type { HttpSpans } from '../../telemetry/http.ts';
@@ -23,9 +24,14 @@ export interface Pools {
   readonly endless: HttpClient;
 }
 
-export function createPools(upstream: Upstream, spans: HttpSpans, limit: number | undefined): Pools {
+export function createPools(
+  upstream: Upstream,
+  spans: HttpSpans,
+  budget: BufferBudget,
+  limit: number | undefined,
+): Pools {
   const { endpoint } = upstream;
-  const pool = (options: PoolOptions): HttpClient => new HttpClient(upstream, spans, options);
+  const pool = (options: PoolOptions): HttpClient => new HttpClient(upstream, spans, options).chargeTo(budget);
   const share = (part: number): PoolOptions => {
     if (limit === undefined && endpoint.transport === 'unix') return {};
     return { maxConnections: Math.max(1, Math.floor(part * (limit ?? NOMAD_LIMIT))) };

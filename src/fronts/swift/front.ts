@@ -36,7 +36,7 @@ export class SwiftFront implements Front {
     const observer = new HttpSpans(telemetry, 'swift');
     this.#context = context;
     this.#options = options;
-    this.#urls = new StorageUrls(upstream, observer);
+    this.#urls = new StorageUrls(upstream, observer, budget);
     this.#locks = new StateLocks('swift', context);
     const api = { route: this.#route.bind(this), error: this.#error.bind(this) };
     this.#relay = new HttpRelay({ api, client: this.#urls.authClient, observer, limits, budget });

@@ -6,6 +6,7 @@
 // tells one run of Terraform from another, since tempauth gives all of a user's runs the same token.
 import { createHash, randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
+import type { BufferBudget } from '../../relay/buffer-budget.ts';
 import { parseEndpoint } from '../../relay/endpoint.ts';
 import { HttpClient } from '../../relay/http/client.ts';
 import { HttpError, type HttpRequest, header } from '../../relay/http/message.ts';
@@ -34,8 +35,10 @@ export class StorageUrls {
   /** Only what a login's reply has named is ever in here, so a caller cannot choose where the sidecar connects. */
   readonly #servers = new LRUCache<string, HttpClient>({ max: MAX_SERVERS });
   readonly #observer: HttpObserver;
+  readonly #budget: BufferBudget;
 
-  constructor(upstream: Upstream, observer: HttpObserver) {
+  constructor(upstream: Upstream, observer: HttpObserver, budget: BufferBudget) {
+    this.#budget = budget;
     this.#observer = observer;
     // Tempauth builds the storage URL from Host, so the caller's own Host must not reach it.
     this.authClient = new HttpClient({ ...upstream, ownHost: true }, observer);
@@ -64,7 +67,7 @@ export class StorageUrls {
       skipVerify,
       proxyRule,
     });
-    const client = new HttpClient({ ...upstream, ownHost: true }, this.#observer);
+    const client = new HttpClient({ ...upstream, ownHost: true }, this.#observer).chargeTo(this.#budget);
     this.#servers.set(server, client);
     return client;
   }

@@ -2,7 +2,8 @@
 import { type ClientRequest, type IncomingMessage, request } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Context } from '@opentelemetry/api';
-import type { Reservation } from '../buffer-budget.ts';
+import { collectRelayedBuffers } from '../../node-workarounds/force-gc.ts';
+import type { BufferBudget, Reservation } from '../buffer-budget.ts';
 import { authorityOf } from '../endpoint.ts';
 import type { HttpObserver } from '../observer.ts';
 import { addressTo } from '../request-target.ts';
@@ -24,6 +25,8 @@ import { sendableHeaders } from './sendable.ts';
 export const MAX_HEADER_BYTES = 1024 * 1024;
 /** Far above any one object. It bounds what a broken upstream can make us hold. */
 const MAX_REPLY_BYTES = 256 * 1024 * 1024;
+/** So much of a reply is taken even with no room, so that probes and the renewal of locks go on under a full budget. */
+const SMALL_REPLY_BYTES = 16 * 1024;
 /** Node would frame any other request that has no length as chunked. */
 const BODYLESS_METHODS = new Set(['GET', 'HEAD', 'DELETE', 'OPTIONS', 'TRACE', 'CONNECT']);
 export const UNASKED_SWITCH = 'it switched protocols unasked';
@@ -42,7 +45,7 @@ export interface CallOptions {
   readonly template?: string;
   readonly resendCount?: number;
   readonly signal?: AbortSignal;
-  /** A reply that is read whole is charged to this, and the call fails if there is no room. */
+  /** For a call that changes nothing: its reply stays charged to this after it has arrived, and fails with no room. */
   readonly reservation?: Reservation;
 }
 
@@ -52,12 +55,19 @@ export class HttpClient {
   readonly #pool: Pool;
   /** Behind a proxy, an upgrade needs a connection that leads to the upstream itself. */
   readonly #upgrades: Pool | undefined;
+  #budget: BufferBudget | undefined;
 
   constructor(upstream: Upstream, observer: HttpObserver, pool: PoolOptions = {}) {
     this.upstream = upstream;
     this.#observer = observer;
     this.#pool = new Pool(() => upstream.dial({ ...pool.dialOptions?.(), forRequests: true }), pool.maxConnections);
     this.#upgrades = upstream.proxy && new Pool(() => upstream.dial());
+  }
+
+  /** From now on, replies that are read whole count towards this budget while they arrive. */
+  chargeTo(budget: BufferBudget): this {
+    this.#budget = budget;
+    return this;
   }
 
   /** How many requests wait for a connection, counting those that were given up meanwhile. */
@@ -109,11 +119,18 @@ export class HttpClient {
       outgoing.on('error', fail).on('response', (reply: IncomingMessage) => {
         const chunks: Buffer[] = [];
         let bytes = 0;
+        const reservation = options.reservation ?? this.#budget?.reserve();
+        if (!options.reservation) reply.once('close', () => reservation?.release());
+        // To drop the reply to a write would leave its caller in doubt.
+        const mayFail = options.reservation !== undefined || message.method === 'GET';
         reply.on('error', fail).on('data', (chunk: Buffer) => {
+          collectRelayedBuffers(chunk);
           chunks.push(chunk);
           bytes += chunk.length;
           if (bytes > MAX_REPLY_BYTES) outgoing.destroy(new Error('its reply is too large'));
-          if (options.reservation?.take(chunk.length) === false) {
+          if (!mayFail || bytes <= SMALL_REPLY_BYTES) reservation?.force(chunk.length);
+          // Joining the chunks will need as much again, for a moment.
+          else if (this.#budget?.hasRoom(bytes) === false || reservation?.take(chunk.length) === false) {
             const error = new HttpError(503, 'there is no room for the reply (--max-buffered)');
             // The last chunk may be this one, and then destroying the request would not fail it.
             reject(error);

@@ -26,8 +26,6 @@ import { tunnel } from './tunnel.ts';
 
 /** How long a caller may go on sending a body that was refused. Closing at once could lose it the refusal. */
 const LINGER_MS = 2_000;
-/** Headers up to this size are bounded by --max-connections, so a full budget never refuses an ordinary read. */
-const FREE_HEADER_BYTES = 16 * 1024;
 /** Clients set these two on every request, and not only on those that a front takes over. */
 const NOT_PASSED: ReadonlySet<string> = new Set([...HOP_BY_HOP, 'specgate-keep', 'specgate-nomad-index']);
 /** A caller's claim of who it is goes to the observer, and never to the upstream. */
@@ -59,7 +57,8 @@ export class HttpRelay {
 
   constructor(options: HttpRelayOptions) {
     this.#options = options;
-    this.#server = createRelayServer(options.limits.readTimeoutMs, {
+    options.client.chargeTo(options.budget);
+    this.#server = createRelayServer(options.limits.readTimeoutMs, options.budget, {
       // A write stays a write when its client offers h2c. A chunked body needs Node's parser to find its end.
       grantsUpgrade: (incoming) =>
         !this.#rejection(incoming) &&
@@ -104,14 +103,6 @@ export class HttpRelay {
     if (rejection) {
       response.shouldKeepAlive = false;
       this.#fail(call, rejection);
-    } else if (!this.#reserveHeaders(call)) {
-      response.shouldKeepAlive = false;
-      this.#fail(
-        call,
-        new HttpError(503, 'too many large headers are in memory (--max-buffered); the request was not sent'),
-      );
-      // Waiting for the rest of the body would keep in memory the headers for which there is no room.
-      response.end();
     } else if (route.mode === 'buffer') {
       void this.#handle(call, route, (hangUp) => this.#buffer(call, route, hangUp));
     } else if (route.mode === 'stream') {
@@ -119,15 +110,6 @@ export class HttpRelay {
     } else if (route.mode !== 'hijack') {
       this.#forward(call, route);
     }
-  }
-
-  /** Charges large headers to the budget until the reply has ended. False if there is no room. */
-  #reserveHeaders({ request, incoming, response }: Call): boolean {
-    const bytes = incoming.rawHeaders.reduce((sum, text) => sum + text.length, request.target.length);
-    if (bytes <= FREE_HEADER_BYTES) return true;
-    const reservation = this.#options.budget.reserve();
-    response.once('close', () => reservation.release());
-    return reservation.take(bytes);
   }
 
   /** A request that the front cannot classify may be a write, so it is refused and not passed on. */
@@ -195,7 +177,9 @@ export class HttpRelay {
       const exchange = { request: { ...request, body }, context: span.context, hangUp, reservation };
       respond(incoming, response, await route.handle({ ...exchange, remoteAddress: incoming.socket.remoteAddress }));
     } finally {
-      reservation.release();
+      // A reply stays in memory until its caller has read it.
+      if (response.writableLength > 0 && !response.destroyed) response.once('close', () => reservation.release());
+      else reservation.release();
     }
   }
 

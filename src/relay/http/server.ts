@@ -1,10 +1,19 @@
 // Node's HTTP/1 server with every default undone that would show between a client and its upstream.
-import { createServer, type IncomingMessage, type Server, type ServerResponse, STATUS_CODES } from 'node:http';
+import {
+  createServer,
+  type IncomingMessage,
+  type Server,
+  type ServerResponse,
+  setMaxIdleHTTPParsers,
+  STATUS_CODES,
+} from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { allowHalfOpen, enforceTimeouts, neverChunk } from '../../node-workarounds/http-server-switches.ts';
 import { messageThatUpgradesIf } from '../../node-workarounds/upgrade-choice.ts';
+import type { BufferBudget } from '../buffer-budget.ts';
 import { MAX_HEADER_BYTES } from './client.ts';
+import { HeaderBudget } from './header-budget.ts';
 
 export interface ServerHandlers {
   /** Whether a request that asks for an upgrade goes to `onUpgrade`. If not, it is an ordinary request. */
@@ -18,10 +27,15 @@ export interface ServerHandlers {
 const STATUS_BY_ERROR: Record<string, number> = { HPE_HEADER_OVERFLOW: 431, ERR_HTTP_REQUEST_TIMEOUT: 408 };
 /** Node goes on reading requests that wait behind another, so only closing the connection bounds them. */
 const MAX_PIPELINED = 256;
+/** A parser that waits to be used again keeps its last headers, and Node would keep a thousand. */
+const MAX_IDLE_PARSERS = 32;
+const NO_ROOM =
+  'specgate: too many connections or large headers are in memory (--max-buffered); the request was not sent';
 
 /** The server binds nothing. It takes its connections as `connection` events. */
 export function createRelayServer(
   headersTimeoutMs: number,
+  budget: BufferBudget,
   { grantsUpgrade, onRequest, onUpgrade, isTunnel }: ServerHandlers,
 ): Server {
   const server = createServer({
@@ -35,13 +49,36 @@ export function createRelayServer(
     requireHostHeader: false,
   });
   server.maxHeadersCount = 0;
+  setMaxIdleHTTPParsers(MAX_IDLE_PARSERS);
   allowHalfOpen(server);
   enforceTimeouts(server);
 
   // For each connection, the replies that are not finished. The first is being served, and the others wait for it.
   const unfinished = new WeakMap<Duplex, ServerResponse[]>();
+  const refuse = (socket: Duplex, status: number, text = ''): void => {
+    // Nothing may be written into the middle of a reply.
+    const replying = isTunnel(socket) || unfinished.get(socket)?.[0]?.headersSent;
+    const framing = text && `Content-Type: text/plain\r\nContent-Length: ${text.length}\r\n`;
+    if (socket.writable && !replying) {
+      socket.write(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n${framing}\r\n${text}`);
+    }
+    socket.destroy();
+  };
+  const headers = new WeakMap<Duplex, HeaderBudget>();
+  server.on('connection', (socket: Socket) => {
+    if (socket.destroyed) return;
+    if (!budget.addCaller()) return refuse(socket, 503, NO_ROOM);
+    socket.on('close', () => budget.removeCaller());
+    // Behind an unanswered request, "was not sent" would pass for the answer to that one.
+    const onNoRoom = (): void => {
+      if (unfinished.get(socket)?.length) socket.destroy();
+      else refuse(socket, 503, NO_ROOM);
+    };
+    headers.set(socket, new HeaderBudget(socket, budget, onNoRoom));
+  });
   const relay = (incoming: IncomingMessage, response: ServerResponse): void => {
     const { socket } = incoming;
+    if (socket.destroyed || !headers.get(socket)?.admit(incoming, response)) return;
     const queue = unfinished.get(socket) ?? [];
     unfinished.set(socket, queue);
     queue.push(response);
@@ -60,17 +97,13 @@ export function createRelayServer(
   };
   // Whether to go on with the body is for the upstream to say.
   server.on('request', relay).on('checkContinue', relay).on('checkExpectation', relay);
-  server.on('upgrade', (incoming, socket, early) => onUpgrade(incoming, socket as Socket, early));
+  server.on('upgrade', (incoming, socket, early) => {
+    if (headers.get(socket)?.admit(incoming)) onUpgrade(incoming, socket as Socket, early);
+  });
   server.on('clientError', ({ code }: NodeJS.ErrnoException, socket) => {
     // Input in the same packet as an attach is no HTTP. It is dropped, as Go drops it when it hijacks a connection.
     if (isTunnel(socket) && code?.startsWith('HPE_')) return;
-    const status = STATUS_BY_ERROR[code ?? ''] ?? 400;
-    // Nothing may be written into the middle of a reply.
-    const replying = isTunnel(socket) || unfinished.get(socket)?.[0]?.headersSent;
-    if (socket.writable && !replying) {
-      socket.write(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n\r\n`);
-    }
-    socket.destroy();
+    refuse(socket, STATUS_BY_ERROR[code ?? ''] ?? 400);
   });
   return server;
 }

@@ -15,21 +15,6 @@ async function start(script, ...flags: string[]) {
   return { sidecar, holds };
 }
 
-test('open writes with large headers fill the budget, and ordinary requests carry on', async () => {
-  const { sidecar, holds } = await start((_request, response) => response.end('{}'));
-  const open = async () => {
-    const wire = await dial(sidecar.url);
-    wire.write(`PUT /v1/jobs HTTP/1.1\r\nHost: nomad\r\nX-Pad: ${'x'.repeat(1e6)}\r\nContent-Length: 2\r\n\r\n`);
-    return wire;
-  };
-  const held = await Promise.all(Array.from({ length: 7 }, open));
-  await holds((bytes) => bytes > 7e6);
-  expect(await (await open()).all()).toMatch(/^HTTP\/1.1 503[^]*--max-buffered\); the request was not sent$/);
-  await sidecar.api.ok('PUT', '/v1/jobs', { Job: idleJob() });
-  for (const { socket } of held) socket.resetAndDestroy();
-  await holds((bytes) => bytes === 0);
-});
-
 test("a history that has no room leaves Nomad's own index, and is given back", async () => {
   const version = (Version: number) => ({
     ID: 'web',
@@ -38,7 +23,7 @@ test("a history that has no room leaves Nomad's own index, and is given back", a
     CreateIndex: 10,
     JobModifyIndex: 10 + Version,
   });
-  let padding = 6 * MIB;
+  let padding = 3 * MIB;
   const history = () => JSON.stringify({ Versions: [version(1), version(0)] }) + ' '.repeat(padding);
   const { sidecar, holds } = await start(
     ({ url }, response) => response.end(url.includes('/versions') ? history() : JSON.stringify(version(1))),
@@ -46,7 +31,22 @@ test("a history that has no room leaves Nomad's own index, and is given back", a
     'authored',
   );
   expect((await sidecar.api.read('/v1/job/web')).JobModifyIndex).toBe(10);
-  padding = 8 * MIB;
+  padding = 4 * MIB;
   expect((await sidecar.api.read('/v1/job/web')).JobModifyIndex).toBe(11);
   await holds((bytes) => bytes === 0);
+});
+
+test('a job counts until its caller has read it, and one with no room is refused', async () => {
+  const job = JSON.stringify({ ID: 'web', JobModifyIndex: 0 }) + ' '.repeat(24 * MIB);
+  const flags = ['--nomad-index', 'authored', '--max-buffered', '64MiB'];
+  const { sidecar, holds } = await start((_request, response) => response.end(job), ...flags);
+  const slow = await dial(sidecar.url);
+  slow.socket.pause();
+  slow.write('GET /v1/job/web HTTP/1.1\r\nHost: nomad\r\n\r\n');
+  await waitFor('the reply to begin', () => slow.socket.readableLength > 0);
+  const refused = await sidecar.api.get('/v1/job/web');
+  expect(refused).toMatchObject({ status: 503, text: expect.stringContaining('--max-buffered') });
+  slow.socket.destroy();
+  await holds((bytes) => bytes === 0);
+  expect((await sidecar.api.get('/v1/job/web')).status).toBe(200);
 });

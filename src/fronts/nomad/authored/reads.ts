@@ -27,14 +27,14 @@ export function authorshipFor(nomad: NomadContext, headers: RawHeaders): Authors
 export async function showJob(
   nomad: NomadContext,
   call: Call,
-  { request, context, hangUp }: Exchange,
+  { request, context, hangUp, reservation }: Exchange,
 ): Promise<HttpReply> {
   const { frontContext, pools, multiSidecar } = nomad;
   const authorship = authorshipFor(nomad, request.headers);
   const { template, endless } = call;
   const client = endless ? pools.endless : pools.ordinary;
   const signal = endless ? hangUp : undefined;
-  const reply = await client.fetch(forUpstream(request, request.body), { context, template, signal });
+  const reply = await client.fetch(forUpstream(request, request.body), { context, template, signal, reservation });
 
   const reads = new SideReads(pools.ordinary, nomad, identifyJob(call, request), context);
   const deadline = AbortSignal.timeout(frontContext.limits.writeTimeoutMs);
@@ -56,7 +56,7 @@ export async function planJob(
   const authorship = authorshipFor(nomad, request.headers);
   const selectors = jobSelectors(requestKeep(request.headers, frontContext.keep, JOB_FIELDS));
   const send = (body: Buffer): Promise<HttpReply> =>
-    pools.ordinary.fetch(forUpstream(request, body), { context, template: call.template });
+    pools.ordinary.fetch(forUpstream(request, body), { context, template: call.template, reservation });
   if (!isDecodable(request.body, maxDepth)) return forCaller(await send(request.body), request);
 
   const address = identifyJob(call, request);
