@@ -1,7 +1,7 @@
 // A unary call that a front handles itself: its request, its deadline, its caller's hang-up, and its sends.
 import { constants, type ServerHttp2Stream } from 'node:http2';
 import type { Context } from '@opentelemetry/api';
-import type { BufferBudget } from '../buffer-budget.ts';
+import type { BufferBudget, Reservation } from '../buffer-budget.ts';
 import type { BodyLimits } from '../http/body.ts';
 import type { GrpcObserver } from '../observer.ts';
 import type { Upstream } from '../upstream.ts';
@@ -21,7 +21,9 @@ import {
   timeoutMs,
   withoutMetadata,
 } from './message.ts';
+import { isOpen } from './respond.ts';
 import type { GrpcBufferRoute, SendOptions } from './route.ts';
+import { chargingSideReads } from './side-read-budget.ts';
 
 /** The relay writes these trailers anew. */
 const REWRITTEN = /^(grpc-status|grpc-message|content-length)$/;
@@ -50,6 +52,8 @@ export async function serveBuffered(
   const onClose = (): void => hangUp.abort();
   caller.once('close', onClose);
   const reservation = budget.reserve();
+  const sideReads = budget.reserve();
+  let isAnswered = false;
 
   const send = async (original: Buffer, options: SendOptions): Promise<GrpcReply> => {
     const leftMs =
@@ -62,7 +66,8 @@ export async function serveBuffered(
     const span = observer.client(call.method, true, upstream.endpoint, options.context);
     try {
       const framed = options.message ? frame(options.message) : original;
-      const reply = await sendUnary(upstreamSession.open(span.inject(timed), false), framed, options.signal);
+      const outgoing = upstreamSession.open(span.inject(timed), false);
+      const reply = await sendUnary(outgoing, framed, reservation, options.signal);
       span.end(reply.code);
       return reply;
     } catch (error) {
@@ -74,17 +79,33 @@ export async function serveBuffered(
   try {
     const framed = await readFrame(caller, limits, reservation);
     const message = readMessage(framed, firstValue(call.metadata, 'grpc-encoding'), limits, reservation);
-    const exchange = { ...call, message, context, hangUp: hangUp.signal, reservation };
-    return (await handle({ ...exchange, send: (options) => send(framed, options) })) ?? framed;
+    const exchange = {
+      ...call,
+      message,
+      context: chargingSideReads(context, sideReads),
+      hangUp: hangUp.signal,
+      reservation,
+    };
+    const reply = await handle({ ...exchange, send: (options) => send(framed, options) });
+    isAnswered = true;
+    return reply ?? framed;
   } finally {
     clearTimeout(timer);
     caller.off('close', onClose);
-    reservation.release();
+    sideReads.release();
+    // A reply stays in memory until its caller has read it, and a request that was declined until it has been passed on.
+    if (isAnswered && isOpen(caller)) caller.once('close', () => reservation.release());
+    else reservation.release();
   }
 }
 
 /** Sends one frame, and reads the reply whole. Rejects with a GrpcError if no status comes. */
-function sendUnary({ stream, lost }: Outgoing, framed: Buffer, signal?: AbortSignal): Promise<GrpcReply> {
+function sendUnary(
+  { stream, lost }: Outgoing,
+  framed: Buffer,
+  reservation: Reservation,
+  signal?: AbortSignal,
+): Promise<GrpcReply> {
   return new Promise((resolve, reject) => {
     let headers: Metadata | undefined;
     let trailers: Metadata | undefined;
@@ -128,6 +149,7 @@ function sendUnary({ stream, lost }: Outgoing, framed: Buffer, signal?: AbortSig
     stream.on('trailers', (joined: object, _flags: number, raw: string[]) => (trailers = exactMetadata(joined, raw)));
     stream.on('data', (chunk: Buffer) => {
       bytes += chunk.length;
+      reservation.force(chunk.length);
       if (bytes <= PREFIX_BYTES + MAX_REPLY_BYTES) scanner.push(chunk);
       else giveUp(Status.RESOURCE_EXHAUSTED, `the upstream's reply is larger than ${MAX_REPLY_BYTES} bytes`);
     });

@@ -5,6 +5,7 @@ import { reportUncaught } from '../faults.ts';
 import type { GrpcObserver } from '../observer.ts';
 import type { TlsMaterial } from '../tls.ts';
 import type { DialOptions, Upstream } from '../upstream.ts';
+import { hasRoomFor } from './side-read-budget.ts';
 import { ignore } from './upstream-session.ts';
 import { GrpcError, type GrpcReply, type Metadata, Status } from './message.ts';
 
@@ -40,8 +41,10 @@ export class GrpcClient {
   /** The reply's message. Rejects with a GrpcError on any status but OK. */
   async read(method: string, request: Uint8Array, options: CallOptions = {}): Promise<Buffer> {
     const { code, details, message } = await this.call(method, request, options);
-    if (code === Status.OK && message) return message;
-    throw new GrpcError(code || Status.INTERNAL, details || 'the reply has no message');
+    if (code !== Status.OK || !message)
+      throw new GrpcError(code || Status.INTERNAL, details || 'the reply has no message');
+    if (hasRoomFor(message, options.context)) return message;
+    throw new GrpcError(Status.RESOURCE_EXHAUSTED, 'there is no room for the reply (--max-buffered)');
   }
 
   /** Sends one request, and calls back with each message until the status comes. A throw there cancels the call. */

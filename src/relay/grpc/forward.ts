@@ -1,6 +1,7 @@
 // Passes one call and its reply through as streams, with back-pressure both ways.
 import { constants, type Http2Stream, type ServerHttp2Stream } from 'node:http2';
 import { collectRelayedBuffers } from '../../node-workarounds/force-gc.ts';
+import type { BufferBudget, Reservation } from '../buffer-budget.ts';
 import { FrameScanner, MAX_REPLY_BYTES, unframe } from './frames.ts';
 import type { Outgoing } from './upstream-session.ts';
 import { errorReply, exactMetadata, firstValue, type Metadata, Status, statusCode } from './message.ts';
@@ -16,6 +17,7 @@ export function forward(
   metadata: Metadata,
   { stream: upstream, lost }: Outgoing,
   watch: GrpcWatcher | undefined,
+  budget: BufferBudget,
   onStatus: (code: number | undefined) => void,
 ): void {
   let request: Buffer | undefined;
@@ -47,7 +49,13 @@ export function forward(
     const headers = exactMetadata(joined, raw);
     if (flags & constants.NGHTTP2_FLAG_END_STREAM) trailers = headers;
     else sendHeaders(caller, headers);
-    copy(upstream, caller, watch && scan(headers, MAX_REPLY_BYTES, (message) => watch(message, request)));
+    if (!watch) return copy(upstream, caller, undefined);
+    // A watched message is gathered whole while it passes, at the pace of its reader.
+    let gathering: Reservation | undefined;
+    const hasRoom = (bytes: number): boolean => (gathering = budget.reserve()).take(bytes);
+    const onMessage = (message: Buffer): void => watch(message, request);
+    upstream.on('close', () => gathering?.release());
+    copy(upstream, caller, scan(headers, MAX_REPLY_BYTES, onMessage, { hasRoom, release: () => gathering?.release() }));
   });
   upstream.on('trailers', (joined: object, _flags: number, raw: string[]) => (trailers = exactMetadata(joined, raw)));
 
@@ -85,12 +93,19 @@ function copy(from: Http2Stream, to: Http2Stream, scanner: FrameScanner | undefi
   });
 }
 
-function scan(headers: Metadata, maxBytes: number, onMessage: (message: Buffer) => void): FrameScanner {
-  return new FrameScanner(maxBytes, (framed) => {
+interface Room {
+  hasRoom(this: void, bytes: number): boolean;
+  release(): void;
+}
+
+function scan(headers: Metadata, maxBytes: number, onMessage: (message: Buffer) => void, room?: Room): FrameScanner {
+  const onFrame = (framed: Buffer): void => {
+    room?.release();
     try {
       onMessage(unframe(framed, firstValue(headers, 'grpc-encoding'), maxBytes));
     } catch {
       // A message that the watcher cannot read still goes to the caller.
     }
-  });
+  };
+  return new FrameScanner(maxBytes, onFrame, room?.hasRoom);
 }

@@ -36,14 +36,16 @@ export function unframe(framed: Buffer, encoding: string | undefined, maxBytes: 
 export class FrameScanner {
   readonly #maxBytes: number;
   readonly #onFrame: (framed: Buffer) => void;
+  readonly #hasRoom: (bytes: number) => boolean;
   /** A prefix that is not yet whole. */
   #prefix: Buffer = NO_BYTES;
   /** The frame being filled, unless it is passed over. */
   #framed: Buffer | undefined;
   #missing = 0;
 
-  /** A message larger than `maxBytes` is passed over. */
-  constructor(maxBytes: number, onFrame: (framed: Buffer) => void) {
+  /** A message larger than `maxBytes` is passed over, and so is one that spans chunks and has no room. */
+  constructor(maxBytes: number, onFrame: (framed: Buffer) => void, hasRoom = (_bytes: number) => true) {
+    this.#hasRoom = hasRoom;
     this.#maxBytes = maxBytes;
     this.#onFrame = onFrame;
   }
@@ -58,7 +60,7 @@ export class FrameScanner {
         if (fits) this.#onFrame(bytes.subarray(at, at + size));
         at += size;
       } else {
-        this.#framed = fits ? Buffer.allocUnsafe(size) : undefined;
+        this.#framed = fits && this.#hasRoom(size) ? Buffer.allocUnsafe(size) : undefined;
         this.#missing = size;
         at = this.#fill(bytes, at);
       }

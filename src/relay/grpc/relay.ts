@@ -4,6 +4,7 @@ import type { Socket } from 'node:net';
 import { setImmediate as nextLoop } from 'node:timers/promises';
 import { markAsHttp2 } from '../../node-workarounds/http2-without-alpn.ts';
 import { closeWhenStalled } from '../../node-workarounds/tls-stall.ts';
+import { headerBytes, headerCharge } from '../buffer-budget.ts';
 import { parseTarget } from '../http/target.ts';
 import { InFlight } from '../in-flight.ts';
 import type { GrpcPeer, ServerSpan } from '../observer.ts';
@@ -41,6 +42,7 @@ export interface GrpcRelayOptions extends Omit<BufferedCallOptions, 'upstreamSes
 
 interface Peer extends GrpcPeer {
   readonly admitted: boolean;
+  openCalls: number;
 }
 
 export class GrpcRelay {
@@ -71,7 +73,10 @@ export class GrpcRelay {
   }
 
   #serve(socket: Socket, admitted: boolean): void {
-    const peer = { admitted, socket, address: socket.remoteAddress };
+    const { budget } = this.#options;
+    if (socket.destroyed || !budget.addCaller()) return void socket.destroy();
+    socket.once('close', () => budget.removeCaller());
+    const peer = { admitted, socket, address: socket.remoteAddress, openCalls: 0 };
     const onSession = (session: ServerHttp2Session): void => {
       this.#sessions.add(session);
       session.on('error', ignore).once('close', () => this.#sessions.delete(session));
@@ -80,7 +85,7 @@ export class GrpcRelay {
       });
       session.on('stream', (caller: ServerHttp2Stream, joined: object, _flags: number, raw: string[]) => {
         try {
-          this.#onCall(caller.on('error', ignore), describe(joined, raw), peer);
+          this.#onCall(caller.on('error', ignore), describe(joined, raw), headerBytes(raw), peer);
         } catch (error) {
           // A call that the front cannot classify may be a write, so it is refused and not passed on.
           this.#options.observer.internalError(error);
@@ -110,7 +115,7 @@ export class GrpcRelay {
     for (const session of this.#sessions) if (!session.destroyed) session.goaway();
   }
 
-  #onCall(caller: ServerHttp2Stream, received: GrpcCall, peer: Peer): void {
+  #onCall(caller: ServerHttp2Stream, received: GrpcCall, metadataBytes: number, peer: Peer): void {
     const call = withoutActor(received);
     const route = this.#options.route(call);
     const span = this.#options.observer.server(received, route.known, peer);
@@ -125,11 +130,27 @@ export class GrpcRelay {
         const cause = 'too many connections are open (--max-connections); the call was not sent';
         throw new GrpcError(Status.RESOURCE_EXHAUSTED, cause);
       }
+      this.#reserve(caller, metadataBytes, peer);
       if (route.mode === 'buffer') void this.#buffer(caller, call, route, span);
       else this.#forward(caller, call, route, span);
     } catch (error) {
       answer(caller, this.#errorReply(error, span), span);
     }
+  }
+
+  /** Charges a call to the budget until it ends. Throws a GrpcError if there is no room. */
+  #reserve(caller: ServerHttp2Stream, metadataBytes: number, peer: Peer): void {
+    const { budget } = this.#options;
+    // A connection has been counted with one call.
+    if (peer.openCalls > 0 && !budget.addCaller()) throw noRoom();
+    peer.openCalls++;
+    const charge = headerCharge(metadataBytes);
+    const reservation = charge > 0 ? budget.reserve({ lasting: true }) : undefined;
+    caller.on('close', () => {
+      if (--peer.openCalls > 0) budget.removeCaller();
+      reservation?.release();
+    });
+    if (reservation?.take(charge) === false) throw noRoom();
   }
 
   /** `read` is the whole request, if it has been taken from the caller already. */
@@ -140,13 +161,13 @@ export class GrpcRelay {
     server: ServerSpan,
     read?: Buffer,
   ): void {
-    const { upstreamSession, observer, upstream } = this.#options;
+    const { upstreamSession, observer, upstream, budget } = this.#options;
     const client = observer.client(method, route.known, upstream.endpoint, server.context);
     const passed =
       'specgate-keep' in metadata ? withoutMetadata(metadata, (name) => name === 'specgate-keep') : metadata;
     const outgoing = upstreamSession.open(client.inject(passed), caller.endAfterHeaders);
     const watch = route.mode === 'watch' ? route.watch : undefined;
-    forward(caller, metadata, outgoing, watch, (code) => {
+    forward(caller, metadata, outgoing, watch, budget, (code) => {
       client.end(code);
       server.end(code);
     });
@@ -186,6 +207,11 @@ function describe(joined: object, raw: string[]): GrpcCall {
 function withoutActor(call: GrpcCall): GrpcCall {
   if (call.metadata['specgate-actor'] === undefined) return call;
   return { ...call, metadata: withoutMetadata(call.metadata, (name) => name === 'specgate-actor') };
+}
+
+function noRoom(): GrpcError {
+  const cause = 'too many calls or large headers are in memory (--max-buffered); the call was not sent';
+  return new GrpcError(Status.RESOURCE_EXHAUSTED, cause);
 }
 
 function answer(caller: ServerHttp2Stream, reply: GrpcReply, span: ServerSpan): void {
