@@ -34,6 +34,18 @@ export function guard(start: Start, { front, verdict }: ClientDriver) {
     expect((await single.read(object)).spec).toEqual({ a: 'held' });
   });
 
+  test("a side read that has no room leaves the upstream's own answer", async () => {
+    const single = await capped(start, ['--max-buffered', '640KiB', '--max-body', '64KiB', '--follow', 'off']);
+    const outcomeAfter = async (rival: string) => {
+      const seen = await single.read(await single.create());
+      await single.direct(seen.write({ a: rival }), 60_000);
+      const answer = await single.send(seen.write({ b: 'stale' }), { 'specgate-policy': 'spec' });
+      return [verdict(answer), (answer.trailers ?? answer.headers)['specgate-outcome']];
+    };
+    expect(await outcomeAfter('x'.repeat(400_000))).toEqual(['conflict', 'unknown-base']);
+    expect(await outcomeAfter('x'.repeat(100_000))).toEqual(['conflict', 'conflict']);
+  });
+
   // Nomad checks an index and writes in two steps, so a later write could overtake the one that it has not answered.
   if (front === 'nomad') {
     test('a write that gets no reply keeps its turn past its deadline', async () => {

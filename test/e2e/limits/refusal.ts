@@ -11,9 +11,9 @@ export const TIMED_OUT = [503, 14];
 export const NO_REPLY = [504, 4];
 
 /** The cap that docs/limits.md names for the default limits. */
-const CAP_MIB = 512;
+export const CAP_MIB = 512;
 /** Node sizes its heap like this by itself in a container of that size. */
-const HEAP = { NODE_OPTIONS: `--max-old-space-size=${CAP_MIB / 2}` };
+export const HEAP = { NODE_OPTIONS: `--max-old-space-size=${CAP_MIB / 2}` };
 
 /** Starts a sidecar that dies if it takes more than the cap. */
 export async function capped(start: Start, flags: string[] = []) {
