@@ -6,21 +6,22 @@ import {
   checkedRegister,
   createJob,
   editJob,
-  freePort,
   idleJob,
   jobPath,
   type Nomad,
+  type NomadSidecar,
   scaleJob,
   serviceJob,
   startCollector,
   startNomad,
   startNomadSidecar,
-  startScriptedUpstream,
   tokenHeader,
   waitFor,
 } from '../../lab/index.ts';
 import { jobFile, richJob } from '../../lab/nomad-files.ts';
 import { suite } from '../../lab/suite.ts';
+import { expectEnd, pause, startDeploy } from './deploying.ts';
+import { tapped } from './queueing.ts';
 
 const MOVING = /^(Version|SubmitTime|Status|\w+Index)$/;
 const WRITER = 'namespace "default" { policy = "write" }';
@@ -28,58 +29,17 @@ const WRITER = 'namespace "default" { policy = "write" }';
 suite('queued registers', ['namespace', 'nomad'], () => {
   let nomad: Nomad;
   let collector: Awaited<ReturnType<typeof startCollector>>;
-  let coalescing: Awaited<ReturnType<typeof tapped>>;
+  let coalescing: Awaited<ReturnType<typeof tapped<NomadSidecar>>>;
   let merging: typeof coalescing;
   beforeAll(async () => {
     [nomad, collector] = await Promise.all([startNomad({ acl: true, client: true }), startCollector()]);
-    [coalescing, merging] = await Promise.all([tapped(nomad, ['--coalesce']), tapped(nomad, ['--policy', 'merge'])]);
+    [coalescing, merging] = await Promise.all([
+      tapped(nomad, ['--coalesce'], serve),
+      tapped(nomad, ['--policy', 'merge'], serve),
+    ]);
   });
 
-  /** A sidecar whose calls to Nomad are recorded, and whose turn a test can hold while writes queue in a known order. */
-  async function tapped(upstream: Nomad, args: string[]) {
-    const hooks: { held?: Promise<void>; onRegistered?: (response) => unknown } = {};
-    const tap = await startScriptedUpstream(async ({ method, url, body, headers }, response) => {
-      if (url.endsWith('?hold')) await hooks.held;
-      const plain = { ...headers, 'accept-encoding': 'identity' };
-      const reply = await api(upstream.url).send(method, url, body || undefined, plain);
-      if (url === '/v1/jobs') await hooks.onRegistered?.(response);
-      response.writeHead(reply.status, reply.headers).end(reply.text);
-    });
-    const admin = `http://127.0.0.1:${await freePort()}`;
-    const behind = { url: tap.host, token: upstream.token };
-    const sidecar = await startNomadSidecar(behind, [...args, '--admin-listen', admin], { env: collector.env });
-    const depth = async () =>
-      Number(/^specgate_queue_depth\S* (\d+)/m.exec((await api(admin).get('/metrics')).text)[1]);
-    let since = 0;
-    return Object.assign(sidecar, {
-      hooks,
-      depth,
-      /** The calls for this job since the last queue was let go, but for its history, which any slow write reads. */
-      calls: (id: string) =>
-        tap.requests
-          .slice(since)
-          .filter(({ url }) => !url.includes('/versions'))
-          .filter(({ url, body }) => url.includes(`/${id}`) || body.includes(`"${id}"`))
-          .map(({ url }) => (url.startsWith('/v1/jobs') ? 'register' : (url.split('?')[0].split('/')[4] ?? 'read'))),
-      /** Queues the writes behind a scaling event, which stores no version, and gives what each of them resolves to. */
-      async queued(id: string, writes: (() => Promise<any>)[]) {
-        let release: () => void;
-        hooks.held = new Promise((resolve) => (release = resolve));
-        const event = sidecar.api.post(jobPath(id, '/scale?hold'), { Target: { Group: 'web' }, Message: 'hold' });
-        await waitFor('the turn to be held', () => tap.requests.some(({ url }) => url === jobPath(id, '/scale?hold')));
-        const replies = [];
-        for (const write of writes) {
-          replies.push(write());
-          await waitFor('the write to queue', async () => (await depth()) === replies.length);
-        }
-        since = tap.requests.length;
-        release();
-        await event;
-        return Promise.all(replies);
-      },
-    });
-  }
-
+  const serve = (behind, args: string[]) => startNomadSidecar(behind, args, { env: collector.env });
   const group = (job) => job.TaskGroups[0];
   const task = (job) => group(job).Tasks[0];
   const changed = (job, ...changes) => {
@@ -207,7 +167,7 @@ suite('queued registers', ['namespace', 'nomad'], () => {
 
   test("a file that leaves a field to the server's own default gets that, and not the stock one", async () => {
     const server = await startNomad({ config: 'server { job_default_priority = 70 }' });
-    const sidecar = await tapped(server, ['--coalesce']);
+    const sidecar = await tapped(server, ['--coalesce'], serve);
     expect((await createJob(server.api, idleJob(undefined, { Priority: 0 }))).Priority).toBe(70);
     const Job = idleJob(undefined, { Priority: 50 });
     const { JobModifyIndex } = await createJob(server.api, Job);
@@ -303,6 +263,24 @@ suite('queued registers', ['namespace', 'nomad'], () => {
     coalescing.hooks.onRegistered = undefined;
     expect(statuses(replies)).toEqual([502, 502, 502]);
     expect(coalescing.calls(job.ID).filter((call) => call === 'register')).toHaveLength(1);
+  });
+
+  test('run --atomic undoes the whole of a batch', async () => {
+    // With no allocations and no deployment, the job is healthy at once.
+    const idle = { Count: 0, Update: { MaxParallel: 0 } };
+    const job = await createJob(nomad.api, serviceJob(undefined, { Meta: { kept: 'x' }, group: idle }));
+    const paused = pause();
+    const run = await tapped(nomad, ['--coalesce', '--atomic', '--lock', 'batch'], async (behind, args) => {
+      const started = startDeploy(behind, args, ['echo "$NOMAD_ADDR"', paused.line, 'exit 9']);
+      await paused.reached(started);
+      const url = await started.until('the address', () => started.stdout.trim());
+      return Object.assign(started, { api: api(url, tokenHeader(nomad.token)) });
+    });
+    await run.queued(job.ID, edits(run.api, job, 'abc'));
+    expect(await live(job.ID)).toMatchObject({ Version: 1, Meta: { a: 'x', b: 'x', c: 'x' } });
+    await paused.resume();
+    expectEnd(await run.result(), 9, job.ID);
+    expect((await live(job.ID)).Meta).toEqual({ kept: 'x' });
   });
 
   test('two sidecars that share locks lose no edit of a batch', async () => {
