@@ -104,13 +104,13 @@ suite('the installed package', ['swarm'], () => {
   });
 
   test('from a git URL guards a Swarm', async () => {
-    await installAndGuard('--install-links', `git+file://${source.dir}`);
+    await installAndGuard(await pack(`git+file://${source.dir}`));
   });
 
-  test('from a git URL without --install-links is refused, and the error says what works', async () => {
+  test('cannot be installed globally straight from a git URL, and says what works', async () => {
     const cwd = tempDir();
     const failed = await run('npm', ['install', '--global', '--prefix', cwd, `git+file://${source.dir}`], { cwd, env });
     expect(failed.code).not.toBe(0);
-    expect(failed.stderr).toContain('npm install --global --install-links GIT_URL');
+    expect(failed.stderr).toContain('npm install --global "$(npm pack --silent GIT_URL)"');
   });
 });
