@@ -24,10 +24,11 @@ export async function adminListener() {
 }
 
 /** A sidecar for tests that are about what it exports and not about a cluster. Its upstream answers all with 200. */
-export async function startPlainSidecar(env: NodeJS.ProcessEnv, args: string[] = []) {
+export async function startPlainSidecar(env: NodeJS.ProcessEnv, args: string[] = [], main?: string) {
   const upstream = await startScriptedUpstream((_request, response) => response.end('OK'));
   const sidecar = await startDockerSidecar(upstream.host, ['--follow', 'off', ...args], {
     env: { ...LONG_FLUSH, ...env },
+    main,
   });
   return Object.assign(sidecar, { upstream });
 }

@@ -1,6 +1,6 @@
 // `run` starts its command before it has loaded, and ends without waiting for a collector that is not there.
 import { once } from 'node:events';
-import { createServer } from 'node:http';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
@@ -9,8 +9,8 @@ import { expect, test } from 'vitest';
 import { command, nowhere } from '../../lab/commands.ts';
 import { closeLater, freePort, SPECGATE, specgate, startCollector, tempDir, UNBUNDLED } from '../../lab/index.ts';
 
-async function serve(handle: Parameters<typeof createServer>[1]) {
-  const server = createServer(handle);
+async function serve(handle: (request: IncomingMessage, response: ServerResponse) => unknown) {
+  const server = createServer((request, response) => void handle(request, response));
   closeLater(server);
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
@@ -89,4 +89,18 @@ test('a collector that is slow, or busy at first, gets the last spans', async ()
   };
   expect(await command(['run', '--', 'bash', '-c', post(1)], env)).toMatchObject({ code: 0, stderr: '' });
   expect(exports).toBe(2);
+});
+
+test('a stream that is still open when the command ends has both its spans', async () => {
+  const collector = await startCollector();
+  const NOMAD_ADDR = await serve((_request, response) => response.writeHead(200).write('{}\n'));
+  const script = `
+    exec 3<>/dev/tcp/127.0.0.1/\${NOMAD_ADDR##*:}
+    printf 'GET /v1/event/stream HTTP/1.1\\r\\nHost: a\\r\\n\\r\\n' >&3
+    read -r <&3
+    cat <&3 >/dev/null 2>&1 &`;
+  expect(await command(['run', '--', 'bash', '-c', script], { ...collector.env, NOMAD_ADDR })).toMatchObject({
+    code: 0,
+  });
+  expect(new Set(collector.spans.map(({ kind }) => kind))).toEqual(new Set(['server', 'client']));
 });

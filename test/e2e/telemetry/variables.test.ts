@@ -3,13 +3,13 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { createAuthority, startCollector, tempDir, waitFor } from '../../lab/index.ts';
+import { createAuthority, startCollector, tempDir, UNBUNDLED, waitFor } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 import { adminListener, newTrace, startPlainSidecar, warnings } from '../../lab/telemetry.ts';
 
 /** One request, then an exit. */
-async function runOnce(env: NodeJS.ProcessEnv) {
-  const sidecar = await startPlainSidecar(env);
+async function runOnce(env: NodeJS.ProcessEnv, main?: string) {
+  const sidecar = await startPlainSidecar(env, [], main);
   expect((await sidecar.api.get('/_ping')).text).toBe('OK');
   expect(await sidecar.stop()).toBe(0);
   return sidecar;
@@ -99,7 +99,7 @@ test.each([
   expect(new Set(servers.map(({ attributes }) => attributes['url.path'].slice(1)))).toEqual(new Set(recorded));
 });
 
-/** Makes a sidecar print the CommonJS packages that it loaded, as it exits. */
+/** Makes a sidecar print the CommonJS packages that it loaded, as it exits. A bundle does not show them. */
 function listingPackages() {
   const file = join(tempDir(), 'list.cjs');
   const names = String.raw`String(Object.keys(require.cache)).match(/@\w+\/[\w-]+/g)`;
@@ -114,7 +114,10 @@ test.each([
   [{ OTEL_METRICS_EXPORTER: 'none ' }, ['/v1/traces'], /exporter-metrics|prometheus|grpc/],
 ])('with %j it exports to %j, and loads nothing else', async (env, paths, unused) => {
   const collector = await startCollector();
-  const { stdout } = await runOnce({ OTEL_EXPORTER_OTLP_ENDPOINT: collector.url, ...env, ...listingPackages() });
+  const { stdout } = await runOnce(
+    { OTEL_EXPORTER_OTLP_ENDPOINT: collector.url, ...env, ...listingPackages() },
+    UNBUNDLED,
+  );
   expect([...new Set(collector.requests.map(({ path }) => path))]).toEqual(paths);
   expect(stdout).toContain('@opentelemetry/api');
   expect(stdout).not.toMatch(unused);
