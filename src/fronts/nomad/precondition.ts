@@ -181,12 +181,12 @@ export function precondition(
 }
 
 /** Parses a write and its base while Nomad is busy with an earlier one, so that its own turn only has to merge. */
-function parseAhead(body: Buffer, held: (() => Job | undefined) | undefined): void {
+function parseAhead(body: Buffer, held: (() => Job | undefined) | undefined): unknown {
   try {
-    submittedJob(body);
-    void held?.()?.spec;
+    return [submittedJob(body), held?.()?.spec];
   } catch {
     // The turn meets the same fault, and reports it.
+    return undefined;
   }
 }
 
