@@ -48,7 +48,7 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
     services++;
     const bare = { 'bare Node proxy': await startBareProxy(swarm.socket) };
     const { ratio } = await compare('Inspects, 16 connections', getters(16, `/v1.41/services/${ID}`), pace, bare);
-    report.target('inspect', 'HAProxy', ratio, { least: 0.5, aim: 0.8 });
+    report.target('inspect', 'HAProxy', ratio, { least: 0.65, aim: 0.8 });
   }
   if (wanted('stream')) {
     const { Id } = await swarm.api.ok('POST', '/containers/create', {
@@ -79,7 +79,7 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
     for (const count of [300, 3000]) {
       await growTo(count);
       const { ratio, specgate } = await compare(`Lists of ${count} services`, getters(1, '/v1.41/services'), warm);
-      report.target(`list of ${count}`, 'HAProxy', ratio, { least: 0.75, aim: 0.95 });
+      report.target(`list of ${count}`, 'HAProxy', ratio, { least: 0.85, aim: 0.95 });
       costs.push(specgate.cpu / count);
     }
     report.target('CPU per service in a list of 3000', 'in one of 300', costs[1] / costs[0], { most: 1.25 });
@@ -91,6 +91,6 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
     }
     const polled = await interleave(contenders, warm);
     report.table('One writer, while another client polls that list', polled);
-    report.target('one writer beside a poller', 'HAProxy', polled.specgate.rate / polled.HAProxy.rate, { least: 0.5 });
+    report.target('one writer beside a poller', 'HAProxy', polled.specgate.rate / polled.HAProxy.rate, { least: 0.7, aim: 0.9 });
   }
 };

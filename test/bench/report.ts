@@ -70,7 +70,7 @@ export class Report {
   }
 
   finish() {
-    this.target('peak resident memory', '', this.#peak, { most: 150, aim: 100 }, ' MB');
+    this.target('peak resident memory', '', this.#peak, { most: 120, aim: 90 }, ' MB');
     this.target('edits lost through specgate', '', this.#lost, { most: 0 }, '');
     print('Targets', ['Work', 'Beside', 'Measured', 'Must reach', 'Aim'], this.#targets);
   }
