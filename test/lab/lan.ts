@@ -52,6 +52,8 @@ export async function startLan(hosts: Host[]) {
       `link add ${port} type veth peer name eth0 netns ${host.netPid}`,
       `link set ${port} master ${bridge} up`,
     ]);
+    // A port that outlived its bridge would have only an IPv6 address, and then Node finds no address for localhost.
+    defer(() => ip([`link del ${port}`]));
     await ip([`addr add ${addresses[i]}/24 dev eth0`, 'link set eth0 up'], host);
   }
 
