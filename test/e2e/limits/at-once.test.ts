@@ -147,7 +147,7 @@ suite('every limit at once', ['swarm', 'openssl', 'namespace', 'nomad', 'etcd', 
           const { result } = sessions.get(load).open(load.small.path, { 'x-pad': pad });
           void result.then(({ details }) => (answer = () => details));
         }
-        await until('headers to be judged', (series) => series.specgate_buffered_bytes > before || answer() !== '');
+        await until('headers to be judged', (series) => series.specgate_buffered_bytes !== before || answer() !== '');
         if (answer().includes('--max-buffered')) refused.add(load);
       }
     }
