@@ -10,7 +10,8 @@ type Drop = (id: string) => boolean;
 type DropPart = (...part: (Json | undefined)[]) => boolean;
 
 const IMPLIED_ATTRIBUTE = /^\$\{attr\.(consul\.|vault\.|nomad\.|plugins\.|os\.signals\})/;
-const REPEATED_ATTRIBUTE = /^\$\{attr\.(nomad\.version|consul\..*partition)\}/;
+/** Those for identities and for a Consul partition. Nomad adds its other constraints only where they are missing. */
+const REPEATED_CONSTRAINT = /^\$\{attr\.(nomad\.version\} >= 1\.7\.0-a$|consul\..*partition\})/;
 const IMPLICIT_IDENTITY = /^(consul|vault)_/;
 const PROXY_KIND = /^connect-(proxy|ingress|terminating|mesh):/;
 const PROXY_PORT = /^connect-(proxy|mesh)-/;
@@ -30,7 +31,9 @@ export function candidates(job: JsonObject): string[] {
 /** Whether a stored job has a constraint that Nomad would add a second time if the job were posted back as it is. */
 export function repeatsConstraints(job: JsonObject): boolean {
   return blocks(job, 'TaskGroups').some((group) =>
-    blocks(group, 'Constraints').some((constraint) => REPEATED_ATTRIBUTE.test(word(constraint, 'LTarget'))),
+    blocks(group, 'Constraints').some((constraint) =>
+      REPEATED_CONSTRAINT.test(`${word(constraint, 'LTarget')} ${word(constraint, 'RTarget')}`),
+    ),
   );
 }
 
