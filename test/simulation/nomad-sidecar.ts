@@ -82,7 +82,7 @@ export class NomadSidecar extends Sidecar {
     await this.upstream.answering();
     for (const send of this.cutSends) {
       world.timer(PROMISED_HOLD_MS, () => {
-        if (this.cutSends.has(send)) send.orphaned ??= { cause: 'connection cut', at: world.now };
+        if (this.cutSends.has(send)) this.orphan(send, 'connection cut');
       });
     }
     return LEADER;

@@ -71,6 +71,16 @@ export abstract class Sidecar {
     });
   }
 
+  /** The checker takes one fault for each send, so a later one must not hide that its lock had already expired. */
+  protected orphan(send: Send, cause: Send['orphaned']['cause']) {
+    const { world, history } = this.upstream;
+    const held = history.locks.findLastIndex(({ member, at }) => member === send.member && at <= send.start);
+    const next = history.locks
+      .slice(held + 1)
+      .find(({ member, action }) => member === send.member || action === 'granted');
+    if (!next || next.member === send.member) send.orphaned ??= { cause, at: world.now };
+  }
+
   protected async send(by: string, { version, spec }: Pick<Request, 'version' | 'spec'>, signal?: AbortSignal) {
     const { world, history, kind } = this.upstream;
     const send: Send = {
@@ -85,7 +95,7 @@ export abstract class Sidecar {
       orphaned: undefined,
     };
     history.sends.push(send);
-    const orphan = () => (send.orphaned ??= { cause: 'sidecar killed', at: world.now });
+    const orphan = () => this.orphan(send, 'sidecar killed');
     this.process.onKill.add(orphan);
     const serve = () => this.upstream.write(version, spec);
     send.heard = await this.process.request(serve, signal, {
