@@ -12,10 +12,14 @@ function run(program, ...args) {
 
 // A global install from a git URL ends up here: npm passes --global on to the install that should fetch the compiler.
 if (!existsSync(TSC)) {
-  console.error(`specgate cannot be built without its development dependencies.
+  // Without --install-links, npm would report success and leave a link to a clone that it has removed.
+  if (process.env.npm_config_install_links !== 'true') {
+    console.error(`specgate cannot be built without its development dependencies.
   In a clone, run:  npm ci --include=dev
-  From a git URL:   npm install --global "$(npm pack --silent GIT_URL)"`);
-  process.exit(1);
+  From a git URL:   npm install --global --install-links GIT_URL`);
+    process.exit(1);
+  }
+  run('npm', 'ci', '--global=false', '--prefix=.', '--include=dev', '--ignore-scripts');
 }
 
 rmSync('dist', { recursive: true, force: true });

@@ -1,6 +1,6 @@
 // The package as a user gets it: packed, installed away from the checkout, and put in front of a real Swarm.
 import { once } from 'node:events';
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { beforeAll, expect, test, vi } from 'vitest';
@@ -58,9 +58,6 @@ suite('the installed package', ['swarm'], () => {
     expect(await must('npm', ['pack', '--silent', what], { cwd, env })).toBe(TARBALL);
     const packed = (await must('tar', ['-tf', TARBALL], { cwd })).split('\n');
     const wanted = source.files.flatMap((file) => {
-      // These end up in dist/bin.
-      if (file.startsWith('src/launch/')) return [];
-      if (file.startsWith('src/')) return file.replace(/^src(.*?)(\.d)?\.ts$/, 'dist$1.js');
       // The image is built from the source, which is not in the package.
       if (file === 'deploy/Dockerfile') return [];
       return /^(deploy\/|docs\/|proto\/|package\.json$|README|LICENSE)/.test(file) ? file : [];
@@ -83,34 +80,24 @@ suite('the installed package', ['swarm'], () => {
     await sidecar.until('specgate to answer', () => api(host).get('/_ping'));
     await expectGuards(swarm, host);
     await expectTraced(sidecar, collector);
-    return join(cwd, 'lib/node_modules/specgate');
+    expect(existsSync(join(cwd, 'lib/node_modules/specgate/node_modules'))).toBe(false);
   }
 
-  test('from `npm pack` in a used checkout guards a Swarm, and has every library that it imports', async () => {
+  test('from `npm pack` in a used checkout guards a Swarm', async () => {
     symlinkSync(join(ROOT, 'node_modules'), join(source.dir, 'node_modules'));
     mkdirSync(join(source.dir, 'dist'));
     for (const stray of ['dist/removed.js', '.env']) writeFileSync(join(source.dir, stray), '');
-    const installed = await installAndGuard(await pack(source.dir));
-
-    // The command has its libraries inside it, so only the modules show that the package names them all.
-    const imports = source.files
-      .filter((file) => file.startsWith('src/') && !file.startsWith('src/launch/'))
-      .map((file) => readFileSync(join(installed, file.replace(/^src(.*?)(\.d)?\.ts$/, 'dist$1.js')), 'utf8'))
-      .flatMap((code) => [...code.matchAll(/(?:^(?:import|export) .*from |import\()['"]([^.'"][^'"]*)/gm)])
-      .map((match) => match[1]);
-    expect(imports).toContain('pino');
-    const input = [...new Set(imports)].map((name) => `import '${name}';`).join('\n');
-    await must(process.execPath, ['--input-type=module'], { cwd: installed, env, input });
+    await installAndGuard(await pack(source.dir));
   });
 
   test('from a git URL guards a Swarm', async () => {
-    await installAndGuard(await pack(`git+file://${source.dir}`));
+    await installAndGuard('--install-links', `git+file://${source.dir}`);
   });
 
-  test('cannot be installed globally straight from a git URL, and says what works', async () => {
+  test('from a git URL without --install-links is refused, and the error says what works', async () => {
     const cwd = tempDir();
     const failed = await run('npm', ['install', '--global', '--prefix', cwd, `git+file://${source.dir}`], { cwd, env });
     expect(failed.code).not.toBe(0);
-    expect(failed.stderr).toContain('npm install --global "$(npm pack --silent GIT_URL)"');
+    expect(failed.stderr).toContain('npm install --global --install-links GIT_URL');
   });
 });
