@@ -108,7 +108,7 @@ export const LIMITS = {
     placeholder: 'SIZE',
     fallback: '128MiB',
     parse: bytes,
-    help: 'all guarded bodies in memory at once',
+    help: 'all guarded bodies, replies and large headers in memory at once',
   },
   maxDepth: {
     flag: 'max-depth',

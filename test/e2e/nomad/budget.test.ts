@@ -1,6 +1,6 @@
 // What counts towards `--max-buffered` besides bodies.
 import { expect, test } from 'vitest';
-import { dial, idleJob, startNomadSidecar, startScriptedUpstream, waitFor } from '../../lab/index.ts';
+import { dial, startNomadSidecar, startScriptedUpstream, waitFor } from '../../lab/index.ts';
 import { adminListener } from '../../lab/telemetry.ts';
 
 const MIB = 2 ** 20;
