@@ -91,6 +91,9 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
     }
     const polled = await interleave(contenders, warm);
     report.table('One writer, while another client polls that list', polled);
-    report.target('one writer beside a poller', 'HAProxy', polled.specgate.rate / polled.HAProxy.rate, { least: 0.7, aim: 0.9 });
+    report.target('one writer beside a poller', 'HAProxy', polled.specgate.rate / polled.HAProxy.rate, {
+      least: 0.7,
+      aim: 0.9,
+    });
   }
 };
