@@ -1,14 +1,14 @@
 // Two ways to compare specs: exactly, to name what changed, and by meaning, to see past what clients alter in passing.
 import { equal, type Json } from '../json/value.ts';
 import { childPath } from './paths.ts';
-import { emptyIsAbsent, inferShape, type Member, memberShape, members, orFallback, type Shape } from './shape.ts';
+import { emptyIsAbsent, inferShape, type Member, memberShape, membersBeside, orFallback, type Shape } from './shape.ts';
 
 /** The paths at which two specs differ. Empty only if they are exactly equal. */
 export function changedPaths(before: Json | undefined, after: Json | undefined, shape: Shape, path = ''): string[] {
   if (equal(before, after)) return [];
   if (shape.type === 'value' && shape.inside) return changedPaths(before, after, shape.inside, path);
-  const old = members(before, shape);
-  const now = members(after, shape);
+  const old = membersBeside(before, after, shape);
+  const now = membersBeside(after, before, shape);
   if (!old || !now) return [path];
   const paths: string[] = [];
   const visit = (id: string, member: Member): void => {
@@ -35,8 +35,8 @@ export function same(a: Json | undefined, b: Json | undefined, shape: Shape): bo
   }
   const [x, y] = [orFallback(a, shape), orFallback(b, shape)];
   if (isAbsent(x) !== isAbsent(y) && !emptyIsAbsent(shape)) return false;
-  const left = members(x, shape);
-  const right = members(y, shape);
+  const left = membersBeside(x, y, shape);
+  const right = membersBeside(y, x, shape);
   if (!left || !right) return false;
   for (const [id, { value }] of left) {
     const other = right.get(id)?.value;

@@ -1,5 +1,5 @@
 // How a front describes the spec of one kind: which parts are maps, keyed lists, counters or single values.
-import { foldName, isObject, type Json } from '../json/value.ts';
+import { equal, foldName, isObject, type Json, type JsonObject, own } from '../json/value.ts';
 
 export type Shape = StructShape | MapShape | ListShape | ValueShape | CounterShape;
 
@@ -104,6 +104,20 @@ export function members(value: Json | undefined, shape: Shape): Members | undefi
     const id = shape.type === 'struct' ? foldName(name) : name;
     if (found.has(id)) return undefined;
     found.set(id, { name, value: value[name] ?? null });
+  }
+  return found;
+}
+
+/** As `members`, but a map leaves out the entries that `other` has too. Most of a large map is the same on both sides. */
+export function membersBeside(value: Json | undefined, other: Json | undefined, shape: Shape): Members | undefined {
+  return shape.type === 'map' && isObject(value) && isObject(other) ? unlike(value, other) : members(value, shape);
+}
+
+function unlike(map: JsonObject, other: JsonObject): Members {
+  const found: Members = new Map();
+  for (const name of Object.keys(map)) {
+    const value = map[name] ?? null;
+    if (!equal(value, own(other, name))) found.set(name, { name, value });
   }
   return found;
 }

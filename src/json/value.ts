@@ -106,14 +106,17 @@ export function equal(a: Json | undefined, b: Json | undefined): boolean {
   if ((a ?? null) === (b ?? null)) return true;
   if (Array.isArray(a)) return Array.isArray(b) && a.length === b.length && a.every((item, i) => equal(item, b[i]));
   if (!isObject(a) || !isObject(b)) return false;
-  for (const name of Object.keys(a)) if (!equal(a[name], own(b, name))) return false;
-  for (const name of Object.keys(b)) if (!Object.hasOwn(a, name) && (b[name] ?? null) !== null) return false;
+  // Comparisons are most of a merge, and `for in` builds no list of names.
+  for (const name in a) if (!equal(a[name], own(b, name))) return false;
+  for (const name in b) if (!Object.hasOwn(a, name) && (b[name] ?? null) !== null) return false;
   return true;
 }
 
 function holdsBigint(value: Json | undefined): boolean {
   if (typeof value !== 'object' || value === null) return typeof value === 'bigint';
-  return Object.values(value).some(holdsBigint);
+  if (Array.isArray(value)) return value.some(holdsBigint);
+  for (const name in value) if (holdsBigint(value[name])) return true;
+  return false;
 }
 
 function countNames(value: Json | undefined): number {

@@ -80,6 +80,8 @@ export class Sightings {
     this.#seen.set(id, { version, digest, name, stack, rollout: this.#noteRollout(sighting, last) });
     if (found === 'created') void this.#recordUnlessOurs(sighting, { verb: 'create' });
     if (!last || last.digest === digest) return;
+    // Most changes are the sidecar's own writes, and comparing those would be in vain.
+    if (this.#sidecar.writes.rivals.mayExplain(keyOf(swarmObject(sighting.kind, id)), last.version, version)) return;
     const changed = this.#changedSince(last, sighting);
     if (changed.length === 0) return;
     void this.#recordUnlessOurs(sighting, {
