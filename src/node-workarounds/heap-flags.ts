@@ -1,33 +1,37 @@
 // V8 sizes its heap for a process that has the machine to itself. A sidecar keeps little, and shares a manager.
 //
-// Needed on: every version for the old heap. The young heap needs it from 24, and gets it from 22.15.
+// Needed on: every version.
 // Test: test/e2e/docker/transparency/heap.test.ts.
-// Can go: when Node's defaults keep the young heap small, or its limit can be set in a running process.
-import { setFlagsFromString } from 'node:v8';
+// Can go: when Node's defaults keep the heap small, or its limits can be set in a running process.
+import { PerformanceObserver } from 'node:perf_hooks';
+import { getHeapSpaceStatistics, setFlagsFromString } from 'node:v8';
 
-const SEMI_SPACE = '--max-semi-space-size';
-const LIMIT = `${SEMI_SPACE}=8`;
+/** Each half of the young heap doubles until it is past this, and so stops at 4 MiB. Node allows 16 to 64. */
+const YOUNG_BYTES = 3 * 2 ** 20;
 
 export function limitHeap(): void {
-  // From Node 24 the young heap grows to 192 MB under load. Only a flag at start can limit that, so the process starts
-  // again with one, and keeps its id and stdio. Node 20 has no execve, and needs none.
-  const { execve } = process as { execve?: (file: string, args: readonly string[], env: object) => never };
-  const given = [...process.execArgv, process.env.NODE_OPTIONS].join(' ').replaceAll('_', '-');
-  // A supervisor's IPC channel would not survive, nor would the sockets that systemd passed.
-  const isSupervised = Boolean(process.channel ?? process.env.LISTEN_FDS);
-  if (execve && !given.includes(SEMI_SPACE) && !isSupervised && process.platform !== 'win32') {
-    const { argv, argv0, env, execArgv, execPath } = process;
-    if (isSingleExecutable()) {
-      // Its whole command line goes to the program, so Node can be given a flag only in this variable.
-      execve(execPath, [argv0, ...argv.slice(2)], { ...env, NODE_OPTIONS: `${env.NODE_OPTIONS ?? ''} ${LIMIT}` });
-    }
-    execve(execPath, [argv0, ...execArgv, LIMIT, ...argv.slice(1)], env);
-  }
   // By default the old heap may grow to four times what is live before it is collected.
   setFlagsFromString('--heap-growing-percent=30');
+  const given = [...process.execArgv, process.env.NODE_OPTIONS].join(' ').replaceAll('_', '-');
+  if (!given.includes('--max-semi-space-size')) limitYoungHeap();
 }
 
-/** An import of this module would fail before Node 20.12. Every Node that has execve has both it and this way to it. */
-function isSingleExecutable(): boolean {
-  return process.getBuiltinModule('node:sea').isSea();
+/** V8 reads the young heap's limit only at its start, but its growth factor each time that it grows. */
+function limitYoungHeap(): void {
+  // Waking other threads to collect so small a heap takes cores from the daemon, for no shorter a pause.
+  setFlagsFromString('--no-parallel-scavenge');
+  let mayGrow = true;
+  // V8 shrinks the heap of an idle process, and it must then be able to grow again.
+  const observer = new PerformanceObserver(() => {
+    const isSmall = youngBytes() < YOUNG_BYTES;
+    if (isSmall === mayGrow) return;
+    mayGrow = isSmall;
+    setFlagsFromString(`--semi-space-growth-factor=${mayGrow ? 2 : 1}`);
+  });
+  observer.observe({ type: 'gc' });
+}
+
+function youngBytes(): number {
+  const space = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space');
+  return space ? space.space_used_size + space.space_available_size : 0;
 }

@@ -1,23 +1,34 @@
-// The sidecar limits V8's young heap, on the versions of Node that let it start again with a flag.
-import { readFileSync } from 'node:fs';
+// The sidecar limits V8's young heap while it runs.
 import { expect, test } from 'vitest';
 import { NO_FOLLOW } from '../../../lab/docker-writes.ts';
 import { startDockerSidecar, startRawUpstream } from '../../../lab/index.ts';
 
-const REPORT = `data:text/javascript,${encodeURIComponent("console.error('execve:', typeof process.execve)")}`;
+/** On a signal, makes objects that survive a collection, which is what grows the young heap. Then prints its size. */
+const CHURN = `
+import { getHeapSpaceStatistics } from 'node:v8';
+import { setImmediate } from 'node:timers/promises';
+process.on('SIGUSR2', async () => {
+  const kept = [];
+  for (let i = 0; i < 3e6; i++) {
+    kept[i % 1e5] = { i };
+    if (i % 5000 === 0) await setImmediate();
+  }
+  const young = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space');
+  console.log(Math.round((young.space_used_size + young.space_available_size) / 2 ** 20));
+});`;
 
-async function start(...nodeArgs: string[]) {
+async function youngMiBUnderLoad(...flags: string[]) {
   const upstream = await startRawUpstream();
-  const sidecar = await startDockerSidecar(upstream.host, NO_FOLLOW, { nodeArgs: ['--import', REPORT, ...nodeArgs] });
-  const args = readFileSync(`/proc/${sidecar.pid}/cmdline`, 'utf8').split('\0');
-  return { limits: args.filter((arg) => arg.includes('semi')), canExec: sidecar.stderr.includes('execve: function') };
+  const nodeArgs = ['--import', `data:text/javascript,${encodeURIComponent(CHURN)}`, ...flags];
+  const sidecar = await startDockerSidecar(upstream.host, NO_FOLLOW, { nodeArgs });
+  process.kill(sidecar.pid, 'SIGUSR2');
+  return Number(await sidecar.until("the young heap's size", () => sidecar.stdout));
 }
 
-test('the process keeps its id and gains the limit', async () => {
-  const { limits, canExec } = await start();
-  expect(limits).toEqual(canExec ? ['--max-semi-space-size=8'] : []);
+test('the young heap stops growing', async () => {
+  expect(await youngMiBUnderLoad()).toBe(4);
 });
 
 test("an operator's own limit stands", async () => {
-  expect((await start('--max_semi_space_size=16')).limits).toEqual(['--max_semi_space_size=16']);
+  expect(await youngMiBUnderLoad('--max_semi_space_size=16')).toBe(16);
 });
