@@ -98,7 +98,8 @@ export function createRelayServer(
   // Whether to go on with the body is for the upstream to say.
   server.on('request', relay).on('checkContinue', relay).on('checkExpectation', relay);
   server.on('upgrade', (incoming, socket, early) => {
-    if (headers.get(socket)?.admit(incoming)) onUpgrade(incoming, socket as Socket, early);
+    // From Node 26, an upgrade that has a body comes with a stream of its own in place of the socket.
+    if (headers.get(incoming.socket)?.admit(incoming)) onUpgrade(incoming, socket as Socket, early);
   });
   server.on('clientError', ({ code }: NodeJS.ErrnoException, socket) => {
     // Input in the same packet as an attach is no HTTP. It is dropped, as Go drops it when it hijacks a connection.
