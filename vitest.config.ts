@@ -1,5 +1,6 @@
 // Every test runs on this Node. The transparency suite also runs the sidecar on newer ones, whose HTTP differs.
 import { defineConfig } from 'vitest/config';
+import { LongFirst } from './test/lab/long-first.ts';
 import { Skips } from './test/lab/skips.ts';
 
 const onNode = (name: string) => ({
@@ -14,8 +15,9 @@ export default defineConfig({
     // Tests wait for conditions, so these only bound a failure.
     testTimeout: 90_000,
     hookTimeout: 90_000,
-    // Most of the time goes to waiting for daemons, so two files run at once even on two cores.
-    maxWorkers: 2,
+    // Much of the time goes to waiting for daemons, so three files run at once even on two cores.
+    maxWorkers: 3,
+    sequence: { sequencer: LongFirst },
     projects: [
       { extends: true, test: { name: 'main', include: ['test/**/*.test.ts'] } },
       onNode('node-22'),

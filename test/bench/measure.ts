@@ -64,7 +64,8 @@ async function round({ workers, background, pid, lost = async () => 0 }: Contend
 
 /** By name: the median rate of the rounds, and the rest over all of them. */
 export async function interleave(contenders: Contender[], { rounds, roundMs, warmUpMs }: Pace) {
-  for (const contender of contenders) await round(contender, warmUpMs);
+  // Only a proxy has code to compile.
+  for (const contender of contenders) await round(contender, contender.pid ? warmUpMs : Math.min(warmUpMs, 2000));
   const results = new Map(contenders.map((contender) => [contender, [] as Awaited<ReturnType<typeof round>>[]]));
   for (let i = 0; i < rounds; i++) {
     for (const contender of i % 2 ? contenders.toReversed() : contenders)
