@@ -1,4 +1,5 @@
 // Writes the flag tables of docs/configuration.md from the settings. With --check, it only fails if they are stale.
+import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { ALL_SETTINGS } from '../src/cli/flags/table.ts';
@@ -45,7 +46,9 @@ const end = page.indexOf(END, start);
 if (start < 0 || end < 0) throw new Error(`${PAGE} must hold the line ${START}, and after it ${END}`);
 
 const sections = Object.entries(ALL_SETTINGS).map(([heading, settings]) => section(heading, settings));
-const current = page.slice(0, start) + [START, ...sections, ''].join('\n\n') + page.slice(end);
+const input = page.slice(0, start) + [START, ...sections, ''].join('\n\n') + page.slice(end);
+// The linter wants tables as the formatter pads them.
+const current = execFileSync('biome', ['format', `--stdin-file-path=${PAGE}`], { input, encoding: 'utf8' });
 if (!check) {
   writeFileSync(file, current);
 } else if (current !== page) {
