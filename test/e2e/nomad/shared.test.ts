@@ -62,7 +62,7 @@ suite('sidecars that share a cluster', ['namespace', 'nomad'], () => {
     const reply = await sidecar.api.post('/v1/jobs', { Job: idleJob() });
     expect([reply.status, reply.text]).toEqual([
       503,
-      expect.stringMatching(/Let it read, write and destroy them, .* --nomad-token-file\); the write was not sent$/),
+      expect.stringMatching(/Let it read, write and destroy them, .* --nomad-token-file; the write was not sent$/),
     ]);
     writeFileSync(file, readFileSync(tokenFile));
     expect((await sidecar.api.post('/v1/jobs', { Job: idleJob() })).status).toBe(200);
