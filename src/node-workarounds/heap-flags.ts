@@ -21,14 +21,16 @@ function limitYoungHeap(): void {
   // Waking other threads to collect so small a heap takes cores from the daemon, for no shorter a pause.
   setFlagsFromString('--no-parallel-scavenge');
   let mayGrow = true;
-  // V8 shrinks the heap of an idle process, and it must then be able to grow again.
-  const observer = new PerformanceObserver(() => {
+  const adjust = (): void => {
     const isSmall = youngBytes() < YOUNG_BYTES;
     if (isSmall === mayGrow) return;
     mayGrow = isSmall;
     setFlagsFromString(`--semi-space-growth-factor=${mayGrow ? 2 : 1}`);
-  });
-  observer.observe({ type: 'gc' });
+  };
+  // From Node 24 it starts at the limit, and the very first collection could grow it.
+  adjust();
+  // V8 shrinks the heap of an idle process, and it must then be able to grow again.
+  new PerformanceObserver(adjust).observe({ type: 'gc' });
 }
 
 function youngBytes(): number {

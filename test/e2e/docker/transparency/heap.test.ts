@@ -26,9 +26,10 @@ async function youngMiBUnderLoad(...flags: string[]) {
 }
 
 test('the young heap stops growing', async () => {
-  expect(await youngMiBUnderLoad()).toBe(4);
+  // One more doubling would give 8. Node 26 also counts the pages that it could not move, up to a MiB or so.
+  expect(await youngMiBUnderLoad()).toBeLessThan(8);
 });
 
 test("an operator's own limit stands", async () => {
-  expect(await youngMiBUnderLoad('--max_semi_space_size=16')).toBe(16);
+  expect(await youngMiBUnderLoad('--max_semi_space_size=16')).toBeGreaterThanOrEqual(16);
 });
