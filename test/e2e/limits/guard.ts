@@ -86,6 +86,8 @@ export function guard(start: Start, { front, verdict }: ClientDriver) {
       return [verdict(answer), (answer.trailers ?? answer.headers)['specgate-outcome']];
     };
     const oldest = await readOfEmpty();
+    // A write's record looks at its base a moment after the reply, which would make the oldest one recent again.
+    await waitFor('the records', () => single.sidecar.logs('write').length === 3);
     // Clients' reads have half of the default 24 MiB.
     for (let i = 0; i < 22; i++) await single.write(object, { a: String(i).padEnd(600_000, 'x') });
 
