@@ -16,13 +16,20 @@ export interface CallOptions {
   readonly signal?: AbortSignal;
 }
 
+interface Channel {
+  readonly client: Client;
+  readonly tls: TlsMaterial | undefined;
+  /** How many calls are under way on it. */
+  calls: number;
+}
+
 const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 export class GrpcClient {
   readonly upstream: Upstream;
   readonly #observer: GrpcObserver;
   readonly #dial: DialOptions;
-  #channel: { readonly client: Client; readonly tls: TlsMaterial | undefined } | undefined;
+  #channel: Channel | undefined;
 
   /** For another address, give it `createUpstream(endpoint, upstream.tls)`. It connects at the first call. */
   constructor(upstream: Upstream, observer: GrpcObserver, dial: DialOptions = {}) {
@@ -58,8 +65,7 @@ export class GrpcClient {
     if (signal?.aborted) return { code: Status.CANCELLED, details: 'cancelled before it was sent' };
     const tls = this.upstream.tls?.();
     if (this.#channel && (this.#channel.tls !== tls || grpc.isBackingOff(this.#channel.client))) this.close();
-    this.#channel ??= { client: grpc.openChannel(this.upstream, this.#dial), tls };
-    const { client } = this.#channel;
+    const channel = (this.#channel ??= { client: grpc.openChannel(this.upstream, this.#dial), tls, calls: 0 });
     const span = context && this.#observer.client(method, true, this.upstream.endpoint, context);
     let sent: GrpcMetadata;
     try {
@@ -69,7 +75,8 @@ export class GrpcClient {
       return { code: Status.INTERNAL, details: 'the metadata holds characters that gRPC does not allow' };
     }
 
-    const call = client.makeServerStreamRequest(`/${method}`, asBuffer, asBuffer, request, sent);
+    const call = channel.client.makeServerStreamRequest(`/${method}`, asBuffer, asBuffer, request, sent);
+    channel.calls++;
     const cancel = (): void => call.cancel();
     signal?.addEventListener('abort', cancel);
     let headers: Metadata | undefined;
@@ -91,15 +98,16 @@ export class GrpcClient {
     }
     signal?.removeEventListener('abort', cancel);
     // The connection may have stalled as in tls-stall.ts, and grpc-js would keep it for good.
-    if (signal?.aborted && this.#channel?.client === client) this.close();
+    if (signal?.aborted && this.#channel === channel) this.#channel = undefined;
+    if (--channel.calls === 0 && this.#channel !== channel) channel.client.close();
     span?.end(status.code);
     const { code, details } = status;
     return { code, details, headers, trailers: status.metadata.toHttp2Headers() as Metadata };
   }
 
-  /** Calls that have been sent carry on. The next one connects again. */
+  /** The next call connects again. The channel closes after its last call, since grpc-js would fail those not yet sent. */
   close(): void {
-    this.#channel?.client.close();
+    if (this.#channel?.calls === 0) this.#channel.client.close();
     this.#channel = undefined;
   }
 }
