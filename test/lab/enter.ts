@@ -1,5 +1,7 @@
 // enter.ts COMMAND...: fetches the programs that the command needs, then runs it in a network namespace of its own,
 // where nothing can reach a server or a credential that the lab did not make.
+// A command that cleans up on a signal is run by `node --import tsx`: tsx's own command kills a child that takes 60 ms
+// to notice one.
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
@@ -8,7 +10,7 @@ import { delimiter, join } from 'node:path';
 import { BIN, find, LAB, onPath, PROGRAMS, type Program, ROOT, type Source, SUBSETS } from './programs.ts';
 
 const command = process.argv.slice(2);
-const wanted = SUBSETS[command[1]] ?? (Object.keys(PROGRAMS) as Program[]);
+const wanted = command.map((word) => SUBSETS[word]).find(Boolean) ?? (Object.keys(PROGRAMS) as Program[]);
 const isAskedFor = ({ onlyWith }: Source) => !onlyWith || process.env[onlyWith];
 const missing = wanted.filter((name) => isAskedFor(PROGRAMS[name]) && !find(name));
 if (missing.length > 0 && process.platform === 'linux') {
