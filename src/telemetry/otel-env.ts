@@ -24,8 +24,8 @@ export interface Target {
 
 export interface TraceSettings {
   readonly target: Target;
-  /** The share of traces to record. With `parentBased`, of those that start here. */
-  readonly sampler: { readonly ratio: number; readonly parentBased: boolean };
+  /** The share of traces to record. With `parentBased`, of those that start here. Absent if no sampler was named. */
+  readonly sampler?: { readonly ratio: number; readonly parentBased: boolean };
   readonly batch: Batch;
 }
 
@@ -73,13 +73,14 @@ export function readTelemetrySettings(env: NodeJS.ProcessEnv): TelemetrySettings
 function readTraces(variables: Variables): TraceSettings | undefined {
   const target = readTarget(variables, 'traces');
   if (!target) return undefined;
-  const sampler = variables.get('OTEL_TRACES_SAMPLER', oneOf(SAMPLERS)) ?? 'parentbased_always_on';
-  const share = sampler.endsWith('traceidratio') ? variables.get('OTEL_TRACES_SAMPLER_ARG', ratio) : undefined;
-  return {
-    target,
-    sampler: { ratio: sampler.endsWith('always_off') ? 0 : (share ?? 1), parentBased: sampler.startsWith('parent') },
-    batch: readBatch(variables, 'OTEL_BSP', 'spans'),
-  };
+  return { target, sampler: readSampler(variables), batch: readBatch(variables, 'OTEL_BSP', 'spans') };
+}
+
+function readSampler(variables: Variables): TraceSettings['sampler'] {
+  const name = variables.get('OTEL_TRACES_SAMPLER', oneOf(SAMPLERS));
+  if (!name) return undefined;
+  const share = name.endsWith('traceidratio') ? variables.get('OTEL_TRACES_SAMPLER_ARG', ratio) : undefined;
+  return { ratio: name.endsWith('always_off') ? 0 : (share ?? 1), parentBased: name.startsWith('parent') };
 }
 
 function readBatch(variables: Variables, prefix: string, unit: string): Batch {

@@ -4,12 +4,14 @@ import {
   AlwaysOnSampler,
   BatchSpanProcessor,
   ParentBasedSampler,
+  type Sampler,
   TraceIdRatioBasedSampler,
   TracerProvider,
 } from '@opentelemetry/sdk-trace';
 import { ExportHealth, exportsAtOnce } from './export-health.ts';
 import { traceExporter } from './exporters.ts';
 import type { TraceSettings } from './otel-env.ts';
+import { ReadSampler } from './read-sampler.ts';
 import type { Origin } from './sdk.ts';
 
 export interface Traces {
@@ -23,14 +25,18 @@ export async function startTraces({ resource, version, log }: Origin, settings: 
   const exporter = health.wrap(
     await traceExporter(target, { ...health.options, concurrencyLimit: exportsAtOnce(batch) }),
   );
-  const root = sampler.ratio === 1 ? new AlwaysOnSampler() : new TraceIdRatioBasedSampler(sampler.ratio);
   const provider = new TracerProvider({
     resource,
-    sampler: sampler.parentBased ? new ParentBasedSampler({ root }) : root,
+    sampler: sampler ? namedSampler(sampler) : new ParentBasedSampler({ root: new ReadSampler() }),
     spanProcessors: [new BatchSpanProcessor({ ...batch, exporter })],
   });
   return {
     tracer: provider.getTracer('specgate', version),
     flush: (limitMs) => health.finish(provider.shutdown(), limitMs),
   };
+}
+
+function namedSampler({ ratio, parentBased }: NonNullable<TraceSettings['sampler']>): Sampler {
+  const root = ratio === 1 ? new AlwaysOnSampler() : new TraceIdRatioBasedSampler(ratio);
+  return parentBased ? new ParentBasedSampler({ root }) : root;
 }

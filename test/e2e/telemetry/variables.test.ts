@@ -99,6 +99,32 @@ test.each([
   expect(new Set(servers.map(({ attributes }) => attributes['url.path'].slice(1)))).toEqual(new Set(recorded));
 });
 
+test('a flood of reads is traced in part, unless a sampler is named, and costs no write its trace', async () => {
+  const collector = await startCollector();
+  const isTraced = ({ headers }) => headers.traceparent !== undefined;
+  const readMany = ({ api }) => Promise.all(Array.from({ length: 50 }, () => api.get('/_ping')));
+  const limited = await startPlainSidecar(collector.env);
+  const reads = limited.upstream.requests;
+  while (reads.every(isTraced) && reads.length < 10_000) await readMany(limited);
+  expect(reads.every(isTraced)).toBe(false);
+  const floodSize = reads.length;
+
+  const trace = newTrace();
+  await Promise.all([
+    readMany(limited),
+    limited.api.get('/traced', trace.headers),
+    ...Array.from({ length: 50 }, () => limited.api.post('/write', {})),
+  ]);
+  await limited.stop();
+  const paths = collector.spans.map(({ attributes }) => attributes['url.path']);
+  expect(paths.filter((path) => path === '/write')).toHaveLength(50);
+  expect(paths).toContain('/traced');
+
+  const named = await startPlainSidecar({ ...collector.env, OTEL_TRACES_SAMPLER: 'parentbased_always_on' });
+  while (named.upstream.requests.length < 2 * floodSize) await readMany(named);
+  expect(named.upstream.requests.every(isTraced)).toBe(true);
+});
+
 /** Makes a sidecar print the CommonJS packages that it loaded, as it exits. A bundle does not show them. */
 function listingPackages() {
   const file = join(tempDir(), 'list.cjs');
