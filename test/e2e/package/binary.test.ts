@@ -20,7 +20,7 @@ import {
 import { suite } from '../../lab/suite.ts';
 import { expectTraced } from './traces.ts';
 
-const { version, devDependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+const { version, dependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
 const BUILD = 'scripts/build-binary.js';
 
 vi.setConfig({ hookTimeout: 400_000 });
@@ -76,7 +76,7 @@ suite('the single executable', ['swarm', 'docker', 'node-24'], () => {
     const bytes = readFileSync(binary);
     const notices = bytes.subarray(bytes.indexOf('// The licences of the libraries')).toString('latin1', 0, 500_000);
     for (const name of ['@bufbuild/protobuf', '@grpc/grpc-js', '@opentelemetry/api', 'commander', 'pino'])
-      expect(notices).toContain(`== ${name} ${devDependencies[name]}\n`);
+      expect(notices).toContain(`== ${name} ${dependencies[name]}\n`);
     expect(notices).toContain(readFileSync(join(ROOT, 'node_modules/pino/LICENSE'), 'utf8').match(/Copyright.*/)[0]);
   });
 

@@ -1,6 +1,6 @@
 // The package as a user gets it: packed, installed away from the checkout, and put in front of a real Swarm.
 import { once } from 'node:events';
-import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { beforeAll, expect, test, vi } from 'vitest';
@@ -23,7 +23,7 @@ import { npmRegistry } from '../../lab/npm-registry.ts';
 import { copyOfSource } from './source.ts';
 import { expectTraced } from './traces.ts';
 
-const { version } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+const { version, dependencies, bundleDependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
 const TARBALL = `specgate-${version}.tgz`;
 
 // Installing from a git URL installs the compiler and every other development dependency first.
@@ -56,7 +56,8 @@ suite('the installed package', ['swarm'], () => {
     const cwd = tempDir();
     // The manual hands this output to `npm install`, so a build must add nothing to it.
     expect(await must('npm', ['pack', '--silent', what], { cwd, env })).toBe(TARBALL);
-    const packed = (await must('tar', ['-tf', TARBALL], { cwd })).split('\n');
+    const bundled = bundleDependencies.map((name) => `--exclude=package/node_modules/${name}`);
+    const packed = (await must('tar', [...bundled, '-tf', TARBALL], { cwd })).split('\n');
     const wanted = source.files.flatMap((file) => {
       // The image is built from the source, which is not in the package.
       if (file === 'deploy/Dockerfile') return [];
@@ -80,7 +81,10 @@ suite('the installed package', ['swarm'], () => {
     await sidecar.until('specgate to answer', () => api(host).get('/_ping'));
     await expectGuards(swarm, host);
     await expectTraced(sidecar, collector);
-    expect(existsSync(join(cwd, 'lib/node_modules/specgate/node_modules'))).toBe(false);
+    const installed = JSON.parse(
+      await must('npm', ['ls', '--global', '--prefix', cwd, '--json', '--depth=1'], { env }),
+    );
+    expect(Object.keys(installed.dependencies.specgate.dependencies).sort()).toEqual(Object.keys(dependencies));
   }
 
   test('from `npm pack` in a used checkout guards a Swarm', async () => {
