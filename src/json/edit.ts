@@ -1,13 +1,11 @@
 // Makes changed copies of JSON objects whose field names may be in any letter case, as Go's decoder allows.
-import { field, foldName, isObject, type Json, type JsonObject } from './value.ts';
+import { field, isObject, type Json, type JsonObject, spellingIn } from './value.ts';
 
 /** Sets fields, under the spelling that they already have. */
 export function withFields(object: JsonObject, fields: JsonObject): JsonObject {
   const copy = { ...object };
   for (const [name, value] of Object.entries(fields)) {
-    const spelled = Object.hasOwn(object, name)
-      ? name
-      : Object.keys(object).find((key) => foldName(key) === foldName(name));
+    const spelled = spellingIn(object, name);
     if (spelled !== undefined || value !== undefined) copy[spelled ?? name] = value;
   }
   return copy;

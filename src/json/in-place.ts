@@ -1,10 +1,20 @@
 // Reads and replaces members of a JSON object in place. JSON.parse would not read a body as Nomad does: Go's decoder
 // takes every occurrence of a repeated name, and ignores whatever follows the first value. For text that is not JSON
 // the results mean nothing, which is safe because Nomad rejects such a body.
-import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, closingQuote, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from './scanner.ts';
+import {
+  BACKSLASH,
+  CLOSE_ARRAY,
+  CLOSE_OBJECT,
+  COMMA,
+  closingQuote,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  QUOTE,
+} from './scanner.ts';
 import { foldName } from './value.ts';
 
 const SPACE = 0x20;
+const MAX_ASCII = 0x7f;
 const NULL = Buffer.from('null');
 
 /** One member's value, and where it starts. `name` is folded. */
@@ -24,8 +34,10 @@ export function* slices(json: Buffer, names: readonly string[]): Generator<Slice
     const nameEnd = closingQuote(json, nameStart + 1) + 1;
     const start = skipSpace(json, skipSpace(json, nameEnd) + 1);
     const end = skipValue(json, start);
-    const name = foldName(unquote(json, nameStart, nameEnd));
-    if (names.includes(name)) yield { name, start, bytes: json.subarray(start, end) };
+    if (mayBeAmong(names, json, nameStart + 1, nameEnd - 1)) {
+      const name = foldName(unquote(json, nameStart, nameEnd));
+      if (names.includes(name)) yield { name, start, bytes: json.subarray(start, end) };
+    }
     at = skipSpace(json, end);
   } while (json[at] === COMMA);
 }
@@ -61,6 +73,12 @@ export function replace(json: Buffer, ...changes: [Slice | undefined, string | u
     at = slice.start + slice.bytes.length;
   }
   return at === 0 ? json : Buffer.concat([...parts, json.subarray(at)]);
+}
+
+/** Decoding a name costs more than skipping its value, and most names are plain and have the wrong length. */
+function mayBeAmong(names: readonly string[], json: Buffer, start: number, end: number): boolean {
+  for (let at = start; at < end; at++) if (json[at] === BACKSLASH || (json[at] as number) > MAX_ASCII) return true;
+  return names.some(({ length }) => length === end - start);
 }
 
 function unquote(json: Buffer, start: number, end: number): string {

@@ -90,12 +90,18 @@ export function foldName(name: string): string {
   return lower.includes('ſ') ? lower.replaceAll('ſ', 's') : lower;
 }
 
+/** How an object spells a field's name, if it has that field. */
+export function spellingIn(object: JsonObject, name: string): string | undefined {
+  if (Object.hasOwn(object, name)) return name;
+  return Object.keys(object).find((key) => key.length === name.length && foldName(key) === foldName(name));
+}
+
 /** The value at a path of field names, each in any letter case. */
 export function field(value: Json | undefined, ...path: string[]): Json | undefined {
   let at = value;
   for (const name of path) {
     if (!isObject(at)) return undefined;
-    const spelled = Object.hasOwn(at, name) ? name : Object.keys(at).find((key) => foldName(key) === foldName(name));
+    const spelled = spellingIn(at, name);
     at = spelled === undefined ? undefined : at[spelled];
   }
   return at;
