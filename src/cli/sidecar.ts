@@ -61,7 +61,9 @@ export function createCore(config: Config, telemetry: Telemetry): Omit<FrontCont
   const { limits, policy, keep, actor } = config;
   const guard = new Guard(limits, timer);
   const ledger = new Ledger(limits.ledgerBytes);
-  const budget = new BufferBudget(limits.maxBufferedBytes, limits.maxConnections);
+  const budget = new BufferBudget(limits.maxBufferedBytes, limits.maxConnections, (count) =>
+    telemetry.log.warn({ count }, 'slow streams were cut (--max-buffered)'),
+  );
   observeStores(telemetry.meter, guard, ledger, budget);
   const history = config.history ? new History(limits.historyBytes) : undefined;
   const writes = new WriteRecorder(telemetry, { actor, history });

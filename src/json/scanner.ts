@@ -48,6 +48,11 @@ export class JsonScanner {
     return this.#deepest;
   }
 
+  /** What it holds of an object that has not ended. */
+  get keptBytes(): number {
+    return Math.min(this.#partBytes, this.#maxBytes);
+  }
+
   push(chunk: Buffer): void {
     const end = chunk.length;
     let depth = this.#depth;

@@ -1,6 +1,7 @@
-// A cap on the bytes of bodies, large headers and replies that are held in memory at once, over all fronts. The limits on
+// A cap on the bytes of bodies, large headers, replies and streams in memory at once, over all fronts. The limits on
 // connections and queues are for one listener or object and would add up, so a crowd of callers counts here too.
 import { collectReleasedBuffers } from '../node-workarounds/force-gc.ts';
+import { Transit } from './transit.ts';
 
 /** One request's part of the budget. It grows as bytes arrive, and must be released when the request ends. */
 export interface Reservation {
@@ -30,23 +31,27 @@ const MIN_FREE_CALLERS = 4096;
 
 export class BufferBudget {
   readonly maxBytes: number;
+  readonly transit: Transit;
   readonly #freeCallers: number;
   #heldBytes = 0;
   #callers = 0;
 
-  /** As many callers as one listener may have are not charged for. */
-  constructor(maxBytes: number, maxConnections = 0) {
+  /** As many callers as one listener may have are not charged for. `onCut` hears of streams that had to end. */
+  constructor(maxBytes: number, maxConnections = 0, onCut: (count: number) => void = () => undefined) {
     this.maxBytes = maxBytes;
+    this.transit = new Transit(() => maxBytes * SHARE_FOR_LARGE - this.#heldBytes, onCut);
     this.#freeCallers = Math.max(maxConnections, MIN_FREE_CALLERS);
   }
 
   get heldBytes(): number {
-    return this.#heldBytes;
+    return this.#heldBytes + this.transit.bytes;
   }
 
   /** Whether a buffer of this size would fit now. */
   hasRoom(bytes: number, isLarge = this.#isLarge(bytes)): boolean {
-    return this.#heldBytes + bytes <= this.maxBytes * (isLarge ? SHARE_FOR_LARGE : 1);
+    // Streams give way a moment after they have outgrown their share, and ordinary writes need not wait for that.
+    if (!isLarge) return this.#heldBytes + bytes <= this.maxBytes;
+    return this.heldBytes + bytes <= this.maxBytes * SHARE_FOR_LARGE;
   }
 
   #isLarge(bytes: number): boolean {

@@ -56,9 +56,11 @@ async function onSocket(server: Server) {
 }
 
 /** An upstream that says nothing by itself. The test plays its part on each connection. */
-export async function startRawUpstream() {
+export async function startRawUpstream({ reads = true } = {}) {
   const connections: Wire[] = [];
-  const server = createServer({ allowHalfOpen: true }, (socket) => connections.push(wire(socket)));
+  const server = createServer({ allowHalfOpen: true, pauseOnConnect: !reads }, (socket) =>
+    connections.push(wire(socket)),
+  );
   return {
     ...(await onSocket(server)),
     connections,

@@ -108,7 +108,7 @@ export const LIMITS = {
     placeholder: 'SIZE',
     fallback: '128MiB',
     parse: bytes,
-    help: 'all guarded bodies, replies and large headers in memory at once',
+    help: 'all bodies, replies, large headers and slow streams in memory at once',
   },
   maxDepth: {
     flag: 'max-depth',

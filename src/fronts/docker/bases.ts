@@ -62,6 +62,12 @@ export interface ReadOptions {
   readonly rereads?: boolean;
 }
 
+/** Takes the chunks of one reply, and keeps those of the object that has not all arrived. */
+export interface Recorder {
+  readonly push: (chunk: Buffer) => void;
+  readonly keptBytes: () => number;
+}
+
 export class Bases {
   readonly rereads = new Rereads();
   readonly names = new Names();
@@ -77,8 +83,7 @@ export class Bases {
     this.#ledger = ledger;
   }
 
-  /** Returns the function that takes a reply's chunks. */
-  recorder(kind: Kind, view: View, source: Source, { ref, rereads }: ReadOptions = {}): (chunk: Buffer) => void {
+  recorder(kind: Kind, view: View, source: Source, { ref, rereads }: ReadOptions = {}): Recorder {
     let bytes = 0;
     const sourceOf = (objectBytes: number): Source => {
       const from = bytes < READ_BYTES_PER_REPLY ? source : 'bulk';
@@ -96,20 +101,21 @@ export class Bases {
         if (rereads) this.rereads.add(recorded.id, { version: recorded.version, view });
       }
     });
-    if (ref !== undefined || rereads) return (chunk) => scanner.push(chunk);
+    const keptBytes = (): number => scanner.keptBytes;
+    if (ref !== undefined || rereads) return { push: (chunk) => scanner.push(chunk), keptBytes };
     // Most of a polled list is as it was, and need not even be scanned.
     const skips = (opening: Opening, length: number): boolean => {
       const known = isKnown(opening, sourceOf(0));
       if (known) bytes += length;
       return known;
     };
-    return (chunk) => skippingElements(chunk, skips, (rest) => scanner.push(rest));
+    return { push: (chunk) => skippingElements(chunk, skips, (rest) => scanner.push(rest)), keptBytes };
   }
 
   /** A list is recorded a moment after it has passed, so that its caller does not wait, or as soon as a write needs it. */
-  listRecorder(kind: Kind, view: View): (chunk: Buffer) => void {
-    const record = this.recorder(kind, view, 'read');
-    return (chunk) => this.#unreadLists.add(() => record(chunk));
+  listRecorder(kind: Kind, view: View): Recorder {
+    const { push, keptBytes } = this.recorder(kind, view, 'read');
+    return { push: (chunk) => this.#unreadLists.add(() => push(chunk)), keptBytes };
   }
 
   flush(): void {

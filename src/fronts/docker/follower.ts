@@ -92,7 +92,9 @@ export class Follower {
       if (sighting) this.#sightings.saw(sighting);
     });
     if (reply.statusCode === 200)
-      reply.on('data', this.#bases.recorder(kind, PLAIN, 'bulk')).on('data', (chunk: Buffer) => objects.push(chunk));
+      reply
+        .on('data', this.#bases.recorder(kind, PLAIN, 'bulk').push)
+        .on('data', (chunk: Buffer) => objects.push(chunk));
     await once(reply.resume(), 'end');
   }
 

@@ -4,10 +4,11 @@ import type { HttpRequest } from '../../relay/http/message.ts';
 import { HttpRelay } from '../../relay/http/relay.ts';
 import type { Route } from '../../relay/http/route.ts';
 import { closeWhenPeerIsGone, HTTP2_PREFACE, opensWith, splice } from '../../relay/sockets.ts';
+import { bufferedIn } from '../../relay/transit.ts';
 import { HttpSpans } from '../../telemetry/http.ts';
 import type { Front } from '../front.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
-import { Bases, viewOf } from './bases.ts';
+import { Bases, type Recorder, viewOf } from './bases.ts';
 import type { SwarmTarget } from './deploy/target.ts';
 import { diagnose } from './doctor.ts';
 import { Follower } from './follower.ts';
@@ -43,7 +44,10 @@ export function createDockerFront(sidecar: SwarmContext): Front {
         }
         // No guarded route is looked for in HTTP/2, so the connection goes to the daemon byte for byte.
         closeWhenPeerIsGone(socket);
-        splice(socket, upstream.dial({ tls: { ALPNProtocols: ['h2'] } }));
+        const daemon = upstream.dial({ tls: { ALPNProtocols: ['h2'] } });
+        const heldBytes = (): number => bufferedIn(socket) + bufferedIn(daemon);
+        socket.once('close', budget.transit.add({ heldBytes, cut: () => socket.destroy() }));
+        splice(socket, daemon);
       });
     },
     async probe(signal) {
@@ -74,12 +78,18 @@ function route(engine: Engine, request: HttpRequest): Route {
   if (role.is === 'update') {
     return { mode: 'buffer', template, handle: (exchange) => writeObject(engine, call, kind, exchange) };
   }
-  const recorder = (): ((chunk: Buffer) => void) => {
+  let recording: Recorder | undefined;
+  const recorder = (): Recorder => {
     const rereads = kind.name === 'service' && rereadsSpecs(request.headers);
     // docker-py's reads must be recorded in the order in which it made them, so its lists are not deferred.
     if (role.is === 'list' && !rereads) return engine.bases.listRecorder(kind, viewOf(call));
     const ref = role.is === 'list' ? undefined : call.ref;
     return engine.bases.recorder(kind, viewOf(call), 'read', { ref, rereads });
   };
-  return { mode: 'watch', template, watch: (reply) => (reply.statusCode === 200 ? recorder() : undefined) };
+  return {
+    mode: 'watch',
+    template,
+    watch: (reply) => (reply.statusCode === 200 ? (recording = recorder()).push : undefined),
+    keptBytes: () => recording?.keptBytes() ?? 0,
+  };
 }

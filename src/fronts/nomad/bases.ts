@@ -4,6 +4,7 @@ import type { IncomingMessage } from 'node:http';
 import { gunzipSync } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
 import type { Ledger, LedgerKey } from '../../guard/ledger.ts';
+import type { WatchRoute } from '../../relay/http/route.ts';
 import { MAX_CACHED_BYTES } from './body.ts';
 import type { JobRef } from './identify-job.ts';
 import type { NextChange } from './authored/history.ts';
@@ -44,23 +45,29 @@ export class Bases {
   }
 
   /** Records the job in a reply as it streams past, before the client's next request can arrive. */
-  recorder(ref: JobRef, reply: IncomingMessage): ((chunk: Buffer) => void) | undefined {
-    if (reply.statusCode !== 200) return undefined;
+  recorder(ref: JobRef): Pick<WatchRoute, 'watch' | 'keptBytes'> {
     const chunks: Buffer[] = [];
     let bytes = 0;
-    reply.once('end', () => {
+    const record = ({ headers }: IncomingMessage): void => {
       if (bytes > MAX_JOB_BYTES) return;
       const body = Buffer.concat(chunks);
-      const zipped = reply.headers['content-encoding'] === 'gzip';
+      const zipped = headers['content-encoding'] === 'gzip';
       try {
         this.record(ref, zipped ? gunzipSync(body, { maxOutputLength: MAX_JOB_BYTES }) : body);
       } catch {
         // The job is too large once it is unzipped, so it is not recorded.
       }
-    });
-    return (chunk) => {
-      bytes += chunk.length;
-      if (bytes <= MAX_JOB_BYTES) chunks.push(chunk);
+    };
+    return {
+      watch(reply) {
+        if (reply.statusCode !== 200) return undefined;
+        reply.once('end', () => record(reply));
+        return (chunk) => {
+          bytes += chunk.length;
+          if (bytes <= MAX_JOB_BYTES) chunks.push(chunk);
+        };
+      },
+      keptBytes: () => Math.min(bytes, MAX_JOB_BYTES),
     };
   }
 

@@ -68,15 +68,20 @@ function watched(route: PassRoute, begin: Overhear): WatchRoute {
       head = { status, headers };
       return (chunk) => replyBody.push(chunk);
     },
+    keptBytes: () => requestBody.keptBytes + replyBody.keptBytes,
   };
 }
 
-/** These bodies do not count against `--max-buffered`, so each is kept only while it is small. */
+/** These bodies stream at any size, so each is kept only while it is small. */
 const MAX_KEPT_BYTES = 128 * 1024;
 
 class KeptBody {
   #chunks: Buffer[] = [];
   #bytes = 0;
+
+  get keptBytes(): number {
+    return this.#bytes <= MAX_KEPT_BYTES ? this.#bytes : 0;
+  }
 
   push(chunk: Buffer): void {
     this.#bytes += chunk.length;

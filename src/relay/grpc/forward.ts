@@ -2,6 +2,7 @@
 import { constants, type Http2Stream, type ServerHttp2Stream } from 'node:http2';
 import { collectRelayedBuffers } from '../../node-workarounds/force-gc.ts';
 import type { BufferBudget, Reservation } from '../buffer-budget.ts';
+import { bufferedIn } from '../transit.ts';
 import { FrameScanner, MAX_REPLY_BYTES, unframe } from './frames.ts';
 import type { Outgoing } from './upstream-session.ts';
 import { errorReply, exactMetadata, firstValue, type Metadata, Status, statusCode } from './message.ts';
@@ -28,6 +29,10 @@ export function forward(
     ended = true;
   };
 
+  const stopMeasuring = budget.transit.add({
+    heldBytes: () => bufferedIn(caller) + bufferedIn(upstream),
+    cut: () => caller.destroy(new Error('no room')),
+  });
   copy(caller, upstream, watch && scan(metadata, MAX_WATCHED_REQUEST_BYTES, (message) => (request = message)));
   // Node also ends the input of a stream that was reset, and that must not pass for a half-close.
   caller.on('end', () => {
@@ -39,6 +44,7 @@ export function forward(
     if (caller.closed && caller.writableLength > 0) caller.destroy();
   });
   caller.on('close', () => {
+    stopMeasuring();
     end(undefined);
     // close() would first end the request, and the upstream would take a cancelled call for a whole one.
     if (upstream.writableEnded && isOpen(upstream)) upstream.close(constants.NGHTTP2_CANCEL);

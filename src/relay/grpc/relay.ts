@@ -83,7 +83,13 @@ export class GrpcRelay {
       session.once('connect', () => {
         if (!session.destroyed) session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
       });
+      let lastCallId = 0;
+      // Node numbers a call when its metadata begins, and shows it to us only when that is whole.
+      const isHalfSent = (): boolean => (session.state.lastProcStreamID ?? 0) > lastCallId;
+      const heldBytes = (): number => (isHalfSent() ? SESSION_OPTIONS.settings.maxHeaderListSize : 0);
+      session.once('close', budget.transit.add({ heldBytes, cut: () => socket.destroy() }));
       session.on('stream', (caller: ServerHttp2Stream, joined: object, _flags: number, raw: string[]) => {
+        lastCallId = caller.id ?? lastCallId;
         try {
           this.#onCall(caller.on('error', ignore), describe(joined, raw), headerBytes(raw), peer);
         } catch (error) {

@@ -22,6 +22,7 @@ import type { BufferRoute, HttpApi, PassRoute, Route, StreamRoute, WatchRoute } 
 import { sendableReason } from './sendable.ts';
 import { createRelayServer } from './server.ts';
 import { StreamedRequest } from './stream.ts';
+import { HttpTransfer } from './transfer.ts';
 import { tunnel } from './tunnel.ts';
 
 /** How long a caller may go on sending a body that was refused. Closing at once could lose it the refusal. */
@@ -45,6 +46,7 @@ interface Call {
   readonly incoming: IncomingMessage;
   readonly response: ServerResponse;
   readonly span: ServerSpan;
+  readonly transfer: HttpTransfer;
 }
 
 export class HttpRelay {
@@ -94,9 +96,13 @@ export class HttpRelay {
     if (!rejection && (route.mode === 'hijack' || upgrades)) return this.#tunnel(incoming, route, incoming.socket);
 
     const span = this.#options.observer.server(incoming, route.template);
-    const call = { request, incoming, response, span };
+    const transfer = new HttpTransfer(incoming, route.mode === 'watch' ? route.keptBytes : undefined);
+    // A body that is read whole has a reservation instead, and so has its reply.
+    const stopMeasuring = route.mode === 'buffer' ? undefined : this.#options.budget.transit.add(transfer);
+    const call = { request, incoming, response, span, transfer };
     if (!route.endless) this.#inFlight.begin();
     response.once('close', () => {
+      stopMeasuring?.();
       span.end(response.headersSent ? response.statusCode : undefined);
       if (!route.endless) this.#inFlight.end();
     });
@@ -133,12 +139,13 @@ export class HttpRelay {
   }
 
   #forward(call: Call, route: PassRoute | WatchRoute): void {
-    const { request, incoming, response, span } = call;
+    const { request, incoming, response, span, transfer } = call;
     const client = route.client ?? this.#options.client;
     try {
       const sent = { ...retargeted(request, route), headers: withoutHeaders(request.headers, NOT_PASSED) };
       if (route.mode === 'watch') route.onSend?.(incoming, response, span.context);
-      forward(incoming, response, client.open(sent, { context: span.context, template: route.template }), route, {
+      const outgoing = client.open(sent, { context: span.context, template: route.template });
+      forward(incoming, response, transfer.through(outgoing), route, {
         onFailure: (error) => {
           if (!response.destroyed) this.#fail(call, client.failure(error, request.method));
         },
@@ -184,8 +191,8 @@ export class HttpRelay {
   }
 
   async #stream(call: Call, route: StreamRoute, hangUp: AbortSignal): Promise<void> {
-    const { request, incoming, response, span } = call;
-    const streamed = new StreamedRequest(response, request, route, route.client ?? this.#options.client);
+    const { request, incoming, response, span, transfer } = call;
+    const streamed = new StreamedRequest(response, request, route, route.client ?? this.#options.client, transfer);
     const send = streamed.send.bind(streamed);
     try {
       const { remoteAddress } = incoming.socket;
@@ -198,7 +205,7 @@ export class HttpRelay {
   }
 
   #tunnel(incoming: IncomingMessage, route: Route, socket: Socket, early?: Buffer): void {
-    const { observer } = this.#options;
+    const { observer, budget } = this.#options;
     const request = describe(incoming);
     const client = route.client ?? this.#options.client;
     const span = observer.server(incoming, route.template);
@@ -206,7 +213,9 @@ export class HttpRelay {
     this.#tunnels.add(socket);
     socket.on('error', () => socket.destroy()).once('close', () => span.end(status));
     const outgoing = client.open(retargeted(request, route), { context: span.context, template: route.template });
-    tunnel(incoming, socket, early, outgoing, {
+    const transfer = new HttpTransfer(incoming);
+    socket.once('close', budget.transit.add(transfer));
+    tunnel(incoming, socket, early, transfer.through(outgoing), {
       onStatus: (code) => (status = code),
       onFailure: (error) => this.#errorReply(client.failure(error, request.method), request, span),
       onFault: (error) => {

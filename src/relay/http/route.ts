@@ -38,6 +38,8 @@ export interface WatchRoute extends RouteBase {
   readonly onSend?: (incoming: IncomingMessage, response: ServerResponse, context: Context) => void;
   /** Returns a function that sees each chunk of this reply before the caller's next request is read. */
   readonly watch: (reply: IncomingMessage) => ((chunk: Buffer) => void) | undefined;
+  /** How much of the two bodies the front holds now. It counts against the budget. */
+  readonly keptBytes: () => number;
 }
 
 /** The upstream may turn the connection into a raw stream, whether or not an upgrade was asked for. */

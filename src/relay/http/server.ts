@@ -76,6 +76,13 @@ export function createRelayServer(
     };
     headers.set(socket, new HeaderBudget(socket, budget, onNoRoom));
   });
+  const pipelining = new WeakSet<Socket>();
+  const measureWaiting = (socket: Socket, queue: readonly ServerResponse[]): void => {
+    if (pipelining.has(socket)) return;
+    pipelining.add(socket);
+    const heldBytes = (): number => queue.slice(1).reduce((sum, { req }) => sum + req.readableLength, 0);
+    socket.once('close', budget.transit.add({ heldBytes, cut: () => socket.destroy() }));
+  };
   const relay = (incoming: IncomingMessage, response: ServerResponse): void => {
     const { socket } = incoming;
     if (socket.destroyed || !headers.get(socket)?.admit(incoming, response)) return;
@@ -93,6 +100,7 @@ export function createRelayServer(
     if (response.socket) return onRequest(incoming, response);
     // Go serves a connection's requests one after another. Node would start them all at once, and in no order.
     if (queue.length - 1 > MAX_PIPELINED) socket.destroy();
+    measureWaiting(socket, queue);
     response.once('socket', () => onRequest(incoming, response));
   };
   // Whether to go on with the body is for the upstream to say.

@@ -18,6 +18,7 @@ import {
   withoutHeaders,
 } from './message.ts';
 import type { StreamedReply, StreamOptions, StreamRoute } from './route.ts';
+import type { HttpTransfer } from './transfer.ts';
 
 const BODY_FRAMING: ReadonlySet<string> = new Set(['content-length', 'transfer-encoding']);
 
@@ -32,14 +33,22 @@ export class StreamedRequest {
   readonly #request: HttpRequest;
   readonly #route: StreamRoute;
   readonly #client: HttpClient;
+  readonly #transfer: HttpTransfer;
   #state: State = { phase: 'unsent' };
 
-  constructor(response: ServerResponse, request: HttpRequest, route: StreamRoute, client: HttpClient) {
+  constructor(
+    response: ServerResponse,
+    request: HttpRequest,
+    route: StreamRoute,
+    client: HttpClient,
+    transfer: HttpTransfer,
+  ) {
     this.#incoming = response.req;
     this.#response = response;
     this.#request = request;
     this.#route = route;
     this.#client = client;
+    this.#transfer = transfer;
   }
 
   async send({ target, headers, filter, context, signal }: StreamOptions = {}): Promise<StreamedReply> {
@@ -56,6 +65,7 @@ export class StreamedRequest {
       { method: request.method, target: target ?? request.target, headers: sent },
       { context, signal, template: this.#route.template },
     );
+    this.#transfer.through(outgoing);
     const upstreamIsAsked = header(sent, 'expect') !== undefined;
 
     return new Promise((resolve, reject) => {

@@ -9,7 +9,7 @@ export function httpHead({ method, path, headers, body }: Call, length = body.le
 
 export const httpRequest = (call: Call) => httpHead(call) + call.body.toString('latin1');
 
-function http2Frame(type: number, flags: number, stream: number, payload = '') {
+export function http2Frame(type: number, flags: number, stream: number, payload = '') {
   const head = Buffer.from([0, 0, 0, type, flags, 0, 0, 0, stream]);
   head.writeUIntBE(payload.length, 0, 3);
   return head.toString('latin1') + payload;
@@ -35,15 +35,21 @@ export class Crowd {
   readonly #wires: Wire[] = [];
 
   /** Opens connections that each send this text. */
-  async join(url: string, text: string, count = 1) {
+  async join(url: string, text: string, count = 1, { reads = true } = {}) {
     const joined: Wire[] = [];
     while (joined.length < count) {
       const some = await Promise.all(Array.from({ length: Math.min(64, count - joined.length) }, () => dial(url)));
+      if (!reads) for (const { socket } of some) socket.pause();
       for (const wire of some) wire.write(text);
       joined.push(...some);
     }
     this.#wires.push(...joined);
     return joined;
+  }
+
+  /** The same, for connections that then read nothing. */
+  stall(url: string, text: string, count: number) {
+    return this.join(url, text, count, { reads: false });
   }
 
   /** Waits until one of them has been refused for this cause. */

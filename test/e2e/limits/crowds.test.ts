@@ -5,16 +5,13 @@ import {
   createService,
   idleJob,
   jobPath,
-  must,
   rawGrpc,
-  type Sidecar,
   startDockerSidecar,
   startNomad,
   startNomadSidecar,
   startScriptedUpstream,
   startSwarm,
   tempDir,
-  usage,
   waitFor,
 } from '../../lab/index.ts';
 import { docker } from '../../lab/client-drivers/docker.ts';
@@ -23,22 +20,9 @@ import { startTap } from '../../lab/tap.ts';
 import { suite } from '../../lab/suite.ts';
 import { adminListener } from '../../lab/telemetry.ts';
 import { Crowd } from './crowd.ts';
-import { watchLivez } from './livez.ts';
-import { CAP_MIB, HEAP } from './refusal.ts';
+import { capAndWatch, HEAP } from './refusal.ts';
 
-const MIB = 2 ** 20;
 const TIMEOUT_MS = 240_000;
-
-/** Resolves to the function that checks the sidecar's memory and its answers to /livez since. */
-async function capAndWatch({ pid }: Sidecar, adminUrl: string) {
-  await must('prlimit', ['--pid', String(pid), `--data=${CAP_MIB * MIB}`]);
-  const checkLivez = await watchLivez(adminUrl, pid);
-  return async () => {
-    const figures = { peakMiB: usage(pid).peakMiB, ...(await checkLivez()) };
-    console.log(figures);
-    expect(figures.peakMiB).toBeLessThan(CAP_MIB);
-  };
-}
 
 suite('--coalesce', ['swarm'], () => {
   test('folds the edits of 1,000 writers of one 48 KiB service', { timeout: 2 * TIMEOUT_MS }, async () => {

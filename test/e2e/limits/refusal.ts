@@ -1,8 +1,9 @@
 // What every refusal of the sidecar's own must look like, and a cap on its memory.
 import { expect } from 'vitest';
-import { must, usage } from '../../lab/index.ts';
+import { must, type Sidecar, usage } from '../../lab/index.ts';
 import type { Single, Start } from '../../lab/guarded-cluster/single.ts';
 import { type Answer, grpcStatus } from '../../lab/client-drivers/transport.ts';
+import { watchLivez } from './livez.ts';
 
 // An HTTP status and a gRPC code.
 export const TOO_LARGE = [413, 8];
@@ -20,6 +21,17 @@ export async function capped(start: Start, flags: string[] = []) {
   const single = await start(flags, HEAP);
   await must('prlimit', ['--pid', String(single.sidecar.pid), `--data=${CAP_MIB * 2 ** 20}`]);
   return single;
+}
+
+/** Resolves to the function that checks the sidecar's memory and its answers to /livez since. */
+export async function capAndWatch({ pid }: Sidecar, adminUrl: string) {
+  await must('prlimit', ['--pid', String(pid), `--data=${CAP_MIB * 2 ** 20}`]);
+  const checkLivez = await watchLivez(adminUrl, pid);
+  return async () => {
+    const figures = { peakMiB: usage(pid).peakMiB, ...(await checkLivez()) };
+    console.log(figures);
+    expect(figures.peakMiB).toBeLessThan(CAP_MIB);
+  };
 }
 
 /** In the API's own error shape, and naming its cause. */

@@ -8,7 +8,7 @@ import { holds } from '../../lab/seeded.ts';
 test('a write that follows a list at once finds its base', () => {
   const bases = new Bases(new Ledger(1e6));
   const list = Buffer.from(JSON.stringify(['a', 'b'].map((ID) => ({ ID, Version: { Index: 7 }, Spec: { Name: ID } }))));
-  const learn = bases.listRecorder(KINDS.service, PLAIN);
+  const learn = bases.listRecorder(KINDS.service, PLAIN).push;
   for (const chunk of [list.subarray(0, -10), list.subarray(-10)]) learn(chunk);
 
   expect(bases.idOf(KINDS.service, 'b', '7')).toBe('b');
@@ -25,7 +25,7 @@ const service = (ID, Index, UpdatedAt, note) => ({
 
 function readList(bases, services, cuts = []) {
   const list = Buffer.from(JSON.stringify(services));
-  const learn = bases.listRecorder(KINDS.service, PLAIN);
+  const learn = bases.listRecorder(KINDS.service, PLAIN).push;
   const ends = [...cuts.map((cut) => cut % list.length).sort((a, b) => a - b), list.length];
   ends.forEach((end, i) => learn(list.subarray(ends[i - 1] ?? 0, end)));
   bases.flush();

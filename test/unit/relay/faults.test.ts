@@ -27,7 +27,7 @@ test.each([
   ['at the head', fail],
   ['at a chunk', () => fail],
 ])("a watcher that throws %s leaves the caller the upstream's reply", async (_when, watch) => {
-  const { ask, upstream, errors } = await startRelay(() => ({ mode: 'watch', watch }));
+  const { ask, upstream, errors } = await startRelay(() => ({ mode: 'watch', watch, keptBytes: () => 0 }));
   const caller = await ask('GET /read');
   const server = await upstream.receiving('GET /read');
   const reply = head('HTTP/1.1 200 OK', 'Content-Length: 4');
