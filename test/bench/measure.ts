@@ -22,6 +22,9 @@ export interface Pace {
 
 export type Figures = Awaited<ReturnType<typeof interleave>>[string];
 
+/** The warm-ups take turns too, because V8 drops the compiled code of a process that has been idle for about 20 s. */
+const WARM_UP_TURN_MS = 1500;
+
 const quantile = (values: number[], q: number) => values.toSorted((a, b) => a - b)[Math.floor(q * (values.length - 1))];
 
 function cpuMicros(pid?: number) {
@@ -64,8 +67,12 @@ async function round({ workers, background, pid, lost = async () => 0 }: Contend
 
 /** By name: the median rate of the rounds, and the rest over all of them. */
 export async function interleave(contenders: Contender[], { rounds, roundMs, warmUpMs }: Pace) {
-  // Only a proxy has code to compile.
-  for (const contender of contenders) await round(contender, contender.pid ? warmUpMs : Math.min(warmUpMs, 2000));
+  const passes = Math.ceil(warmUpMs / WARM_UP_TURN_MS);
+  for (let i = 0; i < passes; i++) {
+    // Only a proxy has code to compile.
+    for (const contender of contenders)
+      await round(contender, (contender.pid ? warmUpMs : Math.min(warmUpMs, 2000)) / passes);
+  }
   const results = new Map(contenders.map((contender) => [contender, [] as Awaited<ReturnType<typeof round>>[]]));
   for (let i = 0; i < rounds; i++) {
     for (const contender of i % 2 ? contenders.toReversed() : contenders)

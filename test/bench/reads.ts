@@ -89,7 +89,7 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
       const [background] = await getters(1, '/v1.41/services')(path.host);
       contenders.push({ ...(await writers(name, 1, path, await service(swarm))), background });
     }
-    const polled = await interleave(contenders, warm);
+    const polled = await interleave(contenders, pace);
     report.table('One writer, while another client polls that list', polled);
     report.target('one writer beside a poller', 'HAProxy', polled.specgate.rate / polled.HAProxy.rate, {
       least: 0.7,
