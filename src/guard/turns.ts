@@ -33,7 +33,8 @@ interface Waiter<Ticket> {
 
 interface Queue<Ticket> {
   holder: Ticket;
-  readonly waiters: Set<Waiter<Ticket>>;
+  /** Not a Set, whose old tables would keep every write alive until a full garbage collection. */
+  waiters: readonly Waiter<Ticket>[];
 }
 
 export class Turns<Ticket> {
@@ -49,7 +50,7 @@ export class Turns<Ticket> {
   /** How many writes are waiting, over all objects. */
   get depth(): number {
     let depth = 0;
-    for (const queue of this.#queues.values()) depth += queue.waiters.size;
+    for (const queue of this.#queues.values()) depth += queue.waiters.length;
     return depth;
   }
 
@@ -61,7 +62,7 @@ export class Turns<Ticket> {
   async take(key: string, ticket: Ticket, hangUp: AbortSignal): Promise<Turn<Ticket> | undefined> {
     const queue = this.#queues.get(key);
     if (queue) return this.#wait(queue, ticket, hangUp);
-    const fresh: Queue<Ticket> = { holder: ticket, waiters: new Set() };
+    const fresh: Queue<Ticket> = { holder: ticket, waiters: [] };
     this.#queues.set(key, fresh);
     return this.#turn(key, fresh, false);
   }
@@ -73,7 +74,7 @@ export class Turns<Ticket> {
 
   #wait(queue: Queue<Ticket>, ticket: Ticket, hangUp: AbortSignal): Promise<Turn<Ticket> | undefined> {
     const { maxQueue, maxWaitMs } = this.#limits;
-    if (queue.waiters.size >= maxQueue) {
+    if (queue.waiters.length >= maxQueue) {
       throw new NotSent('queue-full', `${maxQueue} writes are already waiting for this object (--max-queue)`);
     }
     return new Promise((resolve, reject) => {
@@ -89,14 +90,14 @@ export class Turns<Ticket> {
         ticket,
         claimed: false,
         settle(result) {
-          queue.waiters.delete(waiter);
+          queue.waiters = queue.waiters.filter((other) => other !== waiter);
           cancelTimer();
           hangUp.removeEventListener('abort', onHangUp);
           if (result instanceof NotSent) reject(result);
           else resolve(result);
         },
       };
-      queue.waiters.add(waiter);
+      queue.waiters = [...queue.waiters, waiter];
       if (hangUp.aborted) onHangUp();
       else hangUp.addEventListener('abort', onHangUp);
     });

@@ -14,9 +14,18 @@ export interface Transfer {
   cut(): void;
 }
 
+interface Measured {
+  readonly transfer: Transfer;
+  /** Its place in the list. */
+  index: number;
+  bytes: number;
+  /** At how many samples in a row it has held bytes. */
+  samples: number;
+}
+
 export class Transit {
-  /** For each transfer, at how many samples in a row it has held bytes. */
-  readonly #transfers = new Map<Transfer, number>();
+  /** Not a Set: the tables that one outgrows keep their entries, so V8 would move every request to the old heap. */
+  readonly #all: Measured[] = [];
   readonly #roomBytes: () => number;
   readonly #onCut: (count: number) => void;
   #timer: NodeJS.Timeout | undefined;
@@ -35,32 +44,39 @@ export class Transit {
 
   /** Measures the transfer until the returned function is called. */
   add(transfer: Transfer): () => void {
-    this.#transfers.set(transfer, 0);
+    const measured = { transfer, index: this.#all.length, bytes: 0, samples: 0 };
+    this.#all.push(measured);
     this.#timer ??= setInterval(() => this.#sample(), SAMPLE_MS).unref();
-    return () => void this.#transfers.delete(transfer);
+    return () => this.#remove(measured);
+  }
+
+  #remove(measured: Measured): void {
+    if (this.#all[measured.index] !== measured) return;
+    const last = this.#all.pop() as Measured;
+    if (last === measured) return;
+    last.index = measured.index;
+    this.#all[last.index] = last;
   }
 
   #sample(): void {
-    const slow: { transfer: Transfer; bytes: number; samples: number }[] = [];
     this.#bytes = 0;
-    for (const [transfer, before] of this.#transfers) {
-      const bytes = transfer.heldBytes();
-      const samples = bytes > 0 ? before + 1 : 0;
-      this.#transfers.set(transfer, samples);
-      this.#bytes += bytes;
-      if (samples >= SLOW_SAMPLES) slow.push({ transfer, bytes, samples });
+    for (const measured of this.#all) {
+      measured.bytes = measured.transfer.heldBytes();
+      measured.samples = measured.bytes > 0 ? measured.samples + 1 : 0;
+      this.#bytes += measured.bytes;
     }
     const allowedBytes = Math.max(FREE_BYTES, this.#roomBytes());
+    const slow = this.#all.filter(({ samples }) => samples >= SLOW_SAMPLES).sort((a, b) => b.samples - a.samples);
     let count = 0;
-    for (const { transfer, bytes } of slow.sort((a, b) => b.samples - a.samples)) {
+    for (const measured of slow) {
       if (this.#bytes <= allowedBytes) break;
-      this.#transfers.delete(transfer);
-      this.#bytes -= bytes;
+      this.#remove(measured);
+      this.#bytes -= measured.bytes;
       count++;
-      transfer.cut();
+      measured.transfer.cut();
     }
     if (count > 0) this.#onCut(count);
-    if (this.#transfers.size > 0) return;
+    if (this.#all.length > 0) return;
     clearInterval(this.#timer);
     this.#timer = undefined;
   }

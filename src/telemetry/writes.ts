@@ -47,8 +47,8 @@ export class WriteRecorder {
   readonly actor: string | undefined;
   readonly records: Records;
   readonly rivals = new Rivals();
-  /** The writes that have been sent, and are not among the rivals yet. */
-  readonly underWay = new Set<WriteRecord>();
+  /** The writes that have been sent, and are not among the rivals yet. A Set's old tables would keep them alive. */
+  readonly underWay: WriteRecord[] = [];
   readonly count: Counter;
   readonly waitTime: Histogram;
   readonly upstreamTime: Histogram;
@@ -83,7 +83,7 @@ export class WriteRecorder {
 
   /** Resolves when the writes that may be changing this object now are among the rivals. */
   async settled(object: ObjectRef): Promise<void> {
-    await Promise.all([...this.underWay].flatMap((write) => write.settledIfOf(object) ?? []));
+    await Promise.all(this.underWay.flatMap((write) => write.settledIfOf(object) ?? []));
   }
 }
 
@@ -147,9 +147,8 @@ export class WriteRecord implements WriteObserver {
   }
 
   sending(version: string | undefined): void {
-    this.#attempts++;
+    if (this.#attempts++ === 0) this.#recorder.underWay.push(this);
     this.#sentWith = version;
-    this.#recorder.underWay.add(this);
   }
 
   compared(currentVersion: string): void {
@@ -243,7 +242,7 @@ export class WriteRecord implements WriteObserver {
       rivals.record(keyOf({ ...this.#facts.object, id: record.id }), change);
     };
     remember(draft);
-    underWay.delete(this);
+    if (underWay.includes(this)) underWay.splice(underWay.indexOf(this), 1);
     for (const resolve of this.#onSettled) resolve();
     if (this.#facts.policy) this.#measure(draft);
 
