@@ -41,11 +41,31 @@ async function expectCutToFit(sidecar: Sidecar, admin: Admin, leave: () => void,
 }
 
 suite('callers that stop reading a long list', ['swarm'], () => {
-  async function swarmWithLongList() {
+  const SERVICE_BYTES = 300_000;
+
+  async function swarmWithLongList(services = 3) {
     const swarm = await startSwarm();
-    for (let i = 0; i < 3; i++)
-      await createService(swarm.api, serviceSpec(unique('web'), { Labels: { pad: 'x'.repeat(300_000) } }));
+    for (let i = 0; i < services; i++)
+      await createService(swarm.api, serviceSpec(unique('web'), { Labels: { pad: 'x'.repeat(SERVICE_BYTES) } }));
     return swarm;
+  }
+
+  /** Asks for the list over gRPC, and reads none of it. */
+  async function stallGrpc(services: number, callers: number) {
+    const [swarm, admin] = [await swarmWithLongList(services), await adminListener()];
+    const sidecar = await startSwarmkitSidecar(`unix://${swarm.controlSocket}`, [...SMALL_BUDGET, ...admin.args]);
+    const { session } = await rawGrpc(sidecar.url);
+    const statuses = [];
+    for (let i = 0; i < callers; i++) {
+      const call = session.request({
+        ':method': 'POST',
+        ':path': `${CONTROL}/ListServices`,
+        'content-type': 'application/grpc',
+      });
+      call.on('error', () => {}).on('trailers', (trailers) => statuses.push(trailers['grpc-status']));
+      call.end(grpcFrame(Buffer.alloc(0)));
+    }
+    return { sidecar, admin, statuses, leave: () => session.destroy() };
   }
 
   test('are cut on the Engine API, while writes stay guarded', async () => {
@@ -57,21 +77,18 @@ suite('callers that stop reading a long list', ['swarm'], () => {
   });
 
   test('are cut on gRPC, and none of them is told that its call succeeded', async () => {
-    const [swarm, admin] = [await swarmWithLongList(), await adminListener()];
-    const sidecar = await startSwarmkitSidecar(`unix://${swarm.controlSocket}`, [...SMALL_BUDGET, ...admin.args]);
-    const { session } = await rawGrpc(sidecar.url);
-    const statuses = [];
-    for (let i = 0; i < 100; i++) {
-      const call = session.request({
-        ':method': 'POST',
-        ':path': `${CONTROL}/ListServices`,
-        'content-type': 'application/grpc',
-      });
-      call.on('error', () => {}).on('trailers', (trailers) => statuses.push(trailers['grpc-status']));
-      call.end(grpcFrame(Buffer.alloc(0)));
-    }
-    await expectCutToFit(sidecar, admin, () => session.destroy());
+    // This list is too long for the budget to record in the ledger, so all that it holds is in transit.
+    const { sidecar, admin, statuses, leave } = await stallGrpc(13, 100);
+    await expectCutToFit(sidecar, admin, leave);
     expect(statuses).toEqual([]);
+  });
+
+  test('are charged for all of a gRPC list that is being recorded, until they leave', async () => {
+    const { admin, leave } = await stallGrpc(3, 1);
+    const heldBytes = async () => (await admin.series()).specgate_buffered_bytes;
+    await expect.poll(heldBytes, { timeout: 30_000 }).toBeGreaterThan(3 * SERVICE_BYTES);
+    leave();
+    await waitFor('an empty budget', async () => (await heldBytes()) === 0);
   });
 
   test('get all of it later, if there was room', async () => {
