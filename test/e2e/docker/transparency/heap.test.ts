@@ -19,7 +19,9 @@ process.on('SIGUSR2', async () => {
 
 async function youngMiBUnderLoad(...flags: string[]) {
   const upstream = await startRawUpstream();
-  const nodeArgs = ['--import', `data:text/javascript,${encodeURIComponent(CHURN)}`, ...flags];
+  // On a busy machine V8 may otherwise learn to make these objects in the old heap, and the young one stops growing.
+  const alwaysYoung = '--no-allocation-site-pretenuring';
+  const nodeArgs = [alwaysYoung, '--import', `data:text/javascript,${encodeURIComponent(CHURN)}`, ...flags];
   const sidecar = await startDockerSidecar(upstream.host, NO_FOLLOW, { nodeArgs });
   process.kill(sidecar.pid, 'SIGUSR2');
   return Number(await sidecar.until("the young heap's size", () => sidecar.stdout));
