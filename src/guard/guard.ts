@@ -15,6 +15,9 @@ import {
   type WriteObserver,
 } from './contract.ts';
 
+/** Each refusal costs a record and a reply, and thousands of waiters may hang up or time out in the same instant. */
+const REFUSALS_PER_PAUSE = 32;
+
 export interface GuardLimits extends TurnLimits {
   /** How long a write may hold its turn. */
   readonly writeTimeoutMs: number;
@@ -28,6 +31,8 @@ export class Guard {
   readonly #timer: Timer;
   readonly #postponed = new Set<AbortController>();
   #closed: NotSent | undefined;
+  #refusals = 0;
+  #lastPause = Promise.resolve();
 
   constructor(limits: GuardLimits, timer: Timer) {
     this.#turns = new Turns(limits, timer);
@@ -47,9 +52,17 @@ export class Guard {
       if (result.outcome !== 'conflict') return result;
       return { ...result, rivals: write.observer.nameRivals?.(result.paths) };
     } catch (error) {
+      if (error instanceof NotSent) await this.#paceRefusal();
       write.observer.failed(error);
       throw error;
     }
+  }
+
+  /** Lets other work run between groups of refusals. A refused write has left its queue already. */
+  #paceRefusal(): Promise<void> {
+    if (++this.#refusals % REFUSALS_PER_PAUSE === 0)
+      this.#lastPause = this.#lastPause.then(() => new Promise<void>((resolve) => this.#timer(0, resolve)));
+    return this.#lastPause;
   }
 
   /** Starts no more writes. Those that hold a turn carry on. */

@@ -60,6 +60,23 @@ test('a fresh write costs one send and no read', async () => {
   expect([store.sends.length, reads]).toEqual([1, 0]);
 });
 
+test('a crowd that gives up at once leaves the queue together, and is answered a few at a time', async () => {
+  const { clock, guard, store, client } = world();
+  store.beforeSend = () => new Promise(() => {});
+  let refused = 0;
+  for (let i = 0; i <= LIMITS.maxQueue; i++) client({ a: String(i) })().catch(() => refused++);
+  await settled();
+  guard.close();
+  await settled();
+  expect(guard.queueDepth).toBe(0);
+  expect(refused).toBeLessThan(LIMITS.maxQueue / 2);
+  for (let pause = 0; pause < 3; pause++) {
+    clock.advance(0);
+    await settled();
+  }
+  expect([refused, store.sends.length]).toEqual([LIMITS.maxQueue, 1]);
+});
+
 describe('a write that its caller asked to have altered or skipped', () => {
   const skipUnchanged = async (spec, current) =>
     same(spec, current.spec, MAP) ? { action: 'skip', reply: 'unsent' } : undefined;
