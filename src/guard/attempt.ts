@@ -61,7 +61,7 @@ export async function attempt<Reply>(write: Write<Reply>, options: AttemptOption
     if (step.action === 'acknowledge' && step.verdict.outcome === 'skipped') return acknowledged(step);
     if (step.action === 'send') {
       const sent = await sender.send(step.rewritten);
-      if (sent.status !== 'stale') return { ...sent, ...step.verdict };
+      if (sent.status !== 'stale') return withVerdict(sent, step.verdict);
       sendsLeft--;
     }
   }
@@ -69,13 +69,13 @@ export async function attempt<Reply>(write: Write<Reply>, options: AttemptOption
   const own = readsFirst ? await ownStep(write, precondition, current, deadline) : AS_IT_CAME;
   if (own.action === 'acknowledge') return acknowledged(own);
   const stale = await sender.send(own.action === 'send' ? own.rewritten : undefined);
-  if (stale.status !== 'stale') return { ...stale, ...own.verdict };
+  if (stale.status !== 'stale') return withVerdict(stale, own.verdict);
   for (sendsLeft--; sendsLeft > 0; sendsLeft--) {
     const step = await nextStep(write, precondition, await readCurrent(write, deadline), deadline);
-    if (step.action === 'refuse') return { ...stale, ...step.verdict };
+    if (step.action === 'refuse') return withVerdict(stale, step.verdict);
     if (step.action === 'acknowledge') return acknowledged(step);
     const sent = await sender.send(step.rewritten);
-    if (sent.status !== 'stale') return { ...sent, ...step.verdict };
+    if (sent.status !== 'stale') return withVerdict(sent, step.verdict);
   }
   return { ...stale, outcome: 'conflict', paths: [] };
 }
@@ -93,6 +93,11 @@ async function attemptUnchecked<Reply>(
     if (sent.status !== 'stale') return { ...sent, ...FORWARDED, kept };
     if (sends >= sendsLeft) return { ...sent, outcome: 'conflict', paths: [] };
   }
+}
+
+/** Not a spread, for which Node 20 would make a new hidden class on every write. */
+export function withVerdict<Reply>(sent: Sent<Reply>, verdict: Verdict): Result<Reply> {
+  return Object.assign({}, sent, verdict);
 }
 
 function cannotKeep(cause: string): NotSent {

@@ -1,5 +1,5 @@
 // Folds the disjoint edits that are queued for one object into the write of the one that holds the turn.
-import { judge, readCurrent, resultingSpec, type Sender, withBase } from './attempt.ts';
+import { judge, readCurrent, resultingSpec, type Sender, withBase, withVerdict } from './attempt.ts';
 import { same } from './compare.ts';
 import type { Snapshot } from './decide.ts';
 import type { Json } from '../json/value.ts';
@@ -162,5 +162,5 @@ async function fold(
 async function resultFor({ ticket, paths, kept }: Member, sending: Promise<Sent<unknown>>): Promise<Result<unknown>> {
   const sent = await sending;
   const reply = ticket.write.precondition?.batch?.replyFor?.(sent.reply) ?? sent.reply;
-  return { ...sent, reply, outcome: 'merged', paths, kept };
+  return withVerdict({ ...sent, reply }, { outcome: 'merged', paths, kept });
 }

@@ -33,12 +33,11 @@ export async function startLogs({ resource, version, log }: Origin, { target, ba
         timestamp: new Date(time),
         ...SEVERITIES[logLevel(record)],
         body: summary(record),
-        attributes: {
-          ...attributesOf(record),
+        attributes: Object.assign(attributesOf(record), {
           'specgate.seq': seq,
           'specgate.wait_ms': waitMs,
           'specgate.upstream_ms': upstreamMs,
-        },
+        }),
         context:
           traceId && spanId
             ? trace.setSpanContext(ROOT_CONTEXT, { traceId, spanId, traceFlags: TraceFlags.NONE })

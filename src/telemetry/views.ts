@@ -21,7 +21,7 @@ export function summary(record: ChangeRecord): string {
 
 /** The logger adds the time. */
 export function logFields({ time: _time, notes, traceId, spanId, ...fields }: ChangeRecord): object {
-  return { ...fields, ...notes, trace_id: traceId, span_id: spanId };
+  return Object.assign(fields, notes, { trace_id: traceId, span_id: spanId });
 }
 
 export function attributesOf(record: ChangeRecord): Attributes {
@@ -54,5 +54,7 @@ export function attributesOf(record: ChangeRecord): Attributes {
   };
   for (const [name, value] of Object.entries(notes))
     attributes[`specgate.${name}`] = typeof value === 'object' ? [...value] : value;
-  return Object.fromEntries(Object.entries(attributes).filter(([, value]) => value !== undefined));
+  const present: Attributes = {};
+  for (const name in attributes) if (attributes[name] !== undefined) present[name] = attributes[name];
+  return present;
 }

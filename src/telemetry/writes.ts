@@ -249,7 +249,7 @@ export class WriteRecord implements WriteObserver {
     records.afterLookup(records.isRead(this.#span) ? description.lookUp : undefined, (found) => {
       const blamed = this.#rivals(ending.paths);
       const record = { ...described(draft, found), rivals: blamed.length > 0 ? blamed.map(asRival) : undefined };
-      remember(record);
+      if (description.lookUp) remember(record);
       this.#endSpan(record, endedAt);
       records.publish(record);
     });
@@ -278,7 +278,8 @@ export class WriteRecord implements WriteObserver {
       front,
       kind: object.kind,
       id: object.id,
-      ...this.#author,
+      caller: this.#author.caller,
+      actor: this.#author.actor,
       policy,
       outcome,
       status,
@@ -293,6 +294,10 @@ export class WriteRecord implements WriteObserver {
       notes: this.#notes,
       traceId,
       spanId,
+      // Node 20 would make a new hidden class for each copy of a record that gained one of these.
+      stack: undefined,
+      namespace: undefined,
+      rivals: undefined,
     };
   }
 

@@ -105,7 +105,7 @@ function asRead(kind: SwarmKind, body: Json): { Spec: Json | undefined } {
 function comparable(spec: Json): Json {
   const rest = field(spec, 'EndpointSpec', 'Mode') === 'vip' ? without(spec, ['EndpointSpec', 'Mode']) : spec;
   const task = field(rest, 'TaskTemplate');
-  if (!isObject(rest) || !isObject(task)) return rest;
+  if (!isObject(rest) || !isObject(task) || rest.Networks === undefined) return rest;
   return { ...rest, Networks: undefined, TaskTemplate: { ...task, Networks: task.Networks ?? rest.Networks } };
 }
 

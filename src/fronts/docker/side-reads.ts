@@ -36,7 +36,7 @@ export class SideReads {
     const reply = await this.#get(kind.template, call.ref, view, view.defaults ? '?insertDefaults=true' : '', signal);
     const [seen] = reply.status === 200 ? this.#bases.record(kind, view, 'read', reply.body) : [];
     if (!seen) throw new Error(`reading the ${kind.name} gave status ${reply.status} and no object`);
-    return { ...seen, reply };
+    return { reply, ...seen };
   }
 
   async networkId(name: string, signal: AbortSignal): Promise<string | undefined> {

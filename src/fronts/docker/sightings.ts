@@ -25,8 +25,8 @@ export function sightingOf(kind: Kind, json: Buffer): Sighting | undefined {
     isAutomatic: words('UpdateStatus', 'Message').startsWith('update rolled back'),
   };
   return {
-    ...namedOf(object),
     kind: kind.name,
+    ...namedOf(object),
     id: object.ID,
     version: String(index),
     entry: kind.entry(object),

@@ -69,7 +69,7 @@ export async function writeObject(engine: Engine, call: Call, kind: Kind, exchan
     observer: record,
     precondition:
       update &&
-      swarmPrecondition(update, { ...engineApi(engine, update, policy, sent, reads, send), keep }, sidecar.ledger),
+      swarmPrecondition(update, { keep, ...engineApi(engine, update, policy, sent, reads, send) }, sidecar.ledger),
     send,
   };
   return guardedReply(sidecar.guard, write, explain);
@@ -113,7 +113,7 @@ function engineApi(
   sent: SentSpec,
   reads: SideReads,
   send: Send,
-): SwarmApi<HttpReply, Rewritten> {
+): Omit<SwarmApi<HttpReply, Rewritten>, 'keep'> {
   const { call, kind, request } = reads.write;
   const isService = kind.name === 'service';
   return {

@@ -113,7 +113,7 @@ function routeOf(nomad: NomadContext, request: HttpRequest, call: Call): Route {
   // From Nomad 2.0 a read may come as a websocket.
   if (/websocket/i.test(header(request.headers, 'upgrade') ?? '')) return passed;
   if (mayBeAuthored()) return { ...passed, mode: 'buffer', handle: (exchange) => showJob(nomad, call, exchange) };
-  return { ...passed, mode: 'watch', ...nomad.bases.recorder(jobInPath(call)) };
+  return { mode: 'watch', template, endless, client, ...nomad.bases.recorder(jobInPath(call)) };
 }
 
 function refuseToQueue(): never {

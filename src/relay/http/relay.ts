@@ -181,8 +181,11 @@ export class HttpRelay {
     const reservation = this.#options.budget.reserve();
     try {
       const body = await readBody(incoming, response, this.#options.limits, reservation);
-      const exchange = { request: { ...request, body }, context: span.context, hangUp, reservation };
-      respond(incoming, response, await route.handle({ ...exchange, remoteAddress: incoming.socket.remoteAddress }));
+      const { method, target, headers } = request;
+      const { remoteAddress } = incoming.socket;
+      const whole = { method, target, headers, body };
+      const reply = await route.handle({ request: whole, context: span.context, hangUp, reservation, remoteAddress });
+      respond(incoming, response, reply);
     } finally {
       // A reply stays in memory until its caller has read it.
       if (response.writableLength > 0 && !response.destroyed) response.once('close', () => reservation.release());

@@ -53,7 +53,7 @@ export function registerEdit({ request, reservation }: Exchange, reads: Pick<Sid
       // All three sides then have the same defaults and generated parts, so they merge as they are.
       const isVerbatim = isVerbatimEdit(current.spec, base.spec) && isVerbatimEdit(specOf(sent), base.spec);
       if (isVerbatim && !repeatsConstraints(base.spec))
-        return { base: { ...base, submitted: sent, isVerbatim: true }, current };
+        return { base: Object.assign({}, base, { submitted: sent, isVerbatim: true }), current };
       return withoutGenerated(reading, sent, new Plans((job) => reads.plan(job, deadline)));
     },
   };

@@ -32,7 +32,7 @@ export function describeWrite(nomad: NomadContext, write: JobWrite): Describe<Ht
 export function withCaller({ tokens }: NomadContext, { job, headers }: Address, description: Description): Description {
   const key = tokenKey(headers);
   const token = key && tokens.cached(key);
-  const named = { ...description, name: job.id, namespace: job.namespace, token };
+  const named = Object.assign({}, description, { name: job.id, namespace: job.namespace, token });
   if (key === undefined || token !== undefined) return named;
   const lookUp = async (deadline: AbortSignal): Promise<Description> => {
     const rest = description.lookUp?.(deadline).catch(() => undefined);
