@@ -41,6 +41,7 @@ type Step<Reply> =
   | { readonly action: 'send'; readonly verdict: Verdict; readonly rewritten?: Rewritten };
 
 const FORWARDED: Verdict = { outcome: 'forwarded', paths: [] };
+const OUT_OF_ATTEMPTS: Verdict = { outcome: 'conflict', paths: [] };
 const AS_IT_CAME: Step<never> = { action: 'send', verdict: FORWARDED };
 
 export async function attempt<Reply>(write: Write<Reply>, options: AttemptOptions<Reply>): Promise<Result<Reply>> {
@@ -49,7 +50,7 @@ export async function attempt<Reply>(write: Write<Reply>, options: AttemptOption
   if (!precondition) {
     if (write.keepUnchecked) return attemptUnchecked(write.keepUnchecked.bind(write), options);
     const sent = await sender.send();
-    return { ...sent, ...FORWARDED, ...(sent.conflict && { outcome: 'conflict', reason: sent.conflict }) };
+    return withVerdict(sent, sent.conflict ? { outcome: 'conflict', paths: [], reason: sent.conflict } : FORWARDED);
   }
   const readsFirst = precondition.amend !== undefined || precondition.keep !== undefined;
   const current = options.current ?? (readsFirst ? await readFirst(write, deadline) : undefined);
@@ -77,7 +78,7 @@ export async function attempt<Reply>(write: Write<Reply>, options: AttemptOption
     const sent = await sender.send(step.rewritten);
     if (sent.status !== 'stale') return withVerdict(sent, step.verdict);
   }
-  return { ...stale, outcome: 'conflict', paths: [] };
+  return withVerdict(stale, OUT_OF_ATTEMPTS);
 }
 
 /** The caller named no version, so a rival is no conflict: the write is only made again with the newer live values. */
@@ -90,8 +91,8 @@ async function attemptUnchecked<Reply>(
       throw cannotKeep(error.message);
     });
     const sent = await sender.send(rewritten);
-    if (sent.status !== 'stale') return { ...sent, ...FORWARDED, kept };
-    if (sends >= sendsLeft) return { ...sent, outcome: 'conflict', paths: [] };
+    if (sent.status !== 'stale') return withVerdict(sent, { outcome: 'forwarded', paths: [], kept });
+    if (sends >= sendsLeft) return withVerdict(sent, OUT_OF_ATTEMPTS);
   }
 }
 
