@@ -4,3 +4,7 @@
 export function printable(text: string): string {
   return text.replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, ' ');
 }
+
+export function say(text: string): void {
+  process.stderr.write(`specgate: ${text}\n`);
+}

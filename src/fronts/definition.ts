@@ -4,7 +4,7 @@ import type { Endpoint } from '../relay/endpoint.ts';
 import type { UpstreamOptions } from '../relay/upstream.ts';
 import { endpoint, path } from '../settings/parsers.ts';
 import type { Setting, Values } from '../settings/setting.ts';
-import type { Clients } from './clients.ts';
+import type { Clients, Command } from './clients.ts';
 import type { Front, FrontContext } from './front.ts';
 import type { Catalogue } from './shared/keep-paths.ts';
 
@@ -30,8 +30,8 @@ export interface FrontDefinition {
   readonly settings: readonly Setting<unknown>[];
   /** The settings that it shares with the other fronts of its cluster. Giving one starts no front. */
   readonly clusterSettings?: readonly Setting<unknown>[];
-  /** Reads both kinds of setting, and throws a UsageError if they cannot be used. */
-  configure(values: Values): CreateFront;
+  /** Reads both kinds of setting, and throws a UsageError if they cannot be used. Only `run` has a command. */
+  configure(values: Values, command?: Command): CreateFront;
 }
 
 /** What a front can tell from the command that `run` is given. */

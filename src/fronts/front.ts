@@ -58,4 +58,6 @@ export interface Front {
   uploadsFinished?(): Promise<void>;
   /** What `run` should tell its user once this command has ended, if anything. */
   warningAfterRun?(program: string, args: readonly string[]): string | undefined;
+  /** Asks the upstream what became of the command's writes. A remark that `fails` turns exit 0 into a failure. */
+  checkAfterRun?(): Promise<{ readonly text: string; readonly fails: boolean }[]>;
 }

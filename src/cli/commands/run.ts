@@ -18,6 +18,7 @@ import { readReleaseOptions } from '../flags/release.ts';
 import { GENERAL } from '../flags/table.ts';
 import { selectRunFronts } from '../select-fronts.ts';
 import { perUpstream, type Sidecar, startSidecar } from '../sidecar.ts';
+import { say } from '../terminal.ts';
 import { VERSION } from '../version.ts';
 import { runChild } from './run-child.ts';
 import { shortlist } from '../../guard/paths.ts';
@@ -34,6 +35,8 @@ export interface PrivateSidecar {
   readonly bypass: string | undefined;
   /** A warning for each front that the command was meant to use. It is taken out at the first connection. */
   readonly unusedFronts: ReadonlyMap<string, string>;
+  /** Whether any client has connected so far, and a sentence for each write or call that a deploy could not guard. */
+  readonly traffic: () => { readonly reached: boolean; readonly unguarded: readonly string[] };
   /** The root of a whole deploy's trace. */
   readonly span: Span | undefined;
   /** The command's environment, which sends its clients to the sidecar. */
@@ -55,6 +58,12 @@ export async function run(values: Values, program: string, args: readonly string
       exit = await runAsRelease(values, options, invocation, started, start);
     } else {
       exit = await start(started.env);
+    }
+    for (const front of started.sidecar.fronts.values()) {
+      for (const { text, fails } of (await front.checkAfterRun?.()) ?? []) {
+        say(text);
+        if (fails && exit === 0) exit = 1;
+      }
     }
     if (started.span) endSpan(started.span, exit);
     await started.sidecar.stop();
@@ -94,11 +103,13 @@ async function startPrivateSidecar(
   const config = readConfig(values);
   const redirects = new Map<string, Redirect>();
   const unusedFronts = new Map<string, string>();
+  let reached = false;
   const fronts = selectRunFronts(values, invocation, isRelease, say).map((front) => ({
     ...front,
     // Without `run` the command would have sent the upstream's own name in Host, and a gateway may route by it.
     upstream: { ...front.upstream, ownHost: true },
     admit() {
+      reached ||= front.definition.deploy !== undefined;
       unusedFronts.delete(front.definition.name);
       return redirects.get(front.definition.name)?.admit?.() ?? true;
     },
@@ -152,7 +163,17 @@ async function startPrivateSidecar(
   }
   const bypass = [...redirects.values()].find((redirect) => redirect.bypass)?.bypass;
   if (bypass && !isRelease) say(bypass);
-  return { sidecar, fronts, telemetry, env, args, bypass, unusedFronts, span };
+  return {
+    sidecar,
+    fronts,
+    telemetry,
+    env,
+    args,
+    bypass,
+    unusedFronts,
+    span,
+    traffic: () => ({ reached, unguarded: [] }),
+  };
 }
 
 async function prepareTelemetry(
@@ -188,8 +209,4 @@ function reportWrites({ writes }: Sidecar): void {
   if (saved === 0) return;
   const noun = saved === 1 ? 'write' : 'writes';
   say(`saved ${saved} ${noun} from a version conflict (${rebased} rebased, ${merged} merged)`);
-}
-
-function say(text: string): void {
-  process.stderr.write(`specgate: ${text}\n`);
 }

@@ -52,7 +52,7 @@ export function readFront(
     upstream,
     otherUpstreams,
     source,
-    create: definition.configure(values),
+    create: definition.configure(values, command),
   };
 }
 
