@@ -6,7 +6,9 @@ import { api } from './http.ts';
 import { type Options, run, start } from './process.ts';
 import { PROGRAMS, type Program, program, ROOT } from './programs.ts';
 
-export const SPECGATE = join(ROOT, JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8')).bin.specgate);
+/** LAB_SPECGATE names another build, to see that the test of a fix fails without it. */
+export const SPECGATE =
+  process.env.LAB_SPECGATE ?? join(ROOT, JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8')).bin.specgate);
 /** The same program as one module for each source file, for a test that replaces one and for a profile that names them. */
 export const UNBUNDLED = join(ROOT, 'dist/cli/main.js');
 
