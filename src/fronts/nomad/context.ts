@@ -1,5 +1,7 @@
 // The options of the Nomad front, and the long-lived objects that its handlers use.
 import type { Endpoint } from '../../relay/endpoint.ts';
+import type { RawHeaders } from '../../relay/http/message.ts';
+import type { Command } from '../clients.ts';
 import type { FrontContext } from '../front.ts';
 import type { Authorship } from './authored/authorship.ts';
 import type { NomadJournal } from './deploy/journal.ts';
@@ -19,6 +21,8 @@ import type { PlanBindings } from './authored/plan-bindings.ts';
 
 export interface NomadOptions {
   readonly index: 'live' | 'authored';
+  /** Under `run`. */
+  readonly command?: Command;
   readonly coalesce: boolean;
   /** `--nomad-shared`: several sidecars act as one. */
   readonly multiSidecar: boolean;
@@ -49,6 +53,8 @@ export interface NomadContext {
   readonly deployments: Deployments;
   /** For a request without Specgate-Nomad-Index. */
   readonly index: NomadOptions['index'];
+  /** Whether a request is the Nomad provider's. Ask while it is being served: in a script the answer changes. */
+  readonly isFromProvider: (headers: RawHeaders) => boolean;
   readonly authorship: Authorship;
   readonly planBindings: PlanBindings;
   /** Present with `--nomad-shared`. */

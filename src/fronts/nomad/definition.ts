@@ -52,10 +52,11 @@ export const nomad: FrontDefinition = {
   deploy: { isClient: isNomadCli },
   fields: JOB_FIELDS,
   settings: Object.values(NOMAD),
-  configure(values) {
+  configure(values, command) {
     const tokenFile = values.get(NOMAD.tokenFile);
     const options = {
       index: values.get(NOMAD.index),
+      command,
       coalesce: values.get(COALESCE) ?? false,
       multiSidecar: values.get(NOMAD.shared) ?? false,
       token: tokenFile === undefined ? undefined : watchToken(tokenFile),

@@ -6,6 +6,7 @@ import { HttpSpans } from '../../telemetry/http.ts';
 import type { Front, FrontContext } from '../front.ts';
 import { jobInPath } from './identify-job.ts';
 import { Authorship } from './authored/authorship.ts';
+import { isFromProvider } from './authored/provider.ts';
 import { planJob, showJob } from './authored/reads.ts';
 import { diagnose } from './doctor.ts';
 import { JustWritten } from './just-written.ts';
@@ -56,6 +57,7 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
     plans: new Plans(),
     deployments: new Deployments(),
     index: options.index,
+    isFromProvider: (headers) => isFromProvider(options.command, headers),
     authorship: new Authorship(multiSidecar?.notes, bases),
     planBindings: new PlanBindings(),
   };
