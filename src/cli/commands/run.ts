@@ -59,14 +59,14 @@ export async function run(values: Values, program: string, args: readonly string
     } else {
       exit = await start(started.env);
     }
+    if (started.span) endSpan(started.span, exit);
+    await started.sidecar.stop();
     for (const front of started.sidecar.fronts.values()) {
       for (const { text, fails } of (await front.checkAfterRun?.()) ?? []) {
         say(text);
         if (fails && exit === 0) exit = 1;
       }
     }
-    if (started.span) endSpan(started.span, exit);
-    await started.sidecar.stop();
     for (const { name } of started.fronts.map(({ definition }) => definition)) {
       // A command that could not be started has already been reported.
       const unused = exit === 126 || exit === 127 ? undefined : started.unusedFronts.get(name);
