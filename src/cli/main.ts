@@ -3,7 +3,7 @@
 import { Command, CommanderError } from 'commander';
 import { limitHeap } from '../node-workarounds/heap-flags.ts';
 import { type CommandName, UsageError, Values } from '../settings/setting.ts';
-import { addFlags, readFlags } from './flags/parse.ts';
+import { addFlags } from './flags/parse.ts';
 import {
   EXPLAIN_SETTINGS,
   GENERAL,
@@ -12,6 +12,7 @@ import {
   SETTINGS,
   type SettingGroups,
 } from './flags/table.ts';
+import { flushStderr } from './stderr.ts';
 import { VERSION } from './version.ts';
 
 // Without a listener, this signal opens Node's debugger, which would lend the sidecar's rights to any local user.
@@ -63,10 +64,10 @@ function define(
     .addHelpText('after', VARIABLES);
   // Every start would pay for the flags of all the commands. Only help needs those of another than the one typed.
   const typed = process.argv[2] ?? '';
-  if (typed === name || !Object.hasOwn(EXAMPLES, typed)) addFlags(command, name, settings);
+  const flags = typed === name || !Object.hasOwn(EXAMPLES, typed) ? addFlags(command, name, settings) : {};
   return command.action(async () => {
-    const values = new Values(name, readFlags(command), process.env);
-    process.exit(await action(values, command.args));
+    const values = new Values(name, flags, process.env);
+    process.exit(await action(values, command.args).finally(flushStderr));
   });
 }
 

@@ -1,4 +1,5 @@
 // Time and chance are given to a release, so that a test can drive both.
+import { setMaxListeners } from 'node:events';
 import type { Timer } from '../guard/turns.ts';
 import { PermanentError } from './contract.ts';
 
@@ -34,17 +35,28 @@ export async function withDeadline<T>(
   others: readonly AbortSignal[],
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
-  const deadline = new AbortController();
-  const abort = (): void => deadline.abort();
-  const cancel = timer(limitMs, abort);
-  for (const other of others) other.addEventListener('abort', abort, { signal: deadline.signal });
-  if (others.some(({ aborted }) => aborted)) abort();
+  const deadline = anyOf(others);
+  const cancel = timer(limitMs, () => deadline.abort());
   try {
     return await work(deadline.signal);
   } finally {
     cancel();
-    abort();
+    deadline.abort();
   }
+}
+
+/** A controller that also fires when one of the signals does. Abort it when done, so that the signals let go of it. */
+export function anyOf(signals: readonly AbortSignal[]): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  const abort = (): void => controller.abort();
+  if (signals.some(({ aborted }) => aborted)) abort();
+  for (const signal of signals) signal.addEventListener('abort', abort, { signal: controller.signal });
+  return controller;
+}
+
+export function whenAborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => (signal.aborted ? resolve() : signal.addEventListener('abort', () => resolve())));
 }
 
 /** Rides out a lost connection. Resolves to undefined once the signal has fired, and rejects with a PermanentError. */

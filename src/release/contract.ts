@@ -1,14 +1,28 @@
 // What a front offers to a whole deploy: a lock, a way to watch a rollout, and a way to put a spec back.
 // Any call here may reject. It is then made again until its time is up, unless it rejected with a PermanentError.
 import type { Context } from '@opentelemetry/api';
+import type { LockStore } from './lock-contract.ts';
 
 export interface DeployTarget {
   readonly locks: LockStore;
+  /** From now on, every write through the front is part of the deploy. */
+  track(tracking: Tracking): Journal;
+  /** If the command is this cluster's CLI and would wait for its own rollout: arguments with which it does not. */
+  detach(program: string, args: readonly string[]): readonly string[] | undefined;
+}
+
+export interface Tracking {
+  /** To be asked just before each send. */
+  readonly gate: WriteGate;
+  /** Whether to keep what a wait and an undo need. If not, the journal only waits for the writes in flight. */
+  readonly records: boolean;
+  /** Takes the deploy's lock in this store too. It may wait long, so call it before the write's turn. Rejects with NotSent. */
+  readonly lockIn: (store: LockStore) => Promise<void>;
   /**
-   * From now on the front asks the gate just before it sends any write. With `records`, it also keeps what it needs to
-   * watch and undo them. Without, the journal only waits for the writes in flight, and has no changes.
+   * Holds back a write that would stop a running one-shot, and tells the user. It may wait long, so call it before the
+   * write's turn. Rejects with NotSent.
    */
-  track(gate: WriteGate, options: { readonly records: boolean }): Journal;
+  readonly awaitOneShot: (subject: Subject, isRunning: (signal: AbortSignal) => Promise<boolean>) => Promise<void>;
 }
 
 /** Resolves if a write may be sent now. Otherwise it rejects with NotSent. */
@@ -17,76 +31,92 @@ export type WriteGate = () => Promise<void>;
 /** Trying again would not help, as with a missing right. The message says what to do. */
 export class PermanentError extends Error {}
 
-export interface Holder {
-  /** Random, and one for each `run`, which so recognises a lock whose grant was lost on the way back. */
-  readonly id: string;
-  /** A CI job, or user@host. */
-  readonly actor: string;
-  /** An ISO time by the holder's clock. It is shown to people, and never compared. */
-  readonly since: string;
-}
-
-export interface LockState {
-  readonly name: string;
-  /** Absent if the stored lock cannot be read, or was released a moment ago. */
-  readonly holder?: Holder;
-  /** Opaque. In a store with `takeOver`, it changes at every renewal. */
-  readonly version: string;
-}
-
-export type LockAttempt =
-  { readonly outcome: 'held'; readonly lock: HeldLock } | { readonly outcome: 'busy'; readonly state: LockState };
-
-export interface LockStore {
-  /** One try. A lock that this holder already has is renewed, and counts as held. */
-  acquire(name: string, holder: Holder, signal: AbortSignal): Promise<LockAttempt>;
-  /** For a cluster that expires no lock by itself: takes one that is still at the version in `state`. */
-  takeOver?(state: LockState, holder: Holder, signal: AbortSignal): Promise<LockAttempt>;
-  list(signal: AbortSignal): Promise<LockState[]>;
-  /** Removes a lock whoever holds it. */
-  remove(name: string, signal: AbortSignal): Promise<void>;
-}
-
-export interface HeldLock {
-  /** `lost` means that the cluster said so. If there is no answer, it rejects. */
-  renew(signal: AbortSignal): Promise<'renewed' | 'lost'>;
-  /** Leaves nothing behind, and never removes another holder's lock. */
-  release(signal: AbortSignal): Promise<void>;
-}
-
 export interface Journal {
+  /** The changes that are known so far, with no read. A Change is the same object until the command writes it again. */
+  known(): readonly Change[];
   /**
    * Once the writes in flight have ended: one change for each object that the command wrote, or may have written.
-   * The gate admits no further write of the command's by the time that this is called.
+   * The gate admits no further write of the command's by then. One object's trouble must not hide the others.
    */
-  changes(signal: AbortSignal): Promise<Change[]>;
+  changes(signal: AbortSignal): Promise<readonly Change[]>;
+  /** The objects whose last create or update was refused, by the cluster or by specgate. */
+  refusals(): readonly Refusal[];
 }
 
-export interface Change {
+export interface Subject {
   /** As people call it, such as `service`. */
   readonly kind: string;
   readonly name: string;
+}
+
+export interface Refusal extends Subject {
+  /** Masked. */
+  readonly reason: string;
+}
+
+export interface Change extends Subject {
   /** Over the whole command: an object that it created and then updated was `created`. */
-  readonly action: 'created' | 'changed' | 'removed';
-  /** Follows the spec that the command sent. Never called for a removed object. */
+  readonly action: 'created' | 'changed' | 'unchanged' | 'removed';
+  /** The command left it unchanged, and it was unhealthy before. Never true of a one-shot. */
+  readonly isBystander?: boolean;
+  /** It is meant to run to an end, as far as its spec and the readings so far show. */
+  readonly isOneShot?: boolean;
+  /** A provider of Terraform or Pulumi wrote it, so a state file names this release. */
+  readonly byProvisioner?: boolean;
+  /** Follows the spec that the command sent. Never used for a removed object. */
   readonly watch: Watch;
-  /** One more look at an object that was healthy before the others were. If it is false, `watch` is called again. */
-  readonly isStillHealthy?: (signal: AbortSignal) => Promise<boolean>;
+  /** Ends the calls of the cluster's own CLI that only wait for this rollout, which has failed. */
+  dismissWaiters?(reason: string): void;
+  /** The last lines that its failed task wrote, masked and bounded in size. */
+  lastLines?(count: number, signal: AbortSignal): Promise<string[]>;
   /** Reads the object anew each time that it is called, and writes conditionally. Never called for a removed object. */
   undo(options: UndoOptions): Promise<Undone>;
 }
 
-/**
- * Resolves when the rollout has ended. `report` takes a short status, such as `2 of 3 running`, with the latest task
- * error if there is one: the last status is what the user sees after a timeout.
- */
-export type Watch = (report: (status: string) => void, signal: AbortSignal) => Promise<Verdict>;
-
-/** `detail` may hold an image, a count or a task's error, and never a variable, label, argument or template. */
-export interface Verdict {
-  readonly state: 'healthy' | 'failed' | 'paused' | 'rolled back' | 'replaced' | 'timed out';
-  readonly detail: string;
+/** Remembers the failures that it has seen. It is looked at again after any finding, and by one wait after another. */
+export interface Watch {
+  /**
+   * Judges a reading that begins after this call. If `excused`, what the object needs may still be starting: the runs
+   * that have failed so far, and that the cluster tries again, never count towards a crash loop.
+   */
+  look(excused: boolean, signal: AbortSignal): Promise<Finding>;
+  /** Resolves when another look is worthwhile, or `hurry` fires. `signal` fires when this wait has ended. */
+  pause(hurry: AbortSignal, signal: AbortSignal): Promise<void>;
 }
+
+/** For an object that cannot be followed. */
+export function alwaysFailed(detail: string): Watch {
+  return { look: () => Promise.resolve({ state: 'failed', detail }), pause: () => new Promise(() => undefined) };
+}
+
+/** The texts may hold an image, a count or a cluster's error, with the spec's variables and arguments masked. */
+export type Finding = {
+  /** Short, such as `2 of 3 running`, and with the cause if there is one: the task, its node and its error. */
+  readonly detail: string;
+  /** A command that shows more about a failure. */
+  readonly more?: string;
+} & (
+  | {
+      readonly state: 'healthy';
+      /** It cannot fail any more, as a one-shot that has completed. */
+      readonly isFinal?: boolean;
+    }
+  | {
+      readonly state: 'starting';
+      /** Rises as the rollout advances. Only a new highest value counts, so a crash loop makes no progress. */
+      readonly progress: number;
+      /** How long the spec itself lets one step take: its monitor, delay, start period or minimum healthy time. */
+      readonly allowanceMs: number;
+      /** A task of this spec has failed, or cannot be placed. */
+      readonly isTroubled: boolean;
+    }
+  /** A one-shot has a task that runs. */
+  | { readonly state: 'running' }
+  | { readonly state: 'awaiting promotion' }
+  | { readonly state: Failure }
+);
+
+export type Failure = 'failed' | 'paused' | 'rolled back' | 'replaced';
 
 export interface UndoOptions {
   /** To be asked just before each send. */
@@ -97,10 +127,13 @@ export interface UndoOptions {
 }
 
 export type Undone =
-  /** The earlier spec is stored again, by our write or by the cluster's own rollback. A caveat says what is not. */
+  /** The earlier spec is stored again, by our write or by the cluster's own rollback. A caveat says what is not back. */
   | { readonly outcome: 'restored' | 'rolled back'; readonly watch: Watch; readonly caveat?: string }
   /** The command had created it, or turned out not to have changed it. */
-  | { readonly outcome: 'removed' | 'unchanged' }
+  | { readonly outcome: 'removed' | 'stopped' | 'unchanged' }
+  /** Nothing was written, and its own watch says how it ends. */
+  | { readonly outcome: 'one-shot' }
+  /** It is tried again if other objects go back, since one of them may have held its port. */
   | { readonly outcome: 'left'; readonly reason: string };
 
 /** Tells the user what is happening. All text is shown as text. */

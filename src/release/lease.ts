@@ -1,15 +1,8 @@
 // A deploy lock is a lease: its holder renews it, and a holder that has died loses it with no clean-up by hand.
 import { NotSent } from '../guard/contract.ts';
 import { type Clock, keepTrying, sleep, withDeadline } from './clock.ts';
-import {
-  type HeldLock,
-  type Holder,
-  type LockAttempt,
-  type LockState,
-  type LockStore,
-  PermanentError,
-  type Progress,
-} from './contract.ts';
+import { PermanentError, type Progress } from './contract.ts';
+import type { HeldLock, Holder, LockAttempt, LockState, LockStore } from './lock-contract.ts';
 
 /** A waiter may take over a lock that has not been renewed for this long. It is part of the lock's stored format. */
 export const LEASE_MS = 15_000;

@@ -1,166 +1,163 @@
 // A whole deploy: take the lock, run the command, wait for its rollouts, and undo them if it fails.
 import { NotSent } from '../guard/contract.ts';
-import { type Clock, keepTrying, sleep, withDeadline } from './clock.ts';
-import type { Change, DeployTarget, Journal, WriteGate } from './contract.ts';
-import { acquireLease, type Lease, type LockRequest } from './lease.ts';
-import { awaitRollouts, inSpan, type Rollout, type Surroundings, type Undo, undoChanges } from './rollouts.ts';
+import { anyOf, type Clock, keepTrying, sleep, whenAborted, withDeadline } from './clock.ts';
+import { type Command, type Exit, runWithRetries, watchMeanwhile } from './command.ts';
+import type { Change, DeployTarget, Journal, Tracking } from './contract.ts';
+import { type Deps, inSpan } from './deps.ts';
+import type { Locks } from './locks.ts';
+import { awaitOneShot } from './one-shots.ts';
+import { EXIT_NO_LOCK, exitOf, hasFailed, type Report } from './report.ts';
 import { summarise } from './summary.ts';
+import { undoChanges } from './undo.ts';
+import { isTroubled, STALL_MS } from './verdicts.ts';
+import { awaitRollouts } from './wait.ts';
 
-export const EXIT_ROLLOUT_FAILED = 3;
-export const EXIT_UNDO_INCOMPLETE = 4;
-export const EXIT_NO_LOCK = 5;
-/** Before a retry, so that pipelines which collided do not collide again. It doubles with each retry, up to the second. */
-const RETRY_PAUSE_MS = { first: 250, most: 4_000 };
-
-/** An exit code, or the signal to die of. */
-export type Exit = number | NodeJS.Signals;
+/** After a stop, the undo waits no longer than this for the command to end. CI kills a job 6 to 10 s after its signal. */
+const STOP_GRACE_MS = 1_500;
+const LOGS_MS = 1_500;
+const MAX_LOGGED_OBJECTS = 5;
 
 export interface Release {
   /** Every cluster that the command can write to through this sidecar. */
   readonly targets: readonly DeployTarget[];
-  /** Taken in this order, which must be the same for every `run`. */
-  readonly locks: readonly LockRequest[];
+  readonly locks: Locks;
+  readonly command: Command;
   readonly wait: boolean;
-  readonly waitTimeoutMs: number;
+  /** The user's limit on the wait, and again on an undo. */
+  readonly capMs: number | undefined;
   readonly undo: boolean;
-  readonly retries: number;
-  /** Runs the command once. `conflicted` says that one of its writes ended in a version conflict. */
-  runCommand(): Promise<{ readonly exit: Exit; readonly conflicted: boolean }>;
+  /** How many of a failed task's last lines to show. */
+  readonly logLines: number;
+  /** Once the command has ended: each way in which it went, or may have gone, round the sidecar. */
+  unguarded(): readonly string[];
+  /** The tool whose state an undo leaves behind, if the command is one. */
+  readonly provisioner?: string;
   /** Fires when `run` is first told to stop. Its reason is the signal's name. */
   readonly stop: AbortSignal;
-  /** Fires when `run` is told a second time. */
+  /** Fires when the user will not wait for an undo. */
   readonly abandon: AbortSignal;
 }
 
-/** What became of a deploy whose command was started. */
-export interface Report {
-  readonly commandExit: Exit;
-  readonly changes: readonly Change[];
-  readonly rollouts: readonly Rollout[];
-  /** Present if an undo was begun. */
-  readonly undos?: readonly Undo[];
-  /** Why it is not known what the command changed. */
-  readonly unknown?: string;
-  /** The signal that cut the deploy short. */
-  readonly stoppedBy?: NodeJS.Signals;
-}
-
-export async function runRelease(release: Release, around: Surroundings): Promise<Exit> {
-  const { stop } = release;
-  const leases: Lease[] = [];
-  const releaseLocks = async (): Promise<boolean> =>
-    !(await Promise.all(leases.map((lease) => lease.release()))).includes(false);
-  for (const request of release.locks) {
-    try {
-      leases.push(
-        await inSpan('specgate.lock', around, () => acquireLease(request, around.clock, around.progress, stop)),
-      );
-    } catch (error) {
-      const { message } = error as Error;
-      around.progress.say(
-        `did not get the lock ${JSON.stringify(request.name)}: ${message}; the command was not started`,
-      );
-      await releaseLocks();
-      return stop.aborted ? (stop.reason as NodeJS.Signals) : EXIT_NO_LOCK;
-    }
+export async function runRelease(release: Release, deps: Deps): Promise<Exit> {
+  const { locks, stop } = release;
+  if (!(await locks.acquire(stop)) || stop.aborted) {
+    await locks.release();
+    return stop.aborted ? (stop.reason as NodeJS.Signals) : EXIT_NO_LOCK;
   }
-  if (stop.aborted) {
-    await releaseLocks();
-    return stop.reason as NodeJS.Signals;
-  }
-
-  const report = await deploy(release, leases, around);
-  const keptLocks = await releaseLocks();
-  if (release.wait || !keptLocks) around.progress.say(...summarise(report, keptLocks));
+  const report = await deploy(release, deps);
+  const keptLocks = await locks.release();
+  if (release.wait || !keptLocks || report.denial)
+    deps.progress.say(...summarise(report, keptLocks, release.provisioner));
   return exitOf(report, keptLocks, release.undo);
 }
 
-async function deploy(release: Release, leases: readonly Lease[], around: Surroundings): Promise<Report> {
-  const { stop, abandon, waitTimeoutMs: timeoutMs } = release;
-  const lost = leases.map((lease) => lease.lost);
-  const gate: WriteGate = async () => {
-    for (const lease of leases) await lease.confirm();
-  };
-  let commandEnded = false;
-  const commandGate: WriteGate = async () => {
-    await gate();
-    // A process that the command left behind must not write what is about to be judged or undone.
-    if (commandEnded) throw new NotSent('shutting-down', 'the command has ended');
-  };
-  const tracks = release.wait || leases.length > 0;
-  const journals = tracks ? release.targets.map((target) => target.track(commandGate, { records: release.wait })) : [];
-  const commandExit = await runWithRetries(release, lost, around);
-  commandEnded = true;
+async function deploy(release: Release, deps: Deps): Promise<Report> {
+  const { locks, stop, abandon, capMs } = release;
+  const commandEnded = new AbortController();
+  const tracking = trackingOf(release, commandEnded.signal, deps);
+  const journals = release.wait || locks.areWanted ? release.targets.map((target) => target.track(tracking)) : [];
+  const running = runWithRetries(release.command, anyOf([stop, locks.lost]).signal, deps);
+  const watching = release.wait ? watchMeanwhile(journals, capMs, commandEnded.signal, deps) : [];
+  const commandExit = await (release.undo
+    ? Promise.race([running, afterStop(stop, commandEnded.signal, deps)])
+    : running);
+  commandEnded.abort();
+  const seen = await watching;
 
   // Also without a wait, since the lock must outlast the writes that are still in flight.
-  const found = await collectChanges(journals, timeoutMs, release.undo ? abandon : stop, around);
-  if (!release.wait) return { commandExit, changes: [], rollouts: [] };
-  const { changes, unknown } = found;
-  const live = changes.filter(({ action }) => action !== 'removed');
-  const waits = commandExit === 0 && !unknown && !stop.aborted;
-  const rollouts = waits
-    ? await awaitRollouts(live, { timeoutMs, stops: [stop, ...lost], failFast: release.undo }, around)
-    : [];
-  const succeeded = waits && rollouts.every(({ verdict }) => verdict?.state === 'healthy');
-  const stoppedBy = !succeeded && stop.aborted ? (stop.reason as NodeJS.Signals) : undefined;
-  const report = { commandExit, changes, rollouts, unknown, stoppedBy };
-  if (succeeded || !release.undo || changes.length === 0 || lost.some(({ aborted }) => aborted)) return report;
+  const found = await collectChanges(journals, capMs ?? STALL_MS, release.undo ? abandon : stop, deps);
+  const ended = { commandExit, denial: locks.denial, changes: [], refusals: [], unguarded: [], rollouts: [] };
+  if (!release.wait) return ended;
+  const refusals = journals.flatMap((journal) => journal.refusals());
+  const unguarded = commandExit === 0 ? release.unguarded() : [];
+  let report: Report = { ...ended, ...found, refusals, unguarded };
+  const live = report.changes.filter(({ action }) => action !== 'removed');
+  const rollouts =
+    hasFailed(report) || stop.aborted
+      ? seen.filter(({ object, verdict }) => live.includes(object) && verdict?.state !== 'healthy')
+      : await awaitRollouts(live, { capMs, stops: [stop, locks.lost], failFast: release.undo }, deps);
+  const isCutShort = hasFailed(report) || rollouts.length < live.length || rollouts.some(({ verdict }) => !verdict);
+  report = { ...report, rollouts, stoppedBy: stop.aborted && isCutShort ? (stop.reason as NodeJS.Signals) : undefined };
+  if (!hasFailed(report)) return report;
 
-  around.progress.say(`undoing the deploy; ${stop.aborted ? 'another signal abandons' : 'two signals abandon'} that`);
-  const undos = await inSpan(
-    'specgate.undo',
-    around,
-    (inner) => undoChanges(changes, gate, { timeoutMs, stops: [abandon, ...lost] }, inner),
-    (results) => results.some(({ problem }) => problem),
-  );
-  return { ...report, undos };
+  const evidence = readLogs(report, release.logLines, deps);
+  const undoes = release.undo && report.changes.length > 0 && !locks.lost.aborted;
+  const undos = undoes ? await undo(release, report, evidence, deps) : undefined;
+  const logs = new Map(await Promise.all([...evidence].map(async ([change, lines]) => [change, await lines] as const)));
+  // The command may be in a step of its own, such as a migration, which the lock must cover too.
+  const lastExit = commandExit ?? (await Promise.race([running, whenAborted(abandon).then(() => undefined)]));
+  return { ...report, commandExit: lastExit, logs, undos };
 }
 
-async function runWithRetries(
-  release: Release,
-  lost: readonly AbortSignal[],
-  { clock, progress }: Surroundings,
-): Promise<Exit> {
-  const { retries, stop } = release;
-  for (let retry = 1; ; retry++) {
-    const { exit, conflicted } = await release.runCommand();
-    const failedByItself = typeof exit === 'number' && exit !== 0 && !stop.aborted;
-    if (!failedByItself || !conflicted || retry > retries || lost.some(({ aborted }) => aborted)) return exit;
-    progress.say(`the command failed after a version conflict; running it again (retry ${retry} of ${retries})`);
-    await sleep(clock, clock.random() * Math.min(RETRY_PAUSE_MS.first * 2 ** retry, RETRY_PAUSE_MS.most), stop);
-    if (stop.aborted) return exit;
-  }
+function trackingOf({ locks, wait, capMs, stop }: Release, commandEnded: AbortSignal, deps: Deps): Tracking {
+  const unwanted = anyOf([commandEnded, stop, locks.lost]).signal;
+  return {
+    records: wait,
+    async gate() {
+      await locks.confirm();
+      // A process that the command left behind must not write what is about to be judged or undone.
+      if (commandEnded.aborted) throw new NotSent('shutting-down', 'the deploy has ended');
+    },
+    lockIn: (store) => locks.extend(store, unwanted),
+    awaitOneShot: (subject, isRunning) => awaitOneShot(subject, isRunning, { capMs, stops: [unwanted] }, deps),
+  };
+}
+
+async function afterStop(stop: AbortSignal, commandEnded: AbortSignal, { clock }: Deps): Promise<undefined> {
+  await whenAborted(stop);
+  await sleep(clock, STOP_GRACE_MS, commandEnded);
+  return undefined;
+}
+
+function undo(
+  { locks, capMs, stop, abandon }: Release,
+  { changes, rollouts }: Report,
+  evidence: ReadonlyMap<Change, Promise<unknown>>,
+  deps: Deps,
+): Promise<Report['undos']> {
+  if (changes.some(({ action }) => action !== 'unchanged')) deps.progress.say('undoing the deploy');
+  const gate = (): Promise<void> => locks.confirm();
+  const request = { changes, rollouts, evidence, gate, capMs, stop, abandon, lost: locks.lost };
+  return inSpan(
+    'specgate.undo',
+    deps,
+    (inner) => undoChanges(request, inner),
+    (undos) => undos.some(({ problem }) => problem),
+  );
+}
+
+/** The undo of each object waits for its lines, since a service that is removed takes its logs with it. */
+function readLogs({ rollouts }: Report, count: number, { clock }: Deps): Map<Change, Promise<string[]>> {
+  const failed = count > 0 ? rollouts.filter(({ finding }) => finding && isTroubled(finding)) : [];
+  const read = (change: Change): Promise<string[]> =>
+    withDeadline(clock, LOGS_MS, [], (signal) =>
+      Promise.race([change.lastLines?.(count, signal) ?? [], whenAborted(signal).then(() => [])]),
+    ).catch(() => []);
+  return new Map(failed.slice(0, MAX_LOGGED_OBJECTS).map(({ object }) => [object, read(object)]));
 }
 
 async function collectChanges(
   journals: readonly Journal[],
   timeoutMs: number,
   stop: AbortSignal,
-  { clock }: Surroundings,
+  { clock }: Deps,
 ): Promise<Pick<Report, 'changes' | 'unknown'>> {
-  const results = await withDeadline(clock, timeoutMs, [stop], (signal) =>
-    Promise.allSettled(journals.map((journal) => readJournal(journal, clock, signal))),
+  const found = await withDeadline(clock, timeoutMs, [stop], (signal) =>
+    Promise.all(journals.map((journal) => readJournal(journal, clock, signal))),
   );
-  return {
-    changes: results.flatMap((result) => (result.status === 'fulfilled' ? result.value : [])),
-    unknown: results.flatMap((result) => (result.status === 'rejected' ? [(result.reason as Error).message] : []))[0],
-  };
+  return { changes: found.flatMap(({ changes }) => changes), unknown: found.find(({ unknown }) => unknown)?.unknown };
 }
 
-/** The first try is made even after a stop, since a journal that needs no read can still say what was written. */
-async function readJournal(journal: Journal, clock: Clock, signal: AbortSignal): Promise<Change[]> {
-  const read = (): Promise<Change[]> => journal.changes(signal);
-  if (signal.aborted) return read();
-  let obstacle = new Error('a write of the command is still in flight');
-  const changes = await keepTrying(clock, signal, read, (error) => (obstacle = error));
-  if (!changes) throw obstacle;
-  return changes;
-}
-
-function exitOf({ commandExit, rollouts, undos, unknown, stoppedBy }: Report, keptLocks: boolean, undo: boolean): Exit {
-  if (undos?.some(({ problem }) => problem) || (undo && unknown)) return EXIT_UNDO_INCOMPLETE;
-  if (!keptLocks) return EXIT_NO_LOCK;
-  if (commandExit !== 0) return commandExit;
-  if (stoppedBy) return stoppedBy;
-  return unknown || rollouts.some(({ verdict }) => verdict?.state !== 'healthy') ? EXIT_ROLLOUT_FAILED : 0;
+/** If the last writes cannot be settled, those before them are still undone. */
+async function readJournal(
+  journal: Journal,
+  clock: Clock,
+  signal: AbortSignal,
+): Promise<Pick<Report, 'changes' | 'unknown'>> {
+  let unknown = 'a write of the command is still in flight';
+  const onError = ({ message }: Error): undefined => void (unknown = message);
+  const read = (): Promise<readonly Change[]> => journal.changes(signal);
+  // The first try is made even after a stop, since a journal may need no read.
+  const changes = await (signal.aborted ? read() : keepTrying(clock, signal, read, onError)).catch(onError);
+  return changes ? { changes } : { changes: journal.known(), unknown };
 }

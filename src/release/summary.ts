@@ -1,65 +1,123 @@
 // The last lines of a deploy: what was deployed, what failed and why, and what was put back.
 import type { Change } from './contract.ts';
-import type { Report } from './release.ts';
-import { describeVerdict, subjectOf } from './rollouts.ts';
+import { hasFailed, isHealthy, type Report } from './report.ts';
+import type { Undo } from './undo.ts';
+import { describeVerdict, subjectOf } from './verdicts.ts';
 
 const MAX_NAMES = 12;
 
 /** One line, and an indented line for each finding. */
-export function summarise(report: Report, keptLocks: boolean): string[] {
+export function summarise(report: Report, keptLocks: boolean, provisioner: string | undefined): string[] {
+  const { undos, refusals, unguarded } = report;
+  const findings = [
+    ...unguarded,
+    ...refusals.map((refusal) => `refused: ${subjectOf(refusal)}: ${refusal.reason}`),
+    ...failures(report),
+    ...(undos ? [...undoFindings(undos), ...staleState(undos, provisioner)] : deployFindings(report)),
+  ];
+  return [headline(report, keptLocks), ...findings.map((line) => `  ${line}`)];
+}
+
+function headline(report: Report, keptLocks: boolean): string {
   const { changes, rollouts, undos } = report;
-  const failures = rollouts.flatMap(({ change, verdict }) =>
-    verdict && verdict.state !== 'healthy' ? [`failed: ${subjectOf(change)}: ${describeVerdict(verdict)}`] : [],
-  );
-  const findings = undos ? undoFindings(undos) : deployFindings(changes, rollouts);
-  return [headline(report, keptLocks, failures.length > 0), ...[...failures, ...findings].map((line) => `  ${line}`)];
-}
-
-function headline(report: Report, keptLocks: boolean, rolloutFailed: boolean): string {
-  const { commandExit, changes, undos, unknown, stoppedBy } = report;
-  const causes: string[] = [];
-  if (!keptLocks) causes.push('the lock was lost');
-  if (stoppedBy) causes.push(`it was stopped by ${stoppedBy}`);
-  else if (commandExit !== 0) causes.push(`the command ended with ${commandExit}`);
-  if (unknown) causes.push(`it is not known what the command changed (${unknown})`);
-  if (rolloutFailed) causes.push('a rollout failed');
-  if (causes.length === 0) {
-    return changes.length > 0
-      ? 'the deploy succeeded'
-      : 'the command changed nothing through specgate, so nothing was waited for';
+  if (keptLocks && !hasFailed(report)) {
+    if (changes.length === 0) return 'the command changed nothing through specgate, so nothing was waited for';
+    if (rollouts.every(isHealthy)) return 'the deploy succeeded';
+    return changes.some(({ action }) => action !== 'unchanged')
+      ? 'what the deploy changed is healthy and stays, but what was down before it still is'
+      : 'the deploy changed nothing, and what was down before it still is';
   }
-  const failed = `the deploy failed: ${causes.join(', and ')}`;
-  if (!undos) return failed;
-  return `${failed}. ${undos.some(({ problem }) => problem) ? 'The undo is incomplete' : 'It was undone'}`;
+  const failed = `the deploy failed: ${causes(report, keptLocks).join(', and ')}`;
+  return undos ? `${failed}. ${undoHeadline(undos)}` : failed;
 }
 
-function deployFindings(changes: readonly Change[], rollouts: Report['rollouts']): string[] {
-  const states = new Map(rollouts.map(({ change, verdict }) => [change, verdict?.state]));
+function causes(report: Report, keptLocks: boolean): string[] {
+  const { commandExit, refusals, unguarded, rollouts, unknown, denial, stoppedBy } = report;
+  const rolloutFailed = rollouts.some(
+    ({ object, verdict }) => verdict && verdict.state !== 'healthy' && !object.isBystander,
+  );
+  return [
+    !keptLocks && 'the lock was lost',
+    denial,
+    stoppedBy ? `it was stopped by ${stoppedBy}` : commandExit !== 0 && `the command ended with ${commandExit}`,
+    unknown && `it is not known what the command changed (${unknown})`,
+    unguarded.length > 0 && 'it was not guarded',
+    refusals.length > 0 && 'a write was refused',
+    rolloutFailed && 'a rollout failed',
+  ].filter((cause) => typeof cause === 'string');
+}
+
+function undoHeadline(undos: readonly Undo[]): string {
+  if (undos.some(({ problem }) => problem)) return 'The undo is incomplete';
+  if (undos.some(({ isUnconfirmed }) => isUnconfirmed)) return 'The undo is stored, but was not awaited';
+  if (!undos.some(hasGoneBack)) return 'There was nothing to put back';
+  return undos.some(({ outcome }) => outcome === 'one-shot')
+    ? 'It was undone, except for what runs once'
+    : 'It was undone';
+}
+
+function hasGoneBack({ outcome }: Undo): boolean {
+  return outcome !== 'unchanged' && outcome !== 'one-shot' && outcome !== 'left';
+}
+
+function failures({ rollouts, logs }: Report): string[] {
+  return rollouts.flatMap(({ object, verdict }) => {
+    const lines = (logs?.get(object) ?? []).map((line) => `  | ${line}`);
+    if (!verdict || verdict.state === 'healthy')
+      return lines.length > 0 ? [`a task of ${subjectOf(object)} failed:`, ...lines] : [];
+    const label = object.isBystander ? 'down before the deploy' : 'failed';
+    const cause = verdict.state === 'failed' ? verdict.detail : describeVerdict(verdict);
+    return [`${label}: ${subjectOf(object)}: ${cause}`, ...lines, ...(verdict.more ? [`  see: ${verdict.more}`] : [])];
+  });
+}
+
+function deployFindings({ changes, rollouts }: Report): string[] {
+  const states = new Map(rollouts.map(({ object, verdict }) => [object, verdict?.state]));
+  const where = (matches: (change: Change) => boolean): Change[] => changes.filter(matches);
   return [
     ...group(
       'deployed',
-      changes.filter((change) => states.get(change) === 'healthy'),
+      where((change) => states.get(change) === 'healthy'),
     ),
     ...group(
       'written, but not waited for',
-      changes.filter((change) => change.action !== 'removed' && !states.get(change)),
+      where((change) => change.action !== 'removed' && !states.get(change)),
     ),
     ...group(
       'removed',
-      changes.filter(({ action }) => action === 'removed'),
+      where(({ action }) => action === 'removed'),
     ),
   ];
 }
 
-function undoFindings(undos: NonNullable<Report['undos']>): string[] {
-  const complete = (wanted: string): Change[] =>
-    undos.filter(({ outcome, problem }) => outcome === wanted && !problem).map(({ change }) => change);
+function undoFindings(undos: readonly Undo[]): string[] {
+  const where = (matches: (undo: Undo) => boolean): Change[] =>
+    undos.filter((undo) => !undo.problem && matches(undo)).map(({ change }) => change);
+  const complete = (wanted: Undo['outcome']): Change[] =>
+    where(({ outcome, isUnconfirmed }) => outcome === wanted && !isUnconfirmed);
   return [
     ...undos.flatMap(({ change, problem }) => (problem ? [`not put back: ${subjectOf(change)}: ${problem}`] : [])),
+    ...group(
+      'going back, not yet seen running',
+      where(({ isUnconfirmed }) => isUnconfirmed === true),
+    ),
     ...group('put back', complete('restored')),
     ...group('rolled back by the cluster', complete('rolled back')),
     ...group('removed, as the command had created it', complete('removed')),
+    ...group('stopped, as the command had created it', complete('stopped')),
+    ...undos.flatMap(({ change, ending }) => {
+      if (!ending) return [];
+      const how = ending.state === 'healthy' ? `it completed (${ending.detail})` : describeVerdict(ending);
+      return [`runs once, so its spec stays: ${subjectOf(change)}: ${how}`];
+    }),
   ];
+}
+
+function staleState(undos: readonly Undo[], provisioner: string | undefined): string[] {
+  const undone = undos.filter(hasGoneBack);
+  if (!undone.some(({ change }) => provisioner ?? change.byProvisioner)) return [];
+  const refresh = provisioner === 'pulumi' ? 'pulumi refresh' : `${provisioner ?? 'terraform'} apply -refresh-only`;
+  return [`the state still names the failed release; run \`${refresh}\`, and put the earlier files back or mend them`];
 }
 
 function group(label: string, changes: readonly Change[]): string[] {

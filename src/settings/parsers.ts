@@ -3,20 +3,29 @@ import { readFileSync } from 'node:fs';
 import { type Endpoint, parseEndpoint } from '../relay/endpoint.ts';
 
 const KIB = 1024;
-const BYTES = {
-  b: 1,
-  kib: KIB,
-  mib: KIB ** 2,
-  gib: KIB ** 3,
-  kb: 1e3,
-  mb: 1e6,
-  gb: 1e9,
-  k: KIB,
-  m: KIB ** 2,
-  g: KIB ** 3,
-  '': 1,
-};
-const MILLISECONDS = { ms: 1, s: 1000, m: 60_000, min: 60_000, h: 3_600_000 };
+const BYTES = new Map(
+  Object.entries({
+    b: 1,
+    kib: KIB,
+    mib: KIB ** 2,
+    gib: KIB ** 3,
+    kb: 1e3,
+    mb: 1e6,
+    gb: 1e9,
+    k: KIB,
+    m: KIB ** 2,
+    g: KIB ** 3,
+    '': 1,
+  }),
+);
+const MILLISECONDS = new Map(
+  Object.entries({
+    1: 'ms msec msecs',
+    1000: 's sec secs second seconds',
+    60_000: 'm min mins minute minutes',
+    3_600_000: 'h hr hrs hour hours',
+  }).flatMap(([ms, names]) => names.split(' ').map((name) => [name, Number(ms)] as const)),
+);
 /** Node fires a timer at once if its delay is longer than this. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
@@ -45,11 +54,12 @@ export function countFromZero(text: string): number {
 }
 
 export function bytes(text: string): number {
-  return quantity(text, BYTES, Number.MAX_SAFE_INTEGER, 'type a size such as 512KiB or 64MiB');
+  return quantity([text], BYTES, Number.MAX_SAFE_INTEGER, 'type a size such as 512KiB or 64MiB');
 }
 
 export function duration(text: string): number {
-  return quantity(text, MILLISECONDS, MAX_TIMER_MS, 'type a time with its unit, such as 500ms, 30s or 2m');
+  const parts = text.split(/(?<=[a-z])\s*(?=\d)/i);
+  return quantity(parts, MILLISECONDS, MAX_TIMER_MS, 'type a time with its unit, such as 500ms, 30s or 1m30s');
 }
 
 export function path(text: string): string {
@@ -82,10 +92,13 @@ export function endpoint(schemes: readonly string[], example: string): (text: st
   };
 }
 
-function quantity(text: string, units: Record<string, number>, most: number, hint: string): number {
-  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?)\s*([a-z]*)$/.exec(text.toLowerCase()) ?? [];
-  if (amount === undefined || !Object.hasOwn(units, unit)) throw new Error(hint);
-  const value = Math.round(Number(amount) * Number(units[unit]));
-  if (value === 0 || value > most) throw new Error(hint);
+/** The sum of the parts, each a number and its unit. */
+function quantity(parts: readonly string[], units: ReadonlyMap<string, number>, most: number, hint: string): number {
+  const amounts = parts.map((part) => {
+    const [, amount, unit = ''] = /^(\d+(?:\.\d+)?)\s*([a-z]*)$/.exec(part.toLowerCase()) ?? [];
+    return Number(amount) * Number(units.get(unit));
+  });
+  const value = Math.round(amounts.reduce((sum, amount) => sum + amount));
+  if (!(value > 0 && value <= most)) throw new Error(hint);
   return value;
 }

@@ -2,8 +2,8 @@
 
 export type CommandName = 'serve' | 'run' | 'locks' | 'explain' | 'doctor' | 'health';
 
-/** Each flag's texts in the order given, by its name without the dashes. A switch is `true`. */
-export type Flags = Readonly<Record<string, string[] | true | undefined>>;
+/** Each flag's texts in the order given, by its name without the dashes. A bare switch is `on`. */
+export type Flags = Readonly<Record<string, string[] | undefined>>;
 
 /** A mistake in how specgate was called. It exits 2. */
 export class UsageError extends Error {}
@@ -15,6 +15,8 @@ export interface Setting<T> {
   readonly placeholder?: string;
   /** The flag's only description: --help and docs/configuration.md both show it. */
   readonly help: string;
+  /** For a switch that is on by default: the description of `--no-FLAG`. Every switch takes that form. */
+  readonly negatedHelp?: string;
   /** The default, as it would be typed. */
   readonly fallback?: string;
   /** The default under `run`, where that differs. */
@@ -83,7 +85,7 @@ export class Values {
 
   #given(setting: Setting<unknown>): { source: string; texts: string[] } {
     const flag = this.#flags[setting.flag];
-    if (flag) return { source: `--${setting.flag}`, texts: flag === true ? ['on'] : flag };
+    if (flag) return { source: `--${setting.flag}`, texts: flag };
     const source = variableName(setting);
     const text = this.env[source] ?? '';
     const parts = setting.repeatable ? text.split(',') : [text];

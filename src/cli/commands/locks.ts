@@ -1,5 +1,5 @@
 // `specgate locks`: who holds which deploy lock, and a way to take one from its holder.
-import type { LockState, LockStore } from '../../release/contract.ts';
+import type { LockState, LockStore } from '../../release/lock-contract.ts';
 import { describeHolder } from '../../release/lease.ts';
 import { UsageError, type Values } from '../../settings/setting.ts';
 import { createLogger } from '../../telemetry/log.ts';

@@ -3,7 +3,8 @@ import { type ChildProcessByStdio, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import type { Writable } from 'node:stream';
 import { inheritedDescriptors, isUnderNohup } from '../../node-workarounds/inherited.ts';
-import type { Exit } from '../../release/release.ts';
+import type { Exit } from '../../release/command.ts';
+import { startWatchdog } from './run-watchdog.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'] as const;
 
@@ -16,15 +17,24 @@ if (IGNORES_SIGHUP) process.on('SIGHUP', () => undefined);
 /** Left by the last run of the command, when it is retried. */
 let earlierListener: NodeJS.SignalsListener | undefined;
 
+export interface ChildOptions {
+  readonly args: readonly string[];
+  readonly env: NodeJS.ProcessEnv;
+  /** A descriptor to read in place of ours. */
+  readonly stdin?: number;
+}
+
 /** Rejects if the program cannot be started. */
-export async function runChild(program: string, args: readonly string[], env: NodeJS.ProcessEnv): Promise<Exit> {
+export async function runChild(program: string, { args, env, stdin = 0 }: ChildOptions): Promise<Exit> {
   let sentinel = startSentinel();
   const stdio = Array.from({ length: Math.max(...DESCRIPTORS) + 1 }, (_unused, fd) =>
-    DESCRIPTORS.includes(fd) ? fd : 'ignore',
+    fd === 0 ? stdin : DESCRIPTORS.includes(fd) ? fd : 'ignore',
   );
+  const watchdog = startWatchdog();
   const child = IGNORES_SIGHUP
     ? spawn('/bin/sh', ['-c', 'trap "" HUP; exec "$@"', 'specgate', program, ...args], { stdio, env })
     : spawn(program, args, { stdio, env });
+  if (child.pid) watchdog.watch(child.pid);
   let running = true;
   // The listener stays after the command has ended, so that a late signal cannot cut the sidecar's shutdown short.
   const forward = (signal: NodeJS.Signals): void => {
@@ -45,6 +55,7 @@ export async function runChild(program: string, args: readonly string[], env: No
     return code ?? signal;
   } finally {
     running = false;
+    watchdog.dismiss();
     sentinel.cat.stdin.end();
   }
 }

@@ -1,50 +1,48 @@
 // A deploy's progress on stderr: live lines on a terminal, and in a CI log one plain line at each change.
 import type { Progress } from '../../release/contract.ts';
-import { printable } from '../terminal.ts';
+import { stderr } from '../stderr.ts';
+import { formatLines, isInteractive, printable, say } from '../terminal.ts';
 
 /** The rest of a short terminal is left for the command's own last lines. */
 const SPARE_ROWS = 4;
 
 export async function createProgress(env: NodeJS.ProcessEnv): Promise<Progress> {
-  // A terminal that was closed must not end the process in the middle of an undo.
-  process.stderr.on('error', () => undefined);
-  const isLive = process.stderr.isTTY && env.TERM !== 'dumb' && !env.CI;
-  return isLive ? liveProgress() : plainProgress();
+  return isInteractive(env) && env.TERM !== 'dumb' ? liveProgress() : plainProgress();
 }
 
+/** A status is soon out of date, so it is dropped while the reader is behind. */
 function plainProgress(): Progress {
-  const say = (...lines: string[]): void => void process.stderr.write(`${format(lines)}\n`);
-  const status = (subject: string, text: string): void => say(`${subject}: ${text}`);
-  return { say, update: status, finish: status };
+  const finish = (subject: string, status: string): void => say(`${subject}: ${status}`);
+  return { say, finish, update: (subject, status) => (stderr.writableNeedDrain ? undefined : finish(subject, status)) };
 }
 
 async function liveProgress(): Promise<Progress> {
   const { createLogUpdate } = await import('log-update');
-  const screen = createLogUpdate(process.stderr, { showCursor: true });
+  const terminal = Object.defineProperties(stderr, {
+    columns: { get: () => process.stderr.columns },
+    rows: { get: () => process.stderr.rows },
+  });
+  const screen = createLogUpdate(terminal, { showCursor: true });
   const underWay = new Map<string, string>();
   const draw = (): void => {
     const lines = [...underWay].map(([subject, status]) => `  ${printable(`${subject}: ${status}`)}`);
     const room = Math.max(1, (process.stderr.rows || 24) - SPARE_ROWS);
     if (lines.length > room) lines.splice(room, lines.length, `  and ${lines.length - room} more`);
-    if (lines.length > 0) screen(lines.join('\n'));
+    if (lines.length > 0 && !stderr.writableNeedDrain) screen(lines.join('\n'));
   };
-  const say = (...lines: string[]): void => {
-    screen.persist(format(lines));
+  const persist = (...lines: string[]): void => {
+    screen.persist(formatLines(lines));
     draw();
   };
   return {
-    say,
+    say: persist,
     update(subject, status) {
       underWay.set(subject, status);
       draw();
     },
     finish(subject, status) {
       underWay.delete(subject);
-      say(`${subject}: ${status}`);
+      persist(`${subject}: ${status}`);
     },
   };
-}
-
-function format(lines: readonly string[]): string {
-  return lines.map((line) => `specgate: ${printable(line)}`).join('\n');
 }

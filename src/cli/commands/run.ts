@@ -6,7 +6,7 @@ import { type Span, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Launch, Redirect } from '../../fronts/clients.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
 import { exempting } from '../../relay/proxy-rules.ts';
-import type { Exit } from '../../release/release.ts';
+import type { Exit } from '../../release/command.ts';
 import type { Values } from '../../settings/setting.ts';
 import { createLogger, type Logger } from '../../telemetry/log.ts';
 import { traceHeaders } from '../../telemetry/propagation.ts';
@@ -18,9 +18,10 @@ import { readReleaseOptions } from '../flags/release.ts';
 import { GENERAL } from '../flags/table.ts';
 import { selectRunFronts } from '../select-fronts.ts';
 import { perUpstream, type Sidecar, startSidecar } from '../sidecar.ts';
+import { flushStderr } from '../stderr.ts';
 import { say } from '../terminal.ts';
 import { VERSION } from '../version.ts';
-import { runChild } from './run-child.ts';
+import { type ChildOptions, runChild } from './run-child.ts';
 import { shortlist } from '../../guard/paths.ts';
 import { ownSettingsOf } from '../../fronts/definition.ts';
 
@@ -52,12 +53,12 @@ export async function run(values: Values, program: string, args: readonly string
   try {
     const invocation = { program, args, folder };
     const started = await startPrivateSidecar(values, invocation, options !== undefined);
-    const start = (env: NodeJS.ProcessEnv): Promise<Exit> => runCommand(program, started.args, env);
+    const start = (child: ChildOptions): Promise<Exit> => runCommand(program, child);
     if (options) {
       const { runAsRelease } = await import('./run-release.ts');
       exit = await runAsRelease(values, options, invocation, started, start);
     } else {
-      exit = await start(started.env);
+      exit = await start(started);
     }
     if (started.span) endSpan(started.span, exit);
     await started.sidecar.stop();
@@ -79,6 +80,7 @@ export async function run(values: Values, program: string, args: readonly string
   }
   // A shell stops its script at Ctrl-C only if the command really died of the signal, so `run` dies of it too.
   if (exit === 'SIGINT' || exit === 'SIGTERM' || exit === 'SIGHUP') {
+    await flushStderr();
     process.removeAllListeners(exit);
     process.kill(process.pid, exit);
   }
@@ -192,9 +194,9 @@ async function prepareTelemetry(
 }
 
 /** A command that cannot be started gets the exit code that a shell would give it. */
-async function runCommand(program: string, args: readonly string[], env: NodeJS.ProcessEnv): Promise<Exit> {
+async function runCommand(program: string, child: ChildOptions): Promise<Exit> {
   try {
-    return await runChild(program, args, env);
+    return await runChild(program, child);
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     say(`cannot run ${JSON.stringify(program)}: ${code === 'ENOENT' ? 'command not found' : code}`);

@@ -1,8 +1,9 @@
 // The flags with which `run` guards a whole deploy.
 import { countFromZero, duration, onOff } from '../../settings/parsers.ts';
-import type { Setting, Values } from '../../settings/setting.ts';
+import { type Setting, UsageError, type Values } from '../../settings/setting.ts';
 
 const MAX_LOCK_NAME_LENGTH = 200;
+const MAX_LOG_LINES = 1_000;
 
 export const RELEASE = {
   atomic: {
@@ -32,15 +33,27 @@ export const RELEASE = {
     flag: 'lock-timeout',
     placeholder: 'TIME',
     fallback: '15m',
-    parse: (text) => (/^0+\s*(ms|s|m|h)?$/i.test(text) ? 0 : duration(text)),
+    parse: (text) => (/^0+\s*[a-z]*$/i.test(text) ? 0 : duration(text)),
     help: 'how long to wait for the lock; 0 tries once',
   },
   waitTimeout: {
     flag: 'wait-timeout',
     placeholder: 'TIME',
-    fallback: '5m',
+    fallbackHelp: '5m with no progress',
     parse: duration,
-    help: 'how long to wait for the rollouts, and as long again for an undo',
+    help: 'the longest that the whole wait may take, and as long again for an undo',
+  },
+  allowEmpty: {
+    flag: 'allow-empty',
+    parse: onOff,
+    help: 'let a deploy succeed whose command sent no request to the cluster',
+  },
+  logs: {
+    flag: 'logs',
+    placeholder: 'N',
+    fallbackHelp: '10 on a terminal, 0 in CI',
+    parse: logLines,
+    help: "show this many of a failed task's last lines",
   },
 } as const satisfies Record<string, Setting<unknown>>;
 
@@ -49,7 +62,9 @@ export interface ReleaseOptions {
   readonly lock: string | undefined;
   readonly lockTimeoutMs: number;
   readonly wait: boolean;
-  readonly waitTimeoutMs: number;
+  readonly waitTimeoutMs: number | undefined;
+  readonly allowEmpty: boolean;
+  readonly logLines: number | undefined;
   readonly retries: number;
 }
 
@@ -62,9 +77,27 @@ export function readReleaseOptions(values: Values): ReleaseOptions | undefined {
     lockTimeoutMs: values.get(RELEASE.lockTimeout),
     wait: atomic || (values.get(RELEASE.wait) ?? false),
     waitTimeoutMs: values.get(RELEASE.waitTimeout),
+    allowEmpty: values.get(RELEASE.allowEmpty) ?? false,
+    logLines: values.get(RELEASE.logs),
     retries: values.get(RELEASE.retry),
   };
+  if (atomic && values.hasFlag(RELEASE.wait) && !values.get(RELEASE.wait))
+    throw new UsageError('--atomic always waits; for the lock alone, type --lock NAME in its place');
+  if (!options.wait) refuseFlags(values, [RELEASE.waitTimeout, RELEASE.allowEmpty, RELEASE.logs], '--wait or --atomic');
+  if (!atomic && options.lock === undefined) refuseFlags(values, [RELEASE.lockTimeout], '--lock NAME or --atomic');
   return options.wait || options.lock !== undefined || options.retries > 0 ? options : undefined;
+}
+
+/** Whoever typed one of these expects a wait or a lock. A variable may be set for all the commands of a script. */
+function refuseFlags(values: Values, settings: readonly Setting<unknown>[], needed: string): void {
+  const idle = settings.find((setting) => values.hasFlag(setting));
+  if (idle) throw new UsageError(`--${idle.flag} does nothing by itself; add ${needed}`);
+}
+
+function logLines(text: string): number {
+  const lines = countFromZero(text);
+  if (lines > MAX_LOG_LINES) throw new Error(`type at most ${MAX_LOG_LINES}`);
+  return lines;
 }
 
 /** Any text on one line. Letter case counts, as it does in the name of a stack or a job. */

@@ -1,7 +1,7 @@
 // Folds the command's writes into one change for each service.
 import type { HttpClient } from '../../../relay/http/client.ts';
 import type { RawHeaders } from '../../../relay/http/message.ts';
-import type { Change, UndoOptions } from '../../../release/contract.ts';
+import { alwaysFailed, type Change, type UndoOptions } from '../../../release/contract.ts';
 import { Daemon } from './daemon.ts';
 import { Readings } from './readings.ts';
 import type { Step } from './steps.ts';
@@ -50,7 +50,7 @@ function beyondReach(name: string, action: Change['action'], reason: string): Ch
     kind: 'service',
     name,
     action,
-    watch: () => Promise.resolve({ state: 'failed', detail: reason }),
+    watch: alwaysFailed(reason),
     undo: () => Promise.resolve({ outcome: 'left', reason }),
   };
 }

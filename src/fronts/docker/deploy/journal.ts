@@ -108,6 +108,14 @@ export class SwarmJournal implements Journal {
     });
   }
 
+  known(): [] {
+    return [];
+  }
+
+  refusals(): [] {
+    return [];
+  }
+
   async changes(signal: AbortSignal): Promise<Change[]> {
     await untilAborted(this.#inFlight.idle(), signal);
     const { client, pooled } = this.#options;

@@ -3,14 +3,8 @@
 // deletes it by id, and a delete that comes late finds nothing. docs/deploys.md has the format.
 import { createHash } from 'node:crypto';
 import type { HttpClient } from '../../../relay/http/client.ts';
-import {
-  type HeldLock,
-  type Holder,
-  type LockAttempt,
-  type LockState,
-  type LockStore,
-  PermanentError,
-} from '../../../release/contract.ts';
+import { PermanentError } from '../../../release/contract.ts';
+import type { HeldLock, Holder, LockAttempt, LockState, LockStore } from '../../../release/lock-contract.ts';
 import { classify } from '../replies.ts';
 import { Daemon, decode, refusal } from './daemon.ts';
 

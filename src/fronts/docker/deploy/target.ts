@@ -4,7 +4,8 @@ import { type CallOptions, HttpClient } from '../../../relay/http/client.ts';
 import { HttpError, type HttpReply, type HttpRequest } from '../../../relay/http/message.ts';
 import type { Exchange, Route } from '../../../relay/http/route.ts';
 import type { HttpObserver } from '../../../relay/observer.ts';
-import type { DeployTarget, Journal, LockStore, WriteGate } from '../../../release/contract.ts';
+import type { DeployTarget, Journal, Tracking } from '../../../release/contract.ts';
+import type { LockStore } from '../../../release/lock-contract.ts';
 import { recognise } from '../routes.ts';
 import type { Engine } from '../write.ts';
 import { isRecorded, SwarmJournal } from './journal.ts';
@@ -40,7 +41,11 @@ export class SwarmTarget implements DeployTarget {
     return this.#tracked !== undefined;
   }
 
-  track(gate: WriteGate, { records }: { readonly records: boolean }): Journal {
+  detach(): undefined {
+    return undefined;
+  }
+
+  track({ gate, records }: Tracking): Journal {
     const pooled = new UndoClient(this.#engine, this.#spans, { maxConnections: MAX_CONNECTIONS });
     const journal = new SwarmJournal({ client: this.#client, pooled, gate, records });
     this.#tracked = { journal, client: new JournalledClient(this.#client, this.#spans, journal) };

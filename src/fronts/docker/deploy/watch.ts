@@ -4,7 +4,7 @@
 // and the tasks can make one healthy.
 import { same } from '../../../guard/compare.ts';
 import { equal, field, type Json, type JsonObject } from '../../../json/value.ts';
-import type { Change, Verdict } from '../../../release/contract.ts';
+import type { Change, Failure, Watch } from '../../../release/contract.ts';
 import { without } from '../predict-stored.ts';
 import { SERVICE } from '../shapes.ts';
 import type { Service, Task } from './daemon.ts';
@@ -27,23 +27,15 @@ export interface Expectation {
 }
 
 /** Without a state, the rollout goes on. */
-export type Judgement = Verdict | { readonly state?: undefined; readonly detail: string };
+export type Judgement = { readonly state?: 'healthy' | Failure; readonly detail: string };
 
-export function followRollout(readings: Readings, expected: Expectation): Pick<Change, 'watch' | 'isStillHealthy'> {
+export function followRollout(readings: Readings, expected: Expectation): Pick<Change, 'watch'> {
   const judge = new RolloutJudge(expected);
-  return {
-    async watch(report, signal) {
-      for (;;) {
-        const judgement = judge.judge(await readings.next(expected.id, signal));
-        if (judgement.state) return judgement;
-        report(judgement.detail);
-      }
-    },
-    async isStillHealthy(signal) {
-      readings.hurry();
-      return judge.judge(await readings.next(expected.id, signal)).state === 'healthy';
-    },
+  const look: Watch['look'] = async (_excused, signal) => {
+    const { state, detail } = judge.judge(await readings.next(expected.id, signal));
+    return state ? { state, detail } : { state: 'starting', detail, progress: 0, allowanceMs: 0, isTroubled: false };
   };
+  return { watch: { look, pause: () => Promise.resolve() } };
 }
 
 export class RolloutJudge {

@@ -7,7 +7,7 @@ import { digits, pick } from '../../../json/in-place.ts';
 import { HttpError, type HttpReply, type HttpRequest } from '../../../relay/http/message.ts';
 import type { Route, StreamExchange } from '../../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../../relay/http/target.ts';
-import type { Change, Journal, WriteGate } from '../../../release/contract.ts';
+import { alwaysFailed, type Change, type Journal, type Tracking, type WriteGate } from '../../../release/contract.ts';
 import type { NomadContext } from '../context.ts';
 import type { Address } from '../identify-job.ts';
 import type { Job } from '../job.ts';
@@ -54,7 +54,8 @@ export class NomadJournal implements Journal {
   readonly #entries = new Map<string, Entry>();
   readonly #inFlight = new Set<Promise<unknown>>();
 
-  constructor(nomad: NomadContext, gate: WriteGate, records: boolean) {
+  /** `lockFor` takes the deploy's lock in a job's namespace. It may wait long, so it belongs before the job's turn. */
+  constructor(nomad: NomadContext, { gate, records }: Tracking, _lockFor: (address: Address) => Promise<void>) {
     this.#nomad = nomad;
     this.#gate = gate;
     this.#records = records;
@@ -86,6 +87,14 @@ export class NomadJournal implements Journal {
       return sending;
     };
     return { mode: 'stream', template, idleMs: OTHER_WRITE_IDLE_MS, handle };
+  }
+
+  known(): [] {
+    return [];
+  }
+
+  refusals(): [] {
+    return [];
   }
 
   async changes(signal: AbortSignal): Promise<Change[]> {
@@ -161,11 +170,7 @@ export class NomadJournal implements Journal {
       watch:
         stored && isCertain
           ? watchJob(stored, reads, events)
-          : () =>
-              Promise.resolve({
-                state: 'failed',
-                detail: 'it is not known whether Nomad stored what the command sent',
-              }),
+          : alwaysFailed('it is not known whether Nomad stored what the command sent'),
       undo: (options) => undoJob(this.#nomad, { address, steps, submission, events }, options),
     };
   }

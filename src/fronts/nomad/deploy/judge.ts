@@ -1,6 +1,6 @@
 // Decides from one reading whether a rollout has ended, and how. In doubt it goes on waiting.
 import { field, type JsonObject } from '../../../json/value.ts';
-import type { Verdict } from '../../../release/contract.ts';
+import type { Failure } from '../../../release/contract.ts';
 import { type Job, named } from '../job.ts';
 import {
   type Allocation,
@@ -17,6 +17,7 @@ import { sameButForCounts } from './steps.ts';
 /** Nomad's default `min_healthy_time`. */
 const MIN_HEALTHY_MS = 10_000;
 
+type Verdict = { readonly state: 'healthy' | Failure; readonly detail: string };
 export type Finding = Verdict | { readonly status: string; readonly lookAgainMs?: number };
 
 /** For each allocation, its tasks' last start, and when the watch first saw them running since that start. */

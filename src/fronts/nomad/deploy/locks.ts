@@ -2,13 +2,8 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { HttpClient } from '../../../relay/http/client.ts';
 import type { HttpReply } from '../../../relay/http/message.ts';
-import {
-  type Holder,
-  type LockAttempt,
-  type LockState,
-  type LockStore,
-  PermanentError,
-} from '../../../release/contract.ts';
+import { PermanentError } from '../../../release/contract.ts';
+import type { Holder, LockAttempt, LockState, LockStore } from '../../../release/lock-contract.ts';
 import { type Caller, type Query, refusal, targetOf } from './api.ts';
 
 const FORMAT = '1';

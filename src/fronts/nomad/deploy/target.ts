@@ -5,6 +5,7 @@ import { type Launch, variable } from '../../clients.ts';
 import { isNomadCli, loginInAddress } from '../clients.ts';
 import type { NomadContext, NomadOptions } from '../context.ts';
 import type { Caller } from './api.ts';
+import { detach } from './command.ts';
 import { NomadJournal } from './journal.ts';
 import { DeployLocks } from './locks.ts';
 
@@ -13,8 +14,9 @@ type Command = Pick<Launch, 'program' | 'args'>;
 export function deployTarget(nomad: NomadContext, cli: NomadOptions['cli'], command?: Command): DeployTarget {
   return {
     locks: new DeployLocks(nomad.pools.variables, callerOf(cli, command)),
-    track(gate, { records }) {
-      nomad.journal = new NomadJournal(nomad, gate, records);
+    detach,
+    track(tracking) {
+      nomad.journal = new NomadJournal(nomad, tracking, () => Promise.resolve());
       return nomad.journal;
     },
   };

@@ -13,27 +13,23 @@ const WITHOUT_EVENT_MS = 2_000;
 const BETWEEN_READINGS_MS = 100;
 
 export function watchJob(stored: Job, reads: JobReads, events: JobEvents): Watch {
-  return async (report, signal) => {
-    const uptimes: Uptimes = new Map();
-    let mentioned = new AbortController();
-    const unsubscribe = events.subscribe(reads.address, () => mentioned.abort());
-    try {
-      for (let hasFailed = false; ; ) {
-        mentioned = new AbortController();
-        const finding = judge(stored, await read(reads, signal), uptimes);
-        // A reading is four calls, and Nomad may have acted between them. So a failure must show in two readings.
-        if ('state' in finding && (finding.state === 'healthy' || hasFailed)) return finding;
-        hasFailed = 'state' in finding;
-        if ('state' in finding) continue;
-        report(finding.status);
-        await sleep(BETWEEN_READINGS_MS, undefined, { signal });
-        const pauseMs = Math.min(finding.lookAgainMs ?? Infinity, WITHOUT_EVENT_MS);
-        await sleep(pauseMs, undefined, { signal: AbortSignal.any([signal, mentioned.signal]) }).catch(() => undefined);
-        signal.throwIfAborted();
-      }
-    } finally {
-      unsubscribe();
-    }
+  const uptimes: Uptimes = new Map();
+  return {
+    async look(_excused, signal) {
+      let finding = judge(stored, await read(reads, signal), uptimes);
+      // A reading is four calls, and Nomad may have acted between them. So a failure must show in two readings.
+      if ('state' in finding && finding.state !== 'healthy')
+        finding = judge(stored, await read(reads, signal), uptimes);
+      if ('state' in finding) return finding;
+      return { state: 'starting', detail: finding.status, progress: 0, allowanceMs: 0, isTroubled: false };
+    },
+    async pause(hurry, signal) {
+      const mentioned = new AbortController();
+      const unsubscribe = events.subscribe(reads.address, () => mentioned.abort());
+      await sleep(BETWEEN_READINGS_MS, undefined, { signal })
+        .then(() => sleep(WITHOUT_EVENT_MS, undefined, { signal: AbortSignal.any([hurry, mentioned.signal]) }))
+        .finally(unsubscribe);
+    },
   };
 }
 

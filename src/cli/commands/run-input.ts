@@ -1,0 +1,142 @@
+// Gives each try of a command the same standard input, without waiting for that input to end.
+// A try that found its script already read would do nothing, and exit 0.
+import { execFileSync } from 'node:child_process';
+import { closeSync, constants, fstatSync, openSync, readFileSync, readSync, rmSync, writeSync } from 'node:fs';
+import { Socket } from 'node:net';
+import { join } from 'node:path';
+
+const MAX_KEPT_BYTES = 64 * 1024 * 1024;
+const CHUNK_BYTES = 64 * 1024;
+const OWN_INPUT = '/proc/self/fd/0';
+
+export class RepeatableInput {
+  readonly #source: FileInput | PipeInput | undefined;
+
+  /** A terminal or /dev/null is the same for every try. */
+  constructor(folder: string) {
+    const stats = fstatSync(0);
+    if (stats.isFile()) this.#source = new FileInput();
+    else if (stats.isFIFO() || stats.isSocket()) this.#source = new PipeInput(join(folder, 'stdin'));
+  }
+
+  /** Runs one try, with the descriptor that it is to read. */
+  feed<T>(run: (stdin: number) => Promise<T>): Promise<T> {
+    return this.#source ? this.#source.feed(run) : run(0);
+  }
+
+  /** Why another try cannot get the same input. */
+  obstacle(): string | undefined {
+    return this.#source?.obstacle();
+  }
+
+  close(): void {
+    if (this.#source instanceof PipeInput) this.#source.giveBack();
+  }
+}
+
+/** The first try shares our place in the file, so a loop that reads the same file loses nothing. */
+class FileInput {
+  readonly #start = position();
+  #isFirst = true;
+
+  async feed<T>(run: (stdin: number) => Promise<T>): Promise<T> {
+    const isUnread = this.#isFirst || position() === this.#start;
+    this.#isFirst = false;
+    if (isUnread) return run(0);
+    const again = openSync(OWN_INPUT, 'r');
+    try {
+      // Node cannot seek, so it reads up to the place.
+      const chunk = Buffer.alloc(CHUNK_BYTES);
+      for (let left = this.#start ?? 0, count = 1; left > 0 && count > 0; left -= count)
+        count = readSync(again, chunk, 0, Math.min(left, CHUNK_BYTES), null);
+      return await run(again);
+    } finally {
+      closeSync(again);
+    }
+  }
+
+  obstacle(): string | undefined {
+    return this.#start === undefined ? 'its input is a file that cannot be read again here; pipe it in' : undefined;
+  }
+}
+
+/** Only Linux shows it. */
+function position(): number | undefined {
+  if (process.platform !== 'linux') return undefined;
+  return Number(/^pos:\s*(\d+)/.exec(readFileSync('/proc/self/fdinfo/0', 'utf8'))?.[1]);
+}
+
+/** Keeps what it reads, and passes it on through a named pipe, which a command can also open as /dev/stdin. */
+class PipeInput {
+  readonly #path: string;
+  #kept: Buffer[] | undefined = [];
+  #keptBytes = 0;
+  #hasEnded = false;
+  #current: Socket | undefined;
+  /** What the last try left unread, if all of that is known. */
+  #unread: Buffer | undefined;
+
+  constructor(path: string) {
+    this.#path = path;
+    const end = (): void => {
+      this.#hasEnded = true;
+      this.#current?.end();
+    };
+    process.stdin.pause().on('end', end).on('error', end);
+    process.stdin.on('data', (chunk: Buffer) => {
+      this.#keptBytes += chunk.length;
+      if (this.#keptBytes > MAX_KEPT_BYTES) this.#kept = undefined;
+      this.#kept?.push(chunk);
+      if (!this.#current?.write(chunk)) process.stdin.pause();
+    });
+  }
+
+  async feed<T>(run: (stdin: number) => Promise<T>): Promise<T> {
+    const { O_RDONLY, O_WRONLY, O_NONBLOCK } = constants;
+    execFileSync('mkfifo', ['-m', '600', this.#path]);
+    // Opening one end waits for the other, so the first is opened without waiting. It also reads the leftovers.
+    const ours = openSync(this.#path, O_RDONLY | O_NONBLOCK);
+    const pipe = new Socket({ fd: openSync(this.#path, O_WRONLY), readable: false }).on('error', () => undefined);
+    const theirs = openSync(this.#path, O_RDONLY);
+    rmSync(this.#path);
+    for (const chunk of this.#kept ?? []) pipe.write(chunk);
+    if (this.#hasEnded) pipe.end();
+    this.#current = pipe.on('drain', () => process.stdin.resume());
+    process.stdin.resume();
+    try {
+      return await run(theirs);
+    } finally {
+      process.stdin.pause();
+      this.#current = undefined;
+      const isAllInPipe = pipe.writableLength === 0;
+      pipe.destroy();
+      this.#unread = isAllInPipe ? leftovers(ours) : undefined;
+      closeSync(ours);
+      closeSync(theirs);
+    }
+  }
+
+  obstacle(): string | undefined {
+    return this.#kept ? undefined : `it was given over ${MAX_KEPT_BYTES / 1024 ** 2} MiB of input`;
+  }
+
+  /** In `list | while read name; do specgate run ...; done`, the rest of the list was not the command's to take. */
+  giveBack(): void {
+    const buffered = (process.stdin.read() as Buffer | null) ?? Buffer.alloc(0);
+    const unread = Buffer.concat([this.#unread ?? Buffer.alloc(0), buffered]);
+    if (unread.length === 0 || process.platform !== 'linux' || !fstatSync(0).isFIFO()) return;
+    const back = openSync(OWN_INPUT, constants.O_WRONLY | constants.O_NONBLOCK);
+    writeSync(back, unread);
+    closeSync(back);
+  }
+}
+
+function leftovers(descriptor: number): Buffer {
+  const buffer = Buffer.alloc(CHUNK_BYTES);
+  try {
+    return buffer.subarray(0, readSync(descriptor, buffer));
+  } catch {
+    // The pipe is empty.
+    return Buffer.alloc(0);
+  }
+}

@@ -1,0 +1,70 @@
+// Which lock a deploy takes, and in which cluster.
+import { randomUUID } from 'node:crypto';
+import type { Command } from '../../fronts/clients.ts';
+import { type FrontDefinition, ownSettingsOf } from '../../fronts/definition.ts';
+import type { DeployTarget } from '../../release/contract.ts';
+import type { Deps } from '../../release/deps.ts';
+import { Locks } from '../../release/locks.ts';
+import { UsageError, type Values } from '../../settings/setting.ts';
+import { runActor } from '../flags/config.ts';
+import type { FrontConfig } from '../flags/front-config.ts';
+import { lockName, type ReleaseOptions } from '../flags/release.ts';
+import { isListening } from '../select-fronts.ts';
+
+export interface LockChoice {
+  readonly values: Values;
+  readonly command: Command;
+  /** Absent if the deploy takes no lock. */
+  readonly name: string | undefined;
+  readonly timeoutMs: number;
+  readonly targets: ReadonlyMap<FrontConfig, DeployTarget>;
+}
+
+/** `env` is added to the command's environment. */
+export async function chooseLocks(
+  { values, command, name, timeoutMs, targets }: LockChoice,
+  deps: Deps,
+): Promise<{ locks: Locks; env: NodeJS.ProcessEnv }> {
+  if (name === undefined) return { locks: new Locks([], deps), env: {} };
+  const holder = { id: randomUUID(), actor: runActor(values) };
+  const clusters = await clustersToLock([...targets.keys()], values, command);
+  const requests = [...targets]
+    .filter(([front]) => clusters.includes(front))
+    .map(([, { locks: store }]) => ({ store, name, holder, timeoutMs }));
+  return { locks: new Locks(requests, deps), env: {} };
+}
+
+export function lockNameFor(
+  { lock, atomic }: ReleaseOptions,
+  capable: readonly FrontConfig[],
+  { program, args }: Command,
+): string | undefined {
+  if (lock !== undefined || !atomic) return lock;
+  const [implied] = capable.flatMap(({ definition }) => definition.deploy?.lockName?.(program, args) ?? []);
+  if (implied) return lockName(implied);
+  throw new UsageError('--atomic needs --lock NAME, unless the command is `docker stack deploy`');
+}
+
+/** The cluster of the command's own CLI, or else those that flags name, or else the only one that there is. */
+async function clustersToLock(
+  capable: readonly FrontConfig[],
+  values: Values,
+  { program }: Command,
+): Promise<FrontConfig[]> {
+  const own = capable.filter(({ definition }) => definition.deploy?.isClient(program));
+  if (own.length > 0) return own;
+  const named = capable.filter(({ definition }) => ownSettingsOf(definition).some((setting) => values.has(setting)));
+  if (named.length > 0) return named;
+  if (capable.length === 1) return [...capable];
+  const present = await Promise.all(capable.map(async (front) => front.source !== undefined || isListening(front)));
+  const found = capable.filter((_front, at) => present[at]);
+  if (found.length === 1) return found;
+  const urls = capable.map(({ upstream }) => upstream.endpoint.url).join(' or ');
+  const problem = found.length === 0 ? `nothing answers at ${urls}` : `the command could use ${urls}`;
+  const flags = upstreamFlags(capable.map(({ definition }) => definition));
+  throw new UsageError(`cannot tell which cluster should hold the lock: ${problem}; give ${flags}`);
+}
+
+export function upstreamFlags(definitions: readonly FrontDefinition[]): string {
+  return definitions.map(({ upstream }) => `--${upstream.address.flag}`).join(' or ');
+}

@@ -1,0 +1,76 @@
+// Runs a deploy's command, again after a conflict, and watches its rollouts meanwhile.
+import { ProxyTracerProvider } from '@opentelemetry/api';
+import { anyOf, sleep } from './clock.ts';
+import type { Change, Journal, Progress } from './contract.ts';
+import type { Deps } from './deps.ts';
+import { describeVerdict, subjectOf, type Verdict } from './verdicts.ts';
+import { awaitRollouts, type Rollout } from './wait.ts';
+
+/** Before a retry, so that pipelines which collided do not collide again. It doubles with each retry, up to the second. */
+const RETRY_PAUSE_MS = { first: 250, most: 4_000 };
+/** Most commands have ended by then, and cost no extra read. */
+const WATCH_AFTER_MS = 2_000;
+const JOURNAL_POLL_MS = 1_000;
+/** The command has the screen. */
+const SILENT: Progress = { say() {}, update() {}, finish() {} };
+
+/** The wait that follows the command traces each rollout. */
+const NO_SPANS = new ProxyTracerProvider().getTracer('');
+
+/** An exit code, or the signal to die of. */
+export type Exit = number | NodeJS.Signals;
+
+export interface Command {
+  readonly retries: number;
+  /** Runs it once. `conflicted` says that one of its writes ended in a version conflict. */
+  run(): Promise<{ readonly exit: Exit; readonly conflicted: boolean }>;
+  /** Why it cannot be run again, if that is so. */
+  cannotRepeat(): string | undefined;
+}
+
+export async function runWithRetries(command: Command, stop: AbortSignal, { clock, progress }: Deps): Promise<Exit> {
+  const { retries } = command;
+  for (let retry = 1; ; retry++) {
+    const { exit, conflicted } = await command.run();
+    if (typeof exit !== 'number' || exit === 0 || !conflicted || retry > retries || stop.aborted) return exit;
+    const obstacle = command.cannotRepeat();
+    const next = obstacle
+      ? `it is not run again, since ${obstacle}`
+      : `running it again (retry ${retry} of ${retries})`;
+    progress.say(`the command failed after a version conflict; ${next}`);
+    if (obstacle) return exit;
+    await sleep(clock, clock.random() * Math.min(RETRY_PAUSE_MS.first * 2 ** retry, RETRY_PAUSE_MS.most), stop);
+    if (stop.aborted) return exit;
+  }
+}
+
+/**
+ * A CLI that waits for its own rollout may wait for ever, and would hold the lock. So it is told when the rollout has
+ * failed. Resolves to what was seen, when `ended` fires.
+ */
+export async function watchMeanwhile(
+  journals: readonly Journal[],
+  capMs: number | undefined,
+  ended: AbortSignal,
+  deps: Deps,
+): Promise<Rollout<Change>[]> {
+  const known = (): Change[] =>
+    journals.flatMap((journal) => journal.known()).filter(({ action }) => action !== 'removed');
+  const onFailure = (change: Change, verdict: Verdict): void =>
+    change.dismissWaiters?.(`${subjectOf(change)}: ${describeVerdict(verdict)}`);
+  const quiet = { clock: deps.clock, progress: SILENT, tracer: NO_SPANS, context: deps.context };
+  let rollouts: Rollout<Change>[] = [];
+  await sleep(deps.clock, WATCH_AFTER_MS, ended);
+  while (!ended.aborted) {
+    const changes = known();
+    const outdated = anyOf([ended]);
+    const waiting = awaitRollouts(changes, { capMs, stops: [outdated.signal], onFailure }, quiet);
+    const isSame = (latest: readonly Change[]): boolean =>
+      latest.length === changes.length && latest.every((change, at) => change === changes[at]);
+    do await sleep(deps.clock, JOURNAL_POLL_MS, ended);
+    while (!ended.aborted && isSame(known()));
+    outdated.abort();
+    rollouts = await waiting;
+  }
+  return rollouts;
+}

@@ -1,0 +1,30 @@
+// What every step of a release is given: the time, the user's screen and the trace.
+import { type Context, SpanStatusCode, type Tracer, trace } from '@opentelemetry/api';
+import type { Clock } from './clock.ts';
+import type { Progress } from './contract.ts';
+
+export interface Deps {
+  readonly clock: Clock;
+  readonly progress: Progress;
+  readonly tracer: Tracer;
+  readonly context: Context;
+}
+
+/** Runs `work` in a span, which is an error if it throws or if `isFailure` says so. */
+export async function inSpan<T>(
+  name: string,
+  deps: Deps,
+  work: (inner: Deps) => Promise<T>,
+  isFailure: (result: T) => boolean = () => false,
+): Promise<T> {
+  const span = deps.tracer.startSpan(name, {}, deps.context);
+  let failed = true;
+  try {
+    const result = await work({ ...deps, context: trace.setSpan(deps.context, span) });
+    failed = isFailure(result);
+    return result;
+  } finally {
+    if (failed) span.setStatus({ code: SpanStatusCode.ERROR });
+    span.end();
+  }
+}

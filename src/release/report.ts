@@ -1,0 +1,51 @@
+// What became of a deploy whose command was started, and the exit code that says so.
+import type { Exit } from './command.ts';
+import type { Change, Refusal } from './contract.ts';
+import type { Undo } from './undo.ts';
+import type { Rollout } from './wait.ts';
+
+const EXIT_FAILED = 3;
+const EXIT_UNDO_INCOMPLETE = 4;
+export const EXIT_NO_LOCK = 5;
+const EXIT_BYSTANDER_DOWN = 6;
+
+export interface Report {
+  /** Absent if `run` was stopped and the command has not ended. */
+  readonly commandExit: Exit | undefined;
+  readonly changes: readonly Change[];
+  readonly refusals: readonly Refusal[];
+  /** Each says how the command went, or may have gone, round the sidecar. */
+  readonly unguarded: readonly string[];
+  readonly rollouts: readonly Rollout<Change>[];
+  /** Why it is not known what the command changed. */
+  readonly unknown?: string;
+  /** Why a lock that a write needed was not had. */
+  readonly denial?: string;
+  /** The signal that cut the deploy short. */
+  readonly stoppedBy?: NodeJS.Signals;
+  /** The last lines of failed tasks. */
+  readonly logs?: ReadonlyMap<Change, readonly string[]>;
+  /** Present if an undo was begun. */
+  readonly undos?: readonly Undo[];
+}
+
+export function isHealthy({ verdict }: Rollout<unknown>): boolean {
+  return verdict?.state === 'healthy';
+}
+
+export function hasFailed(report: Report): boolean {
+  const { commandExit, refusals, unguarded, rollouts, unknown, denial, stoppedBy } = report;
+  if (commandExit !== 0 || unknown || denial || stoppedBy || refusals.length + unguarded.length > 0) return true;
+  return rollouts.some((rollout) => !isHealthy(rollout) && !rollout.object.isBystander);
+}
+
+export function exitOf(report: Report, keptLocks: boolean, isAtomic: boolean): Exit {
+  const { commandExit, rollouts, undos, unknown, denial, stoppedBy } = report;
+  if (undos?.some(({ problem, isUnconfirmed }) => problem ?? isUnconfirmed) || (isAtomic && unknown))
+    return EXIT_UNDO_INCOMPLETE;
+  if (!keptLocks || denial) return EXIT_NO_LOCK;
+  if (commandExit) return commandExit;
+  if (stoppedBy) return stoppedBy;
+  if (hasFailed(report)) return EXIT_FAILED;
+  return rollouts.every(isHealthy) ? 0 : EXIT_BYSTANDER_DOWN;
+}

@@ -1,0 +1,170 @@
+// Puts back what a failed deploy changed. Every write goes out first, since a cancelled CI job has only seconds left.
+import { anyOf, sleep, whenAborted } from './clock.ts';
+import { type Change, PermanentError, type Undone, type WriteGate } from './contract.ts';
+import type { Deps } from './deps.ts';
+import { describeVerdict, isTroubled, STALL_MS, subjectOf, type Verdict } from './verdicts.ts';
+import { awaitRollouts, type Rollout } from './wait.ts';
+
+const RETRY_MS = 500;
+
+export interface UndoRequest {
+  readonly changes: readonly Change[];
+  /** What the wait saw of them, if there was one. */
+  readonly rollouts: readonly Rollout<Change>[];
+  /** For each change whose logs are being read: resolves when they have been. */
+  readonly evidence: ReadonlyMap<Change, Promise<unknown>>;
+  readonly gate: WriteGate;
+  readonly capMs: number | undefined;
+  /** `run` was told to stop, so no write can be put off. */
+  readonly stop: AbortSignal;
+  /** The user will not wait. Each write is still tried once. */
+  readonly abandon: AbortSignal;
+  readonly lost: AbortSignal;
+}
+
+export interface Undo {
+  readonly change: Change;
+  readonly outcome: Undone['outcome'];
+  /** How a one-shot ended. */
+  readonly ending?: Verdict;
+  /** The earlier spec is stored, and the user did not wait for it to run. */
+  readonly isUnconfirmed?: boolean;
+  /** Present if the object is known not to be as it was before the command, or a one-shot has not ended. */
+  readonly problem?: string;
+}
+
+export async function undoChanges(request: UndoRequest, deps: Deps): Promise<Undo[]> {
+  const { changes, rollouts, stop } = request;
+  const findings = new Map(rollouts.map(({ object, finding }) => [object, finding]));
+  // A migration that is let finish may be using a database that the same deploy created.
+  const mayServeOneShot = (change: Change): boolean => {
+    const finding = findings.get(change);
+    return change.action === 'created' && !change.isOneShot && !(finding && isTroubled(finding));
+  };
+  const later = changes.some(({ isOneShot }) => isOneShot) && !stop.aborted ? changes.filter(mayServeOneShot) : [];
+  const first = changes.filter((change) => !later.includes(change));
+
+  const results = new Map<Change, Undone>();
+  const firstSent = sendAll(first, results, request, deps);
+  const oneShots = firstSent.then(() => awaitOneShots(results, request, deps));
+  const allSent = (async () => {
+    if (later.length === 0) return firstSent;
+    await Promise.race([oneShots, whenAborted(stop)]);
+    await Promise.all([firstSent, sendAll(later, results, request, deps)]);
+    await sendAll(leftOf(results), results, request, deps);
+  })();
+  await firstSent;
+  const restoredFirst = new Map(results);
+  const restores = awaitRestores(restoredFirst, request, deps);
+  await allSent;
+  const rest = new Map([...results].filter(([change, undone]) => restoredFirst.get(change) !== undone));
+  const followed = (await Promise.all([oneShots, restores, awaitRestores(rest, request, deps)])).flat();
+  const byChange = new Map(followed.map((undo) => [undo.change, undo]));
+  return [...results].map(([change, undone]) => {
+    if (undone.outcome === 'left') deps.progress.finish(subjectOf(change), `left as it is: ${undone.reason}`);
+    const problem = undone.outcome === 'left' ? undone.reason : undefined;
+    return byChange.get(change) ?? { change, outcome: undone.outcome, problem };
+  });
+}
+
+function leftOf(results: ReadonlyMap<Change, Undone>): Change[] {
+  return [...results].filter(([, { outcome }]) => outcome === 'left').map(([change]) => change);
+}
+
+/** Sends side by side, so that one object's trouble delays no other. It gives up when none has gone back for long. */
+async function sendAll(
+  changes: readonly Change[],
+  results: Map<Change, Undone>,
+  request: UndoRequest,
+  deps: Deps,
+): Promise<void> {
+  const stalled = anyOf([request.lost]);
+  const startTimer = (): (() => void) => deps.clock.timer(request.capMs ?? STALL_MS, () => stalled.abort());
+  let cancel = startTimer();
+  let goneBack = 0;
+  const sendOne = async (change: Change): Promise<void> => {
+    await request.evidence.get(change);
+    const undone = await send(change, stalled.signal, request, deps);
+    results.set(change, undone);
+    const { outcome } = undone;
+    if (outcome === 'left') return;
+    if (outcome === 'removed' || outcome === 'stopped') deps.progress.finish(subjectOf(change), outcome);
+    goneBack++;
+    cancel();
+    cancel = startTimer();
+  };
+  // An earlier spec is refused while another object of the deploy holds its port, so what was left is tried again.
+  for (let round = changes; round.length > 0; ) {
+    goneBack = 0;
+    await Promise.all(round.map(sendOne));
+    const mayGoNow = goneBack > 0 && !stalled.signal.aborted;
+    round = mayGoNow ? round.filter((change) => results.get(change)?.outcome === 'left') : [];
+  }
+  cancel();
+  stalled.abort();
+}
+
+async function send(
+  change: Change,
+  signal: AbortSignal,
+  { gate, abandon }: UndoRequest,
+  { clock, progress, context }: Deps,
+): Promise<Undone> {
+  if (change.action === 'removed') return { outcome: 'left', reason: 'the command removed it' };
+  let obstacle = 'the undo was cut short';
+  do {
+    try {
+      return await change.undo({ gate, context, signal });
+    } catch (error) {
+      if (signal.aborted) break;
+      const { message } = error as Error;
+      if (message !== obstacle) progress.update(subjectOf(change), message);
+      obstacle = message;
+      if (error instanceof PermanentError) break;
+    }
+    await sleep(clock, RETRY_MS, signal);
+  } while (!signal.aborted && !abandon.aborted);
+  return { outcome: 'left', reason: obstacle };
+}
+
+async function awaitRestores(
+  results: ReadonlyMap<Change, Undone>,
+  { capMs, abandon, lost }: UndoRequest,
+  deps: Deps,
+): Promise<Undo[]> {
+  const restored = [...results].flatMap(([change, undone]) =>
+    'watch' in undone ? [{ kind: change.kind, name: change.name, change, ...undone }] : [],
+  );
+  if (restored.length === 0) return [];
+  // If the job is killed now, this is the last line of its log.
+  const count = restored.length === 1 ? `spec of ${restored[0]?.name} is` : `specs of ${restored.length} objects are`;
+  deps.progress.say(`the earlier ${count} stored again, and the cluster goes back even if this job ends now`);
+  const rollouts = await awaitRollouts(restored, { capMs, stops: [abandon, lost] }, deps);
+  return rollouts.map(({ object: { change, outcome, caveat }, verdict }) => {
+    if (!verdict) return { change, outcome, isUnconfirmed: true, problem: caveat };
+    if (verdict.state === 'healthy') return { change, outcome, problem: caveat };
+    return { change, outcome, problem: `its earlier spec is stored, but not running (${describeVerdict(verdict)})` };
+  });
+}
+
+async function awaitOneShots(
+  results: ReadonlyMap<Change, Undone>,
+  { rollouts, capMs, abandon, lost }: UndoRequest,
+  deps: Deps,
+): Promise<Undo[]> {
+  const oneShots = [...results].filter(([, { outcome }]) => outcome === 'one-shot').map(([change]) => change);
+  // One that has used up its hour gets no second. The user's own limit is given again, as for the rest of the undo.
+  const known = rollouts.filter(
+    ({ object, verdict }) => oneShots.includes(object) && verdict && (verdict.state !== 'timed out' || !capMs),
+  );
+  const open = oneShots.filter((change) => !known.some(({ object }) => object === change));
+  for (const change of open) deps.progress.say(`${subjectOf(change)} runs once, so it is left to finish`);
+  const watched = open.map(({ kind, name, watch }) => ({ kind, name, watch }));
+  const awaited = await awaitRollouts(watched, { capMs, stops: [abandon, lost] }, deps);
+  const ends = [...known, ...awaited.map((rollout, at) => ({ ...rollout, object: open[at] as Change }))];
+  return ends.map(({ object: change, verdict, finding }) => {
+    if (verdict && verdict.state !== 'timed out') return { change, outcome: 'one-shot', ending: verdict };
+    const status = finding ? ` (${finding.detail})` : '';
+    return { change, outcome: 'one-shot', problem: `it runs once and has not ended${status}, so it was left to run` };
+  });
+}
