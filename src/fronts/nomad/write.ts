@@ -36,6 +36,7 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
   const exchange = authorship && call.role === 'register' ? boundToPlan(nomad, call, received) : received;
   const { request, hangUp } = exchange;
   const { address, kind } = await findTurn(nomad, call, exchange);
+  await nomad.journal?.beforeTurn(call, address);
   const object = await nomad.regions.object(new SideReads(pools.writes, nomad, address, exchange.context), kind);
 
   const { job, index } = address;

@@ -8,8 +8,9 @@ import { HttpError, type HttpReply, type HttpRequest } from '../../../relay/http
 import type { Route, StreamExchange } from '../../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../../relay/http/target.ts';
 import { alwaysFailed, type Change, type Journal, type Tracking, type WriteGate } from '../../../release/contract.ts';
+import { sideReadHeaders } from '../../shared/http-write.ts';
 import type { NomadContext } from '../context.ts';
-import type { Address } from '../identify-job.ts';
+import { type Address, jobInPath } from '../identify-job.ts';
 import type { Job } from '../job.ts';
 import { jobName } from '../regions.ts';
 import type { Call } from '../routes.ts';
@@ -51,14 +52,23 @@ export class NomadJournal implements Journal {
   readonly #nomad: NomadContext;
   readonly #gate: WriteGate;
   readonly #records: boolean;
+  readonly #lockFor: (address: Address) => Promise<void>;
   readonly #entries = new Map<string, Entry>();
   readonly #inFlight = new Set<Promise<unknown>>();
 
   /** `lockFor` takes the deploy's lock in a job's namespace. It may wait long, so it belongs before the job's turn. */
-  constructor(nomad: NomadContext, { gate, records }: Tracking, _lockFor: (address: Address) => Promise<void>) {
+  constructor(nomad: NomadContext, { gate, records }: Tracking, lockFor: (address: Address) => Promise<void>) {
     this.#nomad = nomad;
     this.#gate = gate;
     this.#records = records;
+    this.#lockFor = lockFor;
+  }
+
+  /** Whatever a write may have to wait long for. It would otherwise hold the job's turn, and use up its own deadline. */
+  async beforeTurn({ role }: Call, address: Address): Promise<void> {
+    // Nomad refuses a body that names no job. A deployment's route may not show which namespace it is about.
+    if (address.job.id === '' || role === 'deployment') return;
+    await this.#lockFor(address).catch(refuseUnsent);
   }
 
   /** Sends a job's write, during its turn. Throws NotSent if the gate refuses it, or it cannot be recorded. */
@@ -79,9 +89,12 @@ export class NomadJournal implements Journal {
   }
 
   /** The route for a write that stores no job, such as a dispatch or a variable. It too needs the lock. */
-  gatedRoute({ role, template }: Call, { method }: HttpRequest): Route | undefined {
+  gatedRoute(call: Call, { method, headers }: HttpRequest): Route | undefined {
+    const { role, template } = call;
     if (role !== 'plain' || method === 'GET' || method === 'HEAD') return undefined;
-    const handle = (exchange: StreamExchange) => {
+    const handle = async (exchange: StreamExchange) => {
+      if (template?.includes('/dispatch'))
+        await this.beforeTurn(call, { job: jobInPath(call), headers: sideReadHeaders(headers) });
       const sending = this.#gate().then(() => exchange.send(), refuseUnsent);
       this.#hold(sending);
       return sending;
