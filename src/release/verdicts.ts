@@ -7,7 +7,7 @@ export const STALL_MS = 300_000;
 export const LONG_WAIT_MS = 3_600_000;
 /** A database with no health check looks ready at once, and may take this long to be so. */
 const FIRST_START_MS = 120_000;
-/** The time for an object to restart after what it needs has recovered. */
+/** The time for an object to restart after what it needs has become ready. */
 const RECOVERY_MS = 20_000;
 /** Findings that were asked for this close together count as one look at the whole release. */
 const ONE_LOOK_MS = 300;
@@ -27,9 +27,8 @@ interface Sighting {
   /** When the first finding of the present state was asked for. */
   since: number;
   highestProgress: number;
-  wasTroubled: boolean;
-  /** When it turned healthy after failing. What depends on it gets time to follow. */
-  recoveredAt: number;
+  /** When it was first seen to turn healthy. What depends on it gets time to follow. */
+  readyAt: number;
 }
 
 export class Verdicts {
@@ -40,7 +39,7 @@ export class Verdicts {
 
   /** `capMs` replaces every other limit. */
   constructor(objects: readonly Awaited[], capMs: number | undefined, now: number) {
-    const unseen = { askedAt: now, since: now, highestProgress: 0, wasTroubled: false, recoveredAt: -Infinity };
+    const unseen = { askedAt: now, since: now, highestProgress: 0, readyAt: -Infinity };
     this.#sightings = new Map(objects.map((object) => [object, { ...unseen }]));
     this.#startedAt = this.#progressAt = now;
     this.#capMs = capMs;
@@ -52,10 +51,9 @@ export class Verdicts {
     const progress = finding.state === 'healthy' ? Infinity : finding.state === 'starting' ? finding.progress : 0;
     // The end of a promotion or a migration lets the rest begin, so their whole time counts as progress.
     if (progress > seen.highestProgress || isLongWait(finding)) this.#progressAt = Math.max(this.#progressAt, askedAt);
-    if (isFirstHealth && seen.wasTroubled) seen.recoveredAt = askedAt;
+    if (isFirstHealth && seen.finding) seen.readyAt = askedAt;
     if (finding.state !== seen.finding?.state) seen.since = askedAt;
     seen.highestProgress = Math.max(seen.highestProgress, progress);
-    seen.wasTroubled ||= isTroubled(finding);
     Object.assign(seen, { finding, askedAt });
   }
 
@@ -66,14 +64,14 @@ export class Verdicts {
   /** Whether its failures are to be overlooked now, because something that it may need is still starting. */
   isExcused(object: Awaited, now: number): boolean {
     const isNew = object.action === 'created';
-    for (const [other, { finding, recoveredAt }] of this.#sightings) {
+    for (const [other, { finding, readyAt }] of this.#sightings) {
       if (other === object) continue;
       if (isNew && other.action === 'created' && now - this.#startedAt < FIRST_START_MS) return true;
       // An object that ran before can be waiting only for a service that did not exist then.
       const mayNeed = isNew || (other.action === 'created' && finding?.state !== 'running');
       const isStarting =
         !finding || finding.state === 'running' || (finding.state === 'starting' && !finding.isTroubled);
-      if (mayNeed && !other.isBystander && (isStarting || now - recoveredAt < RECOVERY_MS)) return true;
+      if (mayNeed && !other.isBystander && (isStarting || now - readyAt < RECOVERY_MS)) return true;
     }
     return false;
   }

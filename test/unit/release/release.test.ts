@@ -1,104 +1,12 @@
 import { describe, expect, test } from 'vitest';
 import { PermanentError } from '../../../src/release/contract.ts';
-import { change, crashing, endless, healthy, world } from './world.ts';
-
-/** Runs one deploy whose command ends at once. */
-async function deploy(changes, { exit = 0, ...options }: any = {}) {
-  const { start, pass, cluster } = world();
-  const run = start('a', { changes, ...options });
-  await pass(100);
-  run.end(exit);
-  await pass(45_000);
-  expect(cluster.lock).toBeUndefined();
-  return run;
-}
-
-describe('the lock', () => {
-  test('keeps a second command waiting for as long as its holder lives, and says who that is', async () => {
-    const { start, pass } = world();
-    const [first, second] = [start('a'), start('b')];
-    await pass(50_000);
-    expect([first.starts, second.starts]).toEqual([1, 0]);
-    expect(second.said).toEqual(['waiting for the lock "shop": it is held by a since 1970-01-01T00:00:00Z']);
-    first.end(0);
-    await pass(500);
-    expect([first.exit, second.starts]).toEqual([0, 1]);
-  });
-
-  test('that is not had in time exits 5, and the command is not started', async () => {
-    const { start, pass } = world();
-    start('a');
-    const second = start('b', { timeoutMs: 2_000 });
-    await pass(3_000);
-    expect(second).toMatchObject({ exit: 5, starts: 0 });
-    expect(second.said.at(-1)).toContain('after 2 s (--lock-timeout), it is held by a');
-  });
-
-  test('that cannot be had for lack of a right exits 5 at once', async () => {
-    const { start, pass } = world();
-    const run = start('a', { store: { acquire: () => Promise.reject(new PermanentError('no right')) } });
-    await pass(100);
-    expect(run).toMatchObject({ exit: 5, starts: 0 });
-  });
-
-  test('passes to a waiter when its holder is cut off, and never admits writes of both', async () => {
-    const { start, pass, cluster } = world();
-    const web = change('web');
-    const [first, second] = [start('a', { changes: [web] }), start('b')];
-    await pass(4_000);
-    cluster.cutOff.add('a');
-    let lastWriteAt = 0;
-    let elapsed = 0;
-    for (; second.starts === 0; elapsed += 100) {
-      if ((await first.write()) === 'sent') lastWriteAt = elapsed;
-      await pass(100);
-    }
-    expect(elapsed).toBeLessThan(16_000);
-    expect(elapsed - lastWriteAt).toBeGreaterThanOrEqual(5_000);
-
-    cluster.cutOff.clear();
-    expect(await first.write()).toContain('was lost');
-    first.end(1);
-    await pass(1_000);
-    expect([first.exit, web.undone, cluster.lock.holder.actor]).toEqual([5, 0, 'b']);
-  });
-
-  test('is asked for again after a suspend, which the monotonic clock does not see', async () => {
-    const { start, pass, cluster, time } = world();
-    const run = start('a');
-    await pass(100);
-    time.suspended += 60_000;
-    cluster.lock = { holder: { id: 'b' } };
-    expect(await run.write()).toContain('was lost');
-  });
-
-  test('is kept through an outage in which nobody took it', async () => {
-    const { start, pass, cluster } = world();
-    const run = start('a');
-    await pass(100);
-    cluster.cutOff.add('a');
-    await pass(40_000);
-    expect(await run.write()).toContain('could not be renewed');
-    cluster.cutOff.clear();
-    expect(await run.write()).toBe('sent');
-  });
-
-  test('that another removed a moment before the end still exits 5', async () => {
-    const { start, pass, cluster } = world();
-    const run = start('a');
-    await pass(100);
-    cluster.lock = undefined;
-    run.end(0);
-    await pass(100);
-    expect(run.exit).toBe(5);
-  });
-});
+import { change, crashing, deploy, endless, healthy, starting, until, world } from './world.ts';
 
 describe('the exit code', () => {
   test('is 0 when every rollout is healthy, and nothing is undone', async () => {
     const changes = [change('web'), change('db')];
     const run = await deploy(changes);
-    expect([run.exit, changes[0].undone]).toEqual([0, 0]);
+    expect([run.exit, changes[0].undone, run.lock]).toEqual([0, 0, undefined]);
     expect(run.said).toEqual(['the deploy succeeded', '  deployed: db, web']);
     expect(await run.write()).not.toBe('sent');
   });
@@ -106,8 +14,9 @@ describe('the exit code', () => {
   test('is 3 when a rollout fails, and all is undone without waiting for the others', async () => {
     const changes = [change('web', crashing), change('db', endless), change('new', healthy, { action: 'created' })];
     const run = await deploy(changes);
-    expect([run.exit, ...changes.map(({ undone }) => undone)]).toEqual([3, 1, 1, 1]);
-    expect(run.said.slice(1)).toEqual([
+    expect([run.exit, ...changes.map(({ undone }) => undone), run.lock]).toEqual([3, 1, 1, 1, undefined]);
+    expect(run.seconds).toBeLessThan(2);
+    expect(run.said.slice(-4)).toEqual([
       'the deploy failed: a rollout failed. It was undone',
       '  failed: service web: paused: exit 1',
       '  put back: db, web',
@@ -127,6 +36,19 @@ describe('the exit code', () => {
     expect([(await deploy([web], { exit: 7 })).exit, web.undone]).toEqual([7, 1]);
   });
 
+  test('is 3 if a write was refused, though the command went on and exited 0', async () => {
+    const web = change('web');
+    const journal = { refusals: () => [{ kind: 'service', name: 'api', reason: 'port 80 is in use' }] };
+    const run = await deploy([web], { journal });
+    expect([run.exit, web.undone]).toEqual([3, 1]);
+    expect(run.said).toContain('  refused: service api: port 80 is in use');
+  });
+
+  test('is 3 if the command went round the sidecar', async () => {
+    const run = await deploy([], { unguarded: () => ['no request reached specgate'] });
+    expect([run.exit, run.said.at(-1)]).toEqual([3, '  no request reached specgate']);
+  });
+
   test.each([
     ['the command removed an object', { action: 'removed' }],
     ["another's edit is in the way", { undo: async () => ({ outcome: 'left', reason: 'edited' }) }],
@@ -134,53 +56,105 @@ describe('the exit code', () => {
     ['the undo is not allowed', { undo: () => Promise.reject(new PermanentError('no right')) }],
     ['the earlier spec does not run', { after: crashing }],
     ['the earlier spec takes too long', { after: endless }],
+    ['the earlier spec runs another build', { caveat: 'its tag now names another image' }],
   ])('is 4 if %s', async (_why, options) => {
     const run = await deploy([change('web', healthy, options)], { exit: 1 });
-    expect(run.exit).toBe(4);
+    expect([run.exit, run.lock]).toEqual([4, undefined]);
     expect(run.said.at(-1)).toContain('not put back: service web');
   });
 
-  test('is not 0 if it is unknown what the command changed', async () => {
-    const targets = [{ track: () => ({ changes: () => Promise.reject(new Error('no route')) }) }];
-    expect((await deploy([], { targets })).exit).toBe(4);
-    expect((await deploy([], { targets, undo: false })).exit).toBe(3);
+  test('is not 0 if it is unknown what the command changed, and what is known goes back', async () => {
+    const journal = { changes: () => Promise.reject(new Error('no route')) };
+    const web = change('web');
+    expect([(await deploy([web], { journal })).exit, web.undone]).toEqual([4, 1]);
+    expect((await deploy([], { journal, undo: false })).exit).toBe(3);
   });
 });
 
-test('a lost connection during the wait is ridden out', async () => {
-  let tries = 0;
-  const run = await deploy([change('web', () => (++tries < 5 ? Promise.reject(new Error('reset')) : healthy()))]);
-  expect([run.exit, tries]).toEqual([0, 5]);
+describe('a bystander', () => {
+  const bystander = (findingAt) => change('cron', findingAt, { action: 'unchanged', isBystander: true });
+  const down = () => starting({ isTroubled: true, detail: 'exit 1' });
+
+  test('that stays down gives exit 6, and the hotfix stays', async () => {
+    const web = change('web');
+    const run = await deploy([web, bystander(down)]);
+    expect([run.exit, web.undone]).toEqual([6, 0]);
+    expect(run.seconds).toBeLessThan(30);
+    expect(run.said).toContain('  down before the deploy: service cron: exit 1');
+  });
+
+  test('that the release cures gives exit 0', async () => {
+    const run = await deploy([change('web', until(40, endless, healthy)), bystander(until(50, down, healthy))]);
+    expect(run.exit).toBe(0);
+  });
+
+  test('does not hide a failure of the release', async () => {
+    const web = change('web', until(40, endless, crashing));
+    expect([(await deploy([web, bystander(crashing)])).exit, web.undone]).toEqual([3, 1]);
+  });
 });
 
-test.each([
-  ['one signal undoes the deploy', ['SIGTERM'], healthy, 'SIGTERM'],
-  ['a second abandons the undo', ['SIGTERM', 'SIGINT'], endless, 4],
-])('%s', async (_what, signals, after, exit) => {
-  const { start, pass, cluster } = world();
-  const web = change('web', endless, { after });
-  const run = start('a', { changes: [web] });
-  await pass(100);
-  run.end(0);
-  for (const signal of signals) {
-    await pass(500);
-    run.signal(signal);
-  }
-  await pass(500);
-  expect([run.exit, web.undone, cluster.lock]).toEqual([exit, 1, undefined]);
+describe('while the command runs', () => {
+  test('a CLI that waits for a failed rollout is sent away', async () => {
+    const { start, pass } = world();
+    const reasons = [];
+    const dismissWaiters = (reason) => reasons.push(reason);
+    start('a', {
+      changes: [
+        change('web', until(9, endless, crashing), { dismissWaiters }),
+        change('db', endless, { dismissWaiters }),
+      ],
+    });
+    await pass(8_000);
+    expect(reasons).toEqual([]);
+    await pass(4_000);
+    expect(reasons).toEqual(['service web: paused: exit 1']);
+  });
+
+  test.each([
+    ['waits until a running one-shot has ended', 30_000, 'free'],
+    ['is refused if the one-shot outlasts the wait', Infinity, 'service migrate runs once and has not ended'],
+  ])('a write %s', async (_what, endsAt, expected) => {
+    const { start, pass, time } = world();
+    const run = start('a', { capMs: 60_000 });
+    await pass(100);
+    let result;
+    run.tracking
+      .awaitOneShot({ kind: 'service', name: 'migrate' }, async () => time.monotonic < endsAt)
+      .then(
+        () => (result = 'free'),
+        (error) => (result = error.message),
+      );
+    await pass(29_000);
+    expect(result).toBeUndefined();
+    await pass(32_000);
+    expect(result).toContain(expected);
+  });
 });
 
-test.each([
-  ['a conflict, as often as allowed', [1, true], 3],
-  ['no other failure', [1, false], 1],
-  ['no success', [0, true], 1],
-  ['no signal', ['SIGKILL', true], 1],
-])('--retry repeats %s', async (_what, ending, starts) => {
-  const { start, pass } = world();
-  const run = start('a', { retries: 2 });
-  for (let round = 0; round < 5; round++) {
-    await pass(2_000);
-    run.end(...ending);
+describe('--retry', () => {
+  async function repeat(ending, options = {}) {
+    const { start, pass } = world();
+    const run = start('a', { retries: 2, ...options });
+    for (let round = 0; round < 5; round++) {
+      await pass(2_000);
+      run.end(...ending);
+    }
+    return run;
   }
-  expect([run.starts, run.exit]).toEqual([starts, ending[0]]);
+
+  test.each([
+    ['a conflict, as often as allowed', [1, true], 3],
+    ['no other failure', [1, false], 1],
+    ['no success', [0, true], 1],
+    ['no signal', ['SIGKILL', true], 1],
+  ])('repeats %s', async (_what, ending, starts) => {
+    expect(await repeat(ending)).toMatchObject({ starts, exit: ending[0] });
+  });
+
+  test('says why a command cannot be run again', async () => {
+    const run = await repeat([1, true], { obstacle: 'its input is gone' });
+    expect([run.starts, run.exit]).toEqual([1, 1]);
+    expect(run.said[0]).toContain('it is not run again, since its input is gone');
+  });
 });

@@ -1,5 +1,7 @@
 // A cluster in memory and a virtual clock, for the real release code.
 import { ROOT_CONTEXT, trace } from '@opentelemetry/api';
+import { sleep } from '../../../src/release/clock.ts';
+import { Locks } from '../../../src/release/locks.ts';
 import { runRelease } from '../../../src/release/release.ts';
 import { manualClock, settled } from '../guard/clock.ts';
 
@@ -51,64 +53,95 @@ export function world() {
   }
 
   /** Starts a `run --atomic`. Its command runs until `end` is called. */
-  function start(actor: string, { changes = [], timeoutMs = 60_000, store = storeFor(actor), ...options }: any = {}) {
+  function start(
+    actor: string,
+    { changes = [], timeoutMs = 60_000, store = storeFor(actor), retries = 0, journal, obstacle, ...options }: any = {},
+  ) {
     const [stop, abandon] = [new AbortController(), new AbortController()];
-    const run: any = { said: [], starts: 0, signal: (name) => (stop.signal.aborted ? abandon : stop).abort(name) };
-    const track = (gate) => {
+    const run: any = { said: [], starts: 0, signal: (name) => stop.abort(name), abandon: () => abandon.abort() };
+    for (const each of changes) each.clock = clock;
+    const track = (tracking) => {
+      run.tracking = tracking;
       run.write = () =>
-        gate().then(
+        tracking.gate().then(
           () => 'sent',
           (error) => error.message,
         );
-      return { changes: async () => changes };
+      return { known: () => changes, changes: async () => changes, refusals: () => [], ...journal };
     };
-    const runCommand = () =>
-      new Promise((resolve) => {
-        run.starts++;
-        run.end = (exit, conflicted = false) => resolve({ exit, conflicted });
-      });
-    const locks = [{ store, name: 'shop', holder: { id: actor, actor }, timeoutMs }];
-    const release = {
-      targets: [{ track }],
-      locks,
-      wait: true,
-      waitTimeoutMs: 20_000,
-      undo: true,
-      retries: 0,
-      runCommand,
+    const command = {
+      retries,
+      cannotRepeat: () => obstacle,
+      run: () =>
+        new Promise((resolve) => {
+          run.starts++;
+          run.end = (exit, conflicted = false) => resolve({ exit, conflicted });
+        }),
     };
     const progress = { say: (...lines) => run.said.push(...lines), update() {}, finish() {} };
-    const around = { clock, progress, tracer: trace.getTracer('test'), context: ROOT_CONTEXT };
-    void runRelease({ ...release, stop: stop.signal, abandon: abandon.signal, ...options }, around).then((exit) => {
-      run.exit = exit;
+    const deps = { clock, progress, tracer: trace.getTracer('test'), context: ROOT_CONTEXT };
+    const locks = new Locks([{ store, name: 'shop', holder: { id: actor, actor }, timeoutMs }], deps);
+    const release = { targets: [{ track }], locks, command, wait: true, undo: true, logLines: 0, unguarded: () => [] };
+    void runRelease({ ...release, stop: stop.signal, abandon: abandon.signal, ...options }, deps).then((exit) => {
+      Object.assign(run, { exit, endedAt: time.monotonic });
     });
     return run;
   }
   return { time, pass, cluster, start };
 }
 
-export const healthy = async () => ({ state: 'healthy', detail: '' });
-export const crashing = async () => ({ state: 'paused', detail: 'exit 1' });
-export const endless = (report, signal) =>
-  new Promise((_resolve, reject) => {
-    report('0 of 1 running');
-    signal.addEventListener('abort', () => reject(new Error('aborted')));
-  });
+// Each of these gives an object's finding at a time, in seconds.
+export const healthy = () => ({ state: 'healthy', detail: '' });
+export const crashing = () => ({ state: 'paused', detail: 'exit 1' });
+export const endless = () => starting();
+export const running = () => ({ state: 'running', detail: '1 running' });
+export const completed = () => ({ state: 'healthy', detail: '1 of 1 completed', isFinal: true });
+export const starting = (more = {}) => ({
+  state: 'starting',
+  detail: '0 of 1 running',
+  progress: 0,
+  allowanceMs: 0,
+  isTroubled: false,
+  ...more,
+});
+export const until =
+  (seconds, before, after) =>
+  (now, ...rest) =>
+    (now < seconds ? before : after)(now, ...rest);
 
-/** A changed service. `undone` counts the undos that the gate let through. */
-export function change(name: string, watch: any = healthy, { after = healthy, ...rest }: any = {}) {
+/** A changed service. `undone` counts the undos that the gate let through, and `undoneAt` is the time of the last. */
+export function change(name: string, findingAt: any = healthy, { after = healthy, ...rest }: any = {}) {
+  const seconds = () => self.clock.monotonicMs() / 1000;
+  const watchOf = (find) => ({
+    look: async (excused) => find(seconds(), excused),
+    pause: (hurry) => sleep(self.clock, 1_000, hurry),
+  });
   const self = {
     kind: 'service',
     name,
     action: 'changed',
-    watch,
+    watch: watchOf(findingAt),
     undone: 0,
     async undo({ gate }) {
+      if (self.isOneShot) return { outcome: 'one-shot' };
+      if (self.action === 'unchanged') return { outcome: 'unchanged' };
       await gate();
       self.undone++;
-      return self.action === 'created' ? { outcome: 'removed' } : { outcome: 'restored', watch: after };
+      self.undoneAt = seconds();
+      if (self.action === 'created') return { outcome: 'removed' };
+      return { outcome: 'restored', watch: watchOf(after), caveat: self.caveat };
     },
     ...rest,
   };
   return self;
+}
+
+/** Runs one deploy to its end. Its command ends at once. */
+export async function deploy(changes, { exit = 0, ...options }: any = {}) {
+  const { start, pass, cluster, time } = world();
+  const run = start('a', { changes, ...options });
+  await pass(100);
+  run.end(exit);
+  while (run.exit === undefined && time.monotonic < 8_000_000) await pass(1_000);
+  return Object.assign(run, { seconds: run.endedAt / 1000, lock: cluster.lock });
 }

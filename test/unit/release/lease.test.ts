@@ -1,0 +1,84 @@
+import { describe, expect, test } from 'vitest';
+import { PermanentError } from '../../../src/release/contract.ts';
+import { change, world } from './world.ts';
+
+describe('the lock', () => {
+  test('keeps a second command waiting for as long as its holder lives, and says who that is', async () => {
+    const { start, pass } = world();
+    const [first, second] = [start('a'), start('b')];
+    await pass(50_000);
+    expect([first.starts, second.starts]).toEqual([1, 0]);
+    expect(second.said).toEqual(['waiting for the lock "shop": it is held by a since 1970-01-01T00:00:00Z']);
+    first.end(0);
+    await pass(500);
+    expect([first.exit, second.starts]).toEqual([0, 1]);
+  });
+
+  test('that is not had in time exits 5, and the command is not started', async () => {
+    const { start, pass } = world();
+    start('a');
+    const second = start('b', { timeoutMs: 2_000 });
+    await pass(3_000);
+    expect(second).toMatchObject({ exit: 5, starts: 0 });
+    expect(second.said.at(-1)).toContain('after 2 s (--lock-timeout), it is held by a');
+  });
+
+  test('that cannot be had for lack of a right exits 5 at once', async () => {
+    const { start, pass } = world();
+    const run = start('a', { store: { acquire: () => Promise.reject(new PermanentError('no right')) } });
+    await pass(100);
+    expect(run).toMatchObject({ exit: 5, starts: 0 });
+  });
+
+  test('passes to a waiter when its holder is cut off, and never admits writes of both', async () => {
+    const { start, pass, cluster } = world();
+    const web = change('web');
+    const [first, second] = [start('a', { changes: [web] }), start('b')];
+    await pass(4_000);
+    cluster.cutOff.add('a');
+    let lastWriteAt = 0;
+    let elapsed = 0;
+    for (; second.starts === 0; elapsed += 100) {
+      if ((await first.write()) === 'sent') lastWriteAt = elapsed;
+      await pass(100);
+    }
+    expect(elapsed).toBeLessThan(16_000);
+    expect(elapsed - lastWriteAt).toBeGreaterThanOrEqual(5_000);
+
+    cluster.cutOff.clear();
+    expect(await first.write()).toContain('was lost');
+    first.end(1);
+    await pass(1_000);
+    expect([first.exit, web.undone, cluster.lock.holder.actor]).toEqual([5, 0, 'b']);
+  });
+
+  test('is asked for again after a suspend, which the monotonic clock does not see', async () => {
+    const { start, pass, cluster, time } = world();
+    const run = start('a');
+    await pass(100);
+    time.suspended += 60_000;
+    cluster.lock = { holder: { id: 'b' } };
+    expect(await run.write()).toContain('was lost');
+  });
+
+  test('is kept through an outage in which nobody took it', async () => {
+    const { start, pass, cluster } = world();
+    const run = start('a');
+    await pass(100);
+    cluster.cutOff.add('a');
+    await pass(40_000);
+    expect(await run.write()).toContain('could not be renewed');
+    cluster.cutOff.clear();
+    expect(await run.write()).toBe('sent');
+  });
+
+  test('that another removed a moment before the end still exits 5', async () => {
+    const { start, pass, cluster } = world();
+    const run = start('a');
+    await pass(100);
+    cluster.lock = undefined;
+    run.end(0);
+    await pass(100);
+    expect(run.exit).toBe(5);
+  });
+});
