@@ -3,8 +3,8 @@ import { LRUCache } from 'lru-cache';
 import { type Json, parseJson, stringifyJson } from '../json/value.ts';
 import { type ObjectRef, objectKey } from './contract.ts';
 
-/** What the cache and the two string headers cost for each entry. */
-const ENTRY_OVERHEAD_BYTES = 160;
+/** What the cache, the objects and the string headers cost for each entry. */
+const ENTRY_OVERHEAD_BYTES = 256;
 
 export interface LedgerKey extends ObjectRef {
   readonly version: string;
@@ -18,20 +18,27 @@ export interface LedgerKey extends ObjectRef {
  */
 export type Source = 'read' | 'bulk';
 
+/** One version as it reads in one view. */
+interface Reading {
+  readonly view: string;
+  /** A stamp, a line break and JSON. */
+  readonly text: string;
+}
+
+/** The views of a version are stored and evicted together, so nothing is left of a view when its versions have gone. */
+type Half = LRUCache<string, readonly Reading[]>;
+
 export class Ledger {
-  /** Each value is a stamp, a line break and JSON. */
-  readonly #halves: Record<Source, LRUCache<string, string>>;
-  /** The few views that fronts have used so far. */
-  readonly #views = new Set<string>();
+  readonly #halves: Record<Source, Half>;
   #misses = 0;
   /** Writes that queue together mostly share a base. */
   #lastDecoded: { readonly text: string; readonly entry: Json } | undefined;
 
   constructor(maxBytes: number) {
-    const half = (): LRUCache<string, string> =>
+    const half = (): Half =>
       new LRUCache({
         maxSize: Math.ceil(maxBytes / 2),
-        sizeCalculation: (text, key) => heapBytes(text) + key.length + ENTRY_OVERHEAD_BYTES,
+        sizeCalculation: (readings, name) => readings.reduce((sum, reading) => sum + bytesOf(reading), name.length),
       });
     this.#halves = { read: half(), bulk: half() };
   }
@@ -52,10 +59,10 @@ export class Ledger {
   /** Marks an entry as fresh. If it is there with this stamp, the caller can skip decoding the object. */
   touch(key: LedgerKey, source: Source, stamp = ''): boolean {
     const name = entryName(key);
-    const read = this.#halves.read.get(name);
-    const text = read ?? this.#halves.bulk.get(name);
-    if (text === undefined || !hasStamp(text, stamp)) return false;
-    if (read === undefined && source === 'read') this.#halves.read.set(name, text);
+    const read = find(this.#halves.read, name, key.view);
+    const reading = read ?? find(this.#halves.bulk, name, key.view);
+    if (!reading || !hasStamp(reading.text, stamp)) return false;
+    if (!read && source === 'read') add(this.#halves.read, name, reading);
     return true;
   }
 
@@ -65,21 +72,23 @@ export class Ledger {
    */
   remember(key: LedgerKey, entry: Json, source: Source, stamp = ''): void {
     const text = [stamp, stringifyJson(entry)].join('\n');
-    this.#views.add(key.view);
-    for (const view of this.#views) {
-      const name = entryName(key, view);
-      for (const half of Object.values(this.#halves)) {
-        const old = half.peek(name);
-        if (old !== undefined && (view === key.view ? old !== text : !hasStamp(old, stamp))) half.delete(name);
-      }
+    const name = entryName(key);
+    const stillHolds = (old: Reading): boolean =>
+      old.view === key.view ? old.text === text : hasStamp(old.text, stamp);
+    for (const half of Object.values(this.#halves)) {
+      const readings = half.peek(name);
+      if (!readings || readings.every(stillHolds)) continue;
+      const left = readings.filter(stillHolds);
+      if (left.length > 0) half.set(name, left);
+      else half.delete(name);
     }
-    this.#halves[source].set(entryName(key), text);
+    add(this.#halves[source], name, { view: key.view, text });
   }
 
   /** Holds on to an entry, so that it outlasts eviction while its write waits. It is decoded only if needed. */
   hold(key: LedgerKey): (() => Json) | undefined {
     const name = entryName(key);
-    const text = this.#halves.read.get(name) ?? this.#halves.bulk.get(name);
+    const text = (find(this.#halves.read, name, key.view) ?? find(this.#halves.bulk, name, key.view))?.text;
     if (text === undefined) return undefined;
     let entry: Json | undefined;
     return () => (entry ??= this.#decode(text));
@@ -97,16 +106,26 @@ export class Ledger {
   }
 }
 
+function find(half: Half, name: string, view: string): Reading | undefined {
+  return half.get(name)?.find((reading) => reading.view === view);
+}
+
+function add(half: Half, name: string, reading: Reading): void {
+  const others = half.peek(name)?.filter(({ view }) => view !== reading.view) ?? [];
+  // Unlike a spread, concat leaves no spare room in the array.
+  half.set(name, others.concat(reading));
+}
+
 function hasStamp(text: string, stamp: string): boolean {
   return text[stamp.length] === '\n' && text.startsWith(stamp);
 }
 
-function entryName(key: LedgerKey, view = key.view): string {
+function entryName(key: LedgerKey): string {
   // Joined rather than concatenated: the parts may be slices that would keep a whole reply alive.
-  return [objectKey(key), key.version, view].join(' ');
+  return [objectKey(key), key.version].join(' ');
 }
 
 /** V8 spends two bytes on every character of a string that has one beyond Latin-1. */
-function heapBytes(text: string): number {
-  return /[\u0100-\uffff]/.test(text) ? 2 * text.length : text.length;
+function bytesOf({ view, text }: Reading): number {
+  return ENTRY_OVERHEAD_BYTES + view.length + (/[\u0100-\uffff]/.test(text) ? 2 : 1) * text.length;
 }

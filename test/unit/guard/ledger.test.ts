@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Ledger } from '../../../src/guard/ledger.ts';
+import { liveHeapBytes } from '../../lab/heap.ts';
 import { holds } from '../../lab/seeded.ts';
 
 const key = (id, version = '1', view = 'plain') => ({ cluster: 'c', kind: 'k', id: String(id), version, view });
@@ -45,4 +46,28 @@ test('a base that a waiting write holds outlasts its eviction', () => {
   const held = ledger.hold(key('a'));
   flood(ledger, 'read');
   expect([ledger.hold(key('a')), held()]).toEqual([undefined, 1]);
+});
+
+test('a new use of a version drops the old one from every view, and another view of the same use drops nothing', () => {
+  const ledger = new Ledger(10_000);
+  const held = () => ['plain', 'full'].map((view) => ledger.hold(key('a', '1', view))?.());
+  ledger.remember(key('a', '1', 'plain'), 1, 'bulk', 'monday');
+  ledger.remember(key('a', '1', 'full'), 2, 'read', 'monday');
+  expect(held()).toEqual([1, 2]);
+  ledger.remember(key('a', '1', 'full'), 3, 'read', 'tuesday');
+  expect(held()).toEqual([undefined, 3]);
+});
+
+test.each([
+  ['a version each', (i: number) => String(i)],
+  ['one version', () => '1'],
+])('views that belong to %s take no memory beyond its size', (_name, versionOf) => {
+  const ledger = new Ledger(100_000);
+  const before = liveHeapBytes();
+  // Together these names are 8 MB.
+  for (let i = 0; i < 2000; i++) {
+    ledger.remember(key('a', versionOf(i), Buffer.alloc(4000, `${i} `).toString()), i, 'read');
+  }
+  expect(liveHeapBytes() - before).toBeLessThan(1_000_000);
+  expect(ledger.bytes).toBeLessThanOrEqual(100_000);
 });
