@@ -45,21 +45,3 @@ export class CallerDeadline {
 export function pause(delayMs: number, signal: AbortSignal): Promise<boolean> {
   return sleep(delayMs, true, { signal }).catch(() => false);
 }
-
-/**
- * Runs `work` with a signal that also fires after `limitMs`. It sets its own timer because Node 20 may collect an
- * AbortSignal.timeout() that only AbortSignal.any() refers to, which then never fires.
- */
-export async function withTimeout<T>(
-  limitMs: number,
-  signal: AbortSignal,
-  work: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
-  const late = new AbortController();
-  const timer = setTimeout(() => late.abort(), limitMs);
-  try {
-    return await work(AbortSignal.any([signal, late.signal]));
-  } finally {
-    clearTimeout(timer);
-  }
-}

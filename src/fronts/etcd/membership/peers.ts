@@ -4,9 +4,10 @@ import { parseEndpoint } from '../../../relay/endpoint.ts';
 import { type CallOptions, GrpcClient } from '../../../relay/grpc/client.ts';
 import { GrpcError, Status } from '../../../relay/grpc/message.ts';
 import { NO_BYTES } from '../../../relay/sockets.ts';
+import { withTimeout } from '../../../relay/timeout.ts';
 import { createUpstream } from '../../../relay/upstream.ts';
 import type { RpcSpans } from '../../../telemetry/rpc.ts';
-import { pause, withTimeout } from './deadline.ts';
+import { pause } from './deadline.ts';
 import { METHOD } from '../routes.ts';
 
 /**

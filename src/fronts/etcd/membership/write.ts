@@ -2,12 +2,13 @@
 import { type ObjectRef, NotSent, type Sent } from '../../../guard/contract.ts';
 import { type GrpcReply, timeoutMs } from '../../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../../relay/grpc/route.ts';
+import { anySignal, withTimeout } from '../../../relay/timeout.ts';
 import { guardedReply, requestPolicy, sideReadMetadata } from '../../shared/grpc-write.ts';
 import { awaitApplied } from './await-applied.ts';
 import { type Change, readCommitted, targetOf } from './changes.ts';
 import type { Etcd } from '../context.ts';
 import { moveLeadership } from './move-leader.ts';
-import { CallerDeadline, pause, withTimeout } from './deadline.ts';
+import { CallerDeadline, pause } from './deadline.ts';
 import { Peers } from './peers.ts';
 import { classifyChange } from '../replies.ts';
 
@@ -28,7 +29,7 @@ export async function changeMembers(etcd: Etcd, change: Change, exchange: GrpcEx
   const { context } = record;
   const peers = new Peers(etcd.client, etcd.spans, { metadata: sideReadMetadata(exchange.metadata), context });
   const deadline = new CallerDeadline(timeoutMs(exchange.metadata) ?? limits.writeTimeoutMs, etcd.stopping);
-  const hangUp = AbortSignal.any([exchange.hangUp, deadline.signal]);
+  const hangUp = anySignal(exchange.hangUp, deadline.signal);
   const trailers: Record<string, string> = {};
   const report = (name: string, value: string | string[]): void => {
     record.note(name, value);
@@ -43,7 +44,7 @@ export async function changeMembers(etcd: Etcd, change: Change, exchange: GrpcEx
   const moveLeaderOff = async (leaving: bigint, turn: AbortSignal): Promise<void> => {
     // Half of the time stays for the removal, which goes ahead whether leadership moved or not.
     const limitMs = Math.min(MOVE_MS, deadline.leftMs / 2);
-    await withTimeout(limitMs, AbortSignal.any([turn, hangUp]), (signal) =>
+    await withTimeout(limitMs, anySignal(turn, hangUp), (signal) =>
       moveLeadership(peers, leaving, signal).then(
         (successor) => {
           if (successor) report('leader', successor);
@@ -65,7 +66,7 @@ export async function changeMembers(etcd: Etcd, change: Change, exchange: GrpcEx
     if (!committed) return sent;
     record.note('member', committed.id.toString(16));
     // The wait goes on if the caller hangs up, because the next change needs every member to have applied this one.
-    const behind = await awaitApplied(peers, committed, AbortSignal.any([turn, deadline.signal]));
+    const behind = await awaitApplied(peers, committed, anySignal(turn, deadline.signal));
     for (const [state, members] of Object.entries(behind)) if (members.length > 0) report(state, members);
     return sent;
   };

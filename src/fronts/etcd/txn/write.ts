@@ -6,6 +6,7 @@ import { struct } from '../../../guard/shape.ts';
 import type { Precondition } from '../../../guard/contract.ts';
 import type { GrpcReply } from '../../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../../relay/grpc/route.ts';
+import { anySignal } from '../../../relay/timeout.ts';
 import { guardedReply, requestPolicy, sideReadMetadata } from '../../shared/grpc-write.ts';
 import type { Etcd } from '../context.ts';
 import { type KeySnapshot, readKey, specAfter } from './history.ts';
@@ -28,7 +29,7 @@ export async function writeTxn(
   const { context } = record;
   const metadata = sideReadMetadata(exchange.metadata);
   const read = (revision: bigint, deadline: AbortSignal): Promise<KeySnapshot> => {
-    const signal = AbortSignal.any([deadline, exchange.hangUp]);
+    const signal = anySignal(deadline, exchange.hangUp);
     // Every read listens to this signal, and past ten listeners Node would print a warning among the logs.
     setMaxListeners(0, signal);
     return readKey(client, scoped, revision, { metadata, context, signal });

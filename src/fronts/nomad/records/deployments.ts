@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { digits, pick, text } from '../../../json/in-place.ts';
 import { JsonScanner } from '../../../json/scanner.ts';
 import { header } from '../../../relay/http/message.ts';
+import { withTimeout } from '../../../relay/timeout.ts';
 import { recordOutside } from '../../../telemetry/outside.ts';
 import type { Rollout } from '../../../telemetry/record.ts';
 import { shown, truncate } from '../../../telemetry/truncate.ts';
@@ -18,6 +19,8 @@ const WATCH_MS = 30 * 60_000;
 /** How long to wait for a deployment to begin. A batch job never has one. */
 const BEGIN_MS = 5_000;
 const PAUSE_MS = 100;
+/** Well past the longest blocking query. */
+const POLL_TIMEOUT_MS = 90_000;
 const ENDED: Readonly<Record<string, Rollout['state']>> = {
   successful: 'completed',
   failed: 'failed',
@@ -67,12 +70,13 @@ async function follow(nomad: NomadContext, watched: Watched, stop: AbortSignal):
   let index = '0';
   while (performance.now() < (running(watched).length > 0 ? watched.endAt : watched.idleAt)) {
     const query = { index, wait: running(watched).length > 0 ? '60s' : `${BEGIN_MS}ms` };
-    const signal = AbortSignal.any([stop, AbortSignal.timeout(90_000)]);
-    const reply = await readOfJob(nomad.pools.endless, watched.address, '/v1/job/{id}/deployments', query, signal);
-    index = header(reply.headers, 'x-nomad-index') ?? index;
-    const deployments: Buffer[] = [];
-    new JsonScanner(Infinity, (json) => deployments.unshift(json)).push(reply.body);
-    for (const deployment of deployments) await note(nomad, watched, deployment, signal);
+    await withTimeout(POLL_TIMEOUT_MS, stop, async (signal) => {
+      const reply = await readOfJob(nomad.pools.endless, watched.address, '/v1/job/{id}/deployments', query, signal);
+      index = header(reply.headers, 'x-nomad-index') ?? index;
+      const deployments: Buffer[] = [];
+      new JsonScanner(Infinity, (json) => deployments.unshift(json)).push(reply.body);
+      for (const deployment of deployments) await note(nomad, watched, deployment, signal);
+    });
     await sleep(PAUSE_MS, undefined, { ref: false });
   }
 }
