@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { Transform, type TransformCallback } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { Crc32 } from '@smithy/core/checksum';
+import { Crc32, Crc32c, Crc64Nvme } from '@aws-sdk/checksums/crc';
 import { header, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
 import { AwsChunkedDecoder } from './aws-chunked.ts';
 import { S3Error } from './replies.ts';
@@ -26,6 +26,8 @@ interface Digest {
 
 const CHECKSUMS = new Map<string, () => Digest>([
   ['x-amz-checksum-crc32', () => new Crc32()],
+  ['x-amz-checksum-crc32c', () => new Crc32c()],
+  ['x-amz-checksum-crc64nvme', () => new Crc64Nvme()],
   ['x-amz-checksum-sha1', () => createHash('sha1')],
   ['x-amz-checksum-sha256', () => createHash('sha256')],
 ]);

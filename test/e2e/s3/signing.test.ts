@@ -29,7 +29,20 @@ const CHECKSUMS = {
   sha1: (data: Buffer) => createHash('sha1').update(data).digest('base64'),
   // A gzip stream ends with the CRC-32 of its data, least byte first, and then the length.
   crc32: (data: Buffer) => Buffer.from(gzipSync(data).subarray(-8, -4)).reverse().toString('base64'),
+  crc32c: (data: Buffer) => crc(data, 32, 0x82f63b78n),
+  crc64nvme: (data: Buffer) => crc(data, 64, 0x9a6c9329ac4bc9b5n),
 };
+
+/** A reflected CRC, worked out bit by bit so that the front's library is not its own judge. */
+function crc(data: Buffer, bits: number, polynomial: bigint) {
+  const ones = 2n ** BigInt(bits) - 1n;
+  let value = ones;
+  for (const byte of data) {
+    value ^= BigInt(byte);
+    for (let bit = 0; bit < 8; bit++) value = value & 1n ? (value >> 1n) ^ polynomial : value >> 1n;
+  }
+  return Buffer.from((value ^ ones).toString(16).padStart(bits / 4, '0'), 'hex').toString('base64');
+}
 
 function awsChunked(data: Buffer, algorithm = 'crc32', checksum = CHECKSUMS[algorithm](data)) {
   const parts = [];
@@ -172,7 +185,10 @@ suite('the s3 front', [...SWIFT, 'openssl'], () => {
     const target = `/${bucket}/damaged`;
     const put = async (bytes: Buffer, more = {}) =>
       errorCode(await through.send('PUT', target, bytes, { ...headers, ...more }));
-    expect(await put(awsChunked(data, 'crc32', 'AAAAAA==').body)).toBe('BadDigest');
+    for (const algorithm of Object.keys(CHECKSUMS)) {
+      const wrong = awsChunked(data, algorithm, CHECKSUMS[algorithm](Buffer.from('other data')));
+      expect(await put(wrong.body, wrong.headers), algorithm).toBe('BadDigest');
+    }
     expect(await put(body.subarray(0, -40))).toBe('IncompleteBody');
     expect(await put(data)).toBe('IncompleteBody');
     expect(await put(body, { 'x-amz-decoded-content-length': '65536' })).toBe('IncompleteBody');
