@@ -12,15 +12,24 @@ let stderr: LogOutput | undefined;
 
 export async function createLogger(level: Level | 'silent', format: (typeof LOG_FORMATS)[number]): Promise<Logger> {
   const text = format === 'text' || (format === 'auto' && process.stderr.isTTY);
-  const toText = text
-    ? (await import('pino-pretty')).prettyFactory({ singleLine: true, colorize: process.stderr.isTTY })
-    : undefined;
+  const toText = text ? await textFormat() : undefined;
   const log = pino(
     { level, base: null, timestamp: stdTimeFunctions.isoTime, formatters: { level: (label) => ({ level: label }) } },
     { write: (line) => stderr?.write(toText ? toText(line) : line) },
   );
   stderr ??= new LogOutput((dropped) => log.error({ dropped }, 'log lines were dropped'));
   return log;
+}
+
+async function textFormat(): Promise<(line: string) => string> {
+  const { prettyFactory } = await import('pino-pretty');
+  const pretty = prettyFactory({ singleLine: true, colorize: process.stderr.isTTY });
+  return (line) => {
+    // pino-pretty takes `caller` for a string that names a line of code, and a record's is an object.
+    const { caller, ...fields } = JSON.parse(line) as { caller?: object };
+    const known = Object.entries(caller ?? {}).map(([name, value]) => `${name} ${JSON.stringify(value)}`);
+    return pretty({ caller: known.join(', ') || undefined, ...fields });
+  };
 }
 
 export function droppedLogLines(): number {

@@ -3,7 +3,7 @@ import { closeSync, constants, openSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import { expect, test } from 'vitest';
-import { api, defer, idleJob, startScriptedUpstream, tempDir } from '../../lab/index.ts';
+import { api, defer, freePort, idleJob, startScriptedUpstream, tempDir } from '../../lab/index.ts';
 import { must, start } from '../../lab/process.ts';
 import { ROOT } from '../../lab/programs.ts';
 import { SPECGATE } from '../../lab/sidecar.ts';
@@ -68,4 +68,15 @@ test('lines past the limit are counted, and reported when the reader is back', a
   expect(dropped).toBeGreaterThan(0);
   expect(lines.pop()).toMatchObject({ level: 'error', dropped });
   expect(lines.map(({ i }) => i)).toEqual([...Array(8000 - dropped).keys()]);
+});
+
+test('a text log spells out the caller of a write', async () => {
+  const upstream = await startScriptedUpstream((_request, response) => response.end('{}'));
+  const listen = `http://127.0.0.1:${await freePort()}`;
+  const flags = ['--nomad-listen', listen, '--nomad-upstream', upstream.host, '--log-format', 'text'];
+  const sidecar = start(process.execPath, [SPECGATE, 'serve', ...flags]);
+  await sidecar.until('it is ready', () => sidecar.stderr.includes('ready'));
+  await api(listen, { 'User-Agent': 'deployer/1' }).ok('PUT', '/v1/jobs', { Job: idleJob('shop') });
+  const line = await sidecar.until('the line of the write', () => /.*shop.*\n/.exec(sidecar.stderr)?.[0]);
+  expect(line).toContain('<address "127.0.0.1", userAgent "deployer/1">');
 });
