@@ -5,6 +5,7 @@ import {
   createContextKey,
   defaultTextMapGetter,
   defaultTextMapSetter,
+  isSpanContextValid,
   ROOT_CONTEXT,
   type Span,
   type TextMapPropagator,
@@ -14,7 +15,7 @@ import type * as Core from '@opentelemetry/core';
 import type { Logger } from './log.ts';
 import { truncate } from './truncate.ts';
 
-/** Marks a trace that came from the environment, and so is in none of the caller's headers. */
+/** Marks a trace that came from the environment or from a deploy, and so is in none of the caller's headers. */
 const INHERITED = createContextKey('specgate inherited trace');
 
 export interface TraceHeaders {
@@ -52,6 +53,16 @@ export function inheritedContext({ TRACEPARENT, TRACESTATE }: NodeJS.ProcessEnv,
   if (!span) return context;
   const tracestate = span.spanContext().traceState?.serialize();
   return context.setValue(INHERITED, { traceparent: traceparentOf(span), ...(tracestate && { tracestate }) });
+}
+
+/**
+ * The parent of all that a deploy does. If the sampler has dropped `span`, the command and the upstream are told so too,
+ * or each of their requests would start a trace of its own.
+ */
+export function deployContext(span: Span, parent: Context): Context {
+  if (!isSpanContextValid(span.spanContext())) return parent;
+  const context = trace.setSpan(parent, span);
+  return parent.getValue(INHERITED) ? context : context.setValue(INHERITED, { traceparent: traceparentOf(span) });
 }
 
 /** What to set on a request made in `span`. One that is not recorded is left out: its parent passes on untouched. */

@@ -2,14 +2,14 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { constants, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { type Span, SpanStatusCode, trace } from '@opentelemetry/api';
+import { type Span, SpanStatusCode } from '@opentelemetry/api';
 import type { Launch, Redirect } from '../../fronts/clients.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
 import { exempting } from '../../relay/proxy-rules.ts';
 import type { Exit } from '../../release/command.ts';
 import type { Values } from '../../settings/setting.ts';
 import { createLogger, type Logger } from '../../telemetry/log.ts';
-import { traceHeaders } from '../../telemetry/propagation.ts';
+import { deployContext, traceHeaders } from '../../telemetry/propagation.ts';
 import { startTelemetry, type Telemetry } from '../../telemetry/start.ts';
 import { canStartEarly, startEarly } from '../early-start.ts';
 import { type Config, readConfig } from '../flags/config.ts';
@@ -123,12 +123,11 @@ async function startPrivateSidecar(
   if (isRelease) {
     const started = await telemetry();
     span = started.tracer.startSpan('specgate.run', {}, started.parent);
-    if (span.isRecording()) {
-      // A tool that traces itself then joins the deploy's trace too.
-      env.TRACEPARENT = traceHeaders(span, started.parent)?.traceparent;
-      const parent = trace.setSpan(started.parent, span);
-      telemetry = async () => ({ ...started, parent });
-    }
+    const parent = deployContext(span, started.parent);
+    // A tool that traces itself then joins the deploy's trace too.
+    const headers = traceHeaders(span, parent);
+    if (headers) env.TRACEPARENT = headers.traceparent;
+    telemetry = async () => ({ ...started, parent });
   }
   const sidecar =
     !isRelease && canStartEarly(config, fronts)

@@ -1,6 +1,7 @@
 // A trace that is handed over in TRACEPARENT and TRACESTATE.
 import { expect, test } from 'vitest';
 import { specgate, startCollector, startScriptedUpstream } from '../../lab/index.ts';
+import { nowhere } from '../../lab/commands.ts';
 import { newTrace, LONG_FLUSH, startPlainSidecar } from '../../lab/telemetry.ts';
 
 const [job, own] = [newTrace(), newTrace()];
@@ -13,7 +14,10 @@ const CLIENT = `const get = (headers, then) =>
 async function passedOn(env: NodeJS.ProcessEnv) {
   const upstream = await startScriptedUpstream((_request, response) => response.end());
   const args = ['run', '--docker-upstream', upstream.host, '--', process.execPath, '-e', CLIENT];
-  expect(await specgate(args, { env: { ...HANDED, ...LONG_FLUSH, ...env } })).toMatchObject({ code: 0, stderr: '' });
+  expect(await specgate(args, { env: { ...nowhere(), ...HANDED, ...LONG_FLUSH, ...env } })).toMatchObject({
+    code: 0,
+    stderr: '',
+  });
   return upstream.requests.map(({ headers }) => [headers.traceparent, headers.tracestate]);
 }
 
@@ -42,4 +46,19 @@ test('serve, which outlives the job that started it, leaves it alone', async () 
   const { api, upstream } = await startPlainSidecar(HANDED);
   await api.get('/_ping');
   expect(upstream.requests[0].headers.traceparent).toBeUndefined();
+});
+
+test('a deploy that the sampler drops tells its command and the upstream so, under one trace', async () => {
+  const collector = await startCollector();
+  const upstream = await startScriptedUpstream((_request, response) => response.end('{}'));
+  const client = `console.log(process.env.TRACEPARENT);
+    for (let i = 0; i < 3; i++) require('http').get({ socketPath: process.env.DOCKER_HOST.slice(7), path: '/_ping' }, (reply) => reply.resume());`;
+  const env = { ...nowhere(), ...collector.env, ...LONG_FLUSH, OTEL_TRACES_SAMPLER: 'parentbased_always_off' };
+  const args = ['run', '--wait', '--docker-upstream', upstream.host, '--', process.execPath, '-e', client];
+  const traceparent = (await specgate(args, { env })).stdout.trim();
+  expect(traceparent).toMatch(/^00-\w{32}-\w{16}-00$/);
+  const pings = upstream.requests.filter(({ url }) => url === '/_ping');
+  expect(pings.length).toBeGreaterThanOrEqual(3);
+  // Each request would otherwise start a trace, which a sampler by ratio judges afresh.
+  expect(new Set(upstream.requests.map(({ headers }) => headers.traceparent))).toEqual(new Set([traceparent]));
 });
