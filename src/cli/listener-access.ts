@@ -3,10 +3,19 @@
 import { BlockList, isIP } from 'node:net';
 import type { FrontDefinition } from '../fronts/definition.ts';
 import type { Endpoint } from '../relay/endpoint.ts';
+import { canFindPeerUser } from '../relay/peer-user.ts';
 import { accessTo, type Permissions, type SocketAccess } from '../relay/unix-socket.ts';
 import type { Upstream } from '../relay/upstream.ts';
 import { UsageError, type Values } from '../settings/setting.ts';
 import { ACCESS } from './flags/table.ts';
+
+/** With neither field, whoever reaches the listener and passes its TLS is served. */
+export interface ListenerAccess {
+  /** Who may open a unix socket now. The upstream's own socket can come later, or change. */
+  readonly permissions?: () => Permissions;
+  /** A loopback port serves only the sidecar's user and root. */
+  readonly ownUserOnly?: boolean;
+}
 
 const CLOSED: Permissions = { mode: 0o600 };
 const LOOPBACK = new BlockList();
@@ -22,25 +31,39 @@ function isLoopback(host: string): boolean {
   return host === 'localhost' || (isIP(host) !== 0 && LOOPBACK.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));
 }
 
-/**
- * Throws if the listener would be too open. For a unix socket it returns the function that says who may open it now,
- * since the upstream's own socket can come later, or change.
- */
+/** Throws if the listener would be too open. */
 export function checkListenerAccess(
   definition: FrontDefinition,
   listen: Endpoint,
-  upstream: Endpoint,
+  upstream: Upstream,
   values: Values,
-): (() => Permissions) | undefined {
+): ListenerAccess {
   const wantsCertificates = values.has(definition.listen.ca);
-  if (listen.transport !== 'unix') {
-    if (wantsCertificates || isLoopback(listen.host) || values.get(ACCESS.insecureListen)) return undefined;
+  if (listen.transport === 'unix')
+    return { permissions: socketPermissions(listen, upstream.endpoint, wantsCertificates, values) };
+  if (wantsCertificates || values.get(ACCESS.insecureListen)) return {};
+  const risk = `would act with the sidecar's rights at ${upstream.endpoint.url}`;
+  const flag = `--${definition.listen.address.flag}`;
+  const remedies = `require client certificates with ${flag}-cert, -key and -ca, or add --${ACCESS.insecureListen.flag}`;
+  if (!isLoopback(listen.host))
     throw new UsageError(
-      `anyone who can reach ${listen.url} would act with the sidecar's rights at ${upstream.url}. ` +
-        `Listen on 127.0.0.1, or require client certificates with --${definition.listen.address.flag}-cert, -key and -ca, ` +
-        `or add --${ACCESS.insecureListen.flag} if the network is closed`,
+      `anyone who can reach ${listen.url} ${risk}. Listen on 127.0.0.1, or ${remedies} if the network is closed`,
     );
-  }
+  if (!lendsRights(upstream) && upstream.proxy?.login === undefined) return {};
+  if (canFindPeerUser()) return { ownUserOnly: true };
+  const socket = definition.listen.schemes.includes('unix') ? `give ${flag} a unix socket, or ` : '';
+  throw new UsageError(
+    `every user of this machine ${risk}, since this system does not tell who connects to ${listen.url}: ` +
+      `${socket}${remedies} if you are its only user`,
+  );
+}
+
+function socketPermissions(
+  listen: { readonly path: string },
+  upstream: Endpoint,
+  wantsCertificates: boolean,
+  values: Values,
+): () => Permissions {
   const gid = values.get(ACCESS.socketGroup);
   const mode = values.get(ACCESS.socketMode) ?? (gid === undefined ? undefined : 0o660);
   if (upstream.transport !== 'unix' || (wantsCertificates && mode !== undefined))

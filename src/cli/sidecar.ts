@@ -6,6 +6,7 @@ import { Ledger } from '../guard/ledger.ts';
 import type { Timer } from '../guard/turns.ts';
 import { BufferBudget } from '../relay/buffer-budget.ts';
 import { type Listener, type ListenOptions, listen } from '../relay/listener.ts';
+import { forOwnUser } from '../relay/own-user.ts';
 import { descriptorFor } from '../relay/socket-activation.ts';
 import { reportingRefusedHandshakes } from '../relay/upstream.ts';
 import type { Clock } from '../release/clock.ts';
@@ -111,6 +112,7 @@ export async function startSidecar(
     listen: endpoint,
     listenTls: tls,
     permissions,
+    ownUserOnly,
     upstream,
     admit,
     create,
@@ -119,10 +121,12 @@ export async function startSidecar(
     const onRefused = (cause: string): void => report('TLS handshake refused', cause);
     const front = await create({ ...core, upstream: reportingRefusedHandshakes(upstream, onRefused) });
     fronts.set(name, front);
-    const accept: ListenOptions['accept'] = (socket, admitted) => {
+    const toFront: ListenOptions['accept'] = (socket, admitted) => {
       if (admit?.() === false) socket.destroy();
       else front.accept(socket, admitted);
     };
+    const reportCaller = logProblems({ listener: name }, telemetry);
+    const accept = ownUserOnly ? forOwnUser(toFront, (cause) => reportCaller('caller refused', cause)) : toFront;
     const { maxConnections } = config.limits;
     await bind(name, { endpoint, tls, permissions, alpn: front.alpn, maxConnections, accept });
   }
@@ -176,7 +180,7 @@ function logProblems(place: Record<string, string>, { log }: { log: Logger }): N
   return (problem, cause) => {
     const mayLog = throttles.get(cause) ?? throttle();
     throttles.set(cause, mayLog);
-    if (mayLog()) log[problem === 'TLS handshake refused' ? 'warn' : 'error']({ ...place, cause }, problem);
+    if (mayLog()) log[problem.endsWith('refused') ? 'warn' : 'error']({ ...place, cause }, problem);
   };
 }
 

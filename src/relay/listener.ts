@@ -27,7 +27,8 @@ export interface ListenOptions {
   readonly accept: (socket: Socket, admitted: boolean) => void;
 }
 
-export type ListenerProblem = 'TLS handshake refused' | 'out of file descriptors' | 'socket is too open';
+export type ListenerProblem =
+  'TLS handshake refused' | 'caller refused' | 'out of file descriptors' | 'socket is too open';
 
 export interface Listener {
   /** With the port that the system chose, if 0 was asked for. */

@@ -53,8 +53,9 @@ function remedy(message: string, { definition, upstream, source }: FrontConfig):
 }
 
 /** A TCP listener that asks for no certificate can be allowed, but an operator should know what it grants. */
-function diagnoseListener({ definition, listen, listenTls, upstream }: FrontConfig): Finding[] {
+function diagnoseListener({ definition, listen, listenTls, ownUserOnly, upstream }: FrontConfig): Finding[] {
   if (!lendsRights(upstream) || listen.transport === 'unix' || listenTls?.().ca) return [];
+  if (ownUserOnly) return [{ level: 'ok', text: `${listen.url} serves only the sidecar's own user and root` }];
   const text = `whoever can reach ${listen.url} acts with the sidecar's rights`;
   return [{ level: 'warn', text, fix: `require client certificates (--${definition.listen.ca.flag})` }];
 }

@@ -2,17 +2,15 @@
 import type { ClientTarget, Command } from '../../fronts/clients.ts';
 import type { CreateFront, EndpointSettings, FrontDefinition } from '../../fronts/definition.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
-import type { Permissions } from '../../relay/unix-socket.ts';
 import { type TlsFiles, type TlsMaterial, watchTlsFiles } from '../../relay/tls.ts';
 import { createUpstream, type Upstream } from '../../relay/upstream.ts';
 import { UsageError, type Values, withoutPassword } from '../../settings/setting.ts';
-import { checkListenerAccess } from '../listener-access.ts';
+import { checkListenerAccess, type ListenerAccess } from '../listener-access.ts';
 
-export interface FrontConfig {
+export interface FrontConfig extends ListenerAccess {
   readonly definition: FrontDefinition;
   readonly listen: Endpoint;
   readonly listenTls?: () => TlsMaterial;
-  readonly permissions?: () => Permissions;
   readonly upstream: Upstream;
   /** The other servers that the command's CLI lists. Each gets a listener of its own. */
   readonly otherUpstreams: readonly Upstream[];
@@ -48,7 +46,7 @@ export function readFront(
     definition,
     listen,
     listenTls: watchCertificates(files, `--${definition.listen.address.flag}`),
-    permissions: checkListenerAccess(definition, listen, upstream.endpoint, values),
+    ...checkListenerAccess(definition, listen, upstream, values),
     upstream,
     otherUpstreams,
     source,

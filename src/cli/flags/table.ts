@@ -90,7 +90,7 @@ export const ACCESS = {
   insecureListen: {
     flag: 'insecure-listen',
     parse: onOff,
-    help: 'allow a listener beyond loopback that asks for no client certificate',
+    help: "serve anyone who can reach a TCP listener: other machines, and other users where it lends the sidecar's rights",
   },
 } as const satisfies Record<string, Setting<unknown>>;
 
@@ -178,7 +178,7 @@ export const LIMITS = {
     placeholder: 'SIZE',
     fallback: '24MiB',
     parse: bytes,
-    help: 'memory for the specs that Swarm clients have read',
+    help: 'memory for the specs that Swarm and Nomad clients have read',
   },
 } as const satisfies Record<string, Setting<number>>;
 

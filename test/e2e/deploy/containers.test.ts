@@ -106,6 +106,7 @@ suite('the image', ['swarm', 'docker', 'docker-20', 'nomad', 'systemd-tmpfiles']
     await ok(`job run -detach -var image=${IMAGE} specgate.nomad.hcl`);
     const isHealthy = async () => (await nomad.api.read(jobPath('specgate', '/deployment'))).Status === 'successful';
     await waitFor('the sidecar to pass its check', isHealthy, 120_000);
+    expect(await nomad.statusForNobody('http://127.0.0.1:4747/v1/status/leader')).toBe('200');
 
     const Job = await createJob(nomad.api);
     await scaleJob(nomad.api, Job.ID, 1);

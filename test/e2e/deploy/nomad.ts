@@ -4,6 +4,7 @@ import {
   api,
   clientRole,
   type Daemon,
+  must,
   nomadPorts,
   nomadReady,
   program,
@@ -34,6 +35,11 @@ export async function startNomadOn(daemon: Daemon) {
 
   return {
     api: admin,
+    /** The status of a request that the user nobody makes on the client's node. */
+    statusForNobody(url: string) {
+      const client = `process.setuid(65534); fetch(process.argv[1]).then(({ status }) => console.log(status))`;
+      return must('nsenter', [...daemon.nsenter, process.execPath, '-e', client, url]);
+    },
     /** The CLI, on the client's node and in deploy/. */
     cli: (args: string[], { port = 4646, input = '' } = {}) =>
       run('nsenter', [...daemon.nsenter, program('nomad'), ...args], {
