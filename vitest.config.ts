@@ -23,6 +23,10 @@ export default defineConfig({
       onNode('node-22'),
       onNode('node-24'),
       onNode('node-26'),
+      {
+        extends: true,
+        test: { name: 'etcd-3.5', include: ['test/e2e/etcd/**/*.test.ts'], env: { LAB_ETCD: 'etcd-3.5' } },
+      },
     ],
   },
 });

@@ -7,19 +7,20 @@ import {
   mkdirSync,
   readdirSync,
   readFileSync,
+  realpathSync,
   rmdirSync,
   rmSync,
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
 import type { AddressInfo, Server } from 'node:net';
-import { basename, delimiter, join } from 'node:path';
+import { basename, delimiter, dirname, join } from 'node:path';
 import { closeLater, tempDir } from './basics.ts';
 import { defer } from './cleanup.ts';
 import { api } from './http.ts';
 import { startHost } from './lan.ts';
 import { must, type Process, start } from './process.ts';
-import { program } from './programs.ts';
+import { CONTAINERD, DOCKERD, program } from './programs.ts';
 
 /** Holds a busybox and its applets in /bin. */
 export const IMAGE = 'busybox:lab';
@@ -89,12 +90,13 @@ export async function startDaemon({ hostname = 'manager', config = {}, hosts = [
     // Ids repeat in a new PID namespace, so an old pid file would name a live process.
     for (const file of ['pid', 'exec/containerd/containerd.pid']) rmSync(join(dir, file), { force: true });
     const unshare = ['unshare', '--mount', '--pid', '--fork', '--kill-child', '--mount-proc'];
-    const dockerd = [program('tini'), '--', program('dockerd'), '--config-file', join(dir, 'daemon.json')];
+    const dockerd = [program('tini'), '--', program(DOCKERD), '--config-file', join(dir, 'daemon.json')];
     const script = 'mount -t tmpfs tmpfs /run && exec "$@"';
+    const path = [dirname(realpathSync(program(CONTAINERD))), process.env.PATH, '/usr/sbin', '/sbin'];
     current = start('nsenter', [...nsenter, ...unshare, 'sh', '-c', script, 'sh', ...dockerd], {
       name: `dockerd on ${hostname}`,
       // Otherwise every task first tries to pull its image from Docker Hub.
-      env: { DOCKER_SERVICE_PREFER_OFFLINE_IMAGE: '1', PATH: [process.env.PATH, '/usr/sbin', '/sbin'].join(delimiter) },
+      env: { DOCKER_SERVICE_PREFER_OFFLINE_IMAGE: '1', PATH: path.join(delimiter) },
       kept: true,
     });
     await current.until('dockerd to answer', async () => (await client.get('/_ping')).status === 200, 60_000);

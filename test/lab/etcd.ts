@@ -6,7 +6,7 @@ import { defer } from './cleanup.ts';
 import { type Etcdctl, etcdctl } from './etcd-ctl.ts';
 import { startLagRelay } from './etcd-lag.ts';
 import { type Process, start } from './process.ts';
-import { program } from './programs.ts';
+import { ETCD, program } from './programs.ts';
 
 export interface EtcdOptions {
   members?: number;
@@ -81,7 +81,7 @@ export async function startEtcd({ members: count = 1, relays, strict = true, tls
           `--listen-peer-urls=http://127.0.0.1:${peerPort}`,
           `--initial-advertise-peer-urls=${member.peerUrl}`,
         ];
-        member.process = start(program('etcd'), [...own, ...common, ...extra], { name: `etcd ${name}`, kept: true });
+        member.process = start(program(ETCD), [...own, ...common, ...extra], { name: `etcd ${name}`, kept: true });
       },
       async ready() {
         const { process } = member;

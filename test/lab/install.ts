@@ -4,6 +4,8 @@ import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync }
 import { basename, dirname, join, relative } from 'node:path';
 import { BIN, find, LAB, onPath, PROGRAMS, type Program, type Source } from './programs.ts';
 
+const DEBIAN_KEYS = '/usr/share/keyrings/debian-archive-keyring.gpg';
+
 const exec = (command: string, args: string[], cwd?: string) =>
   execFileSync(command, args, { cwd, encoding: 'utf8', stdio: 'pipe', env: { ...process.env, LC_ALL: 'C' } });
 
@@ -13,8 +15,19 @@ function download(name: string, folder: string, parts: string[]) {
   exec('apt-get', ['download', name, ...parts, ...libraries], folder);
 }
 
-function fromDebian(name: string, folder: string, parts: string[] = []) {
-  mkdirSync(folder, { recursive: true });
+/** apt gets sources and lists of its own, so the machine's stay as they are. */
+function downloadFromRelease(name: string, folder: string, release: string) {
+  const state = join(LAB, 'apt', release);
+  const sources = join(state, 'sources.list');
+  const settings = { 'Etc::SourceList': sources, 'Etc::SourceParts': '-', 'State::Lists': state, Cache: state };
+  const own = Object.entries(settings).flatMap(([key, value]) => ['-o', `Dir::${key}=${value}`]);
+  mkdirSync(join(state, 'partial'), { recursive: true });
+  writeFileSync(sources, `deb [signed-by=${DEBIAN_KEYS}] http://deb.debian.org/debian ${release} main\n`);
+  exec('apt-get', [...own, '-o', 'APT::Get::List-Cleanup=false', 'update']);
+  exec('apt-get', [...own, 'download', name], folder);
+}
+
+function downloadFromOwnRelease(name: string, folder: string, parts: string[]) {
   try {
     download(name, folder, parts);
   } catch {
@@ -22,6 +35,12 @@ function fromDebian(name: string, folder: string, parts: string[] = []) {
     exec('apt-get', ['update']);
     download(name, folder, parts);
   }
+}
+
+function fromDebian({ debian, release, parts = [] }: Source, folder: string) {
+  mkdirSync(folder, { recursive: true });
+  if (release) downloadFromRelease(debian, folder, release);
+  else downloadFromOwnRelease(debian, folder, parts);
   for (const deb of readdirSync(folder)) {
     exec('dpkg', ['-x', deb, '.'], folder);
     rmSync(join(folder, deb));
@@ -33,15 +52,16 @@ function fromConda(spec: string, folder: string) {
 }
 
 function install(name: Program) {
-  const { debian, parts, conda, file }: Source = PROGRAMS[name];
-  const folder = join(LAB, debian ? 'debian' : 'conda', (debian ?? conda).replace('=', '-'));
+  const source: Source = PROGRAMS[name];
+  const { debian, release, conda, file } = source;
+  const folder = join(LAB, release ?? (debian ? 'debian' : 'conda'), (debian ?? conda).replace('=', '-'));
   // The suites that need the program say what is missing.
   if (!onPath(debian ? 'apt-get' : 'micromamba')) return;
   const complete = join(folder, '.complete');
   if (!existsSync(complete)) {
     console.error(`lab: fetching ${debian ?? conda} from ${debian ? 'Debian' : 'conda-forge'}`);
     rmSync(folder, { recursive: true, force: true });
-    if (debian) fromDebian(debian, folder, parts);
+    if (debian) fromDebian(source, folder);
     else fromConda(conda, folder);
     writeFileSync(complete, '');
   }

@@ -10,6 +10,8 @@ export const BIN = join(LAB, 'bin');
 
 export interface Source {
   debian?: string;
+  /** A newer release of Debian to take the package from. The program must run on the machine's own libraries. */
+  release?: string;
   /** Debian packages that hold the rest of the program. */
   parts?: string[];
   conda?: string;
@@ -29,6 +31,14 @@ export const PROGRAMS = {
   dockerd: { debian: 'docker.io', file: 'usr/sbin/dockerd' },
   containerd: { debian: 'containerd', file: 'usr/bin/containerd' },
   'containerd-shim-runc-v2': { debian: 'containerd', file: 'usr/bin/containerd-shim-runc-v2' },
+  'dockerd-26': { debian: 'docker.io', release: 'trixie', file: 'usr/sbin/dockerd', accepts: version(/version 26\./) },
+  // dockerd 26 needs this one, with the shim that lies beside it.
+  'containerd-1.7': {
+    debian: 'containerd',
+    release: 'trixie',
+    file: 'usr/bin/containerd',
+    accepts: version(/ v?1\.7\./),
+  },
   runc: { debian: 'runc', file: 'usr/sbin/runc' },
   tini: { debian: 'tini', file: 'usr/bin/tini-static' },
   busybox: { debian: 'busybox-static', file: 'bin/busybox', accepts: isStatic },
@@ -41,6 +51,7 @@ export const PROGRAMS = {
   'nomad-1.3': { conda: 'nomad=1.3.14', file: 'bin/nomad', accepts: version(/v1\.3\.14\b/) },
   'nomad-1.4': { conda: 'nomad=1.4.9', file: 'bin/nomad', accepts: version(/v1\.4\.9\b/) },
   etcd: { debian: 'etcd-server', file: 'usr/bin/etcd' },
+  'etcd-3.5': { debian: 'etcd-server', release: 'trixie', file: 'usr/bin/etcd', accepts: version(/Version: 3\.5\./) },
   etcdctl: { debian: 'etcd-client', file: 'usr/bin/etcdctl' },
   swift: { debian: 'python3-swift', file: 'usr/lib/python3/dist-packages/swift/__init__.py' },
   keystone: {
@@ -78,6 +89,11 @@ export type Program = keyof typeof PROGRAMS;
 
 /** What a Swarm is made of. */
 export const DAEMON: Program[] = ['ip', 'dockerd', 'containerd', 'containerd-shim-runc-v2', 'runc', 'tini', 'busybox'];
+
+/** The daemons that the suites start. A vitest project names a newer one. */
+export const DOCKERD = (process.env.LAB_DOCKERD ?? 'dockerd') as 'dockerd' | 'dockerd-26';
+export const CONTAINERD = DOCKERD === 'dockerd' ? 'containerd' : 'containerd-1.7';
+export const ETCD = (process.env.LAB_ETCD ?? 'etcd') as 'etcd' | 'etcd-3.5';
 
 /** Commands that need less than everything, by the script they run. */
 export const SUBSETS: Record<string, Program[]> = {
