@@ -4,7 +4,7 @@ import { same } from './compare.ts';
 import type { Snapshot } from './decide.ts';
 import type { Json } from '../json/value.ts';
 import type { Timer, Turn } from './turns.ts';
-import { type Batching, Postponed, type Result, type Sent, type Write } from './contract.ts';
+import { type Batching, type Lock, Postponed, type Result, type Sent, type Write } from './contract.ts';
 
 /** Each edit is merged with all before it, so the work on a batch grows faster than its size. */
 const MAX_BATCH = 64;
@@ -18,6 +18,8 @@ export interface Ticket {
   sendsLeft: number;
   /** The upstream rejected its batch, its batch changed nothing, or folding it in threw, so it goes singly. */
   alone?: boolean;
+  /** Set by the holder before, which did not release it. */
+  passedLock?: Lock;
   /** Set by the holder whose write carried this one. */
   batchResult?: Promise<Result<unknown>>;
 }

@@ -43,7 +43,7 @@ export interface Write<Reply, Request = unknown> {
   untilAnswering?(): Promise<void>;
   /** The body streams while the turn is held. The relay's idle limit then bounds the write, and the deadline never fires. */
   readonly streams?: boolean;
-  /** Extends the turn to other sidecars. Throws NotSent if it cannot. */
+  /** Extends the turn to other sidecars. Throws if it cannot. Not called if the write before passed its lock on. */
   lock?(deadline: AbortSignal): Promise<Lock>;
   /** Sends the request once, as it came unless `rewritten` is given. Throws if no reply comes, perhaps a LostReply. */
   send(deadline: AbortSignal, rewritten?: Request): Promise<Sent<Reply>>;
@@ -57,7 +57,10 @@ export interface Write<Reply, Request = unknown> {
 export interface Lock {
   /** Another sidecar may have it by now, so no further send starts. */
   readonly lost: boolean;
-  release(): Promise<void>;
+  /** The next write in the queue may take it over, in place of taking its own. */
+  readonly mayPassOn?: boolean;
+  /** If the next write in the queue wants it, this resolves only once other sidecars have had their chance. */
+  release(isWantedNext?: boolean): Promise<void>;
 }
 
 /** A side read that fails may throw, and so may a fault in any of these. The request then goes only as it came. */

@@ -130,15 +130,18 @@ export class Guard {
 
     const deadline = new AbortController();
     const cancelTimer = write.streams ? undefined : this.#timer(this.#limits.writeTimeoutMs, () => deadline.abort());
-    let lock: Lock | undefined;
+    let lock = ticket.passedLock;
     let sender: TurnSender<unknown> | undefined;
     const release = async (): Promise<void> => {
+      const next = lock && turn.next();
+      const isWantedNext = next?.write.lock !== undefined;
+      if (next && isWantedNext && lock?.mayPassOn) next.passedLock = lock;
       // A lock that cannot be released expires by itself, and must not turn an applied write into an error.
-      await lock?.release().catch(() => undefined);
+      else await lock?.release(isWantedNext).catch(() => undefined);
       turn.release();
     };
     try {
-      lock = await write.lock?.(deadline.signal);
+      lock ??= await write.lock?.(deadline.signal);
       sender = new TurnSender(write, lock, deadline.signal, this.#timer);
       write.observer.started();
       return await this.#run(ticket, turn, sender, deadline.signal);

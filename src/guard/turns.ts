@@ -20,6 +20,8 @@ export interface Turn<Ticket> {
   keepClaims(count: number): void;
   /** Takes the claimed waiters out of the queue: the holder did their work. */
   dismissClaimed(): void;
+  /** Ends all claims, and gives the waiter that would get the turn if it were released now. */
+  next(): Ticket | undefined;
   release(): void;
 }
 
@@ -127,6 +129,10 @@ export class Turns<Ticket> {
       keepClaims,
       dismissClaimed() {
         for (const waiter of queue.waiters) if (waiter.claimed) waiter.settle(undefined);
+      },
+      next() {
+        keepClaims(0);
+        return queue.waiters[0]?.ticket;
       },
       release: () => {
         keepClaims(0);

@@ -9,9 +9,15 @@ export function jobFile(text: string, name = 'job.nomad.hcl') {
   return path;
 }
 
-/** A file that holds a token with the policy from docs/nomad.md. */
-export async function sidecarToken(nomad: Nomad) {
+/** The policy from docs/nomad.md, as a reader whose jobs are in this namespace would apply it. */
+export function documentedPolicy(namespace = 'default') {
   const [, policy] = /```hcl\n(namespace[^`]*)```/.exec(readFileSync(join(ROOT, 'docs/nomad.md'), 'utf8'));
+  return policy.replace('"default"', `"${namespace}"`);
+}
+
+/** A file that holds a token with the policy that is shipped for a sidecar. */
+export async function sidecarToken(nomad: Nomad) {
+  const policy = readFileSync(join(ROOT, 'deploy/nomad-policy.hcl'), 'utf8');
   return jobFile(`${await nomad.tokenFor(policy)}\n`, 'token');
 }
 

@@ -13,7 +13,6 @@ import type { Stored } from './upstream.ts';
 const OBJECT = { cluster: 'nomad', kind: 'job', id: 'default/shop' };
 const ADDRESS: any = { job: { region: '', namespace: 'default', id: 'shop' }, headers: [] };
 const CONTEXT: any = { telemetry: TELEMETRY, budget: { maxBytes: Infinity } };
-const ALL_HAVE_RIGHTS: any = { hasNoRights: async () => false };
 const LEADER = reply(200, '"server:4647"');
 const REPLIES = {
   applied: reply(200, '{}'),
@@ -32,12 +31,7 @@ const snapshot = (stored?: Stored) => stored && { version: String(stored.version
 
 export class NomadSidecar extends Sidecar {
   readonly #sends = new Sends(this.#client(), CONTEXT);
-  readonly #locks = new Locks(
-    this.#variables(),
-    ALL_HAVE_RIGHTS,
-    new Releases(TELEMETRY.log),
-    this.settings.writeTimeoutMs,
-  );
+  readonly #locks = new Locks(this.#variables(), new Releases(TELEMETRY.log), this.settings.writeTimeoutMs);
 
   protected describe(request: Request): FrontPart {
     const { id, hangUp } = request;

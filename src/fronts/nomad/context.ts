@@ -13,9 +13,10 @@ import type { Deployments } from './records/deployments.ts';
 import type { Plans } from './records/plans.ts';
 import type { TokenNames } from './records/tokens.ts';
 import type { Regions } from './regions.ts';
+import type { Remarks } from './remarks.ts';
 import type { ServerVersions } from './server-versions.ts';
 import type { Sends } from './sends.ts';
-import type { Locks } from './multi-sidecar/locks.ts';
+import type { SharedTurns } from './multi-sidecar/shared-turns.ts';
 import type { Notes } from './multi-sidecar/notes.ts';
 import type { PlanBindings } from './authored/plan-bindings.ts';
 
@@ -24,12 +25,10 @@ export interface NomadOptions {
   /** Under `run`. */
   readonly command?: Command;
   readonly coalesce: boolean;
-  /** `--nomad-shared`: several sidecars act as one. */
-  readonly multiSidecar: boolean;
-  /** The sidecar's own token, for its variables alone. */
+  /** Whether several sidecars act as one. By default they do where they can, and `--nomad-shared` requires it. */
+  readonly shared: 'required' | 'where-possible' | 'off';
+  /** The sidecar's own token, for its variables alone. Without one, they are kept with the caller's. */
   readonly token?: () => string;
-  /** Under `run` with no token file, locks and notes are kept with the token of the request that needs them. */
-  readonly usesCallersToken: boolean;
   /** How many connections Nomad allows one address, if the operator said. */
   readonly maxConnections?: number;
   /** What the nomad CLI of whoever runs `doctor` would send. Nothing else uses it. */
@@ -48,6 +47,7 @@ export interface NomadContext {
   readonly serverVersions: ServerVersions;
   readonly sends: Sends;
   readonly lostEdits: LostEdits;
+  readonly remarks: Remarks;
   readonly tokens: TokenNames;
   readonly plans: Plans;
   readonly deployments: Deployments;
@@ -57,8 +57,8 @@ export interface NomadContext {
   readonly isFromProvider: (headers: RawHeaders) => boolean;
   readonly authorship: Authorship;
   readonly planBindings: PlanBindings;
-  /** Present with `--nomad-shared`. */
-  readonly multiSidecar?: { readonly locks: Locks; readonly notes: Notes };
+  /** Absent with `--no-nomad-shared`. */
+  readonly multiSidecar?: { readonly locks: SharedTurns; readonly notes: Notes };
   /** Set while `run` guards a whole deploy. Every write then passes through it. */
   journal?: NomadJournal;
 }

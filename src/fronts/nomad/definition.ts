@@ -6,6 +6,7 @@ import { variable } from '../clients.ts';
 import { type FrontDefinition, listenSettings, upstreamSettings } from '../definition.ts';
 import { COALESCE } from '../shared/flags.ts';
 import { isNomadCli, nomadClients } from './clients.ts';
+import type { NomadOptions } from './context.ts';
 import { JOB_FIELDS } from './fields.ts';
 
 const SCHEMES = ['http', 'https', 'unix'];
@@ -21,13 +22,15 @@ const NOMAD = {
   shared: {
     flag: 'nomad-shared',
     parse: onOff,
-    help: 'act as one with other sidecars, through locks and notes in Nomad Variables',
+    fallbackHelp: 'taken where it is needed and allowed',
+    help: "refuse a write that cannot take its job's lock, which other sidecars share through Nomad Variables",
+    negatedHelp: 'keep no locks or notes in Nomad Variables, which is faster for a lone sidecar',
   },
   tokenFile: {
     flag: 'nomad-token-file',
     placeholder: 'FILE',
     parse: path,
-    fallbackHelp: "in run, the caller's token",
+    fallbackHelp: "the caller's token",
     help: "the sidecar's own ACL token, used for its Nomad Variables alone",
   },
   maxConnections: {
@@ -54,13 +57,13 @@ export const nomad: FrontDefinition = {
   settings: Object.values(NOMAD),
   configure(values, command) {
     const tokenFile = values.get(NOMAD.tokenFile);
-    const options = {
+    const isShared = values.get(NOMAD.shared);
+    const options: NomadOptions = {
       index: values.get(NOMAD.index),
       command,
       coalesce: values.get(COALESCE) ?? false,
-      multiSidecar: values.get(NOMAD.shared) ?? false,
+      shared: isShared === undefined ? 'where-possible' : isShared ? 'required' : 'off',
       token: tokenFile === undefined ? undefined : watchToken(tokenFile),
-      usesCallersToken: values.command === 'run' && tokenFile === undefined,
       maxConnections: values.get(NOMAD.maxConnections),
       user: { token: variable(values.env, 'NOMAD_TOKEN'), namespace: variable(values.env, 'NOMAD_NAMESPACE') },
       cli: { env: values.env, givenUpstream: values.get(nomad.upstream.address) },

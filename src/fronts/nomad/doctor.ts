@@ -1,6 +1,7 @@
 // What `doctor` asks Nomad: whether its check-index is atomic, and what the two tokens may do.
 import { randomUUID } from 'node:crypto';
 import { ROOT_CONTEXT } from '@opentelemetry/api';
+import type { RawHeaders } from '../../relay/http/message.ts';
 import type { Finding } from '../front.ts';
 import type { NomadContext, NomadOptions } from './context.ts';
 import {
@@ -17,13 +18,19 @@ import { describeFailure, type Variables } from './multi-sidecar/variables.ts';
 const NO_LOCKS: Finding = {
   level: 'fail',
   text: '--nomad-shared needs the variable locks of Nomad 1.7, and without them every write is refused',
-  fix: 'upgrade every server to 1.7 or later, or run one sidecar without --nomad-shared',
+  fix: 'upgrade every server to 1.7 or later, or run one sidecar and leave out --nomad-shared',
+};
+
+const LONE_SIDECAR: Finding = {
+  level: 'warn',
+  text: "this Nomad has no variable locks, so two sidecars can lose each other's edits",
+  fix: 'upgrade every server to 1.7 or later, or send every write through one sidecar',
 };
 
 export async function diagnose(
-  { pools, multiSidecar }: NomadContext,
+  { pools }: NomadContext,
   variables: Variables,
-  { user, index }: NomadOptions,
+  { user, index, shared, token }: NomadOptions,
   signal: AbortSignal,
 ): Promise<Finding[]> {
   const headers = user.token ? ['X-Nomad-Token', user.token] : [];
@@ -38,20 +45,23 @@ export async function diagnose(
   }
   const versions = await readServerVersions(get);
   const findings = [
-    ...(await servers(get, versions, multiSidecar !== undefined)),
+    ...(await servers(get, versions, shared !== 'off' && !versions.some(lacksLocks))),
     await userRights(get, user.namespace ?? 'default'),
   ];
-  if (multiSidecar) findings.push(versions.some(lacksLocks) ? NO_LOCKS : await ownRights(variables, signal));
-  else if (index === 'authored')
-    findings.push({
-      level: 'warn',
-      text: 'the authored index lasts for six versions of a job',
-      fix: 'add --nomad-shared',
-    });
-  return findings;
+  if (shared === 'off') {
+    const text = 'the authored index lasts for six versions of a job';
+    return index === 'authored' ? [...findings, { level: 'warn', text, fix: 'leave out --no-nomad-shared' }] : findings;
+  }
+  const isAtomic = versions.length > 0 && !versions.some(losesUpdates);
+  if (shared !== 'required' && isAtomic && index !== 'authored') return findings;
+  const holder = token ? 'the sidecar' : 'your token';
+  const rights = versions.some(lacksLocks) ? NO_LOCKS : await ownRights(variables, holder, headers, signal);
+  if (shared === 'required' || rights.level === 'ok') return [...findings, rights];
+  // By default a write goes without its lock.
+  return [...findings, rights === NO_LOCKS ? LONE_SIDECAR : { ...rights, level: 'warn' }];
 }
 
-async function servers(get: Get, versions: string[], multiSidecar: boolean): Promise<Finding[]> {
+async function servers(get: Get, versions: string[], isShared: boolean): Promise<Finding[]> {
   const turnsOnly = (cause: string): Finding => ({
     level: 'warn',
     text: `${cause}, so ${TURNS_ONLY}`,
@@ -65,7 +75,7 @@ async function servers(get: Get, versions: string[], multiSidecar: boolean): Pro
   const findings: Finding[] = [{ level: 'ok', text: `Nomad ${versions.join(', ')}, with a leader` }];
   if (versions.some(rewritesHistory)) findings.push(turnsOnly('before 1.4 a scale rewrites job history'));
   if (!versions.some(losesUpdates)) return [...findings, { level: 'ok', text: 'its check-index is atomic' }];
-  const route = multiSidecar ? 'sidecars that have --nomad-shared' : 'this one sidecar, or give several --nomad-shared';
+  const route = isShared ? 'specgate' : 'this one sidecar';
   const text = 'its check-index is not atomic: a write that bypasses specgate can be lost, or lose another';
   return [...findings, { level: 'warn', text, fix: `send every write through ${route}; or upgrade to 2.0.1` }];
 }
@@ -78,13 +88,18 @@ async function userRights(get: Get, namespace: string): Promise<Finding> {
 }
 
 /**
- * Probes the rights of the sidecar's token without writing: Nomad checks rights before `cas`, and no variable has the
- * index 1.
+ * Probes the rights of the sidecar's token, or else the user's, without writing: Nomad checks rights before `cas`, and
+ * no variable has the index 1.
  */
-async function ownRights(variables: Variables, signal: AbortSignal): Promise<Finding> {
+async function ownRights(
+  variables: Variables,
+  holder: string,
+  users: RawHeaders,
+  signal: AbortSignal,
+): Promise<Finding> {
   const job = { region: '', namespace: 'default', id: randomUUID() };
   for (const folder of ['locks', 'notes'] as const) {
-    const variable = variables.of(folder, job, ROOT_CONTEXT);
+    const variable = variables.of(folder, job, ROOT_CONTEXT, users);
     const replies = [
       await variable('GET', signal),
       await variable('PUT', signal, { cas: '1' }, { Items: { probe: 'doctor' } }),
@@ -95,13 +110,13 @@ async function ownRights(variables: Variables, signal: AbortSignal): Promise<Fin
       return {
         level: 'fail',
         text: describeFailure(denied),
-        fix: 'give it read, write and destroy on the variables specgate/*',
+        fix: 'give it read, write and destroy on the variables specgate/locks/* and specgate/notes/*',
       };
   }
   // The servers' version may be hidden, so locks are probed too. Before 1.7 Nomad takes this renewal for a write that
   // lacks Items (400), or has no such route (a 404 that names no variable).
-  const lock = variables.of('locks', job, ROOT_CONTEXT);
+  const lock = variables.of('locks', job, ROOT_CONTEXT, users);
   const { status, body } = await lock('PUT', signal, { 'lock-renew': '' }, { Lock: { ID: randomUUID() } });
   if (status === 400 || (status === 404 && !body.includes('variable'))) return NO_LOCKS;
-  return { level: 'ok', text: 'the sidecar may keep its locks and notes' };
+  return { level: 'ok', text: `${holder} may keep locks and notes` };
 }

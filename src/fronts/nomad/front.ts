@@ -13,11 +13,12 @@ import { JustWritten } from './just-written.ts';
 import { LostEdits } from './lost-edits.ts';
 import { Bases } from './bases.ts';
 import type { NomadContext, NomadOptions } from './context.ts';
-import { createPools, MAX_WAITING } from './pools.ts';
+import { createPools, MAX_WAITING, type Pools } from './pools.ts';
 import { Deployments } from './records/deployments.ts';
 import { Plans } from './records/plans.ts';
 import { TokenNames } from './records/tokens.ts';
 import { Regions } from './regions.ts';
+import { Remarks } from './remarks.ts';
 import { ServerVersions } from './server-versions.ts';
 import { errorReply } from './replies.ts';
 import { type Call, recognise } from './routes.ts';
@@ -26,6 +27,8 @@ import { Callers } from './multi-sidecar/callers.ts';
 import { Locks } from './multi-sidecar/locks.ts';
 import { Notes } from './multi-sidecar/notes.ts';
 import { Releases } from './multi-sidecar/releases.ts';
+import { SharedTurns } from './multi-sidecar/shared-turns.ts';
+import { answerToProbe, UpstreamKinds } from './multi-sidecar/upstream-kind.ts';
 import { Variables } from './multi-sidecar/variables.ts';
 import { writeJob } from './write.ts';
 import { PlanBindings } from './authored/plan-bindings.ts';
@@ -34,15 +37,12 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
   const { upstream, telemetry, limits, budget } = frontContext;
   const spans = new HttpSpans(telemetry, 'nomad');
   const pools = createPools(upstream, spans, budget, options.maxConnections);
-  const variables = new Variables(pools.variables, options.token, options.usesCallersToken);
-  const multiSidecar = options.multiSidecar
-    ? {
-        locks: new Locks(variables, new Callers(pools.writes), new Releases(telemetry.log), limits.writeTimeoutMs),
-        notes: new Notes(variables, telemetry.log),
-      }
-    : undefined;
+  const variables = new Variables(pools.variables, options.token);
+  const multiSidecar = options.shared === 'off' ? undefined : share(frontContext, pools, variables, options);
   const bases = new Bases(frontContext.ledger, limits.maxDepth);
+  const remarks = new Remarks(options.command !== undefined);
   const nomad: NomadContext = {
+    remarks,
     frontContext,
     pools,
     multiSidecar,
@@ -52,7 +52,7 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
     regions: new Regions(limits.writeTimeoutMs),
     serverVersions: new ServerVersions(telemetry.log),
     sends: new Sends(pools.writes, frontContext),
-    lostEdits: new LostEdits(frontContext),
+    lostEdits: new LostEdits(frontContext, remarks),
     tokens: new TokenNames(pools.ordinary),
     plans: new Plans(),
     deployments: new Deployments(),
@@ -80,16 +80,42 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
     deployTarget: async (command) => (await import('./deploy/target.ts')).deployTarget(nomad, options.cli, command),
     findSubjects: async (name, signal) =>
       (await import('./explain/subjects.ts')).findSubjects(nomad, options.cli, name, signal),
+    async checkAfterRun() {
+      await nomad.lostEdits.settled();
+      return remarks.all();
+    },
     async drain() {
       nomad.deployments.stop();
       await relay.drain();
-      await multiSidecar?.locks.drain();
+      // `run` waits for its checks here already, so that a loss is in the last export of the metrics.
+      await Promise.all([multiSidecar?.locks.drain(), remarks.areRead && nomad.lostEdits.settled()]);
     },
+  };
+}
+
+function share(
+  { telemetry: { log }, limits }: FrontContext,
+  pools: Pools,
+  variables: Variables,
+  { shared, token, command }: NomadOptions,
+): NomadContext['multiSidecar'] {
+  const isRequired = shared === 'required';
+  return {
+    locks: new SharedTurns(
+      new Locks(variables, new Releases(log), limits.writeTimeoutMs),
+      new Callers(pools.writes),
+      new UpstreamKinds(pools.writes),
+      log,
+      { isRequired, hasOwnToken: token !== undefined, isRun: command !== undefined },
+    ),
+    notes: new Notes(variables, log, isRequired),
   };
 }
 
 function route(nomad: NomadContext, request: HttpRequest): Route {
   const call = recognise(request);
+  const answer = nomad.multiSidecar && call.role === 'read' ? answerToProbe(request) : undefined;
+  if (answer) return { mode: 'buffer', template: call.template, handle: () => Promise.resolve(answer) };
   return nomad.plans.recorded(nomad, call, request, routeOf(nomad, request, call));
 }
 

@@ -66,7 +66,7 @@ export function guardPolicy(asked: Policy, authorship: Authorship | undefined): 
 }
 
 export function precondition(
-  { frontContext, bases, journal, justWritten, multiSidecar, coalesce }: NomadContext,
+  { frontContext, bases, journal, justWritten, coalesce }: NomadContext,
   { call, exchange, address, object, index, policy, reads, authorship, keep }: CheckedWrite,
 ): Precondition<HttpReply, Rewritten, JobSnapshot> {
   const held = bases.hold(reads.job, index);
@@ -75,8 +75,8 @@ export function precondition(
   const isRegister = call.role === 'register';
   if (policy === 'merge' && isRegister && body.length <= MAX_CACHED_BYTES) setImmediate(parseAhead, body, held);
   const caller = callerOf(address);
-  // Notes and the journal need the job as Nomad gives it, and other sidecars write between two of our turns.
-  const skipsReads = policy === 'merge' && !authorship && !journal && !multiSidecar;
+  // Notes and the journal need the job as Nomad gives it.
+  const skipsReads = policy === 'merge' && !authorship && !journal;
   const snapshot = (job: Job, replyHeaders: RawHeaders = []): JobSnapshot => ({
     version: job.index,
     spec: job.spec,

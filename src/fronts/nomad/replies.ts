@@ -3,7 +3,14 @@ import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { conflictNote, keptNote, mergeNote } from '../../guard/paths.ts';
 import type { Result, Sent } from '../../guard/contract.ts';
-import { type HttpError, type HttpReply, type HttpRequest, header, withoutHeaders } from '../../relay/http/message.ts';
+import {
+  type HttpError,
+  type HttpReply,
+  type HttpRequest,
+  header,
+  type RawHeaders,
+  withoutHeaders,
+} from '../../relay/http/message.ts';
 import { writeHeaders } from '../shared/http-write.ts';
 import { digits, pick, replace, text } from '../../json/in-place.ts';
 
@@ -18,6 +25,7 @@ const LOST_INSIDE =
   /^(rpc error: )*((unexpected )?EOF|i\/o deadline reached|session shutdown|stream closed|connection reset|leadership lost while committing log)$/;
 const DENIED = /^(rpc error: )*Permission denied$/;
 const ACCEPT_ENCODING: ReadonlySet<string> = new Set(['accept-encoding']);
+export const INDEX_HEADER = 'Specgate-Nomad-Index';
 const compress = promisify(gzip);
 
 /** Only a failed index check proves that nothing was applied. */
@@ -59,8 +67,12 @@ export function withWarning(reply: HttpReply, warning: string | undefined): Http
 }
 
 /** The caller's request with another body. It asks for a plain reply, which the sidecar has to read. */
-export function forUpstream({ method, target, headers }: HttpRequest, body: Buffer): HttpRequest {
-  const sent = withoutHeaders(writeHeaders(headers), ACCEPT_ENCODING);
+export function forUpstream(
+  { method, target, headers }: HttpRequest,
+  body: Buffer,
+  more: RawHeaders = [],
+): HttpRequest {
+  const sent = [...withoutHeaders(writeHeaders(headers), ACCEPT_ENCODING), ...more];
   return { method, target, headers: sent, body: body.length > 0 ? body : undefined };
 }
 

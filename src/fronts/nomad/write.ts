@@ -1,12 +1,15 @@
 // One write of a job: finds out which job it means, and takes it through the guard.
 import type { Sent, Write } from '../../guard/contract.ts';
-import type { HttpReply } from '../../relay/http/message.ts';
+import { type HttpReply, header } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../relay/http/target.ts';
 import type { Describe } from '../../telemetry/description.ts';
 import type { WriteRecord } from '../../telemetry/writes.ts';
 import { checkNesting, guardedReply, requestKeep, requestPolicy } from '../shared/http-write.ts';
 import { type Address, identifyJob } from './identify-job.ts';
+import { isSet } from './body.ts';
+import type { NoLockReason } from './multi-sidecar/shared-turns.ts';
+import { SHARED_HEADER } from './multi-sidecar/upstream-kind.ts';
 import { keepCounts } from './authored/counts.ts';
 import type { NomadContext } from './context.ts';
 import { guardPolicy, precondition, type Rewritten } from './precondition.ts';
@@ -45,6 +48,8 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
   nomad.plans.forget(address, exchange.context);
   if (object.cluster !== 'nomad') observer.note('region', job.region);
   const reads = new SideReads(pools.writes, nomad, address, observer.context);
+  // A write that the guard hands a lock from the one before takes none itself.
+  let noLock: Sending['noLock'] = multiSidecar ? undefined : 'off';
   const write: Write<HttpReply, Rewritten> = {
     object,
     policy: guardPolicy(policy, authorship),
@@ -60,10 +65,14 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
     // Nomad refuses a body that names no job, so such a write needs no lock.
     lock:
       multiSidecar && job.id !== ''
-        ? (deadline) => multiSidecar.locks.acquire(address, observer.context, hangUp, deadline)
+        ? async (deadline) => {
+            const lock = await multiSidecar.locks.acquire(address, observer.context, hangUp, deadline);
+            noLock = lock.absent;
+            return lock;
+          }
         : undefined,
     send: (deadline, rewrite) =>
-      send(nomad, { call, exchange, address, reads, observer, authorship }, deadline, rewrite),
+      send(nomad, { call, exchange, address, reads, observer, authorship, noLock }, deadline, rewrite),
   };
   return forCaller(await guardedReply(frontContext.guard, write, explain), request);
 }
@@ -104,11 +113,12 @@ interface Sending {
   readonly reads: SideReads;
   readonly observer: WriteRecord;
   readonly authorship: Authorship | undefined;
+  readonly noLock: NoLockReason | undefined;
 }
 
 async function send(
   nomad: NomadContext,
-  { call, exchange, address, reads, observer, authorship }: Sending,
+  { call, exchange, address, reads, observer, authorship, noLock }: Sending,
   signal: AbortSignal,
   rewrite: Rewritten | undefined,
 ): Promise<Sent<HttpReply>> {
@@ -121,7 +131,8 @@ async function send(
   const kept = authored && (await keepCounts(asked, reads, reservation, signal));
   const isMerged = rewrite?.isMerged ?? false;
   const body = kept ? withSource(kept.register, { isMerged }) : rewrite ? withSource(asked, rewrite) : asked;
-  const message = forUpstream(request, body);
+  const passesDuty = noLock === 'next-sidecar' && multiSidecar?.locks.isRequiredFor(address);
+  const message = forUpstream(request, body, passesDuty ? [SHARED_HEADER, 'on'] : []);
   const sentAt = performance.now();
   const transmit = () => sends.send(address.job, message, { context, template, resendCount }, signal);
   const sent = await (nomad.journal?.send({ call, address, body, context, signal }, transmit) ?? transmit());
@@ -132,9 +143,13 @@ async function send(
   const enforced = rewrite?.index === '0' ? undefined : (rewrite?.index ?? address.index);
   // A scale without a count writes no version.
   const isScale = role === 'scale' && pick(request.body, 'count').count !== undefined;
-  if (sent.version !== undefined && (isScale || role === 'register' || role === 'revert')) {
-    const laterReads = new SideReads(pools.ordinary, nomad, address);
-    lostEdits.watch({ index: sent.version, enforced, isScale }, performance.now() - sentAt, laterReads);
+  // Another sidecar on the way may have rebased or merged the write, which then enforced an index unknown here.
+  const isAsSent = (header(sent.reply.headers, 'specgate-outcome') ?? 'forwarded') === 'forwarded';
+  if (sent.version !== undefined && isAsSent && (isScale || role === 'register' || role === 'revert')) {
+    const isCreate = enforced === undefined && role === 'register' && isSet(body, 'enforceindex');
+    const tookMs = performance.now() - sentAt;
+    const acknowledged = { index: sent.version, enforced: isCreate ? '0' : enforced, isScale, tookMs, noLock };
+    lostEdits.watch(acknowledged, new SideReads(pools.ordinary, nomad, address));
   }
 
   if (role === 'stop' && isTrue(queryValue(call.target, 'purge'))) await multiSidecar?.notes.remove(reads, signal);

@@ -3,9 +3,8 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context } from '@opentelemetry/api';
 import { type Lock, NotSent } from '../../../guard/contract.ts';
-import { MAY_BE_APPLIED, NoReply } from '../../../relay/http/message.ts';
+import { HttpError, MAY_BE_APPLIED, NoReply } from '../../../relay/http/message.ts';
 import type { Address } from '../identify-job.ts';
-import type { Callers } from './callers.ts';
 import type { Grant, Releases } from './releases.ts';
 import { describeFailure, type Variables } from './variables.ts';
 
@@ -13,29 +12,41 @@ import { describeFailure, type Variables } from './variables.ts';
 const TTL_MS = 10_000;
 const LEASE = { TTL: `${TTL_MS / 1000}s`, LockDelay: '1ms' };
 const RENEW_MS = 3_000;
-/** Nomad keeps no queue for a lock, and each try is a Raft write. */
-const RETRY_MS = { first: 4, most: 250, growth: 1.1 };
+/** Nomad keeps no queue for a lock, and each try is a Raft write. A pause is between half of this and one and a half. */
+const RETRY_MS = { first: 4, most: 20, growth: 1.1 };
+/** For this long a lock passes from one queued write to the next, which saves each of them three Raft writes. */
+const PASS_ON_MS = 200;
+/** Then the queue leaves the lock free for the longest pause between two tries, so that a waiting sidecar finds it so. */
+const YIELD_MS = 1.5 * RETRY_MS.most;
+/** Nomad's words for a region in which nobody can take a lock, although it may well take a job. */
+const NO_VARIABLES = /variable error: encrypt|all servers must be running version|No path to region/;
 
-const NOT_NEEDED: Lock = { lost: false, release: () => Promise.resolve() };
+/** No wait would get this write its lock, and none was granted. */
+export class LockUnavailable extends NotSent {
+  readonly why: 'denied' | 'without-locks';
+  readonly detail: string;
+
+  constructor(why: LockUnavailable['why'], detail: string) {
+    super('no-lock', `cannot take the job's lock: ${detail}`);
+    this.why = why;
+    this.detail = detail;
+  }
+}
 
 export class Locks {
   readonly #variables: Variables;
-  readonly #callers: Callers;
   readonly #releases: Releases;
   readonly #waitMs: number;
 
-  constructor(variables: Variables, callers: Callers, releases: Releases, writeTimeoutMs: number) {
+  constructor(variables: Variables, releases: Releases, writeTimeoutMs: number) {
     this.#variables = variables;
-    this.#callers = callers;
     this.#releases = releases;
     // Half of --write-timeout may go to waiting for the lock, which leaves the other half for the write.
     this.#waitMs = Math.ceil(writeTimeoutMs / 2);
   }
 
-  /** Throws NotSent if the lock cannot be had. */
+  /** Throws NotSent if the lock cannot be had, or the HttpError that a write would get if Nomad cannot be reached. */
   async acquire(address: Address, context: Context, hangUp: AbortSignal, deadline: AbortSignal): Promise<Lock> {
-    // Such a write still goes to Nomad, so that its caller gets Nomad's own refusal.
-    if (await this.#callers.hasNoRights(address, context, deadline)) return NOT_NEEDED;
     const { job, headers } = address;
     const variable = this.#variables.of('locks', job, context, headers);
     // With an id of our own, a lock whose grant was lost on the way can still be released.
@@ -53,13 +64,19 @@ export class Locks {
         (error: Error) => {
           // The lock request may have been applied, but the caller's write was not, so the error must not say so.
           const cause = error.message.replace(MAY_BE_APPLIED, '');
-          throw error instanceof NoReply ? releaseAndFail(cause) : noLock(cause);
+          if (error instanceof NoReply) throw releaseAndFail(cause);
+          throw error instanceof HttpError && error.status === 502 ? error : noLock(cause);
         },
       );
-      if (reply.status === 200) return new Lease(grant, this.#releases, sentAt);
+      const { status, body } = reply;
+      if (status === 200) return new Lease(grant, this.#releases, sentAt);
+      if (status === 401 || status === 403) throw new LockUnavailable('denied', describeFailure(reply));
+      // Before 1.7 Nomad takes the request for a write that lacks Items, and before 1.4 it has no such route.
+      if ([400, 404, 405].includes(status) || (status >= 500 && NO_VARIABLES.test(body.toString())))
+        throw new LockUnavailable('without-locks', describeFailure(reply));
       // After a server error Nomad may have granted the lock all the same. 409 means that another sidecar holds it.
-      if (reply.status >= 500) throw releaseAndFail(describeFailure(reply));
-      if (reply.status !== 409) throw noLock(describeFailure(reply));
+      if (status >= 500) throw releaseAndFail(describeFailure(reply));
+      if (status !== 409) throw noLock(describeFailure(reply));
       await sleep(pauseMs * (0.5 + Math.random()));
       if (hangUp.aborted) throw new NotSent('hung-up', "the caller hung up while waiting for the job's lock");
       if (waited.aborted) throw noLock(`another sidecar held it for ${this.#waitMs / 1000} s`);
@@ -79,6 +96,7 @@ class Lease implements Lock {
   readonly #renewal: NodeJS.Timeout;
   /** When the last request that Nomad granted was sent. Nomad's own count starts no earlier. */
   #grantedAt: number;
+  readonly #takenAt = performance.now();
   #isTakenOver = false;
 
   constructor(grant: Grant, releases: Releases, grantedAt: number) {
@@ -92,9 +110,14 @@ class Lease implements Lock {
     return this.#isTakenOver || performance.now() - this.#grantedAt > TTL_MS;
   }
 
-  release(): Promise<void> {
+  get mayPassOn(): boolean {
+    return !this.lost && performance.now() - this.#takenAt < PASS_ON_MS;
+  }
+
+  async release(isWantedNext = false): Promise<void> {
     clearInterval(this.#renewal);
-    return this.#releases.release(this.#grant);
+    await this.#releases.release(this.#grant);
+    if (isWantedNext) await sleep(YIELD_MS);
   }
 
   async #renew(): Promise<void> {

@@ -18,8 +18,11 @@ const PRUNE_PER_NEW_NOTE = 3;
 export class Notes {
   readonly #variables: Variables;
   readonly #log: Logger;
+  readonly #isRequired: boolean;
 
-  constructor(variables: Variables, log: Logger) {
+  /** Unless they are required, a Nomad or a token that cannot keep notes is nothing to warn of. */
+  constructor(variables: Variables, log: Logger, isRequired: boolean) {
+    this.#isRequired = isRequired;
     this.#variables = variables;
     this.#log = log;
   }
@@ -85,7 +88,7 @@ export class Notes {
   }
 
   #warn({ job }: SideReads, error: unknown): void {
-    this.#log.warn(
+    this.#log[this.#isRequired ? 'warn' : 'debug'](
       { front: 'nomad', id: truncate(jobName(job)), cause: (error as Error).message },
       "cannot keep the job's note",
     );

@@ -73,10 +73,11 @@ async function releaseAndDelete({ variable, id }: Grant, signal: AbortSignal): P
   if (released.status === 409) return;
   // An earlier try may have released the lock and then failed, which leaves the variable.
   const { body } = NOT_HELD.test(released.body.toString())
-    ? requireOk(await variable('GET', signal), 404)
+    ? requireOk(await variable('GET', signal), 404, 403)
     : requireOk(released, 404);
   const cas = digits(pick(body, 'modifyindex').modifyindex);
-  if (cas) requireOk(await variable('DELETE', signal, { cas }), 409);
+  // A token that may only write leaves an empty variable, which blocks nobody.
+  if (cas) requireOk(await variable('DELETE', signal, { cas }), 409, 403);
 }
 
 async function waitBriefly(work: Promise<unknown>): Promise<void> {

@@ -1,4 +1,4 @@
-// The sidecar's own Nomad Variables. Its token is sent from here and nowhere else.
+// The sidecar's own Nomad Variables. Its token is sent from here and nowhere else. Without one, the caller's is.
 import { createHash } from 'node:crypto';
 import type { Context } from '@opentelemetry/api';
 import type { HttpClient } from '../../../relay/http/client.ts';
@@ -7,6 +7,7 @@ import type { JobRef } from '../identify-job.ts';
 import { jobName } from '../regions.ts';
 
 const LIST = '/v1/vars';
+export const THE_POLICY = 'the policy in docs/nomad.md#the-policy';
 
 type Folder = 'locks' | 'notes';
 
@@ -20,10 +21,8 @@ export type Variable = (
 export class Variables {
   readonly #client: HttpClient;
   readonly #token: (() => string) | undefined;
-  readonly #usesCallersToken: boolean;
 
-  constructor(client: HttpClient, token: (() => string) | undefined, usesCallersToken: boolean) {
-    this.#usesCallersToken = usesCallersToken;
+  constructor(client: HttpClient, token: (() => string) | undefined) {
     this.#client = client;
     this.#token = token;
   }
@@ -53,13 +52,12 @@ export class Variables {
   }
 
   #at(path: string, region: string, context: Context, callers: RawHeaders): Variable {
-    const withoutToken = this.#usesCallersToken ? callers : [];
     return async (method, signal, query, body) => {
       const search = new URLSearchParams({ namespace: 'default', ...(region && { region }), ...query });
       const request = {
         method,
         target: `${path}?${search.toString()}`,
-        headers: this.#token ? ['X-Nomad-Token', this.#token()] : withoutToken,
+        headers: this.#token ? ['X-Nomad-Token', this.#token()] : callers,
         body: body && Buffer.from(JSON.stringify(body)),
       };
       return this.#client.fetch(request, { context, template: path === LIST ? LIST : '/v1/var/{id}', signal });
@@ -67,16 +65,16 @@ export class Variables {
   }
 }
 
-/** Throws unless the status is a success, or `alsoFine`. */
-export function requireOk(reply: HttpReply, alsoFine?: number): HttpReply {
-  if (reply.status < 300 || reply.status === alsoFine) return reply;
+/** Throws unless the status is a success, or among `alsoFine`. */
+export function requireOk(reply: HttpReply, ...alsoFine: number[]): HttpReply {
+  if (reply.status < 300 || alsoFine.includes(reply.status)) return reply;
   throw new Error(describeFailure(reply));
 }
 
 /** Why a call on a variable failed, and what to do about it. */
 export function describeFailure({ status, body }: HttpReply): string {
   if (status === 403) {
-    return 'the token may not use the variables under specgate/ in the default namespace. Let it read, write and destroy them, or give another in --nomad-token-file';
+    return `the token may not use the variables specgate/locks/* and specgate/notes/* in the default namespace. Let it read, write and destroy them, as ${THE_POLICY} does, or give another in --nomad-token-file`;
   }
   return `Nomad answered ${status} (${body.toString('utf8', 0, 200).replace(/\s+/g, ' ').trim()})`;
 }
