@@ -17,11 +17,13 @@ import type { Remarks } from './remarks.ts';
 import type { ServerVersions } from './server-versions.ts';
 import type { Sends } from './sends.ts';
 import type { SharedTurns } from './multi-sidecar/shared-turns.ts';
+import type { UpstreamKinds } from './multi-sidecar/upstream-kind.ts';
 import type { Notes } from './multi-sidecar/notes.ts';
 import type { PlanBindings } from './authored/plan-bindings.ts';
 
 export interface NomadOptions {
-  readonly index: 'live' | 'authored';
+  /** Without one, the Nomad provider under `run` gets `authored`, and all others `live`. */
+  readonly index?: 'live' | 'authored';
   /** Under `run`. */
   readonly command?: Command;
   readonly coalesce: boolean;
@@ -45,6 +47,7 @@ export interface NomadContext {
   readonly coalesce: boolean;
   readonly regions: Regions;
   readonly serverVersions: ServerVersions;
+  readonly upstreams: UpstreamKinds;
   readonly sends: Sends;
   readonly lostEdits: LostEdits;
   readonly remarks: Remarks;

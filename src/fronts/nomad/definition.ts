@@ -15,9 +15,9 @@ const NOMAD = {
   index: {
     flag: 'nomad-index',
     placeholder: 'live|authored',
-    fallback: 'live',
+    fallbackHelp: 'in run, authored for Terraform and Pulumi; else live',
     parse: oneOf(['live', 'authored']),
-    help: 'the index that jobs show; authored ignores rollbacks and autoscaled counts, for Terraform and Pulumi',
+    help: "the index that jobs show; authored ignores rollbacks and an autoscaler's counts",
   },
   shared: {
     flag: 'nomad-shared',

@@ -7,7 +7,7 @@ import type { Front, FrontContext } from '../front.ts';
 import { jobInPath } from './identify-job.ts';
 import { Authorship } from './authored/authorship.ts';
 import { isFromProvider } from './authored/provider.ts';
-import { planJob, showJob } from './authored/reads.ts';
+import { indexAskedFor, planJob, showJob } from './authored/reads.ts';
 import { diagnose } from './doctor.ts';
 import { JustWritten } from './just-written.ts';
 import { LostEdits } from './lost-edits.ts';
@@ -38,13 +38,15 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
   const spans = new HttpSpans(telemetry, 'nomad');
   const pools = createPools(upstream, spans, budget, options.maxConnections);
   const variables = new Variables(pools.variables, options.token);
-  const multiSidecar = options.shared === 'off' ? undefined : share(frontContext, pools, variables, options);
+  const upstreams = new UpstreamKinds(pools.writes);
+  const multiSidecar = options.shared === 'off' ? undefined : share(frontContext, pools, variables, upstreams, options);
   const bases = new Bases(frontContext.ledger, limits.maxDepth);
   const remarks = new Remarks(options.command !== undefined);
   const nomad: NomadContext = {
     remarks,
     frontContext,
     pools,
+    upstreams,
     multiSidecar,
     bases,
     justWritten: new JustWritten(),
@@ -97,6 +99,7 @@ function share(
   { telemetry: { log }, limits }: FrontContext,
   pools: Pools,
   variables: Variables,
+  upstreams: UpstreamKinds,
   { shared, token, command }: NomadOptions,
 ): NomadContext['multiSidecar'] {
   const isRequired = shared === 'required';
@@ -104,7 +107,7 @@ function share(
     locks: new SharedTurns(
       new Locks(variables, new Releases(log), limits.writeTimeoutMs),
       new Callers(pools.writes),
-      new UpstreamKinds(pools.writes),
+      upstreams,
       log,
       { isRequired, hasOwnToken: token !== undefined, isRun: command !== undefined },
     ),
@@ -130,17 +133,17 @@ function routeOf(nomad: NomadContext, request: HttpRequest, call: Call): Route {
   // body still counts against --max-buffered.
   const keeps = (): boolean => frontContext.keep.length > 0 || header(request.headers, 'specgate-keep') !== undefined;
   // A header that names no index is refused by the handler.
-  const mayBeAuthored = (): boolean =>
-    (header(request.headers, 'specgate-nomad-index') || nomad.index).toLowerCase() !== 'live';
-  if (role === 'plan' && (mayBeAuthored() || keeps()))
-    return { mode: 'buffer', template, handle: (exchange) => planJob(nomad, call, exchange) };
+  const index = role === 'plan' || role === 'read' ? indexAskedFor(nomad, request.headers) : 'live';
+  if (role === 'plan' && (index !== 'live' || keeps()))
+    return { mode: 'buffer', template, handle: (exchange) => planJob(nomad, call, exchange, index) };
   const client = endless ? pools.endless : pools.ordinary;
   if (client.waiting >= MAX_WAITING) return { mode: 'buffer', template, handle: refuseToQueue };
   const passed: Route = { mode: 'pass', template, endless, client };
   if (role !== 'read') return nomad.journal?.gatedRoute(call, request) ?? passed;
   // From Nomad 2.0 a read may come as a websocket.
   if (/websocket/i.test(header(request.headers, 'upgrade') ?? '')) return passed;
-  if (mayBeAuthored()) return { ...passed, mode: 'buffer', handle: (exchange) => showJob(nomad, call, exchange) };
+  if (index !== 'live')
+    return { ...passed, mode: 'buffer', handle: (exchange) => showJob(nomad, call, exchange, index) };
   return { mode: 'watch', template, endless, client, ...nomad.bases.recorder(jobInPath(call)) };
 }
 

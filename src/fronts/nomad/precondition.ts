@@ -4,7 +4,6 @@ import { type ObjectRef, objectKey, type Precondition } from '../../guard/contra
 import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import type { Authorship } from './authored/authorship.ts';
-import { withCountsOf } from './authored/counts.ts';
 import { batching } from './batch.ts';
 import { isSet, MAX_CACHED_BYTES, rewritten, submittedJob } from './body.ts';
 import { type Address, callerOf } from './identify-job.ts';
@@ -93,11 +92,7 @@ export function precondition(
     const remembered = () => latest() ?? inRegionOf(live, held?.());
     // An authored index does not move with a count, so it cannot show which count a scale's caller has seen. Such a
     // caller counts as having seen the very version that it names.
-    if (authorship && call.role !== 'scale') {
-      const seen = await authorship.baseFor(index, live, remembered, reads, deadline);
-      // A register keeps the autoscaled counts, so they are no conflict for it.
-      return seen && { ...seen, spec: withCountsOf(live, seen.spec) };
-    }
+    if (authorship && call.role !== 'scale') return authorship.baseFor(index, live, remembered, reads, deadline);
     // A cluster that was restored from a snapshot uses its indexes again, so history comes before the ledger. One
     // reading of the history serves all the writes that were waiting by then.
     const checked = bases.isCheckedSince(reads.job, live, arrived) ? latest() : undefined;

@@ -18,6 +18,8 @@ import { digits, pick, replace, text } from '../../json/in-place.ts';
 // a user chose. Each hop between agents adds an `rpc error` prefix.
 const STALE =
   /^(rpc error: )*(Enforcing job modify index \d+: job (exists with conflicting job modify index: \d+|already exists|does not exist)|Current job has version \d+; enforcing version \d+)$/;
+/** What a sidecar further on has added to that error. */
+const CONFLICT_NOTE = / \(specgate: changed since it was read: .*$/;
 /** A gateway in between has lost the reply. */
 const GATEWAY_FAILURES: ReadonlySet<number> = new Set([502, 504]);
 /** An agent has lost its connection to the leader, or the leader its leadership, with the write under way. */
@@ -31,11 +33,15 @@ const compress = promisify(gzip);
 /** Only a failed index check proves that nothing was applied. */
 export function classify(reply: HttpReply): Sent<HttpReply> {
   if (reply.status === 200) return { status: 'applied', reply, version: indexIn(reply) };
-  if (reply.status === 500 && STALE.test(reply.body.toString())) return { status: 'stale', reply };
+  if (reply.status === 500 && STALE.test(nomadsWords(reply))) return { status: 'stale', reply };
   if (GATEWAY_FAILURES.has(reply.status) || (reply.status === 500 && LOST_INSIDE.test(reply.body.toString()))) {
     return { status: 'failed', reply, lost: true };
   }
   return { status: reply.status === 400 ? 'invalid' : 'failed', reply };
+}
+
+function nomadsWords({ body }: HttpReply): string {
+  return body.toString().replace(CONFLICT_NOTE, '');
 }
 
 /** Nomad checks a token's rights before it writes. One edit, such as a new volume, can need more than the others. */
@@ -45,7 +51,7 @@ export function isDenied({ status, body }: HttpReply): boolean {
 
 export function explain({ outcome, status, paths, rivals, kept, reply }: Result<HttpReply>): HttpReply {
   if (outcome === 'conflict' && paths.length > 0) {
-    return { ...reply, body: Buffer.from(`${reply.body.toString()} ${conflictNote(paths, undefined, rivals)}`) };
+    return { ...reply, body: Buffer.from(`${nomadsWords(reply)} ${conflictNote(paths, undefined, rivals)}`) };
   }
   if (status !== 'applied') return reply;
   return withWarning(outcome === 'merged' ? withWarning(reply, mergeNote(paths)) : reply, keptNote(kept));

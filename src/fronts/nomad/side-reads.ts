@@ -3,7 +3,7 @@ import { type Context, ROOT_CONTEXT } from '@opentelemetry/api';
 import { isObject, type Json, type JsonObject, parseJson, stringifyJson } from '../../json/value.ts';
 import type { BufferBudget } from '../../relay/buffer-budget.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
-import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
+import { HttpError, type HttpReply, type RawHeaders } from '../../relay/http/message.ts';
 import { JsonScanner } from '../../json/scanner.ts';
 import type { Address, JobRef } from './identify-job.ts';
 import type { Job } from './job.ts';
@@ -15,6 +15,20 @@ import { pick, text } from '../../json/in-place.ts';
 interface JobReply {
   readonly job: Job;
   readonly headers: RawHeaders;
+}
+
+class BadStatus extends Error {
+  readonly status: number;
+
+  constructor(template: string, status: number) {
+    super(`${template} gave status ${status}`);
+    this.status = status;
+  }
+}
+
+/** Whether a side read that failed so might succeed if it were made again. */
+export function mayPass(error: unknown): boolean {
+  return error instanceof BadStatus ? error.status >= 500 || error.status === 429 : error instanceof HttpError;
 }
 
 /** Every method rejects if Nomad does not give what was asked for, or is too old for its jobs to be compared. */
@@ -75,6 +89,28 @@ export class SideReads {
     return jobs.filter((job) => job !== undefined).sort((a, b) => b.version - a.version);
   }
 
+  /** The source that a version was registered from, if Nomad has kept one. */
+  async submission(version: number, signal: AbortSignal): Promise<Buffer | undefined> {
+    const template = '/v1/job/{id}/submission';
+    const { status, body } = await this.#fetch(template, signal, undefined, { version: String(version) });
+    if (status !== 200 && status !== 404) throw new BadStatus(template, status);
+    return status === 200 ? body : undefined;
+  }
+
+  /** The job that Nomad makes of a file in HCL, with no defaults filled in. Undefined if Nomad refuses to. */
+  async parse(request: object, signal: AbortSignal): Promise<Json | undefined> {
+    const template = '/v1/jobs/parse';
+    const { status, body } = await this.#fetch(
+      template,
+      signal,
+      undefined,
+      undefined,
+      Buffer.from(JSON.stringify(request)),
+    );
+    if (mayPass(new BadStatus(template, status))) throw new BadStatus(template, status);
+    return status === 200 ? parseJson(body.toString()) : undefined;
+  }
+
   async evaluations(signal: AbortSignal): Promise<JsonObject[]> {
     const { body } = await this.#get('/v1/job/{id}/evaluations', signal);
     const list = parseJson(body.toString());
@@ -126,7 +162,7 @@ export class SideReads {
 
   async #get(template: string, signal: AbortSignal, elsewhere?: Partial<JobRef>): Promise<HttpReply> {
     const reply = await this.#fetch(template, signal, elsewhere);
-    if (reply.status !== 200) throw new Error(`${template} gave status ${reply.status}`);
+    if (reply.status !== 200) throw new BadStatus(template, reply.status);
     return reply;
   }
 

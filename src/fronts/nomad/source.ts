@@ -19,7 +19,7 @@ const NO_SOURCE = JSON.stringify({
 /**
  * For a register that the sidecar has changed. The caller's own source stays unless the job was merged, since the
  * source then lacks the rival's change. It stays beside kept counts too, as it does after a scale: Terraform would
- * take any other text for drift. `job` is the body's, if that is already parsed.
+ * take any other text for drift. `job` is the body's, parsed and with the caller's own counts.
  */
 export function withSource(body: Buffer, { isMerged, job: known }: { isMerged: boolean; job?: JsonObject }): Buffer {
   const { job } = pick(body, 'job');

@@ -1,6 +1,6 @@
 // One write of a job: finds out which job it means, and takes it through the guard.
 import type { Sent, Write } from '../../guard/contract.ts';
-import { type HttpReply, header } from '../../relay/http/message.ts';
+import { type HttpReply, header, type RawHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../relay/http/target.ts';
 import type { Describe } from '../../telemetry/description.ts';
@@ -10,7 +10,7 @@ import { type Address, identifyJob } from './identify-job.ts';
 import { isSet } from './body.ts';
 import type { NoLockReason } from './multi-sidecar/shared-turns.ts';
 import { SHARED_HEADER } from './multi-sidecar/upstream-kind.ts';
-import { keepCounts } from './authored/counts.ts';
+import { keepCounts, registerWith } from './authored/counts.ts';
 import type { NomadContext } from './context.ts';
 import { guardPolicy, precondition, type Rewritten } from './precondition.ts';
 import { describeWrite } from './records/describe.ts';
@@ -21,7 +21,7 @@ import { HOLD_AFTER_LOST_REPLY_MS } from './sends.ts';
 import { digits, pick } from '../../json/in-place.ts';
 import { withSource } from './source.ts';
 import type { Authorship } from './authored/authorship.ts';
-import { authorshipFor } from './authored/reads.ts';
+import { authorshipFor, indexAskedFor, towardsUpstream } from './authored/reads.ts';
 import { JOB_FIELDS } from './fields.ts';
 import { jobSelectors, keepUnchecked } from './keep.ts';
 
@@ -32,19 +32,22 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
   const { headers, body } = received.request;
   checkNesting(body, frontContext.limits.maxDepth);
   const policy = requestPolicy(headers, frontContext.policy);
-  const authorship = authorshipFor(nomad, headers);
+  const authorship = authorshipFor(nomad, indexAskedFor(nomad, headers));
   const keptPaths = requestKeep(headers, frontContext.keep, JOB_FIELDS);
   // A scale, a stop or a revert says what it sets, and carries no other field along.
   const keep = call.role === 'register' ? jobSelectors(keptPaths) : [];
   const exchange = authorship && call.role === 'register' ? boundToPlan(nomad, call, received) : received;
   const { request, hangUp } = exchange;
-  const { address, kind } = await findTurn(nomad, call, exchange);
+  const { address: found, kind } = await findTurn(nomad, call, exchange);
+  const { address, added } = await towardsUpstream(nomad, found, authorship, exchange.context);
   await nomad.journal?.beforeTurn(call, address);
   const object = await nomad.regions.object(new SideReads(pools.writes, nomad, address, exchange.context), kind);
 
   const { job, index } = address;
   const observer = frontContext.writes.begin({ front: 'nomad', object, policy, version: index }, exchange.context);
-  observer.describeWith(withOwnChanges(describeWrite(nomad, { call, request, address })));
+  observer.describeWith(
+    withOwnChanges(describeWrite(nomad, { call, request, address, isAuthored: authorship !== undefined })),
+  );
   nomad.plans.forget(address, exchange.context);
   if (object.cluster !== 'nomad') observer.note('region', job.region);
   const reads = new SideReads(pools.writes, nomad, address, observer.context);
@@ -72,7 +75,7 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
           }
         : undefined,
     send: (deadline, rewrite) =>
-      send(nomad, { call, exchange, address, reads, observer, authorship, noLock }, deadline, rewrite),
+      send(nomad, { call, exchange, address, added, reads, observer, authorship, noLock }, deadline, rewrite),
   };
   return forCaller(await guardedReply(frontContext.guard, write, explain), request);
 }
@@ -110,6 +113,8 @@ interface Sending {
   readonly call: Call;
   readonly exchange: Exchange;
   readonly address: Address;
+  /** Headers for a sidecar further on. */
+  readonly added: RawHeaders;
   readonly reads: SideReads;
   readonly observer: WriteRecord;
   readonly authorship: Authorship | undefined;
@@ -118,7 +123,7 @@ interface Sending {
 
 async function send(
   nomad: NomadContext,
-  { call, exchange, address, reads, observer, authorship, noLock }: Sending,
+  { call, exchange, address, added, reads, observer, authorship, noLock }: Sending,
   signal: AbortSignal,
   rewrite: Rewritten | undefined,
 ): Promise<Sent<HttpReply>> {
@@ -128,11 +133,11 @@ async function send(
   const { context, resendCount } = observer;
   const authored = role === 'register' ? authorship : undefined;
   const asked = rewrite?.body ?? request.body;
-  const kept = authored && (await keepCounts(asked, reads, reservation, signal));
-  const isMerged = rewrite?.isMerged ?? false;
-  const body = kept ? withSource(kept.register, { isMerged }) : rewrite ? withSource(asked, rewrite) : asked;
+  const sourced = rewrite ? withSource(asked, rewrite) : asked;
+  const counts = authored && (await keepCounts({ body: sourced, request: request.body }, reads, reservation, signal));
+  const body = counts ? registerWith(counts, sourced, request.body) : sourced;
   const passesDuty = noLock === 'next-sidecar' && multiSidecar?.locks.isRequiredFor(address);
-  const message = forUpstream(request, body, passesDuty ? [SHARED_HEADER, 'on'] : []);
+  const message = forUpstream(request, body, passesDuty ? [...added, SHARED_HEADER, 'on'] : added);
   const sentAt = performance.now();
   const transmit = () => sends.send(address.job, message, { context, template, resendCount }, signal);
   const sent = await (nomad.journal?.send({ call, address, body, context, signal }, transmit) ?? transmit());
@@ -154,13 +159,14 @@ async function send(
 
   if (role === 'stop' && isTrue(queryValue(call.target, 'purge'))) await multiSidecar?.notes.remove(reads, signal);
   if (role !== 'register' && role !== 'revert') return sent;
-  if (kept) observer.note('kept_counts', kept.groups);
+  if (counts && counts.kept.length > 0) observer.note('kept_counts', counts.kept);
+  for (const remark of counts?.remarks ?? []) nomad.remarks.add(remark);
   const version = await indexAfterRegister(sent.reply, enforced, reads, signal);
   const shown = (await authored?.indexFor(version, reads, signal)) ?? version;
   // A register that writes a version commits it together with its evaluation.
   if (version !== undefined && version === digits(pick(sent.reply.body, 'evalcreateindex').evalcreateindex))
     rewrite?.onStored?.(version);
-  const reply = withWarning(withIndex(sent.reply, shown), kept?.warning);
+  const reply = withWarning(withIndex(sent.reply, shown), counts?.warning);
   if (rewrite?.isBatch) batchReplies.add(reply);
   return { ...sent, version, reply };
 }

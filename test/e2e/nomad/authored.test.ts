@@ -17,7 +17,7 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
-import { sidecarToken } from '../../lab/nomad-files.ts';
+import { jobFile, sidecarToken } from '../../lab/nomad-files.ts';
 import { CHANGED, provider } from './provider.ts';
 
 const AUTHORED = ['--nomad-index', 'authored'];
@@ -30,7 +30,10 @@ suite('the authored index', ['namespace', 'nomad'], () => {
   beforeAll(async () => {
     nomad = await startNomad({ acl: true });
     sharedArgs = [...AUTHORED, '--nomad-shared', '--nomad-token-file', await sidecarToken(nomad)];
-    [alone, shared] = await Promise.all([startNomadSidecar(nomad, AUTHORED), startNomadSidecar(nomad, sharedArgs)]);
+    [alone, shared] = await Promise.all([
+      startNomadSidecar(nomad, [...AUTHORED, '--no-nomad-shared']),
+      startNomadSidecar(nomad, sharedArgs),
+    ]);
   });
 
   /** A resource that has been applied once. `file(n)` is its job after n edits. */
@@ -132,8 +135,10 @@ suite('the authored index', ['namespace', 'nomad'], () => {
 
   test.each([
     ['a lower max', { Count: 1, Scaling: { Min: 1, Max: 3 } }, { Count: 3 }],
-    ['a higher min', { Count: 9, Scaling: { Min: 7, Max: 9 } }, { Count: 7 }],
-    ['no min, which is then its count', { Count: 2, Scaling: { Max: 9 } }, { Count: 5, Scaling: { Min: 2 } }],
+    ['a higher min', { Count: null, Scaling: { Min: 7, Max: 9 } }, { Count: 7 }],
+    ['a new min and no count', { Count: null, Scaling: { Min: 2, Max: 9 } }, { Count: 5 }],
+    ['a new count', { Count: 9, Scaling: { Min: 7, Max: 9 } }, { Count: 9 }],
+    ['no min, which is then its count', { Count: 1, Scaling: { Max: 9 } }, { Count: 5, Scaling: { Min: 1 } }],
     ['no policy any more', { Count: 2, Scaling: null }, { Count: 2 }],
   ])('a live count of 5 and a file with %s', async (_name, group, expected) => {
     const { id, terraform, live } = await applied(alone);
@@ -229,7 +234,8 @@ suite('the authored index', ['namespace', 'nomad'], () => {
     await scale(1);
     const blind = await nomad.tokenFor('namespace "default" { capabilities = ["submit-job"] }');
     await expect(terraform.plan(api(alone.url, tokenHeader(blind)), file(1))).rejects.toThrow(CHANGED);
-    const tokenless = await startNomadSidecar(nomad, [...AUTHORED, '--nomad-shared']);
+    const useless = jobFile(await nomad.tokenFor('node { policy = "read" }'), 'token');
+    const tokenless = await startNomadSidecar(nomad, [...AUTHORED, '--nomad-shared', '--nomad-token-file', useless]);
     expect((await terraform.plan(tokenless.api, file(1))).JobModifyIndex).toBe(terraform.index);
     await waitFor('a warning', () =>
       tokenless.logs("cannot keep the job's note")[0]?.cause.includes('--nomad-token-file'),

@@ -57,7 +57,9 @@ suite('merging', ['namespace', 'nomad'], () => {
 
     const writes = () => collector.spans.filter(({ name }) => name === 'specgate.write');
     await waitFor('the spans', () => writes().length === 48);
-    const calls = writes().map((write) => collector.children(write).filter(({ kind }) => kind === 'client'));
+    const isOnJob = ({ kind, name, attributes }) =>
+      kind === 'client' && name.includes('/v1/job') && !JSON.stringify(attributes).includes('specgate-probe');
+    const calls = writes().map((write) => collector.children(write).filter(isOnJob));
     const isHistory = ({ name }) => name === 'GET /v1/job/{id}/versions';
     // One reading of the history serves all the writes that wait.
     expect(calls.flat().filter(isHistory).length).toBeLessThan(48 / 2);

@@ -3,7 +3,7 @@ import { type Api, jobPath } from '../../lab/index.ts';
 
 export const CHANGED = 'job modify index has changed since last refresh';
 
-export function provider(id: string, { preserveCounts = false } = {}) {
+export function provider(id: string, { preserveCounts = false, hasSource = true } = {}) {
   const path = (rest = '', query = '') => jobPath(id, `${rest}?namespace=default${query}`);
   const self = {
     /** `modify_index` in the state file. Undefined while the resource does not exist. */
@@ -36,7 +36,7 @@ export function provider(id: string, { preserveCounts = false } = {}) {
     /** It has no precondition: the provider gives its client an index, but not the option that would send it. */
     async register(api: Api, Job: unknown) {
       const Submission = { Source: JSON.stringify(Job), Format: 'json' };
-      const body = { Job, Submission, ...(preserveCounts && { PreserveCounts: true }) };
+      const body = { Job, ...(hasSource && { Submission }), ...(preserveCounts && { PreserveCounts: true }) };
       const reply = await api.ok('PUT', '/v1/jobs?namespace=default', body);
       Object.assign(self, { index: reply.JobModifyIndex, jobspec: Submission.Source });
       await self.refresh(api);

@@ -161,16 +161,16 @@ suite('Nomad 1.4', ['namespace', 'nomad-1.4'], () => {
 });
 
 suite('a current Nomad', ['namespace', 'nomad'], () => {
-  test('has the writes of an ordinary token rebased, and is never asked for its release', async () => {
+  test('has the writes of an ordinary token rebased, and needs no release for that', async () => {
     const nomad = await startNomad({ acl: true });
     const deployer = api(nomad.url, tokenHeader(await nomad.tokenFor(DEPLOYER)));
     const tap = await startScriptedUpstream(async ({ method, url, body }, response) => {
       const reply = await deployer.send(method, url, body || undefined);
       response.writeHead(reply.status).end(reply.text);
     });
-    const sidecar = await startNomadSidecar({ url: tap.host });
+    const sidecar = await startNomadSidecar({ url: tap.host }, ['--no-nomad-shared']);
     expect((await deployer.get('/v1/agent/members')).status).toBe(403);
     expect(await outcome(sidecar.api, await readBeforeScale(nomad, 1))).toEqual([200, 'rebased']);
-    expect(tap.requests.filter(({ url }) => !url.startsWith('/v1/job'))).toEqual([]);
+    expect(tap.requests.map(({ url }) => url).filter((url) => !url.startsWith('/v1/job'))).toEqual([]);
   });
 });

@@ -36,7 +36,8 @@ suite('sidecars that share a cluster', ['namespace', 'nomad'], () => {
   });
 
   test('16 writers lose updates through two that do not share, and none through two that do', async () => {
-    const [a, b, two] = await Promise.all([startNomadSidecar(nomad), startNomadSidecar(nomad), start()]);
+    const lone = () => startNomadSidecar(nomad, ['--no-nomad-shared']);
+    const [a, b, two] = await Promise.all([lone(), lone(), start()]);
     await waitFor('a lost update', async () => (await lostIncrements([a.api, b.api], 1)) > 0);
     expect(await lostIncrements([one.api, two.api])).toBe(0);
     expect(await nomad.api.read('/v1/vars?prefix=specgate/')).toEqual([]);
@@ -209,9 +210,9 @@ test('a lock that may have been granted is released or logged, and its write is 
   const upstream = await startScriptedUpstream((_request, response) => response.writeHead(500).end('leadership lost'));
   const sidecar = await startNomadSidecar({ url: upstream.host }, ['--nomad-shared']);
   expect((await sidecar.api.post('/v1/jobs', { Job: idleJob() })).text).toMatch(/leadership lost.*was not sent$/);
-  await waitFor('a second release', () => upstream.requests.length >= 4);
-  const calls = upstream.requests.slice(1, 4).map(({ url }) => /lock-\w+/.exec(url)[0]);
-  expect(calls).toEqual(['lock-acquire', 'lock-release', 'lock-release']);
+  const calls = () => upstream.requests.flatMap(({ url }) => /lock-\w+|^\/v1\/jobs/.exec(url) ?? []);
+  await waitFor('a second release', () => calls().length >= 3);
+  expect(calls().slice(0, 3)).toEqual(['lock-acquire', 'lock-release', 'lock-release']);
   await sidecar.stop();
   expect(sidecar.logs(LEFT)).toMatchObject([{ cause: 'the sidecar is shutting down' }]);
 });

@@ -100,7 +100,7 @@ suite("a version's source", ['namespace', 'nomad'], () => {
     expect((await source()).Meta).toEqual({ app: '3' });
   });
 
-  test('a register whose count is kept keeps its own source, and without one stores its job', async () => {
+  test('a register whose count is kept keeps its own source, and without one stores its job as it came', async () => {
     const { id, file, live, submission, source } = await deployedOnce();
     await scaleJob(nomad.api, id, 3);
     const own = withSource(file({ app: '2' }));
@@ -108,7 +108,8 @@ suite("a version's source", ['namespace', 'nomad'], () => {
     expect([(await live()).TaskGroups[0].Count, (await submission()).Source]).toEqual([3, own.Submission.Source]);
 
     await authored.api.ok('PUT', '/v1/jobs', { Job: file({ app: '3' }) });
-    expect(await source()).toMatchObject({ Meta: { app: '3' }, TaskGroups: [{ Count: 3 }] });
+    expect(await source()).toMatchObject({ Meta: { app: '3' }, TaskGroups: [{ Count: 1 }] });
+    expect((await live()).TaskGroups[0].Count).toBe(3);
   });
 
   test("a merged scale keeps the rival's source", async () => {

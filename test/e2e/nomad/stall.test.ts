@@ -22,7 +22,9 @@ import { adminListener } from '../../lab/telemetry.ts';
 const OVERDUE = 'Nomad has not answered a write, so the job takes no other until it does';
 const ENDED = 'an overdue write has ended';
 const LOST = 'Nomad accepted two writes at once, and an edit was lost';
-const QUICK = ['--write-timeout', '1s'];
+/** A write that needs a lock from a stalled Nomad is never sent, so these stalls would not meet it. */
+const LONE = ['--no-nomad-shared'];
+const QUICK = [...LONE, '--write-timeout', '1s'];
 
 suite('a stalled Nomad', ['namespace', 'nomad'], () => {
   let nomad: Nomad;
@@ -99,7 +101,7 @@ suite('a stalled Nomad', ['namespace', 'nomad'], () => {
       const reply = isImpatient ? { status: 500, text: 'rpc error: EOF' } : await asked;
       response.writeHead(reply.status).end(reply.text);
     });
-    const sidecar = await startNomadSidecar({ url: gateway.host }, ['--max-wait', '1s']);
+    const sidecar = await startNomadSidecar({ url: gateway.host }, [...LONE, '--max-wait', '1s']);
     const jobs = await newJobs(2);
     await stalled(async () => {
       expect((await write(sidecar.api, 'a', jobs)).map(({ text }) => text)).toEqual(jobs.map(() => 'rpc error: EOF'));
@@ -136,7 +138,7 @@ suite('a stalled Nomad', ['namespace', 'nomad'], () => {
   });
 
   test('keeps the lock of a write that timed out, against another sidecar', async () => {
-    const two = await startNomadSidecar(nomad, ['--nomad-shared']);
+    const two = await startNomadSidecar(nomad);
     const [job] = await newJobs(1);
     // The stall has to begin between the lock and the write, so the first sidecar reaches Nomad through a tap.
     const tap = await startScriptedUpstream(async ({ method, url, body, headers }, response) => {
@@ -144,7 +146,7 @@ suite('a stalled Nomad', ['namespace', 'nomad'], () => {
       const reply = await nomad.api.send(method, url, body || undefined, headers);
       response.writeHead(reply.status).end(reply.text);
     });
-    const first = await startNomadSidecar({ url: tap.host }, ['--nomad-shared', '--write-timeout', '2s']);
+    const first = await startNomadSidecar({ url: tap.host }, ['--write-timeout', '2s']);
     let second: ReturnType<typeof write>;
     try {
       expect(statuses(await write(first.api, 'a', [job]))).toEqual([504]);
@@ -163,7 +165,7 @@ suite('a stalled Nomad', ['namespace', 'nomad'], () => {
 
   test('that loses an edit across a restart of the sidecar has it reported', async () => {
     const admin = await adminListener();
-    const after = await startNomadSidecar(nomad, admin.args);
+    const after = await startNomadSidecar(nomad, [...LONE, ...admin.args]);
     const lost = await waitFor('a lost edit', async () => {
       const before = await startNomadSidecar(nomad, QUICK);
       const jobs = await newJobs(8);
@@ -195,7 +197,7 @@ suite('a stalled Nomad', ['namespace', 'nomad'], () => {
     let follow: (() => Promise<unknown>) | undefined;
     const tap = await startScriptedUpstream(async ({ method, url, body, headers }, response) => {
       const reply = await nomad.api.send(method, url, body || undefined, headers);
-      if (method !== 'GET') await Promise.all([sleep(120), follow?.()]);
+      if (method !== 'GET' && url.startsWith('/v1/job')) await Promise.all([sleep(120), follow?.()]);
       response.writeHead(reply.status).end(reply.text);
       if (url.includes('/versions')) checked.add(url.split('/')[3]);
     });

@@ -1,4 +1,5 @@
 // What Terraform meets on Nomad besides the index: concurrent applies, stored sources, shared listeners and `run`.
+import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { command } from '../../lab/commands.ts';
@@ -75,7 +76,7 @@ suite('Terraform on Nomad', ['namespace', 'nomad'], () => {
     expect((await other.send('PUT', '/v1/jobs', { Job: job })).headers['specgate-outcome']).toBe('forwarded');
   });
 
-  test('a new count in the file of an autoscaled group converges, and leaves the live count', async () => {
+  test('a new count in the file of an autoscaled group is applied, and converges', async () => {
     const { ID } = scaled();
     const terraform = provider(ID);
     // The first repeat of a job with a scaling block is stored as a change, which would hide the fault.
@@ -84,7 +85,7 @@ suite('Terraform on Nomad', ['namespace', 'nomad'], () => {
     for (const count of [2, 3, 4]) {
       await terraform.apply(sidecar.api, scaled(count, ID));
       expect(terraform.differs(scaled(count, ID))).toBe(false);
-      expect((await live(ID)).TaskGroups[0].Count).toBe(7);
+      expect((await live(ID)).TaskGroups[0].Count).toBe(count);
     }
   });
 
@@ -124,7 +125,7 @@ suite('Terraform on Nomad', ['namespace', 'nomad'], () => {
     expect((await to(2, (await sidecar.api.read(jobPath(ID, '/scale'))).JobModifyIndex)).status).toBe(200);
   });
 
-  test("`run` takes locks and keeps notes with the caller's token, which `serve` never does", async () => {
+  test("`run` takes locks and keeps notes with the caller's token", async () => {
     const Job = idleJob();
     const flags = ['--nomad-index', 'authored', '--nomad-shared'];
     const runWith = async (rules: string) => {
@@ -135,9 +136,8 @@ suite('Terraform on Nomad', ['namespace', 'nomad'], () => {
     expect((await runWith('')).stderr).toMatch(/503.*the token may not use the variables.*read, write and destroy/s);
     const rights = 'variables {\n path "specgate/*" { capabilities = ["read", "write", "destroy"] }\n }';
     expect(await runWith(rights)).toMatchObject({ code: 0, stderr: '' });
-    expect(await nomad.api.read('/v1/vars?prefix=specgate/notes/')).toHaveLength(1);
-    const served = await startNomadSidecar(nomad, flags);
-    expect((await served.api.send('PUT', '/v1/jobs', { Job })).status).toBe(503);
+    const hash = createHash('sha256').update(`default/${Job.ID}`).digest('hex');
+    expect(await nomad.api.read(`/v1/vars?prefix=specgate/notes/${hash}`)).toHaveLength(1);
   });
 
   test('`run` warns if a front that a flag asked for carried no request', async () => {

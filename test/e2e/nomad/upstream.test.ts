@@ -51,10 +51,12 @@ test.each([
   ['a lost leader', 'leadership lost while committing log'],
   ['an error that quotes a conflict', 'bad name: Enforcing job modify index 1: job does not exist'],
 ])('a write that gets %s is not sent again', async (_name, text) => {
-  const upstream = await startScriptedUpstream((_request, response) => response.writeHead(500).end(text));
+  const upstream = await startScriptedUpstream(({ url }, response) =>
+    response.writeHead(url.startsWith('/v1/var/') ? 200 : 500).end(text),
+  );
   const sidecar = await startNomadSidecar({ url: upstream.host });
   expect((await checkedRegister(sidecar.api, idleJob(), 1)).text).toBe(text);
-  expect(upstream.requests.filter(({ method }) => method === 'PUT')).toHaveLength(1);
+  expect(upstream.requests.filter(({ url }) => url === '/v1/jobs')).toHaveLength(1);
 });
 
 test("a rival's newer index never ends up on an older body", async () => {
@@ -74,14 +76,15 @@ test("a rival's newer index never ends up on an older body", async () => {
   const sidecar = await startNomadSidecar({ url: upstream.host }, ['--nomad-index', 'authored']);
   expect((await sidecar.api.read('/v1/job/web')).JobModifyIndex).toBe(10);
   expect((await sidecar.api.read('/v1/job/web?stale')).JobModifyIndex).toBe(19);
-  expect(upstream.requests.at(-1).url).toBe('/v1/job/web/versions?namespace=default');
+  const histories = upstream.requests.filter(({ url }) => url.includes('/versions'));
+  expect(histories.at(-1).url).toBe('/v1/job/web/versions?namespace=default');
 });
 
 test.each(['live', 'authored'])('a shutdown does not wait for a blocking read of a job (%s)', async (index) => {
-  const upstream = await startScriptedUpstream(() => {});
+  const upstream = await startScriptedUpstream(({ url }, response) => url.includes('index=') || response.end('{}'));
   const sidecar = await startNomadSidecar({ url: upstream.host }, ['--nomad-index', index]);
   const blocked = sidecar.api.get('/v1/job/web?index=5').catch((error) => error.code);
-  await waitFor('the read', () => upstream.requests.length === 1);
+  await waitFor('the read', () => upstream.requests.some(({ url }) => url.includes('index=')));
   // The sidecar gives other requests 7 s.
   expect(await sidecar.stop('SIGTERM', 6000)).toBe(0);
   expect(await blocked).toBe('ECONNRESET');
@@ -108,7 +111,7 @@ test('deadlines pass for requests that wait for a connection', async () => {
   const upstream = await startScriptedUpstream(() => {});
   const admin = await adminListener();
   // Of 100 connections, 16 are for writes. These writes never end, so only a deadline can bring an answer.
-  const flags = ['--nomad-max-connections', '100', '--write-timeout', '2s', ...admin.args];
+  const flags = ['--no-nomad-shared', '--nomad-max-connections', '100', '--write-timeout', '2s', ...admin.args];
   const sidecar = await startNomadSidecar({ url: upstream.host }, flags);
   const write = () => sidecar.api.post('/v1/jobs', { Job: idleJob() });
   const slow = Array.from({ length: 16 }, write);

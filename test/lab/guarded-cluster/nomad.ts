@@ -30,7 +30,7 @@ export async function nomadCluster(count = 3, shared = true): Promise<Cluster> {
     startNomadCluster({ servers: count, config: NO_SCHEDULER }),
     startSink(),
   ]);
-  const flags = (i: number) => [...(shared ? ['--nomad-shared'] : []), ...(i === 1 ? ['--coalesce'] : [])];
+  const flags = (i: number) => [...(shared ? [] : ['--no-nomad-shared']), ...(i === 1 ? ['--coalesce'] : [])];
   const members = await Promise.all(
     servers.map((server, i) => startMember(i, server, [[nomad, server.url]], flags(i), sink.env)),
   );

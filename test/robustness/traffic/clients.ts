@@ -75,7 +75,7 @@ function chooseWrite({ cluster, workload, index, fields, random }: Client) {
   const bypass = random.chance(workload.bypass) && atomic;
   const field = workload.ownField ? fields[index] : random.pick(fields);
   const isAutoscaled = autoscaled?.includes(field);
-  // A scale carries no other field, and a register under `authored` cannot set an autoscaled count.
+  // A scale carries no other field, and the model lets no register under `authored` set an autoscaled count.
   const scales = random.chance(0.5) && isAutoscaled;
   const authored = random.chance(AUTHORED) && autoscaled !== undefined && !isAutoscaled;
   const keeps = random.chance(KEEPS) && !bypass && !scales;
@@ -95,7 +95,8 @@ export async function readModifyWrite(client: Client) {
   const somewhere = (usual: Member) => (random.chance(workload.roam) ? random.pick(cluster.members) : usual);
   const reader = somewhere(home);
   const writer = cluster.oneSidecar ? home : somewhere(reader);
-  const form = () => random.pick(['file', 'stored'] as const);
+  // Under `authored`, a file that copied the live count would count as having changed its own.
+  const form = () => (authored ? 'stored' : random.pick(['file', 'stored'] as const));
   const [touches, readsDirectly, timeoutMs] = [
     random.chance(workload.touch),
     random.chance(workload.bypass) && !authored,

@@ -65,8 +65,9 @@ test('no job makes the merge throw, whatever its type and however many of its va
 test('keeping counts changes the count or nothing', () =>
   holds(
     fc.asyncProperty(spoiled, async (body) => {
-      const reader: any = { current: async () => ({ spec: current }) };
-      const kept = await keepCounts(body, reader, reservation, undefined);
+      const reader: any = { current: async () => ({ spec: current }), job: { namespace: 'default', id: 'web' } };
+      reader.submission = async () => Buffer.from(JSON.stringify({ Format: 'json', Source: body.toString() }));
+      const kept = await keepCounts({ body, request: body }, reader, reservation, undefined);
       const rest = (json: Buffer) =>
         JSON.parse(json.toString(), (key, value) => (/^(Count|Min)$/.test(key) ? 0 : value));
       expect(rest(kept?.body ?? body)).toEqual(rest(body));

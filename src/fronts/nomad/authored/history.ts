@@ -1,6 +1,7 @@
-// Tells a person's versions of a job from the cluster's: rollbacks, and new counts under a scaling policy.
-import { equal, field, type JsonObject } from '../../../json/value.ts';
+// Tells a person's versions of a job from the cluster's: rollbacks, specgate's undos, and scales under a scaling policy.
+import { equal, field, type Json, type JsonObject } from '../../../json/value.ts';
 import { type Job, named } from '../job.ts';
+import type { Sources } from './sources.ts';
 import { mapField, withFields } from '../../../json/edit.ts';
 
 /** Nomad takes a scaling policy as enabled unless it says otherwise. */
@@ -20,35 +21,48 @@ export interface Authored {
 }
 
 /** The newest version up to `from` that a person wrote, or else the oldest that history reaches without a gap. */
-export function lastAuthored(from: Job, history: readonly Job[]): Authored {
+export function lastAuthored(from: Job, history: readonly Job[], sources?: Sources): Authored {
   for (let job = from; ; ) {
     const before = history.find(({ version }) => version === job.version - 1);
     if (!before) return { job, isCertain: job.version === 0 };
-    const isEdit = !isRollback(job, before, history) && !equal(authoredSpec(job), authoredSpec(before));
-    if (isEdit) return { job, isCertain: true };
+    if (changeBetween(before, job, history, sources) === 'edit') return { job, isCertain: true };
     job = before;
   }
 }
 
 /**
- * The first change after a version, autoscaled counts aside. A rollback goes on showing that version's index, which
- * then stands for two specs.
+ * The first change after a version, scales of autoscaled groups aside. A rollback goes on showing that version's index,
+ * which then stands for two specs.
  */
 export type NextChange = 'edit' | 'rollback' | 'nothing';
 
 /** Undefined if the versions that would tell have left the history. */
-export function nextChangeOf(base: Job, history: readonly Job[]): NextChange | undefined {
+export function nextChangeOf(base: Job, history: readonly Job[], sources?: Sources): NextChange | undefined {
   for (let job = base; ; ) {
     const after = history.find(({ version }) => version === job.version + 1);
     if (!after) return history.some(({ version }) => version > job.version) ? undefined : 'nothing';
-    if (!equal(authoredSpec(after), authoredSpec(job))) return isRollback(after, job, history) ? 'rollback' : 'edit';
+    const change = changeBetween(job, after, history, sources);
+    if (change !== 'nothing') return change;
     job = after;
   }
 }
 
-/** Nomad rolls back only a job that asks for it, and only to the newest stable version. */
-export function mayBeRolledBack({ stable, spec }: Job): boolean {
-  return !stable && [...named(spec, 'TaskGroups').values()].some((group) => field(group, 'Update', 'AutoRevert'));
+/** Whether an edit after `base`, as opposed to a scale, has changed this group's count. */
+export function isCountEdited(group: Json | undefined, base: Job, history: readonly Job[], sources: Sources): boolean {
+  const countIn = ({ spec }: Job): Json | undefined => named(spec, 'TaskGroups').get(group)?.Count;
+  return history.some((job) => {
+    const before = history.find(({ version }) => version >= base.version && version === job.version - 1);
+    return before && countIn(before) !== countIn(job) && changeBetween(before, job, history, sources) === 'edit';
+  });
+}
+
+function changeBetween(before: Job, job: Job, history: readonly Job[], sources: Sources | undefined): NextChange {
+  if (equal(job.spec, before.spec)) return 'nothing';
+  const [was, is] = [before, job].map(({ version }) => sources?.get(version));
+  // A scale copies the source, so a new count that comes with a new source is a file's.
+  const isNewFile = is?.digest !== undefined && is.digest !== was?.digest;
+  if (!isNewFile && equal(authoredSpec(job), authoredSpec(before))) return 'nothing';
+  return is?.undid === before.index || isRollback(job, before, history) ? 'rollback' : 'edit';
 }
 
 /**

@@ -64,8 +64,8 @@ function rollbackOf(live: Job, kept: Kept): Explanation['rollback'] {
   };
 }
 
-function terraformOf(live: Job, { versions }: Kept, timeline: readonly Entry[]): Explanation['terraform'] {
-  const authored = lastAuthored(live, versions).job;
+function terraformOf(live: Job, { versions, sources }: Kept, timeline: readonly Entry[]): Explanation['terraform'] {
+  const authored = lastAuthored(live, versions, sources).job;
   const indexes = { index: live.index, authoredIndex: authored.index };
   const since = (version: number): string =>
     timeline

@@ -10,6 +10,7 @@ import { callerOf } from '../deploy/target.ts';
 import type { Address } from '../identify-job.ts';
 import { readOfJob, readVersions } from '../records/changed.ts';
 import { jobName } from '../regions.ts';
+import { SideReads } from '../side-reads.ts';
 import { explainJob } from './job.ts';
 import { accessorOf, type DatedEvaluation } from './timeline.ts';
 
@@ -65,7 +66,12 @@ async function readAndExplain(
     if (status === 200) tokenNames.set(accessor, text(pick(body, 'name').name));
     if (status === 403) gaps.add('other tokens are shown by accessor id: to read their names takes a management token');
   }
-  const kept = { versions, deployments, evaluations, allocations, scaling, tokenNames };
+  const sources = await nomad.authorship.sources.of(
+    versions,
+    new SideReads(nomad.pools.ordinary, nomad, address),
+    signal,
+  );
+  const kept = { versions, sources, deployments, evaluations, allocations, scaling, tokenNames };
   const { id: name, namespace } = address.job;
   return { kind: 'job', id: jobName(address.job), name, namespace, ...explainJob(kept), gaps: [...gaps] };
 }

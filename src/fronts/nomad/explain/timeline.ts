@@ -5,6 +5,7 @@ import { equal, field, isObject, type Json, type JsonObject } from '../../../jso
 import type { Difference, Entry } from '../../explanation.ts';
 import { difference } from '../../shared/difference.ts';
 import { isRollback } from '../authored/history.ts';
+import type { Sources } from '../authored/sources.ts';
 import { type Allocation, type Deployment, type Evaluation, newest, taskError } from '../deploy/reading.ts';
 import { blocks, countPath, type Job, word } from '../job.ts';
 import { JOB } from '../merge/shapes.ts';
@@ -18,6 +19,7 @@ export interface DatedEvaluation extends Evaluation {
 export interface Kept {
   /** Newest first. */
   readonly versions: readonly Job[];
+  readonly sources?: Sources;
   readonly deployments: readonly Deployment[];
   readonly evaluations: readonly DatedEvaluation[];
   readonly allocations: readonly Allocation[];

@@ -14,8 +14,11 @@ const LEASE = { TTL: `${TTL_MS / 1000}s`, LockDelay: '1ms' };
 const RENEW_MS = 3_000;
 /** Nomad keeps no queue for a lock, and each try is a Raft write. A pause is between half of this and one and a half. */
 const RETRY_MS = { first: 4, most: 20, growth: 1.1 };
-/** For this long a lock passes from one queued write to the next, which saves each of them three Raft writes. */
-const PASS_ON_MS = 200;
+/**
+ * For this long a lock passes from one queued write to the next, which saves each of them three Raft writes. A lock that
+ * had to be waited for is likely to be wanted again soon.
+ */
+const PASS_ON_MS = { free: 1_000, contended: 200 };
 /** Then the queue leaves the lock free for the longest pause between two tries, so that a waiting sidecar finds it so. */
 const YIELD_MS = 1.5 * RETRY_MS.most;
 /** Nomad's words for a region in which nobody can take a lock, although it may well take a job. */
@@ -69,7 +72,13 @@ export class Locks {
         },
       );
       const { status, body } = reply;
-      if (status === 200) return new Lease(grant, this.#releases, sentAt);
+      if (status === 200)
+        return new Lease(
+          grant,
+          this.#releases,
+          sentAt,
+          pauseMs === RETRY_MS.first ? PASS_ON_MS.free : PASS_ON_MS.contended,
+        );
       if (status === 401 || status === 403) throw new LockUnavailable('denied', describeFailure(reply));
       // Before 1.7 Nomad takes the request for a write that lacks Items, and before 1.4 it has no such route.
       if ([400, 404, 405].includes(status) || (status >= 500 && NO_VARIABLES.test(body.toString())))
@@ -96,10 +105,11 @@ class Lease implements Lock {
   readonly #renewal: NodeJS.Timeout;
   /** When the last request that Nomad granted was sent. Nomad's own count starts no earlier. */
   #grantedAt: number;
-  readonly #takenAt = performance.now();
+  readonly #passesUntil: number;
   #isTakenOver = false;
 
-  constructor(grant: Grant, releases: Releases, grantedAt: number) {
+  constructor(grant: Grant, releases: Releases, grantedAt: number, passOnMs: number) {
+    this.#passesUntil = performance.now() + passOnMs;
     this.#grant = grant;
     this.#releases = releases;
     this.#grantedAt = grantedAt;
@@ -111,7 +121,7 @@ class Lease implements Lock {
   }
 
   get mayPassOn(): boolean {
-    return !this.lost && performance.now() - this.#takenAt < PASS_ON_MS;
+    return !this.lost && performance.now() < this.#passesUntil;
   }
 
   async release(isWantedNext = false): Promise<void> {
@@ -134,6 +144,6 @@ class Lease implements Lock {
   }
 }
 
-function noLock(cause: string): NotSent {
+export function noLock(cause: string): NotSent {
   return new NotSent('no-lock', `cannot take the job's lock: ${cause}`);
 }

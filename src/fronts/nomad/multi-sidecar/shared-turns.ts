@@ -2,12 +2,12 @@
 import type { Context } from '@opentelemetry/api';
 import { LRUCache } from 'lru-cache';
 import type { Lock } from '../../../guard/contract.ts';
-import { header } from '../../../relay/http/message.ts';
+import { HttpError, header } from '../../../relay/http/message.ts';
 import type { Logger } from '../../../telemetry/log.ts';
 import type { Address } from '../identify-job.ts';
 import { tokenKey } from '../records/tokens.ts';
 import type { Callers } from './callers.ts';
-import { type Locks, LockUnavailable } from './locks.ts';
+import { type Locks, LockUnavailable, noLock } from './locks.ts';
 import { SHARED_HEADER, type UpstreamKinds } from './upstream-kind.ts';
 
 /**
@@ -62,6 +62,7 @@ export class SharedTurns {
     try {
       return await this.#locks.acquire(address, context, hangUp, deadline);
     } catch (error) {
+      if (error instanceof HttpError && isRequired) throw noLock(error.message);
       if (!(error instanceof LockUnavailable)) throw error;
       if (error.why === 'denied' && (await hasNoRights())) return without('no-rights');
       if (isRequired) throw error;

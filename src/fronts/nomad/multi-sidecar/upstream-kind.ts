@@ -2,7 +2,13 @@
 import type { Context } from '@opentelemetry/api';
 import { LRUCache } from 'lru-cache';
 import type { HttpClient } from '../../../relay/http/client.ts';
-import { type HttpReply, type HttpRequest, header, withoutHeaders } from '../../../relay/http/message.ts';
+import {
+  type HttpReply,
+  type HttpRequest,
+  header,
+  type RawHeaders,
+  withoutHeaders,
+} from '../../../relay/http/message.ts';
 import type { Address } from '../identify-job.ts';
 import { tokenKey } from '../records/tokens.ts';
 import { INDEX_HEADER } from '../replies.ts';
@@ -29,17 +35,36 @@ export function answerToProbe({ headers }: HttpRequest): HttpReply | undefined {
 export class UpstreamKinds {
   readonly #client: HttpClient;
   /** By region and token, since only some tokens may see the servers' version. An upgrade counts within a minute. */
-  readonly #known = new LRUCache<string, UpstreamKind>({ max: 1024, maxSize: 1024 * 1024, ttl: 60_000 });
+  readonly #known = new LRUCache<string, Promise<UpstreamKind>>({ max: 1024, maxSize: 1024 * 1024, ttl: 60_000 });
 
   constructor(client: HttpClient) {
     this.#client = client;
   }
 
   /** Never rejects. */
-  async of({ job: { region }, headers }: Address, context: Context, signal: AbortSignal): Promise<UpstreamKind> {
+  of({ job: { region }, headers }: Address, context: Context, signal: AbortSignal): Promise<UpstreamKind> {
     const key = JSON.stringify([region, tokenKey(headers)]);
-    const known = this.#known.get(key);
-    if (known) return known;
+    let kind = this.#known.get(key);
+    if (!kind) this.#known.set(key, (kind = this.#ask(key, region, headers, context, signal)), { size: key.length });
+    return kind;
+  }
+
+  /**
+   * For a request that gets the authored index here: the header that keeps a sidecar further on from applying it again,
+   * to the request and to its side reads. Nomad itself is sent none.
+   */
+  async askingForLive(address: Address, context: Context, signal: AbortSignal): Promise<RawHeaders> {
+    const kind = await this.of(address, context, signal);
+    return kind === 'locking-sidecar' || kind === 'other-sidecar' ? [INDEX_HEADER, 'live'] : [];
+  }
+
+  async #ask(
+    key: string,
+    region: string,
+    headers: RawHeaders,
+    context: Context,
+    signal: AbortSignal,
+  ): Promise<UpstreamKind> {
     const callers = withoutHeaders(headers, new Set([INDEX_HEADER.toLowerCase()]));
     const get = (target: string, template: string, more: string[] = []): Promise<HttpReply> =>
       this.#client.fetch({ method: 'GET', target, headers: [...callers, ...more] }, { context, template, signal });
@@ -47,9 +72,8 @@ export class UpstreamKinds {
       get('/v1/job/specgate-probe', '/v1/job/{id}', [INDEX_HEADER, PROBE]).catch(() => undefined),
       readServerVersions((path) => get(path, path), region || undefined).catch(() => []),
     ]);
-    const kind = kindOf(probed, versions);
-    if (probed && probed.status < 500) this.#known.set(key, kind, { size: key.length });
-    return kind;
+    if (!probed || probed.status >= 500) this.#known.delete(key);
+    return kindOf(probed, versions);
   }
 }
 

@@ -10,12 +10,12 @@ import { countPath } from '../job.ts';
 import type { Call } from '../routes.ts';
 import { changedByRegister, changedInVersion, readVersions } from './changed.ts';
 import { tokenKey } from './tokens.ts';
-import { authorshipFor } from '../authored/reads.ts';
 
 export interface JobWrite {
   readonly call: Call;
   readonly request: Exchange['request'];
   readonly address: Address;
+  readonly isAuthored: boolean;
 }
 
 export function describeWrite(nomad: NomadContext, write: JobWrite): Describe<HttpReply> {
@@ -50,7 +50,7 @@ function verbOf({ call: { role, template = '', target }, request }: JobWrite): s
 }
 
 function changeOf(nomad: NomadContext, write: JobWrite, ending: Ending<HttpReply>): Description {
-  const { call, request, address } = write;
+  const { call, request, address, isAuthored } = write;
   const verb = verbOf(write);
   if (ending.outcome === 'skipped') return { changed: [] };
   if (verb === 'scale') {
@@ -68,9 +68,7 @@ function changeOf(nomad: NomadContext, write: JobWrite, ending: Ending<HttpReply
   // A register that writes a version commits it together with its evaluation. A periodic job gets no evaluation.
   if (evaluation !== undefined && evaluation !== '0' && evaluation !== version) return { changed: [] };
   const base = address.index === undefined ? undefined : nomad.bases.hold(address.job, address.index)?.();
-  const isAsSent =
-    status !== 'applied' ||
-    !(authorshipFor(nomad, request.headers) || ending.kept?.length || preservesFields(request.body));
+  const isAsSent = status !== 'applied' || !(isAuthored || ending.kept?.length || preservesFields(request.body));
   const isSmall = request.body.length <= MAX_DESCRIBED_BYTES;
   const { changed, isSure } = (base && isAsSent && isSmall && changedByRegister(request.body, base)) || {};
   if (isSure || version === undefined || evaluation !== version) return { changed };
