@@ -27,8 +27,9 @@ export async function startEarly(
   loadTelemetry: () => Promise<Telemetry>,
 ): Promise<Sidecar> {
   const listeners = new HoldingListeners(binder(log));
-  for (const { definition, listen: endpoint, permissions } of chosen) {
-    await listeners.open(definition.name, { endpoint, permissions, maxConnections: config.limits.maxConnections });
+  for (const { definition, listen: endpoint, permissions, ownUserOnly } of chosen) {
+    const { maxConnections } = config.limits;
+    await listeners.open(definition.name, { endpoint, permissions, ownUserOnly, maxConnections });
   }
 
   let stopping = false;

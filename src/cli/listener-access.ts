@@ -3,6 +3,7 @@
 import { BlockList, isIP } from 'node:net';
 import type { FrontDefinition } from '../fronts/definition.ts';
 import type { Endpoint } from '../relay/endpoint.ts';
+import { isOwnUserPort } from '../relay/own-user.ts';
 import { canFindPeerUser } from '../relay/peer-user.ts';
 import { accessTo, type Permissions, type SocketAccess } from '../relay/unix-socket.ts';
 import type { Upstream } from '../relay/upstream.ts';
@@ -27,6 +28,12 @@ export function lendsRights({ endpoint, tls }: Upstream): boolean {
   return endpoint.transport !== 'tcp' || tls?.().cert !== undefined;
 }
 
+/** Whether the sidecar gets in by its login to a proxy, or by its uid at another sidecar. */
+function lendsIndirectly({ endpoint, proxy }: Upstream): boolean {
+  if (proxy?.login !== undefined) return true;
+  return endpoint.transport === 'tcp' && isLoopback(endpoint.host) && isOwnUserPort(endpoint.port);
+}
+
 function isLoopback(host: string): boolean {
   return host === 'localhost' || (isIP(host) !== 0 && LOOPBACK.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4'));
 }
@@ -49,7 +56,7 @@ export function checkListenerAccess(
     throw new UsageError(
       `anyone who can reach ${listen.url} ${risk}. Listen on 127.0.0.1, or ${remedies} if the network is closed`,
     );
-  if (!lendsRights(upstream) && upstream.proxy?.login === undefined) return {};
+  if (!lendsRights(upstream) && !lendsIndirectly(upstream)) return {};
   if (canFindPeerUser()) return { ownUserOnly: true };
   const socket = definition.listen.schemes.includes('unix') ? `give ${flag} a unix socket, or ` : '';
   throw new UsageError(

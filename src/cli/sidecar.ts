@@ -6,7 +6,6 @@ import { Ledger } from '../guard/ledger.ts';
 import type { Timer } from '../guard/turns.ts';
 import { BufferBudget } from '../relay/buffer-budget.ts';
 import { type Listener, type ListenOptions, listen } from '../relay/listener.ts';
-import { forOwnUser } from '../relay/own-user.ts';
 import { descriptorFor } from '../relay/socket-activation.ts';
 import { reportingRefusedHandshakes } from '../relay/upstream.ts';
 import type { Clock } from '../release/clock.ts';
@@ -125,10 +124,8 @@ export async function startSidecar(
       if (admit?.() === false) socket.destroy();
       else front.accept(socket, admitted);
     };
-    const reportCaller = logProblems({ listener: name }, telemetry);
-    const accept = ownUserOnly ? forOwnUser(toFront, (cause) => reportCaller('caller refused', cause)) : toFront;
     const { maxConnections } = config.limits;
-    await bind(name, { endpoint, tls, permissions, alpn: front.alpn, maxConnections, accept });
+    await bind(name, { endpoint, tls, permissions, ownUserOnly, alpn: front.alpn, maxConnections, accept: toFront });
   }
   if (config.admin) {
     const { history } = core.writes.records;

@@ -5,6 +5,7 @@ import { type AddressInfo, createServer, type Server, type Socket } from 'node:n
 import { devNull } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Endpoint } from './endpoint.ts';
+import { announceOwnUserPort, forOwnUser } from './own-user.ts';
 import { KEEP_ALIVE_MS } from './sockets.ts';
 import { takeOverSocketFile } from './take-over.ts';
 import { type TlsMaterial, terminateTls } from './tls.ts';
@@ -17,6 +18,8 @@ export interface ListenOptions {
   readonly maxConnections: number;
   /** Who may open a unix socket, which is asked again from time to time. Without it, only this user. */
   readonly permissions?: () => Permissions;
+  /** A loopback port serves only this user and root. */
+  readonly ownUserOnly?: boolean;
   /** A socket that a supervisor has bound to this endpoint already. */
   readonly descriptor?: number;
   /** Take a unix socket's path even if another sidecar is listening there. */
@@ -50,10 +53,12 @@ const FIRST_REQUEST_MS = 250;
 export async function listen(options: ListenOptions): Promise<Listener> {
   const { endpoint, maxConnections, descriptor, onProblem } = options;
   const open = new Set<Socket>();
+  const onStranger = (cause: string): void => onProblem?.('caller refused', cause);
+  const serve = options.ownUserOnly ? forOwnUser(options.accept, onStranger) : options.accept;
   const deliver = (socket: Socket): void => {
     // Peers reset connections all the time. Whoever uses the socket learns of it from `close`.
     socket.on('error', () => socket.destroy());
-    options.accept(socket, open.size <= maxConnections);
+    serve(socket, open.size <= maxConnections);
   };
   const onRefused = (cause: string): void => onProblem?.('TLS handshake refused', cause);
   const accept = options.tls ? terminateTls(options.tls, options.alpn, deliver, onRefused) : deliver;
@@ -83,6 +88,7 @@ export async function listen(options: ListenOptions): Promise<Listener> {
   } else {
     await bindSocketFile(server, endpoint.path, BACKLOG, options.permissions);
   }
+  const endAnnouncement = options.ownUserOnly ? announceOwnUserPort((server.address() as AddressInfo).port) : undefined;
   // Running out of descriptors fails one accept; it must not end the connections that are open.
   server.on('error', () => undefined);
   return {
@@ -92,6 +98,7 @@ export async function listen(options: ListenOptions): Promise<Listener> {
     },
     close() {
       givePathUp?.();
+      endAnnouncement?.();
       server.close();
     },
     afterLastArrival: () => sleep(Math.max(0, lastArrival + FIRST_REQUEST_MS - performance.now())),

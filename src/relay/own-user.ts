@@ -1,7 +1,7 @@
 // Keeps the machine's other users off a loopback listener, as a socket file's mode would.
-import type { Socket } from 'node:net';
-import type { ListenOptions } from './listener.ts';
-import { findPeerUser } from './peer-user.ts';
+import { randomUUID } from 'node:crypto';
+import { createServer, type Socket } from 'node:net';
+import { findPeerUser, readOr } from './peer-user.ts';
 
 /** How long a refused caller may keep its connection, to send its request and read why. */
 const REFUSAL_MS = 1_000;
@@ -18,11 +18,10 @@ const REFUSAL = [
   REASON,
 ].join('\r\n');
 
+type Accept = (socket: Socket, admitted: boolean) => void;
+
 /** Hands on the connections of this process's user and of root, and refuses any other, also one whose user is not found. */
-export function forOwnUser(
-  accept: ListenOptions['accept'],
-  onRefused: (cause: string) => void,
-): ListenOptions['accept'] {
+export function forOwnUser(accept: Accept, onRefused: (cause: string) => void): Accept {
   return (socket, admitted) =>
     void objectionTo(socket).then((cause) => {
       // A caller that ended without a byte has had its `end` event, for which a front would wait for ever.
@@ -31,6 +30,28 @@ export function forOwnUser(
       onRefused(cause);
       refuse(socket);
     });
+}
+
+/**
+ * Lets other sidecars know that this port serves one user. One of that user's that relays to it, such as a `run` before a
+ * `serve`, must then do the same, or it would let everyone in under its uid. The sign is a socket with an abstract name,
+ * which like a port belongs to the network namespace and ends with its process. Returns the function that removes it.
+ */
+export function announceOwnUserPort(port: number): () => void {
+  const sign = createServer((socket) => socket.destroy());
+  // Running out of descriptors fails one accept, and must not end the process.
+  sign.on('error', () => undefined);
+  // The random part keeps anyone from taking the name first.
+  sign.listen(`\0${signOf(port)}${randomUUID()}`).unref();
+  return () => void sign.close();
+}
+
+export function isOwnUserPort(port: number): boolean {
+  return readOr('/proc/net/unix', '').includes(` @${signOf(port)}`);
+}
+
+function signOf(port: number): string {
+  return `specgate/own-user/${port}/`;
 }
 
 async function objectionTo(socket: Socket): Promise<string | undefined> {

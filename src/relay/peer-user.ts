@@ -89,7 +89,7 @@ function inWords(bytes: Buffer): string {
   return (endianness() === 'LE' ? bytes.swap32() : bytes).toString('hex').toUpperCase();
 }
 
-function readOr(path: string, fallback: string): string {
+export function readOr(path: string, fallback: string): string {
   try {
     return readFileSync(path, 'latin1');
   } catch {

@@ -181,6 +181,19 @@ suite("a user's client certificate", ['root', 'nomad', 'etcd', 'etcdctl', 'opens
     expect(await getAs(0, url)).toContain('hunter2');
   });
 
+  test('is not lent by a run whose upstream is the sidecar that holds it', async () => {
+    const files = Object.entries(nomad.tls).flatMap(([part, path]) => [`--nomad-upstream-${part}`, path]);
+    const flags = ['--nomad-listen', 'http://127.0.0.1:0', '--nomad-upstream', nomad.url, ...files];
+    const leaderAs = async (uid: number, NOMAD_ADDR: string) =>
+      underRun([], clientAs(uid), 'NOMAD_ADDR', '/v1/status/leader', { NOMAD_ADDR });
+    const [closed, open] = await Promise.all(
+      [flags, [...flags, '--insecure-listen']].map(async (args) => (await startSidecar(args)).logs('ready')[0].listen),
+    );
+    expect(await leaderAs(NOBODY, closed.nomad)).toMatch(REFUSED);
+    expect(await leaderAs(0, closed.nomad)).toMatch(/^200 /);
+    expect(await leaderAs(NOBODY, open.nomad)).toMatch(/^200 /);
+  });
+
   // The lab's Swift has no TLS.
   test('for Swift is not lent by run', async () => {
     const [authority, cert, key] = [ca, own.cert, own.key].map((path) => readFileSync(path));
