@@ -1,12 +1,13 @@
 // Gives each try of a command the same standard input, without waiting for that input to end.
 // A try that found its script already read would do nothing, and exit 0.
 import { execFileSync } from 'node:child_process';
-import { closeSync, constants, fstatSync, openSync, readFileSync, readSync, rmSync, writeSync } from 'node:fs';
+import { closeSync, constants, fstatSync, open, openSync, readFileSync, readSync, rmSync, writeSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { join } from 'node:path';
 
 const MAX_KEPT_BYTES = 64 * 1024 * 1024;
 const CHUNK_BYTES = 64 * 1024;
+const CALL_MS = 50;
 const OWN_INPUT = '/proc/self/fd/0';
 
 export class RepeatableInput {
@@ -98,7 +99,9 @@ class PipeInput {
     const ours = openSync(this.#path, O_RDONLY | O_NONBLOCK);
     const pipe = new Socket({ fd: openSync(this.#path, O_WRONLY), readable: false }).on('error', () => undefined);
     const theirs = openSync(this.#path, O_RDONLY);
-    rmSync(this.#path);
+    // A command that opens /dev/stdin after the input has ended would wait for ever for a writer, so one keeps calling.
+    const call = (): void => open(this.#path, O_WRONLY | O_NONBLOCK, (error, end) => error ?? closeSync(end));
+    const calls = setInterval(call, CALL_MS);
     for (const chunk of this.#kept ?? []) pipe.write(chunk);
     if (this.#hasEnded) pipe.end();
     this.#current = pipe.on('drain', () => process.stdin.resume());
@@ -106,6 +109,8 @@ class PipeInput {
     try {
       return await run(theirs);
     } finally {
+      clearInterval(calls);
+      rmSync(this.#path, { force: true });
       process.stdin.pause();
       this.#current = undefined;
       const isAllInPipe = pipe.writableLength === 0;

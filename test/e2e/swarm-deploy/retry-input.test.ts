@@ -25,7 +25,7 @@ suite('--retry', ['swarm', 'docker'], () => {
 
   test.each([
     ['a pipe', `cat "$0" | ${RUN} sh -e`],
-    ['a pipe that is opened by name', `cat "$0" | ${RUN} sh -e /dev/stdin`],
+    ['a pipe that is opened by name after its end', `cat "$0" | ${RUN} sh -c 'sleep 1; exec sh -e /dev/stdin'`],
     ['a file', `${RUN} sh -e <"$0"`],
   ])('gives the second try the same script from %s', async (_from, line) => {
     const { script, env, labels } = await conflicting();
