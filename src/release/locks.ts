@@ -1,23 +1,37 @@
 // The locks of one deploy, as one: a lease in each place that it writes to.
+import { NotSent } from '../guard/contract.ts';
 import { type Deps, inSpan } from './deps.ts';
-import { acquireLease, type Lease, type LockRequest } from './lease.ts';
+import { CALL_TIMEOUT_MS, type Lease, withPatience } from './lease.ts';
 import type { LockStore } from './lock-contract.ts';
+import { describeLock, type LockRequest, LockTimeout, LockWait } from './lock-wait.ts';
+
+export interface LockPlan extends Omit<LockRequest, 'store'> {
+  /** Locked before the command, in this order, which must be the same for every `run`. */
+  readonly stores: readonly LockStore[];
+}
 
 export class Locks {
-  readonly #requests: readonly LockRequest[];
+  readonly #plan: LockPlan | undefined;
   readonly #deps: Deps;
-  readonly #leases: Lease[] = [];
+  readonly #leases = new Map<LockStore, Lease>();
   readonly #lost = new AbortController();
+  #stop = new AbortController().signal;
+  #requests = 0;
+  /** Settles when every `extend` so far has. Absent before the first. */
+  #extending: Promise<unknown> | undefined;
+  /** Settles when the lock that replaces one which we gave up is ours, or was denied. */
+  #moving: Promise<unknown> | undefined;
+  #denial: string | undefined;
 
-  /** The requests are taken in this order, which must be the same for every `run`. */
-  constructor(requests: readonly LockRequest[], deps: Deps) {
-    this.#requests = requests;
+  /** Without a plan, the deploy takes no lock. */
+  constructor(plan: LockPlan | undefined, deps: Deps) {
+    this.#plan = plan;
     this.#deps = deps;
   }
 
   /** Whether this deploy takes a lock at all. */
   get areWanted(): boolean {
-    return this.#requests.length > 0;
+    return this.#plan !== undefined;
   }
 
   /** Fires when a lock is no longer ours. Nothing is written or undone after that. */
@@ -27,38 +41,99 @@ export class Locks {
 
   /** Why `extend` did not get a lock. The deploy then fails, and is undone under the locks that it has. */
   get denial(): string | undefined {
-    return undefined;
+    return this.#denial;
   }
 
   /** Before the command. If it resolves to false, it has told the user why. */
   async acquire(stop: AbortSignal): Promise<boolean> {
+    const plan = this.#plan;
+    if (!plan) return true;
     const { clock, progress } = this.#deps;
-    for (const request of this.#requests) {
+    this.#stop = stop;
+    for (let store of plan.stores) {
       try {
-        const lease = await inSpan('specgate.lock', this.#deps, () => acquireLease(request, clock, progress, stop));
-        lease.lost.addEventListener('abort', () => this.#lost.abort());
-        this.#leases.push(lease);
+        await this.#take({ ...plan, store }, stop).catch(async (error: unknown) => {
+          const other = await withPatience(clock, CALL_TIMEOUT_MS, stop, async (signal) =>
+            store.fallback?.(error, plan.name, signal),
+          );
+          if (!other) throw error;
+          store = other;
+          await this.#take({ ...plan, store }, stop);
+        });
       } catch (error) {
-        const { message } = error as Error;
-        progress.say(`did not get the lock ${JSON.stringify(request.name)}: ${message}; the command was not started`);
+        const lock = describeLock({ ...plan, store });
+        progress.say(`did not get the lock ${lock}: ${(error as Error).message}; the command was not started`);
         return false;
       }
     }
     return true;
   }
 
-  /** While the command runs. Rejects with NotSent. `stop` fires when the command's writes are no longer wanted. */
-  extend(_store: LockStore, _stop: AbortSignal): Promise<void> {
-    return Promise.resolve();
+  /**
+   * Before a write to this place. Only the place of the first write is waited for: two deploys that had written, and
+   * waited for each other's place, would both be stuck half done. Rejects with NotSent.
+   */
+  extend(store: LockStore, stop: AbortSignal): Promise<void> {
+    const plan = this.#plan;
+    if (!plan) return Promise.resolve();
+    const earlier = this.#extending;
+    const extending = Promise.resolve(earlier).then(() => this.#extendNow({ ...plan, store }, !earlier, stop));
+    this.#extending = extending.catch(() => undefined);
+    return extending;
   }
 
   /** Resolves if the locks are sure to be ours for long enough to send a write. Otherwise it rejects with NotSent. */
   async confirm(): Promise<void> {
-    for (const lease of this.#leases) await lease.confirm();
+    await this.#moving;
+    // One lease may grow stale while another is waited for.
+    const leases = [...this.#leases.values()];
+    for (const lease of leases.length > 1 ? [...leases, ...leases] : leases) await lease.confirm();
+    if (this.#moving && this.#leases.size === 0) throw new NotSent('no-lock', 'the deploy has no lock');
   }
 
   /** Resolves to whether the locks were ours to the end. */
   async release(): Promise<boolean> {
-    return !(await Promise.all(this.#leases.map((lease) => lease.release()))).includes(false);
+    await this.#extending;
+    const kept = await Promise.all([...this.#leases.values()].map((lease) => lease.release(this.#stop)));
+    return !kept.includes(false) && !this.lost.aborted;
+  }
+
+  async #extendNow(request: LockRequest, isFirst: boolean, stop: AbortSignal): Promise<void> {
+    if (this.#denial) throw new NotSent('no-lock', this.#denial);
+    if ([...this.#leases.keys()].some(({ place }) => place === request.store.place)) return;
+    try {
+      if (isFirst) await this.#take(request, stop, () => this.#makeWayFor(request));
+      else await this.#take({ ...request, timeoutMs: 0 }, stop);
+    } catch (error) {
+      if (stop.aborted) throw new NotSent('shutting-down', 'the deploy has ended');
+      const cause =
+        error instanceof LockTimeout && !isFirst
+          ? `${error.obstacle}; a deploy waits only for the namespace of its first job`
+          : (error as Error).message;
+      this.#denial = `the lock ${describeLock(request)} was not had (${cause})`;
+      throw new NotSent('no-lock', this.#denial);
+    }
+  }
+
+  /** Gives up each lock that the holder of the awaited one may wait for. No job has been written under it yet. */
+  async #makeWayFor(awaited: LockRequest): Promise<void> {
+    for (const [store, lease] of this.#leases) {
+      if (awaited.store.comesAfter?.(store) !== false) continue;
+      this.#moving = this.#extending;
+      this.#leases.delete(store);
+      this.#deps.progress.say(`giving up the lock ${describeLock({ ...awaited, store })}, where no job was written`);
+      if (!(await lease.release(this.#stop))) this.#lost.abort();
+    }
+  }
+
+  async #take(request: LockRequest, stop: AbortSignal, onQueued?: () => Promise<void>): Promise<void> {
+    const { clock, progress } = this.#deps;
+    // Nomad keeps one timer for each lock id, whatever the namespace, so no two locks may share an id.
+    const id = this.#requests++ === 0 ? request.holder.id : `${request.holder.id}~${this.#requests}`;
+    const wait = new LockWait({ ...request, holder: { ...request.holder, id } }, clock, progress, stop);
+    const lease = await inSpan('specgate.lock', this.#deps, () => wait.acquire(onQueued));
+    if (lease.lost.aborted) this.#lost.abort();
+    lease.lost.addEventListener('abort', () => this.#lost.abort());
+    this.#leases.set(request.store, lease);
   }
 }

@@ -2,7 +2,8 @@
 import { ROOT_CONTEXT } from '@opentelemetry/api';
 import { ConfigLocks } from '../../src/fronts/docker/deploy/locks.ts';
 import { sleep } from '../../src/release/clock.ts';
-import type { Change, WriteGate } from '../../src/release/contract.ts';
+import type { Change, Tracking, Watch, WriteGate } from '../../src/release/contract.ts';
+import { Locks } from '../../src/release/locks.ts';
 import { runRelease } from '../../src/release/release.ts';
 import { checkDeploys, type Deploy } from '../robustness/deploys/check.ts';
 import { Process, strike } from './process.ts';
@@ -29,11 +30,14 @@ function target(world: World, { services, bad }: Cluster, process: Process, depl
       deploy.applied.push({ start: world.now, end: world.now });
       return true;
     }, signal);
-  const watch = (at: number, release: string) => async (_report, signal) => {
-    await sleep(process, world.between(100, 3_000), signal);
-    if ((await read(at, signal)).release !== release) return { state: 'replaced', detail: '' } as const;
-    return { state: bad.has(release) && at === services.length - 1 ? 'paused' : 'healthy', detail: '' } as const;
-  };
+  const watch = (at: number, release: string): Watch => ({
+    async look(_excused, signal) {
+      await sleep(process, world.between(100, 3_000), signal);
+      if ((await read(at, signal)).release !== release) return { state: 'replaced', detail: '' };
+      return { state: bad.has(release) && at === services.length - 1 ? 'paused' : 'healthy', detail: '' };
+    },
+    pause: (hurry) => sleep(process, 2_000, hurry),
+  });
   const change = (at: number, earlier: string): Change => ({
     kind: 'service',
     name: String(at),
@@ -51,17 +55,21 @@ function target(world: World, { services, bad }: Cluster, process: Process, depl
 
   const changes: Change[] = [];
   let admit: WriteGate;
+  let inFlight: Promise<unknown> = Promise.resolve();
   return {
-    track(gate: WriteGate) {
+    track({ gate }: Tracking) {
       admit = gate;
-      return { changes: async () => changes };
+      // As a real journal does, it answers only when the write in flight has ended.
+      return { known: () => [...changes], changes: () => inFlight.then(() => [...changes]), refusals: () => [] };
     },
     async command() {
       for (const at of services.keys()) {
         const { release, version } = await read(at);
         await admit();
         changes.push(change(at, release));
-        if (!(await write(at, version, deploy.id))) return 1;
+        const sending = write(at, version, deploy.id);
+        inFlight = sending.catch(() => undefined);
+        if (!(await sending)) return 1;
       }
       return 0;
     },
@@ -99,13 +107,14 @@ export async function simulateDeploys(world: World): Promise<Findings> {
       return { exit: await front.command().catch(() => 1), conflicted: false };
     }
     const store = new ConfigLocks(configs.clientFor(process));
-    const locks = [{ store, name: 'shop', holder: { id, actor: id }, timeoutMs: 600_000 }];
-    const release = { targets: [front as any], locks, wait: true, waitTimeoutMs: 60_000, undo: true, retries: 0 };
     const progress = { say: (...lines) => (deploy.output += `${lines.join('\n')}\n`), update() {}, finish() {} };
     const around = { clock: process, progress, tracer: TELEMETRY.tracer, context: ROOT_CONTEXT };
+    const locks = new Locks({ stores: [store], name: 'shop', holder: { id, actor: id }, timeoutMs: 600_000 }, around);
+    const command = { retries: 0, run: runCommand, cannotRepeat: () => undefined };
+    const release = { targets: [front as any], locks, command, wait: true, capMs: 60_000, undo: true, logLines: 0 };
     const faultsBefore = world.faultCount;
     const exit = await process.accept(() =>
-      runRelease({ ...release, runCommand, stop: stop.signal, abandon: abandon.signal }, around),
+      runRelease({ ...release, unguarded: () => [], stop: stop.signal, abandon: abandon.signal }, around),
     );
     deploy.exit = exit === 'SIGTERM' ? 143 : ((exit as number) ?? KILLED);
     if (world.faultCount > faultsBefore) deploy.fault = 'faults';

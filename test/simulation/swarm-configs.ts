@@ -1,4 +1,4 @@
-// A model of the Engine API's configs, as far as a deploy lock uses them. There is one lock, so at most one config.
+// A model of the Engine API's configs, as far as a deploy lock and its queue use them.
 import type { Process } from './process.ts';
 
 const reply = (status: number, body: unknown = {}) => ({
@@ -9,11 +9,12 @@ const reply = (status: number, body: unknown = {}) => ({
 const OUT_OF_SEQUENCE = reply(500, { message: 'rpc error: code = Unknown desc = update out of sequence' });
 
 export class Configs {
-  #config: { ID: string; Version: { Index: number }; Spec: any } | undefined;
+  readonly #configs = new Map<string, { ID: string; Version: { Index: number }; Spec: any }>();
   #index = 0;
 
+  /** There is one lock. */
   get holder(): string | undefined {
-    return this.#config?.Spec.Labels['specgate.lock.holder'];
+    return this.#named('specgate-lock-')[0]?.Spec.Labels['specgate.lock.holder'];
   }
 
   /** What the real lock needs of an HttpClient. */
@@ -25,20 +26,26 @@ export class Configs {
   }
 
   #serve({ method, target, body }) {
-    const config = this.#config;
-    if (method === 'GET') return reply(200, config ? [config] : []);
+    if (method === 'GET') return reply(200, this.#named(JSON.parse(decodeURIComponent(target.split('=')[1])).name[0]));
     const [, id, version] = /^\/configs\/(\w+)(?:\/update\?version=(\d+))?$/.exec(target);
-    if (id === 'create') return config ? reply(409) : reply(201, this.#store(`config${this.#index}`, body));
-    if (config?.ID !== id) return reply(404);
+    const spec = body && JSON.parse(body.toString());
+    if (id === 'create')
+      return this.#named(spec.Name).length > 0 ? reply(409) : reply(201, this.#store(`config${this.#index}`, spec));
+    const config = this.#configs.get(id);
+    if (!config) return reply(404);
     if (method === 'DELETE') {
-      this.#config = undefined;
+      this.#configs.delete(id);
       return reply(204);
     }
-    return Number(version) === config.Version.Index ? reply(200, this.#store(id, body)) : OUT_OF_SEQUENCE;
+    return Number(version) === config.Version.Index ? reply(200, this.#store(id, spec)) : OUT_OF_SEQUENCE;
   }
 
-  #store(ID: string, body: Buffer) {
-    this.#config = { ID, Version: { Index: ++this.#index }, Spec: JSON.parse(body.toString()) };
+  #named(prefix: string) {
+    return [...this.#configs.values()].filter(({ Spec }) => Spec.Name.startsWith(prefix));
+  }
+
+  #store(ID: string, Spec: object) {
+    this.#configs.set(ID, { ID, Version: { Index: ++this.#index }, Spec });
     return { ID };
   }
 }

@@ -1,6 +1,8 @@
 // `specgate locks`: who holds which deploy lock, and a way to take one from its holder.
-import type { LockState, LockStore } from '../../release/lock-contract.ts';
-import { describeHolder } from '../../release/lease.ts';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CALL_TIMEOUT_MS, LEASE_MS, RENEW_MS } from '../../release/lease.ts';
+import { deployOf, type ListedLock, type LockStore } from '../../release/lock-contract.ts';
+import { describeHolder, describeNamespace } from '../../release/lock-wait.ts';
 import { UsageError, type Values } from '../../settings/setting.ts';
 import { createLogger } from '../../telemetry/log.ts';
 import { startTelemetry } from '../../telemetry/start.ts';
@@ -11,25 +13,38 @@ import { createCore } from '../sidecar.ts';
 import { printable } from '../terminal.ts';
 import { VERSION } from '../version.ts';
 
-const TIMEOUT_MS = 10_000;
-
 interface Found {
   readonly cluster: string;
   /** The flag that names this cluster. */
   readonly flag: string;
-  readonly store: LockStore;
-  readonly state: LockState;
+  readonly lock: ListedLock;
+  /** The user named another namespace. */
+  readonly isElsewhere: boolean;
 }
 
 export async function locks(values: Values, args: readonly string[]): Promise<number> {
   const name = args.length > 0 ? nameToRelease(args) : undefined;
-  const { found, complete } = await findLocks(values);
+  const { found, complete } = await findLocks(values, name === undefined ? listLive : listAll);
   if (name !== undefined) return release(name, found);
-  for (const { cluster, state } of found) {
-    print(process.stdout, `${cluster}  ${JSON.stringify(state.name)}  held by ${describeHolder(state.holder)}`);
+  for (const { cluster, lock } of found) {
+    const held = `held by ${describeHolder(lock.holder)}${describeNamespace(lock.namespace)}`;
+    print(process.stdout, `${cluster}  ${JSON.stringify(lock.name)}  ${held}`);
   }
   if (found.length === 0 && complete) print(process.stderr, 'specgate: no deploy lock is held');
   return complete ? 0 : 1;
+}
+
+function listAll(store: LockStore): Promise<ListedLock[]> {
+  return store.list(AbortSignal.timeout(CALL_TIMEOUT_MS));
+}
+
+/** A lock has expired if the cluster's clocks say so and, since clocks can be wrong, it also misses its next renewal. */
+async function listLive(store: LockStore): Promise<ListedLock[]> {
+  const listed = await listAll(store);
+  const expired = listed.filter(({ idleMs = 0 }) => idleMs >= LEASE_MS).map(({ version }) => version);
+  if (expired.length === 0) return listed;
+  await sleep(1.5 * RENEW_MS);
+  return (await listAll(store)).filter(({ version }) => !expired.includes(version));
 }
 
 function nameToRelease([verb, name, ...rest]: readonly string[]): string {
@@ -44,7 +59,7 @@ function nameToRelease([verb, name, ...rest]: readonly string[]): string {
 }
 
 /** A cluster that cannot be asked is reported, and does not hide the locks of another. */
-async function findLocks(values: Values): Promise<{ found: Found[]; complete: boolean }> {
+async function findLocks(values: Values, list: typeof listAll): Promise<{ found: Found[]; complete: boolean }> {
   const fronts = (await selectServeFronts(values)).filter(({ definition }) => definition.deploy);
   if (fronts.length === 0) throw new UsageError('give --docker-upstream or --nomad-upstream');
   const core = createCore(readConfig(values), await startTelemetry(await createLogger('silent', 'json'), VERSION));
@@ -54,9 +69,15 @@ async function findLocks(values: Values): Promise<{ found: Found[]; complete: bo
     try {
       const store = (await (await create({ ...core, upstream })).deployTarget?.())?.locks;
       if (!store) continue;
-      for (const state of await store.list(AbortSignal.timeout(TIMEOUT_MS))) {
-        found.push({ cluster: definition.cluster, flag: `--${definition.upstream.address.flag}`, store, state });
-      }
+      const chosen = store.namespace?.isChosen ? store.namespace.name : undefined;
+      const flag = `--${definition.upstream.address.flag}`;
+      for (const lock of await list(store))
+        found.push({
+          cluster: definition.cluster,
+          flag,
+          lock,
+          isElsewhere: chosen !== undefined && lock.namespace !== chosen,
+        });
     } catch (error) {
       complete = false;
       print(process.stderr, `specgate: cannot list the locks at ${upstream.endpoint.url}: ${(error as Error).message}`);
@@ -65,20 +86,30 @@ async function findLocks(values: Values): Promise<{ found: Found[]; complete: bo
   return { found, complete };
 }
 
+/** Takes the lock from one deploy, in every namespace in which that deploy holds it. */
 async function release(name: string, found: readonly Found[]): Promise<number> {
   const shown = JSON.stringify(name);
-  const [only, ...others] = found.filter(({ state }) => state.name === name);
-  if (!only) {
-    const held = found.map(({ state }) => JSON.stringify(state.name)).join(', ');
+  const named = found.filter(({ lock }) => lock.name === name);
+  const candidates = named.filter(({ isElsewhere }) => !isElsewhere);
+  const [first] = candidates;
+  if (!first) {
+    const held = found.map(({ lock }) => `${JSON.stringify(lock.name)}${describeNamespace(lock.namespace)}`).join(', ');
     print(process.stderr, `specgate: found no lock ${shown}${held && `; these are held: ${held}`}`);
     return 1;
   }
-  if (others.length > 0) {
-    const flags = [only, ...others].map(({ flag }) => flag).join(' or ');
-    throw new UsageError(`more than one cluster has a lock ${shown}; give ${flags}`);
+  const flags = new Set(candidates.map(({ flag }) => flag));
+  if (flags.size > 1)
+    throw new UsageError(`more than one cluster has a lock ${shown}; give ${[...flags].join(' or ')}`);
+  const deployIn = ({ lock }: Found): string | undefined => lock.holder && deployOf(lock.holder);
+  const ofDeploy = named.filter((each) => each.flag === first.flag && deployIn(each) === deployIn(first));
+  if (candidates.some((each) => !ofDeploy.includes(each))) {
+    const namespaces = candidates.map(({ lock }) => lock.namespace).join(' or ');
+    throw new UsageError(`more than one deploy holds a lock ${shown}; set NOMAD_NAMESPACE to ${namespaces}`);
   }
-  await only.store.remove(name, AbortSignal.timeout(TIMEOUT_MS));
-  print(process.stdout, `released ${shown}, which was held by ${describeHolder(only.state.holder)}`);
+  const removed = await Promise.all(ofDeploy.map(({ lock }) => lock.remove(AbortSignal.timeout(CALL_TIMEOUT_MS))));
+  const holder = describeHolder(first.lock.holder);
+  if (removed.includes(true)) print(process.stdout, `released ${shown}, which was held by ${holder}`);
+  else print(process.stdout, `${shown} is no longer held by ${holder}, so nothing was released`);
   return 0;
 }
 

@@ -4,12 +4,14 @@ import type { Command } from '../../fronts/clients.ts';
 import { type FrontDefinition, ownSettingsOf } from '../../fronts/definition.ts';
 import type { DeployTarget } from '../../release/contract.ts';
 import type { Deps } from '../../release/deps.ts';
+import type { LockStore } from '../../release/lock-contract.ts';
 import { Locks } from '../../release/locks.ts';
 import { UsageError, type Values } from '../../settings/setting.ts';
 import { runActor } from '../flags/config.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 import { lockName, type ReleaseOptions } from '../flags/release.ts';
 import { isListening } from '../select-fronts.ts';
+import { isInherited, nestedEnv, type OuterLock, outerLocks } from './run-nesting.ts';
 
 export interface LockChoice {
   readonly values: Values;
@@ -18,20 +20,30 @@ export interface LockChoice {
   readonly name: string | undefined;
   readonly timeoutMs: number;
   readonly targets: ReadonlyMap<FrontConfig, DeployTarget>;
+  /** Where the sidecar listens, by front. */
+  readonly urls: Readonly<Record<string, string>>;
 }
 
 /** `env` is added to the command's environment. */
 export async function chooseLocks(
-  { values, command, name, timeoutMs, targets }: LockChoice,
+  { values, command, name, timeoutMs, targets, urls }: LockChoice,
   deps: Deps,
 ): Promise<{ locks: Locks; env: NodeJS.ProcessEnv }> {
-  if (name === undefined) return { locks: new Locks([], deps), env: {} };
+  const capable = [...targets.keys()];
+  const outer = outerLocks(values);
+  if (name === undefined) return { locks: new Locks(undefined, deps), env: nestedEnv(values, capable, urls, outer) };
   const holder = { id: randomUUID(), actor: runActor(values) };
-  const clusters = await clustersToLock([...targets.keys()], values, command);
-  const requests = [...targets]
-    .filter(([front]) => clusters.includes(front))
-    .map(([, { locks: store }]) => ({ store, name, holder, timeoutMs }));
-  return { locks: new Locks(requests, deps), env: {} };
+  const clusters = await clustersToLock(capable, values, command, outer);
+  const stores: LockStore[] = [];
+  const own: OuterLock[] = [];
+  for (const [front, { locks: store }] of targets) {
+    if (!clusters.includes(front) || (await isInherited(name, front, store, outer))) continue;
+    stores.push(store);
+    own.push({ name, deploy: holder.id, front: front.definition.name, url: urls[front.definition.name] });
+  }
+  if (stores.length === 0) deps.progress.say(`the enclosing run holds the lock ${JSON.stringify(name)} for this one`);
+  const locks = new Locks(stores.length > 0 ? { stores, name, holder, timeoutMs } : undefined, deps);
+  return { locks, env: nestedEnv(values, capable, urls, [...outer, ...own]) };
 }
 
 export function lockNameFor(
@@ -45,16 +57,19 @@ export function lockNameFor(
   throw new UsageError('--atomic needs --lock NAME, unless the command is `docker stack deploy`');
 }
 
-/** The cluster of the command's own CLI, or else those that flags name, or else the only one that there is. */
+/** The cluster of the command's own CLI, or those that flags name, or an enclosing run's, or the only one that there is. */
 async function clustersToLock(
   capable: readonly FrontConfig[],
   values: Values,
   { program }: Command,
+  outer: readonly OuterLock[],
 ): Promise<FrontConfig[]> {
   const own = capable.filter(({ definition }) => definition.deploy?.isClient(program));
   if (own.length > 0) return own;
   const named = capable.filter(({ definition }) => ownSettingsOf(definition).some((setting) => values.has(setting)));
   if (named.length > 0) return named;
+  const enclosing = capable.filter(({ definition }) => outer.some(({ front }) => front === definition.name));
+  if (enclosing.length > 0) return enclosing;
   if (capable.length === 1) return [...capable];
   const present = await Promise.all(capable.map(async (front) => front.source !== undefined || isListening(front)));
   const found = capable.filter((_front, at) => present[at]);

@@ -40,7 +40,7 @@ export async function runAsRelease(
   }
   const { tracer, parent } = await telemetry();
   const deps = { clock, progress, tracer, context: parent };
-  const choice = { values, command: invocation, name, timeoutMs: options.lockTimeoutMs, targets };
+  const choice = { values, command: invocation, name, timeoutMs: options.lockTimeoutMs, targets, urls: sidecar.urls };
   const { locks, env: lockEnv } = await chooseLocks(choice, deps);
 
   // These flags are for this deploy. A `run` inside the command has its own.

@@ -31,6 +31,7 @@ export const docker: FrontDefinition = {
   clusterSettings: SWARM_SETTINGS,
   configure(values) {
     const options = readSwarmOptions(values);
-    return async (context) => (await import('./front.ts')).createDockerFront({ ...context, ...options });
+    return async (context) =>
+      (await import('./front.ts')).createDockerFront({ ...context, ...options }, values.command === 'run');
   },
 };

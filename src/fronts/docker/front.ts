@@ -12,20 +12,24 @@ import { Bases, type Recorder, viewOf } from './bases.ts';
 import type { SwarmTarget } from './deploy/target.ts';
 import { diagnose } from './doctor.ts';
 import { Follower } from './follower.ts';
+import { keepingOwnConfigs } from './own-configs.ts';
 import { recorded } from './records.ts';
 import { errorReply } from './replies.ts';
 import { rereadsSpecs } from './rereads.ts';
 import { recognise } from './routes.ts';
 import { type Engine, writeObject } from './write.ts';
 
-export function createDockerFront(sidecar: SwarmContext): Front {
+export function createDockerFront(sidecar: SwarmContext, isUnderRun = false): Front {
   const { upstream, telemetry, limits, budget } = sidecar;
   const spans = new HttpSpans(telemetry, 'docker');
   const client = new HttpClient(upstream, spans);
   const engine: Engine = { sidecar, client, bases: new Bases(sidecar.ledger) };
   let deploy: SwarmTarget | undefined;
   const api = {
-    route: (request: HttpRequest) => recorded(engine, request, deploy?.route(request) ?? route(engine, request)),
+    route(request: HttpRequest) {
+      const found = recorded(engine, request, deploy?.route(request) ?? route(engine, request));
+      return isUnderRun ? keepingOwnConfigs(client, request, found) : found;
+    },
     error: errorReply,
   };
   const relay = new HttpRelay({ api, client, observer: spans, limits, budget });

@@ -13,6 +13,7 @@ import { JustWritten } from './just-written.ts';
 import { LostEdits } from './lost-edits.ts';
 import { Bases } from './bases.ts';
 import type { NomadContext, NomadOptions } from './context.ts';
+import { keepingOwnVariables } from './own-variables.ts';
 import { createPools, MAX_WAITING, type Pools } from './pools.ts';
 import { Deployments } from './records/deployments.ts';
 import { Plans } from './records/plans.ts';
@@ -63,7 +64,10 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
     authorship: new Authorship(multiSidecar?.notes, bases),
     planBindings: new PlanBindings(),
   };
-  const api = { route: (request: HttpRequest) => route(nomad, request), error: errorReply };
+  const api = {
+    route: (request: HttpRequest) => route(nomad, request, options.command !== undefined),
+    error: errorReply,
+  };
   const relay = new HttpRelay({ api, client: pools.ordinary, observer: spans, limits, budget });
 
   return {
@@ -115,11 +119,12 @@ function share(
   };
 }
 
-function route(nomad: NomadContext, request: HttpRequest): Route {
+function route(nomad: NomadContext, request: HttpRequest, isUnderRun: boolean): Route {
   const call = recognise(request);
   const answer = nomad.multiSidecar && call.role === 'read' ? answerToProbe(request) : undefined;
   if (answer) return { mode: 'buffer', template: call.template, handle: () => Promise.resolve(answer) };
-  return nomad.plans.recorded(nomad, call, request, routeOf(nomad, request, call));
+  const found = nomad.plans.recorded(nomad, call, request, routeOf(nomad, request, call));
+  return isUnderRun ? keepingOwnVariables(call, request, found) : found;
 }
 
 function routeOf(nomad: NomadContext, request: HttpRequest, call: Call): Route {

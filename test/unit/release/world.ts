@@ -4,6 +4,7 @@ import { sleep } from '../../../src/release/clock.ts';
 import { Locks } from '../../../src/release/locks.ts';
 import { runRelease } from '../../../src/release/release.ts';
 import { manualClock, settled } from '../guard/clock.ts';
+import { lockModel } from './lock-model.ts';
 
 export function world() {
   const { timer, advance } = manualClock();
@@ -23,34 +24,8 @@ export function world() {
     await settled();
   }
 
-  /** Like Swarm's: an atomic version check, and no expiry of its own. */
-  const cluster = { lock: undefined, version: 0, cutOff: new Set() };
-  function storeFor(actor: string) {
-    const reach = () => {
-      if (cluster.cutOff.has(actor)) throw new Error('no route');
-    };
-    const attempt = (name, holder, isFree: boolean) => {
-      reach();
-      if (!isFree && cluster.lock.holder.id !== holder.id) return { outcome: 'busy', state: cluster.lock };
-      const write = () => (cluster.lock = { name, holder, version: String(++cluster.version) });
-      const isOurs = () => cluster.lock?.holder.id === holder.id;
-      write();
-      const renew = async () => {
-        reach();
-        return isOurs() && write() ? 'renewed' : 'lost';
-      };
-      const release = async () => {
-        reach();
-        if (isOurs()) cluster.lock = undefined;
-      };
-      return { outcome: 'held', lock: { renew, release } };
-    };
-    return {
-      acquire: async (name, holder) => attempt(name, holder, !cluster.lock),
-      takeOver: async (state, holder) =>
-        attempt(state.name, holder, !cluster.lock || cluster.lock.version === state.version),
-    };
-  }
+  const cluster = lockModel(clock);
+  const { storeFor } = cluster;
 
   /** Starts a `run --atomic`. Its command runs until `end` is called. */
   function start(
@@ -80,14 +55,14 @@ export function world() {
     };
     const progress = { say: (...lines) => run.said.push(...lines), update() {}, finish() {} };
     const deps = { clock, progress, tracer: trace.getTracer('test'), context: ROOT_CONTEXT };
-    const locks = new Locks([{ store, name: 'shop', holder: { id: actor, actor }, timeoutMs }], deps);
+    const locks = new Locks({ stores: [store], name: 'shop', holder: { id: actor, actor }, timeoutMs }, deps);
     const release = { targets: [{ track }], locks, command, wait: true, undo: true, logLines: 0, unguarded: () => [] };
     void runRelease({ ...release, stop: stop.signal, abandon: abandon.signal, ...options }, deps).then((exit) => {
       Object.assign(run, { exit, endedAt: time.monotonic });
     });
     return run;
   }
-  return { time, pass, cluster, start };
+  return { time, clock, pass, cluster, start };
 }
 
 // Each of these gives an object's finding at a time, in seconds.

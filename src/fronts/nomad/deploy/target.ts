@@ -4,28 +4,50 @@ import type { DeployTarget } from '../../../release/contract.ts';
 import { type Launch, variable } from '../../clients.ts';
 import { isNomadCli, loginInAddress } from '../clients.ts';
 import type { NomadContext, NomadOptions } from '../context.ts';
+import type { Address } from '../identify-job.ts';
+import { SideReads } from '../side-reads.ts';
 import type { Caller } from './api.ts';
 import { detach } from './command.ts';
 import { NomadJournal } from './journal.ts';
+import { LockVariables } from './lock-variables.ts';
 import { DeployLocks } from './locks.ts';
 
 type Command = Pick<Launch, 'program' | 'args'>;
 
 export function deployTarget(nomad: NomadContext, cli: NomadOptions['cli'], command?: Command): DeployTarget {
+  const caller = callerOf(cli, command);
+  const storeOf = (each: Caller, isChosen = true): DeployLocks =>
+    new DeployLocks(new LockVariables(nomad.pools.variables, each), isChosen);
   return {
-    locks: new DeployLocks(nomad.pools.variables, callerOf(cli, command)),
+    locks: storeOf(caller, !['', '*'].includes(settingOf('namespace', cli, command))),
     detach,
     track(tracking) {
-      nomad.journal = new NomadJournal(nomad, tracking, () => Promise.resolve());
+      const lockFor = async (address: Address): Promise<void> => {
+        const region = await lockRegion(nomad, caller, address);
+        await tracking.lockIn(storeOf({ region, namespace: address.job.namespace, headers: address.headers }));
+      };
+      nomad.journal = new NomadJournal(nomad, tracking, lockFor);
       return nomad.journal;
     },
   };
 }
 
-/** Who the nomad CLI would be. As there, a flag wins over its variable. */
-export function callerOf({ env, givenUpstream }: NomadOptions['cli'], command: Command | undefined): Caller {
-  const args = command && isNomadCli(command.program) ? command.args : [];
-  const setting = (name: string): string => flagValue(args, name) || variable(env, `NOMAD_${name.toUpperCase()}`) || '';
+/** The agent's own region may be named or left out. It gets one spelling, or a deploy would wait for its own lock. */
+async function lockRegion(nomad: NomadContext, caller: Caller, address: Address): Promise<string> {
+  if (address.job.region === caller.region) return caller.region;
+  const clusterOf = async (region: string): Promise<string> => {
+    const reads = new SideReads(nomad.pools.writes, nomad, { ...address, job: { ...address.job, region } });
+    return (await nomad.regions.object(reads, 'job')).cluster;
+  };
+  const cluster = await clusterOf(address.job.region);
+  if (cluster === (await clusterOf(caller.region))) return caller.region;
+  return cluster === (await clusterOf('')) ? '' : address.job.region;
+}
+
+/** Who the nomad CLI would be. */
+export function callerOf(cli: NomadOptions['cli'], command: Command | undefined): Caller {
+  const { env, givenUpstream } = cli;
+  const setting = (name: string): string => settingOf(name, cli, command);
   const token = setting('token');
   const inAddress = loginInAddress(env, givenUpstream);
   const login = inAddress ? unescape(inAddress) : variable(env, 'NOMAD_HTTP_AUTH');
@@ -37,6 +59,12 @@ export function callerOf({ env, givenUpstream }: NomadOptions['cli'], command: C
     namespace: namespace === '' || namespace === '*' ? 'default' : namespace,
     headers: [...(token ? ['X-Nomad-Token', token] : []), ...(basic ? ['Authorization', `Basic ${basic}`] : [])],
   };
+}
+
+/** As in the CLI, a flag wins over its variable. */
+function settingOf(name: string, { env }: NomadOptions['cli'], command: Command | undefined): string {
+  const args = command && isNomadCli(command.program) ? command.args : [];
+  return flagValue(args, name) || variable(env, `NOMAD_${name.toUpperCase()}`) || '';
 }
 
 /** Go takes a flag with one dash or two, and its value after `=` or as the next argument. The last one counts. */
