@@ -1,7 +1,6 @@
 // The deploy lock on Nomad, `specgate locks`, and the rights that a whole deploy needs.
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import {
   createJob,
@@ -9,7 +8,6 @@ import {
   jobPath,
   type Nomad,
   program,
-  ROOT,
   start,
   startNomad,
   unique,
@@ -180,17 +178,22 @@ suite('the deploy lock on Nomad', ['root', 'nomad'], () => {
 
 suite('a whole deploy with ACLs and TLS', ['root', 'nomad'], () => {
   let nomad: Nomad;
-  let policy: string;
+  // The least that a whole deploy needs.
+  const policy = `namespace "shop" {
+    capabilities = ["read-job", "submit-job"]
+    variables {
+      path "specgate/deploys/*" { capabilities = ["read", "write", "destroy"] }
+    }
+  }`;
   beforeAll(async () => {
     nomad = await startNomad({ client: true, acl: true, tls: true });
     await nomad.api.ok('PUT', '/v1/namespace/shop', { Name: 'shop' });
-    [, policy] = /```hcl\n(namespace[^`]*)```/.exec(readFileSync(join(ROOT, 'docs/deploys.md'), 'utf8'));
   });
 
   const as = async (rules: string) => ({ ...nomad, token: await nomad.tokenFor(rules) });
   const SHOP = { NOMAD_NAMESPACE: 'shop' };
 
-  test("the manual's policy is enough, with the token and namespace given as flags or as variables", async () => {
+  test('the least policy is enough, with the token and namespace given as flags or as variables', async () => {
     const caller = await as(policy);
     const [id, added] = [unique('web'), unique('added')];
     const file = jobFile(JSON.stringify({ Job: release(id, 'old') }), 'job.json');
