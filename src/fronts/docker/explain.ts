@@ -4,8 +4,10 @@ import type { HttpClient } from '../../relay/http/client.ts';
 import type { Difference, Entry, Explanation, Subject } from '../explanation.ts';
 import { difference } from '../shared/difference.ts';
 import { namedIn, updateVerb } from '../shared/swarm/names.ts';
+import { errorOf } from './deploy/causes.ts';
 import { Daemon, nameOf, type Service, type Task } from './deploy/daemon.ts';
-import { errorOf, hasFailed, runs } from './deploy/watch.ts';
+import { mayComplete } from './deploy/specs.ts';
+import { isUnplaced, runs } from './deploy/tasks.ts';
 import { without } from './predict-stored.ts';
 import { SERVICE } from './shapes.ts';
 
@@ -29,7 +31,9 @@ export async function findSubjects(client: HttpClient, signal: AbortSignal): Pro
   const services = await new Daemon(client, { signal }).list<DatedService>('services');
   services.sort((a, b) => nameOf(a.Spec).localeCompare(nameOf(b.Spec)));
   const explaining = (chosen: DatedService[]) => async (deadline: AbortSignal) => {
-    const tasks = await new Daemon(client, { signal: deadline }).tasks(chosen.map(({ ID }) => ID));
+    const tasks = await new Daemon(client, { signal: deadline }).list<Task>('tasks', {
+      service: chosen.map(({ ID }) => ID),
+    });
     tasks.sort((a, b) => Date.parse(a.CreatedAt) - Date.parse(b.CreatedAt));
     const tasksOf = ({ ID }: Service): Task[] => tasks.filter(({ ServiceID }) => ServiceID === ID);
     return chosen.map((service) => explainService(service, tasksOf(service)));
@@ -162,7 +166,11 @@ function countTasks({ Spec, JobStatus }: Service, tasks: readonly Task[]): { up:
 
 /** A task that no node can take is pending, and has the reason as its error. */
 function hasError(task: Task): boolean {
-  return hasFailed(task) || (task.Status.State === 'pending' && Boolean(task.Status.Err));
+  return hasFailed(task) || isUnplaced(task);
+}
+
+function hasFailed({ Status: { State }, Spec, JobIteration }: Task): boolean {
+  return State === 'failed' || State === 'rejected' || (State === 'complete' && !JobIteration && !mayComplete(Spec));
 }
 
 function compare(before: Json, after: Json): Required<Difference> {

@@ -59,9 +59,12 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
     expect(await stack.running(), stderr).toEqual({ a: ['1'], b: ['1'], same: ['1'], z: ['1'] });
     const specs = (services: any[]) => Object.fromEntries(services.map(({ ID, Spec }) => [ID, Spec]));
     expect(specs(await stack.services())).toEqual(specs(before));
-    expect(stderr.replaceAll(stack.name, 'shop').split('\n').slice(-5)).toEqual([
+    expect(stderr.replaceAll(stack.name, 'shop').split('\n').slice(-6)).toEqual([
       'specgate: the deploy failed: a rollout failed. It was undone',
-      `specgate:   failed: service shop_z: paused: ${CRASH_ERROR}`,
+      expect.stringMatching(
+        /^specgate: {3}failed: service shop_z: paused: .*exit \(7\), \d times \(task \w+ on manager\)$/,
+      ),
+      expect.stringMatching(/^specgate: {5}see: docker service logs \w{12}$/),
       'specgate:   put back: shop_a, shop_b, shop_z',
       'specgate:   removed, as the command had created it: shop_new',
       '',
@@ -188,7 +191,7 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
     faults.set(new RegExp(`^POST /v\\S+/${ID}/update`), () => lab.docker(...command.slice(1)));
     const { code, stderr } = await lab.run(['--atomic', '--policy=merge'], command, { env: { DOCKER_HOST: faulty } });
     expect(stderr).toContain(`failed: service ${stack.name}_a: paused: ${CRASH_ERROR}`);
-    expect(stderr).toContain(`${stack.name}_a: unchanged`);
+    expect(stderr).toContain('There was nothing to put back');
     expect({ code, stored: await stack.stored() }).toEqual({ code: 3, stored: { a: '2' } });
   });
 
@@ -203,14 +206,16 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
         faults.set(new RegExp(`^GET /services/${ID} `), rival),
       );
       const result = await lab.specgate(atomic(stack, stack.command(idle), 'exit 9'), { env: { DOCKER_HOST: faulty } });
-      expect(result).toMatchObject({ code: 9, stderr: expect.stringContaining('_a: unchanged') });
+      expect(result).toMatchObject({ code: 9, stderr: expect.stringContaining('There was nothing to put back') });
       expect((await stack.inspect('a')).Spec.Labels.team).toBe('theirs');
     },
   );
 
   scenario('recognises a lock whose grant was lost on the way back', async (stack) => {
     faults.set(new RegExp(`^POST /configs/create.*"${stack.name}"`), 'lose the reply');
-    const result = await lab.specgate(atomic(stack, 'echo started'), { env: { DOCKER_HOST: faulty } });
+    const result = await lab.specgate(atomic(stack, 'docker service ls > /dev/null', 'echo started'), {
+      env: { DOCKER_HOST: faulty },
+    });
     expect(result).toMatchObject({
       code: 0,
       stdout: 'started\n',
@@ -219,7 +224,7 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
     expect(result.stderr).not.toContain('held by');
   });
 
-  scenario('runs a changed job again with its earlier spec, and leaves an unchanged one', async (stack) => {
+  scenario('runs no job again, whether it was changed or not', async (stack) => {
     const job = (tag: string, command = ['true']) => ({
       ...service(tag, { command }),
       deploy: { mode: 'replicated-job', restart_policy: { condition: 'none' } },
@@ -227,9 +232,9 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
     const deploy = (parts) => lab.run(['--atomic'], stack.command(parts, 'docker-29'));
     expect(await deploy({ migrate: job('1'), same: job('1') })).toMatchObject({ code: 0 });
     const { code, stderr } = await deploy({ migrate: job('2', CRASH), same: job('1') });
-    expect({ code, stored: await stack.stored() }, stderr).toEqual({ code: 3, stored: { migrate: '1', same: '1' } });
+    expect({ code, stored: await stack.stored() }, stderr).toEqual({ code: 3, stored: { migrate: '2', same: '1' } });
     const runs = async (part: string) => (await stack.inspect(part)).JobStatus.JobIteration.Index + 1;
-    expect([await runs('migrate'), await runs('same')]).toEqual([3, 2]);
+    expect([await runs('migrate'), await runs('same')]).toEqual([2, 2]);
   });
 
   scenario('with --keep and --skip-unchanged, undoes only what was stored', async (stack) => {
@@ -241,7 +246,7 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
       code: 3,
       running: { a: ['1', '1'], same: ['1'] },
     });
-    expect(stderr).toContain(`${stack.name}_same: unchanged`);
+    expect(stderr).toContain(`put back: ${stack.name}_a\n`);
     expect((await stack.inspect('same')).Version).toEqual(Version);
   });
 
@@ -296,7 +301,10 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
       .on('data', () => { console.log('answered'); process.exit(); }).write('PRI * HTTP/2.0\\r\\n\\r\\nSM\\r\\n\\r\\n')`;
     const command = [process.execPath, '-e', script];
     expect(await lab.run([], command)).toMatchObject({ code: 0, stdout: 'answered\n' });
-    expect(await lab.run(['--atomic', '--lock', stack.name], command)).toMatchObject({ code: 0, stdout: '' });
+    expect(await lab.run(['--atomic', '--allow-empty', '--lock', stack.name], command)).toMatchObject({
+      code: 0,
+      stdout: '',
+    });
   });
 
   scenario('lets containers, streams and uploads through as before', async (stack) => {

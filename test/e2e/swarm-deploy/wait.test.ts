@@ -59,7 +59,7 @@ suite('run --wait on Swarm', ['swarm', 'docker', 'docker-29'], () => {
   scenario('fails a first deploy that crashes in a loop, though its task is often running', async (stack) => {
     const flapping = service('1', { command: ['sh', '-c', 'sleep 1; exit 7'], deploy: { update_config: WATCHFUL } });
     const { code, stderr } = await wait(stack.command({ web: flapping }));
-    expect(stderr).toContain(`failed: service ${stack.name}_web: failed: ${CRASH_ERROR}, 3 times`);
+    expect(stderr).toContain(`failed: service ${stack.name}_web: ${CRASH_ERROR}, 3 times`);
     expect(code).toBe(3);
     expect((await stack.inspect('web')).UpdateStatus).toBeUndefined();
   });
@@ -96,7 +96,7 @@ suite('run --wait on Swarm', ['swarm', 'docker', 'docker-29'], () => {
     const broken = stack.command({ web: crashing('2') });
     const paused = await wait(broken);
     expect(paused).toMatchObject({ code: 3, stderr: expect.stringContaining(`_web: paused: ${CRASH_ERROR}`) });
-    expect(await wait(broken)).toMatchObject({ code: 3, stderr: expect.stringContaining(CRASH_ERROR) });
+    expect(await wait(broken)).toMatchObject({ code: 6, stderr: expect.stringContaining(CRASH_ERROR) });
 
     expect(await wait(stack.command({ api: service('2') }))).toMatchObject({ code: 0 });
     const back = await wait(cli('service', 'rollback', '-d', `${stack.name}_api`));
@@ -111,7 +111,7 @@ suite('run --wait on Swarm', ['swarm', 'docker', 'docker-29'], () => {
     );
     expect(stderr).toContain(`_web: failed: ${CRASH_ERROR}`);
     expect(code).toBe(3);
-    expect((await stack.inspect('web')).UpdateStatus.State).toBe('completed');
+    await rolloutState(lab.swarm.api, `${stack.name}_web`, 'completed');
   });
 
   scenario('waits for a health check, and names one that fails', async (stack) => {
@@ -189,7 +189,7 @@ suite('run --wait on Swarm', ['swarm', 'docker', 'docker-29'], () => {
     await waitFor('Swarm to hear of it', async () => (await stack.running()).early.length === 0);
     await edit(lab.swarm.api, `/nodes/${lab.swarm.nodeId}`, (node) => (node.Labels[gate] = 'open'));
     const { code, stderr } = await ended(run);
-    expect(stderr).toContain(`failed: service ${stack.name}_early: failed: task: non-zero exit (137)`);
+    expect(stderr).toContain(`failed: service ${stack.name}_early: task: non-zero exit (137)`);
     expect(code).toBe(3);
   });
 
@@ -204,7 +204,10 @@ suite('run --wait on Swarm', ['swarm', 'docker', 'docker-29'], () => {
   scenario("fails when another's release replaces it, however well that runs", async (stack) => {
     const { run } = await heldRelease(stack);
     await lab.docker(...stack.command({ web: service('3') }).slice(1));
-    expect(await ended(run)).toMatchObject({ code: 3, stderr: expect.stringContaining('_web: replaced: another') });
+    expect(await ended(run)).toMatchObject({
+      code: 3,
+      stderr: expect.stringContaining('_web: replaced: another writer changed TaskTemplate.ContainerSpec.Env.RELEASE'),
+    });
     await waitFor('the other release', async () => (await stack.running()).web[0] === '3', 80_000);
   });
 });

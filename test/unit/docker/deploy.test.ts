@@ -1,9 +1,9 @@
 // The pure parts of a whole deploy on Swarm, in states that a real cluster shows only by chance.
 import { describe, expect, test } from 'vitest';
-import { dockerCommands } from '../../../src/fronts/docker/deploy/command.ts';
+import { detached, dockerCommands } from '../../../src/fronts/docker/deploy/command.ts';
 import { meets } from '../../../src/fronts/docker/deploy/placement.ts';
-import { withoutUpdates } from '../../../src/fronts/docker/deploy/undo.ts';
-import { RolloutJudge } from '../../../src/fronts/docker/deploy/watch.ts';
+import { withoutUpdates } from '../../../src/fronts/docker/deploy/earlier-spec.ts';
+import { RolloutJudge } from '../../../src/fronts/docker/deploy/judge.ts';
 
 const at = (seconds: number) => new Date(seconds * 1000).toISOString();
 const spec = (Image: string, extra = {}, template = {}): any => ({
@@ -22,9 +22,10 @@ const task = (ID: string, of: any, State: string, seconds: number, extra = {}): 
   Status: { State },
   ...extra,
 });
+/** A worker that has been told to become a manager. */
 const node = (ID: string, Availability = 'active'): any => ({
   ID,
-  Spec: { Role: 'worker', Availability, Labels: { zone: 'East' } },
+  Spec: { Role: 'manager', Availability, Labels: { zone: 'East' } },
   Status: { State: 'ready', Addr: '10.0.3.7' },
 });
 
@@ -43,12 +44,31 @@ test.for([
 });
 
 test.for([
+  ['stack deploy --detach=false -c a.yml shop', 'stack deploy --detach=true -c a.yml shop'],
+  ['stack deploy -c a.yml shop -qd=0', 'stack deploy -c a.yml shop -qd=true'],
+  ['stack deploy -c a.yml shop', 'stack deploy -c a.yml shop'],
+  ['-l debug service scale web=3', '-l debug service scale --detach web=3'],
+  ['service update web --args -d=false --detach=false', 'service update --detach web --args -d=false --detach=true'],
+  [
+    'service create -t -e A=1 -d=false app --detach=false',
+    'service create --detach -t -e A=1 -d=true app --detach=false',
+  ],
+  ['stack rm --detach=false shop', undefined],
+  ['run app service create', undefined],
+])('`docker %s` does not wait as `docker %s`', ([line, expected]) => {
+  expect(detached('/usr/bin/docker', line.split(' '))?.join(' ')).toBe(expected);
+});
+
+test.for([
   ['node.labels.zone == east', true],
   ['node.labels.Zone==east', false],
   ['node.labels.constructor!=x', true],
   ['NODE.ROLE!=worker', false],
   ['node.ip==10.0.0.0/16', true],
   ['node.ip!=10.0.3.7', false],
+  ['node.ip!=10.0.3', false],
+  ['node.label.zone!=west', false],
+  ['node.role==worker', true],
 ] as const)('a node meets %s: %s', ([constraint, met]) => {
   expect(meets(node('n1'), [constraint])).toBe(met);
 });
@@ -57,9 +77,10 @@ describe('a rollout from app:1 to app:2', () => {
   const [old, next] = [spec('app:1'), spec('app:2')];
   /** Judges one reading, taken 100 s into the cluster's life, of a service that was written just then. */
   function stateOf(service: object, tasks: any[], { stored = next, before = old, nodes = [], earlier = [] } = {}) {
-    const judge = new RolloutJudge({ id: 's', stored, updates: [{ before, stored, tasks: earlier }] });
+    const judge = new RolloutJudge({ stored, updates: [{ before, stored, tasks: earlier, wasDown: false }] });
     const whole = { UpdatedAt: at(100), Spec: stored, PreviousSpec: before, ...service } as any;
-    return judge.judge({ service: whole, tasks, nodes, startedAt: 0, endedAt: 0 }).state ?? 'under way';
+    const { state } = judge.judge({ service: whole, tasks, nodes, checks: {}, startedAt: 0, endedAt: 0 }, false);
+    return state === 'starting' ? 'under way' : state;
   }
   const completed = { UpdateStatus: { State: 'completed', CompletedAt: at(100) } };
 
@@ -82,7 +103,7 @@ describe('a rollout from app:1 to app:2', () => {
 
   test('is not failed by tasks that had failed before the write', () => {
     const failed = ['a', 'b', 'c'].map((id) => task(id, next, 'failed', 50));
-    expect(stateOf({}, failed, { earlier: failed })).toBe('under way');
+    expect(stateOf({}, [...failed, task('d', next, 'preparing', 100)], { earlier: failed })).toBe('under way');
     expect(stateOf({}, failed)).toBe('failed');
   });
 

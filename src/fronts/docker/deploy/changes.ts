@@ -1,47 +1,78 @@
-// Folds the command's writes into one change for each service.
-import type { HttpClient } from '../../../relay/http/client.ts';
-import type { RawHeaders } from '../../../relay/http/message.ts';
-import { alwaysFailed, type Change, type UndoOptions } from '../../../release/contract.ts';
-import { Daemon } from './daemon.ts';
-import { Readings } from './readings.ts';
+// Folds the command's writes to one service into one change.
+import { equal } from '../../../json/value.ts';
+import { alwaysFailed, type Change } from '../../../release/contract.ts';
+import type { Cluster } from './cluster.ts';
+import { RolloutJudge } from './judge.ts';
+import { lastLinesOf } from './logs.ts';
+import { removeCreated } from './removal.ts';
 import type { Step } from './steps.ts';
-import { Restoration, removeCreated } from './undo.ts';
-import { followRollout } from './watch.ts';
+import { Restoration } from './undo.ts';
 
-interface Connection {
-  readonly client: HttpClient;
-  readonly pooled: HttpClient;
-  readonly headers: RawHeaders;
+/** What the journal knows of a service beside its steps. */
+export interface Circumstances extends Pick<Change, 'byProvisioner' | 'dismissWaiters'> {
+  /** It was created under the name of a service that the command had removed. */
+  readonly isReplacement: boolean;
 }
 
-export function toChanges(steps: readonly Step[], { client, pooled, headers }: Connection): Change[] {
-  const readings = new Readings(client, headers);
-  const daemonFor = ({ context, signal }: UndoOptions): Daemon => new Daemon(pooled, { headers, context, signal });
-  const byService = new Map<string, Step[]>();
-  for (const step of steps) byService.set(step.id, [...(byService.get(step.id) ?? []), step]);
+/** Undefined if the steps come to nothing. */
+export function toChange(
+  steps: readonly Step[],
+  cluster: Cluster,
+  { isReplacement, ...ofClient }: Circumstances,
+): Change | undefined {
+  if (!steps[0]) return undefined;
+  const { id, name } = steps[0];
+  const creation = steps.find((step) => step.did === 'create');
+  const updates = steps.filter((step) => step.did === 'update');
+  if (steps.some(({ did }) => did === 'remove'))
+    return creation ? undefined : beyondReach(name, 'removed', 'it is gone');
+  const unknown = steps.find((step) => step.did === 'unknown');
+  const stored = (updates.at(-1) ?? creation)?.stored;
+  if (unknown || !stored) return beyondReach(name, 'changed', unknown?.reason ?? '');
 
-  return [...byService].flatMap(([id, own]): Change[] => {
-    const name = own[0]?.name ?? id;
-    const creation = own.find((step) => step.did === 'create');
-    const updates = own.filter((step) => step.did === 'update');
-    if (own.some(({ did }) => did === 'remove')) return creation ? [] : [beyondReach(name, 'removed', 'it is gone')];
-    const unknown = own.find((step) => step.did === 'unknown');
-    const stored = (updates.at(-1) ?? creation)?.stored;
-    if (unknown || !stored) return [beyondReach(name, 'changed', unknown?.reason ?? '')];
+  const judge = new RolloutJudge({ stored, updates });
+  const written = { cluster, id, judge };
+  const restoration = new Restoration(written, updates);
+  const isUnchanged = !creation && updates.every((update) => equal(update.before, update.stored));
+  return {
+    ...ofClient,
+    kind: 'service',
+    name,
+    action: creation ? 'created' : isUnchanged ? 'unchanged' : 'changed',
+    get isOneShot() {
+      return judge.workload === 'one-shot';
+    },
+    get isBystander() {
+      return isUnchanged && updates[0]?.wasDown === true && !this.isOneShot;
+    },
+    watch: cluster.watch(id, judge),
+    lastLines: async (count, signal) =>
+      judge.lastFailure ? lastLinesOf(judge.lastFailure, count, cluster, signal) : [],
+    async undo(options) {
+      if (!creation) return restoration.run(options);
+      if (isReplacement) return { outcome: 'left', reason: 'it stands in for a service that the command removed' };
+      return removeCreated(written, [creation.stored, ...updates.map((update) => update.stored)], options);
+    },
+  };
+}
 
-    const rollout = followRollout(readings, { id, stored, updates });
-    if (!creation) {
-      const restoration = new Restoration(id, updates, readings);
-      const undo: Change['undo'] = (options) => restoration.run(daemonFor(options), options.gate);
-      return [{ kind: 'service', name, action: 'changed', ...rollout, undo }];
-    }
-    const isReplacement = steps.some((step) => step.did === 'remove' && step.name === name && step.id !== id);
-    const undo: Change['undo'] = async (options) =>
-      isReplacement
-        ? { outcome: 'left', reason: 'it stands in for a service that the command removed' }
-        : removeCreated(daemonFor(options), options.gate, id, [creation, ...updates]);
-    return [{ kind: 'service', name, action: 'created', ...rollout, undo }];
-  });
+/** For a service that cannot be read just now. Each look and each undo first tries to learn what was stored. */
+export function unsettledChange(
+  name: string,
+  action: Change['action'],
+  settle: (signal: AbortSignal) => Promise<Change | undefined>,
+): Change {
+  const lost = alwaysFailed('the write to it was lost');
+  return {
+    kind: 'service',
+    name,
+    action,
+    watch: {
+      look: async (excused, signal) => ((await settle(signal))?.watch ?? lost).look(excused, signal),
+      pause: () => Promise.resolve(),
+    },
+    undo: async (options) => (await settle(options.signal))?.undo(options) ?? { outcome: 'unchanged' },
+  };
 }
 
 /** A change that can be neither followed nor undone. */

@@ -2,13 +2,18 @@
 import type { Context } from '@opentelemetry/api';
 import { type Json, type JsonObject, parseJson, stringifyJson } from '../../../json/value.ts';
 import type { HttpClient } from '../../../relay/http/client.ts';
-import type { HttpReply, RawHeaders } from '../../../relay/http/message.ts';
+import { type HttpReply, header, type RawHeaders } from '../../../relay/http/message.ts';
+import { withTimeout } from '../../../relay/timeout.ts';
+import type { Upstream } from '../../../relay/upstream.ts';
 import { PermanentError } from '../../../release/contract.ts';
 import { errorMessage } from '../replies.ts';
 
 /** The daemon itself gives up on a call to the managers after this long. */
 export const SWARM_TIMEOUT_MS = 20_000;
 const NO_MANAGER = /^This node is not a swarm manager/;
+/** A manager that is restarting says for a moment that it is none. These have shown that they are. */
+const managers = new WeakSet<Upstream>();
+const FOR_MANAGERS = /^\/(services|tasks|nodes|configs)/;
 
 export interface Service {
   readonly ID: string;
@@ -29,14 +34,21 @@ export interface Task {
   readonly Slot?: number;
   readonly NodeID?: string;
   readonly DesiredState: string;
-  readonly Status: { readonly State: string; readonly Err?: string };
+  readonly Status: {
+    readonly State: string;
+    readonly Err?: string;
+    readonly ContainerStatus?: { readonly ContainerID?: string };
+  };
+  readonly NetworksAttachments?: readonly { readonly Network: { readonly ID: string } }[];
   readonly JobIteration?: { readonly Index?: number };
 }
 
 export interface Node {
   readonly ID: string;
-  readonly Spec: { readonly Role: string; readonly Availability: string; readonly Labels?: Record<string, string> };
+  readonly Spec: { readonly Availability: string; readonly Labels?: Record<string, string> };
   readonly Status: { readonly State: string; readonly Addr?: string };
+  /** Present while the node is a manager, whatever role its spec asks for. */
+  readonly ManagerStatus?: object;
   readonly Description?: {
     readonly Hostname?: string;
     readonly Platform?: { readonly OS?: string; readonly Architecture?: string };
@@ -82,12 +94,13 @@ export class Daemon {
       headers: [...common, ...headers, ...(body === undefined ? [] : ['Content-Type', 'application/json'])],
       body: body === undefined ? undefined : Buffer.from(stringifyJson(body)),
     };
-    const timeout = new AbortController();
-    const timer = setTimeout(() => timeout.abort(), SWARM_TIMEOUT_MS);
-    const signal = stop ? AbortSignal.any([stop, timeout.signal]) : timeout.signal;
-    const reply = await this.#client.fetch(message, { context, template, signal }).finally(() => clearTimeout(timer));
-    const { url } = this.#client.upstream.endpoint;
-    if (reply.status === 503 && NO_MANAGER.test(errorMessage(reply))) {
+    const reply = await withTimeout(SWARM_TIMEOUT_MS, stop ?? new AbortController().signal, (signal) =>
+      this.#client.fetch(message, { context, template, signal }),
+    );
+    const { upstream } = this.#client;
+    if (reply.status < 300 && FOR_MANAGERS.test(template)) managers.add(upstream);
+    const { url } = upstream.endpoint;
+    if (reply.status === 503 && NO_MANAGER.test(errorMessage(reply)) && !managers.has(upstream)) {
       throw new PermanentError(`the daemon at ${url} is not a Swarm manager`);
     }
     if (reply.status === 401 || reply.status === 403) {
@@ -113,8 +126,11 @@ export class Daemon {
     return services.find(({ Spec }) => nameOf(Spec).toLowerCase() === name.toLowerCase());
   }
 
-  tasks(serviceIds: string[]): Promise<Task[]> {
-    return serviceIds.length > 0 ? this.list<Task>('tasks', { service: serviceIds }) : Promise.resolve([]);
+  /** A service's tasks, and the time by the daemon's clock. */
+  async tasksOf(ref: string): Promise<{ tasks: Task[]; at: number }> {
+    const reply = await this.call({ route: 'GET /tasks', query: { filters: JSON.stringify({ service: [ref] }) } });
+    const tasks = reply.status === 404 ? [] : decode<Task[]>(reply);
+    return { tasks, at: Date.parse(header(reply.headers, 'date') ?? '') || Date.now() };
   }
 
   async networkId(name: string): Promise<string | undefined> {

@@ -3,13 +3,17 @@
 // tasks, so readings also come a few times a second.
 import type { ClientRequest } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { field } from '../../../json/value.ts';
 import type { HttpClient } from '../../../relay/http/client.ts';
 import type { RawHeaders } from '../../../relay/http/message.ts';
-import { Daemon, type Node, type Service, type Task } from './daemon.ts';
-import { constraintsOf, isGlobal } from './placement.ts';
+import type { Daemon, Node, Service, Task } from './daemon.ts';
+import type { Check, LocalNode } from './local-node.ts';
+import { constraintsOf } from './placement.ts';
+import { isGlobal } from './specs.ts';
+import { hasEnded } from './tasks.ts';
 
 const TASK_POLL_MS = 250;
+/** More ids make a longer URL than gateways take, and the whole list is read instead. */
+const MAX_FILTER_IDS = 100;
 const EVENTS = `/events?filters=${encodeURIComponent(JSON.stringify({ type: ['service'] }))}`;
 
 /** One service as it was read. Its tasks were read after it. */
@@ -17,11 +21,20 @@ export interface Reading {
   /** Absent if it is gone. */
   readonly service: Service | undefined;
   readonly tasks: readonly Task[];
-  /** Empty unless some service's placement depends on them. */
+  /** Up to date only if some service's placement depends on them. */
   readonly nodes: readonly Node[];
+  /** By task id. */
+  readonly checks: Readonly<Record<string, Check>>;
   /** By the monotonic clock. */
   readonly startedAt: number;
   readonly endedAt: number;
+}
+
+interface Source {
+  readonly client: HttpClient;
+  readonly headers: RawHeaders;
+  readonly node: LocalNode;
+  daemon(): Daemon;
 }
 
 interface Waiter {
@@ -31,17 +44,18 @@ interface Waiter {
 }
 
 export class Readings {
-  readonly #client: HttpClient;
-  readonly #headers: RawHeaders;
+  readonly #source: Source;
+  readonly #followsEvents: boolean;
   readonly #waiters = new Set<Waiter>();
+  #nodes: readonly Node[] | undefined;
   #running = false;
   #events: ClientRequest | undefined;
   /** Fires at the first event since the latest reading began. */
   #news = new AbortController();
 
-  constructor(client: HttpClient, headers: RawHeaders) {
-    this.#client = client;
-    this.#headers = headers;
+  constructor(source: Source, { followsEvents }: { readonly followsEvents: boolean }) {
+    this.#source = source;
+    this.#followsEvents = followsEvents;
   }
 
   /** A reading that begins after this call. */
@@ -61,11 +75,6 @@ export class Readings {
     return reading.finally(() => signal.removeEventListener('abort', leave));
   }
 
-  /** Brings the next reading forward. */
-  hurry(): void {
-    this.#news.abort();
-  }
-
   async #run(): Promise<void> {
     this.#running = true;
     // The other rollouts start to wait in this same tick.
@@ -74,7 +83,7 @@ export class Readings {
       const waiters = [...this.#waiters];
       this.#waiters.clear();
       this.#news = new AbortController();
-      this.#subscribe();
+      if (this.#followsEvents) this.#subscribe();
       const startedAt = performance.now();
       await this.#read(waiters, startedAt).catch((error: unknown) => {
         for (const waiter of waiters) waiter.reject(error);
@@ -90,32 +99,39 @@ export class Readings {
   }
 
   async #read(waiters: readonly Waiter[], startedAt: number): Promise<void> {
-    const daemon = new Daemon(this.#client, { headers: this.#headers });
-    const ids = [...new Set(waiters.map(({ id }) => id))];
-    const services = await daemon.list<Service>('services', { id: ids });
-    const needsNodes = services.some(({ Spec }) => isGlobal(Spec) || constraintsOf(field(Spec, 'TaskTemplate')).length);
-    const [tasks, nodes] = await Promise.all([
-      daemon.tasks(services.map(({ ID }) => ID)),
-      needsNodes ? daemon.list<Node>('nodes') : [],
+    const daemon = this.#source.daemon();
+    const ids = new Set(waiters.map(({ id }) => id));
+    const isFew = ids.size <= MAX_FILTER_IDS;
+    const listed = await daemon.list<Service>('services', isFew ? { id: [...ids] } : {});
+    const services = new Map(listed.filter(({ ID }) => ids.has(ID)).map((service) => [service.ID, service]));
+    const isPlaced = ({ Spec }: Service): boolean => isGlobal(Spec) || constraintsOf(Spec.TaskTemplate).length > 0;
+    const [all, nodes] = await Promise.all([
+      services.size > 0 ? daemon.list<Task>('tasks', isFew ? { service: [...services.keys()] } : {}) : [],
+      [...services.values()].some(isPlaced) ? daemon.list<Node>('nodes') : this.#nodes,
     ]);
+    const tasks = new Map([...services.keys()].map((id): [string, Task[]] => [id, []]));
+    for (const task of all) tasks.get(task.ServiceID)?.push(task);
     const endedAt = performance.now();
-    for (const waiter of waiters) {
-      const service = services.find(({ ID }) => ID === waiter.id);
-      const own = tasks.filter(({ ServiceID }) => ServiceID === waiter.id);
-      waiter.resolve({ service, tasks: own, nodes, startedAt, endedAt });
-    }
+    const own = [...tasks.values()].flat();
+    // A failure is reported with its node's name, or else with the node's id.
+    const mayFail = own.some((task) => hasEnded(task) && task.Status.State !== 'shutdown');
+    this.#nodes = nodes ?? (mayFail ? await daemon.list<Node>('nodes').catch(() => []) : undefined);
+    const shared = { nodes: this.#nodes ?? [], checks: await this.#source.node.checksOf(own), startedAt, endedAt };
+    for (const waiter of waiters)
+      waiter.resolve({ ...shared, service: services.get(waiter.id), tasks: tasks.get(waiter.id) ?? [] });
   }
 
   /** Events only save time, so a stream that fails is just opened again. One that a gateway refuses is not. */
   #subscribe(): void {
     if (this.#events) return;
-    const events = this.#client.open({ method: 'GET', target: EVENTS, headers: this.#headers }, {});
+    const { client, headers } = this.#source;
+    const events = client.open({ method: 'GET', target: EVENTS, headers }, {});
     const forget = (): void => {
       if (this.#events === events) this.#events = undefined;
     };
     events.on('error', forget).on('response', (reply) => {
       reply.on('error', () => undefined).resume();
-      if (reply.statusCode === 200) reply.on('data', () => this.hurry()).on('close', forget);
+      if (reply.statusCode === 200) reply.on('data', () => this.#news.abort()).on('close', forget);
     });
     this.#events = events.end();
   }

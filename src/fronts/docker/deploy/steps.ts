@@ -1,12 +1,18 @@
 // Finds out what one write to a service has stored. Swarm's reply does not say, and may never come.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { equal, isObject, type JsonObject } from '../../../json/value.ts';
+import { equal, field, isObject, type JsonObject, parseUnambiguous } from '../../../json/value.ts';
+import type { HttpReply } from '../../../relay/http/message.ts';
 import { isDuplicate } from '../duplicate.ts';
 import { asStored } from '../predict-stored.ts';
+import { classify, errorMessage } from '../replies.ts';
 import type { Call } from '../routes.ts';
 import { type Daemon, nameOf, type Service, SWARM_TIMEOUT_MS, type Task } from './daemon.ts';
+import type { Slots } from './slots.ts';
+import { type Survey, wasDown } from './survey.ts';
 
 const POLL_MS = 250;
+/** With these words the daemon gives up on a write that the managers may still commit. */
+const GAVE_UP = /deadline|leader|cancel|unavailable/i;
 
 interface Posted {
   readonly call: Call;
@@ -19,14 +25,14 @@ export type Intent =
   | ({ readonly verb: 'create'; readonly name: string; readonly namesakeId: string | undefined } & Posted)
   | ({
       readonly verb: 'update';
-      readonly service: Service;
-      readonly tasks: readonly Task[];
+      readonly build: Update['build'];
       readonly rollsBack: boolean;
       readonly replacesAuth: boolean;
-    } & Posted)
+    } & Posted &
+      Survey)
   | { readonly verb: 'remove'; readonly service: Service }
   /** An update that was acknowledged unsent. */
-  | { readonly verb: 'keep'; readonly service: Service }
+  | ({ readonly verb: 'keep' } & Survey)
   /** It names no service. */
   | { readonly verb: 'miss'; readonly ref: string };
 
@@ -40,6 +46,9 @@ export interface Update {
   readonly stored: JsonObject;
   /** The service's tasks just before the write. */
   readonly tasks: readonly Task[];
+  readonly wasDown: boolean;
+  /** The id of the image that those tasks ran, if its name has no digest and one of them was on the daemon's node. */
+  readonly build?: Promise<string | undefined>;
   /** The write may have replaced the registry credentials, which no read shows. */
   readonly replacesAuth: boolean;
 }
@@ -51,17 +60,34 @@ export type Step = { readonly id: string; readonly name: string } & (
   | { readonly did: 'unknown'; readonly reason: string }
 );
 
+/** Undefined if the reply proves that nothing was applied. */
+export function answerIn(reply: HttpReply): Answer | undefined {
+  const { status } = classify(reply);
+  if (status === 'applied') {
+    const id = field(parseUnambiguous(reply.body), 'ID');
+    return { outcome: 'applied', id: typeof id === 'string' ? id : undefined };
+  }
+  if (status !== 'failed' || reply.status < 500) return undefined;
+  const mayComeLate = reply.status > 500 || GAVE_UP.test(errorMessage(reply));
+  return { outcome: 'unknown', at: mayComeLate ? performance.now() : Number.NEGATIVE_INFINITY };
+}
+
+export function nameIn(intent: Intent): string {
+  if (intent.verb === 'create') return intent.name;
+  return intent.verb === 'miss' ? intent.ref : nameOf(intent.service.Spec);
+}
+
 /** Rejects if the cluster cannot be read, and may then be called again. */
 export async function settle(
   daemon: Daemon,
-  intent: Intent,
-  answer: Answer,
+  slots: Slots,
+  { intent, answer }: { readonly intent: Intent; readonly answer: Answer },
   signal?: AbortSignal,
 ): Promise<Step | 'none'> {
   for (;;) {
     // A write whose answer was lost may be on its way still, until the daemon's own time for it has run out.
     const isFinal = answer.outcome === 'applied' || performance.now() - answer.at > SWARM_TIMEOUT_MS;
-    const step = await look(daemon, intent, answer);
+    const step = await slots.run(() => look(daemon, intent, answer));
     if (step !== 'none' || isFinal) return step;
     await sleep(POLL_MS, undefined, { signal });
   }
@@ -76,16 +102,20 @@ async function look(daemon: Daemon, intent: Intent, answer: Answer): Promise<Ste
   }
   const { ID: id, Spec: before, PreviousSpec, Version } = intent.service;
   const named = { id, name: nameOf(before) };
-  if (intent.verb === 'keep')
-    return { ...named, did: 'update', before, stored: before, tasks: [], replacesAuth: false };
   if (intent.verb === 'remove') return applied || !(await daemon.service(id)) ? { ...named, did: 'remove' } : 'none';
 
   const now = await daemon.service(id);
+  const earlier = { tasks: intent.tasks, wasDown: wasDown(intent) };
+  if (intent.verb === 'keep') {
+    // The spec may have got there by another's write, after the survey.
+    const stored = now?.Spec ?? before;
+    return { ...named, ...earlier, did: 'update', before: stored, stored, replacesAuth: false };
+  }
   if (!applied && now?.Version.Index === Version.Index) return 'none';
-  const { tasks, replacesAuth } = intent;
+  const { build, replacesAuth } = intent;
   const stored = intent.rollsBack ? PreviousSpec : await storedBy(daemon, intent, applied, now);
   if (!stored) return { ...named, did: 'unknown', reason: 'it is not known what the command stored' };
-  return { ...named, did: 'update', before, stored, tasks, replacesAuth };
+  return { ...named, ...earlier, did: 'update', before, stored, build, replacesAuth };
 }
 
 async function storedBy(

@@ -8,12 +8,13 @@ import type { DeployTarget, Journal, Tracking } from '../../../release/contract.
 import type { LockStore } from '../../../release/lock-contract.ts';
 import { recognise } from '../routes.ts';
 import type { Engine } from '../write.ts';
+import { awaitedByCli } from './callers.ts';
+import { Cluster } from './cluster.ts';
+import { detached } from './command.ts';
 import { isRecorded, SwarmJournal } from './journal.ts';
 import { ConfigLocks } from './locks.ts';
 import { UndoClient } from './undo-records.ts';
 
-/** An undo writes to every service at once, and over ssh each connection is a login. sshd allows ten at a time. */
-const MAX_CONNECTIONS = 4;
 /** A build or a pull may be silent for any length of time. This is the longest that a timer takes. */
 const NO_IDLE_LIMIT_MS = 2 ** 31 - 1;
 
@@ -41,35 +42,44 @@ export class SwarmTarget implements DeployTarget {
     return this.#tracked !== undefined;
   }
 
-  detach(): undefined {
-    return undefined;
+  detach(program: string, args: readonly string[]): string[] | undefined {
+    return detached(program, args);
   }
 
-  track({ gate, records }: Tracking): Journal {
-    const pooled = new UndoClient(this.#engine, this.#spans, { maxConnections: MAX_CONNECTIONS });
-    const journal = new SwarmJournal({ client: this.#client, pooled, gate, records });
+  track(tracking: Tracking): Journal {
+    const journal = new SwarmJournal(this.#client, new Cluster(new UndoClient(this.#engine, this.#spans)), tracking);
     this.#tracked = { journal, client: new JournalledClient(this.#client, this.#spans, journal) };
     return journal;
   }
 
-  /** Undefined for a request that changes nothing, and before a command is tracked. */
+  /** Undefined for a request that passes as it would anyway, and before a command is tracked. */
   route(request: HttpRequest): Route | undefined {
     const call = recognise(request);
     const { role, template } = call;
     // A stream or a hijack attaches to what an earlier request has made.
-    if (!this.#tracked || isRead(request) || role.is === 'stream' || role.is === 'hijack') return undefined;
+    if (!this.#tracked || role.is === 'stream' || role.is === 'hijack') return undefined;
     const { journal, client } = this.#tracked;
+    if (isRead(request)) {
+      const awaited = awaitedByCli(request, call);
+      const dismissal = awaited && journal.dismissalOf(awaited);
+      return dismissal
+        ? { mode: 'buffer', template, handle: () => Promise.reject(new HttpError(409, dismissal)) }
+        : undefined;
+    }
     const route = this.#frontRoute(request, client);
-    if (route.mode === 'buffer') {
-      const handle = (exchange: Exchange): Promise<HttpReply> =>
-        journal.acknowledging(call, exchange, () => route.handle(exchange)).catch(refuse);
-      return { ...route, handle };
-    }
     if (isRecorded(request, call)) {
-      const handle = ({ request: whole, context }: Exchange): Promise<HttpReply> =>
-        client.fetch(whole, { context, template }).catch(refuse);
-      return { mode: 'buffer', template, handle };
+      const send = (exchange: Exchange): Promise<HttpReply> =>
+        route.mode === 'buffer'
+          ? route.handle(exchange)
+          : client.fetch(exchange.request, { context: exchange.context, template });
+      return {
+        mode: 'buffer',
+        template,
+        handle: (exchange) => journal.handle(call, exchange, () => send(exchange)).catch(refuse),
+      };
     }
+    if (route.mode === 'buffer')
+      return { ...route, handle: (exchange: Exchange) => route.handle(exchange).catch(refuse) };
     return {
       mode: 'stream',
       template,

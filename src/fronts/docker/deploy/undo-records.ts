@@ -1,6 +1,6 @@
 // The client for a deploy's own calls. An undo's writes pass through no route, so they get their records here.
 import { ROOT_CONTEXT } from '@opentelemetry/api';
-import { type CallOptions, HttpClient, type PoolOptions } from '../../../relay/http/client.ts';
+import { type CallOptions, HttpClient } from '../../../relay/http/client.ts';
 import type { HttpReply, HttpRequest } from '../../../relay/http/message.ts';
 import { queryValue } from '../../../relay/http/target.ts';
 import type { HttpObserver } from '../../../relay/observer.ts';
@@ -12,8 +12,8 @@ import type { Engine } from '../write.ts';
 export class UndoClient extends HttpClient {
   readonly #engine: Engine;
 
-  constructor(engine: Engine, spans: HttpObserver, pool: PoolOptions) {
-    super(engine.client.upstream, spans, pool);
+  constructor(engine: Engine, spans: HttpObserver) {
+    super(engine.client.upstream, spans);
     this.#engine = engine;
   }
 

@@ -1,151 +1,182 @@
 // Puts a service back as it was before the command, and keeps what another writer has done to it since.
-import { merge } from '../../../guard/merge.ts';
-import { mapField, withFields } from '../../../json/edit.ts';
-import { equal, field, type Json, type JsonObject } from '../../../json/value.ts';
-import type { Undone, WriteGate } from '../../../release/contract.ts';
+import { withFields } from '../../../json/edit.ts';
+import { equal, type JsonObject } from '../../../json/value.ts';
+import type { HttpReply } from '../../../relay/http/message.ts';
+import type { Undone, UndoOptions, Watch } from '../../../release/contract.ts';
 import { classify, errorMessage } from '../replies.ts';
-import { SERVICE } from '../shapes.ts';
-import { type Daemon, type DaemonCall, refusal, type Service } from './daemon.ts';
-import type { Readings } from './readings.ts';
+import type { Cluster } from './cluster.ts';
+import { type DaemonCall, refusal, type Service, type Task } from './daemon.ts';
+import { type Credentials, findCredentials, registryOf, withoutUpdates } from './earlier-spec.ts';
+import { wentBack } from './fate.ts';
+import { type Way, wayBack } from './going-back.ts';
+import { RolloutJudge } from './judge.ts';
+import { imageOf, masked, replicasOf } from './specs.ts';
 import type { Update } from './steps.ts';
-import { followRollout, wentBack } from './watch.ts';
+import { isActive, isRunning, runs } from './tasks.ts';
+import { isCronJob, WAIT_LABEL } from './workload.ts';
 
 const NO_CREDENTIALS = Buffer.from('{}').toString('base64');
 const CREDENTIALS_GONE = 'any registry credentials that it had are gone; deploy it again with --with-registry-auth';
+export const MAY_BE_ONE_SHOT = `it is still running and is never restarted, so it may be a migration; label it ${WAIT_LABEL}=complete or ${WAIT_LABEL}=healthy`;
 
-/** Where the registry credentials from before the command are. No read shows them, but a write can take them over. */
-type Credentials = 'in the spec' | 'in the previous spec' | 'overwritten';
-
-/** A delete is not conditional, so an edit that lands between the read and the delete goes with the service. */
-export async function removeCreated(
-  daemon: Daemon,
-  gate: WriteGate,
-  id: string,
-  writes: readonly { readonly stored: JsonObject }[],
-): Promise<Undone> {
-  const service = await daemon.service(id);
-  if (!service) return { outcome: 'removed' };
-  if (!writes.some(({ stored }) => equal(stored, service.Spec))) {
-    return { outcome: 'left', reason: 'another writer has changed it since the command created it' };
-  }
-  await gate();
-  const reply = await daemon.call({ route: 'DELETE /services/{id}', id });
-  if (reply.status >= 300 && reply.status !== 404) throw refusal(reply);
-  return { outcome: 'removed' };
+/** A service that the command wrote, and the judge that has followed its release. */
+export interface Written {
+  readonly cluster: Cluster;
+  readonly id: string;
+  readonly judge: RolloutJudge;
 }
 
 export class Restoration {
-  readonly #id: string;
+  readonly #written: Written;
   readonly #updates: readonly Update[];
-  readonly #readings: Readings;
   /** A write of ours that has no answer. A second rollback would take the first one back. */
-  #unanswered: { readonly version: number; readonly result: Undone } | undefined;
+  #unanswered:
+    | { readonly version: number; readonly spec: JsonObject; readonly result: () => Promise<Undone> }
+    | undefined;
 
-  constructor(id: string, updates: readonly Update[], readings: Readings) {
-    this.#id = id;
+  constructor(written: Written, updates: readonly Update[]) {
+    this.#written = written;
     this.#updates = updates;
-    this.#readings = readings;
   }
 
-  async run(daemon: Daemon, gate: WriteGate): Promise<Undone> {
+  async run(options: UndoOptions): Promise<Undone> {
     for (;;) {
-      const undone = await this.#attempt(daemon, gate);
+      const undone = await this.#attempt(options);
       if (undone) return undone;
     }
   }
 
   /** Undefined if the service changed between the read and the write. */
-  async #attempt(daemon: Daemon, gate: WriteGate): Promise<Undone | undefined> {
-    const id = this.#id;
-    const service = await daemon.service(id);
+  async #attempt(options: UndoOptions): Promise<Undone | undefined> {
+    const { cluster, id, judge } = this.#written;
+    const reading = await cluster.undoReadings.next(id, options.signal);
+    const { service, tasks } = reading;
     if (!service) return { outcome: 'left', reason: 'another writer has removed it' };
     const { Spec: current, Version } = service;
-    const target = withoutUpdates(current, this.#updates);
-    if ('paths' in target) {
-      return { outcome: 'left', reason: `another writer has since changed ${target.paths.join(', ')}` };
-    }
-    const { spec } = target;
-    const isBack = equal(spec, current);
-    if (isBack && this.#unanswered && this.#unanswered.version !== Version.Index) return this.#unanswered.result;
+    const sent = this.#unanswered;
+    if (sent && sent.version !== Version.Index && equal(sent.spec, current)) return sent.result();
 
-    const updates = [{ before: current, stored: spec, tasks: await daemon.tasks([id]) }];
-    const { watch } = followRollout(this.#readings, { id, stored: spec, updates });
+    judge.judge(reading, false);
+    const target = withoutUpdates(current, this.#updates);
+    const spec = 'spec' in target ? restorable(target.spec, service, tasks, judge) : undefined;
+    if (!spec && judge.workload === 'one-shot') return { outcome: 'one-shot' };
+    if ('paths' in target)
+      return { outcome: 'left', reason: `another writer has since changed ${target.paths.join(', ')}` };
+    if (!spec) return tasks.some(isActive) ? { outcome: 'left', reason: MAY_BE_ONE_SHOT } : { outcome: 'one-shot' };
+
     const credentials = findCredentials(service, this.#updates);
     const changedSpec = this.#updates.some(({ before, stored }) => !equal(before, stored));
     // Credentials alone are worth a write, except to a job, which any write runs again.
-    if (isBack && (credentials !== 'in the previous spec' || service.JobStatus)) {
+    if (equal(spec, current) && (credentials !== 'in the previous spec' || service.JobStatus)) {
       if (!changedSpec) return { outcome: 'unchanged' };
-      return { outcome: wentBack(service) ? 'rolled back' : 'restored', watch };
+      const outcome = wentBack(service) ? 'rolled back' : 'restored';
+      return { outcome, ...(await this.#follow(spec, service, tasks)) };
     }
 
     // The command's credentials will do for the same registry, and must not be shown to another.
     const dropsCredentials = credentials === 'overwritten' && registryOf(spec) !== registryOf(current);
-    const caveat = dropsCredentials ? CREDENTIALS_GONE : undefined;
-    const result: Undone = changedSpec ? { outcome: 'restored', watch, caveat } : { outcome: 'unchanged' };
+    const mayRollBack = credentials === 'overwritten' ? { ...service, PreviousSpec: undefined } : service;
+    const way = wayBack(mayRollBack, spec, tasks.filter(isRunning).length);
+    const stored = way.by === 'update' ? way.spec : spec;
+    const result = async (): Promise<Undone> => {
+      if (!changedSpec) return { outcome: 'unchanged' };
+      const { watch, caveat } = await this.#follow(stored, service, tasks);
+      return {
+        outcome: 'restored',
+        watch: stored === spec ? watch : this.#thenReturningOrder(watch, { before: spec, stored }, options),
+        caveat: dropsCredentials ? CREDENTIALS_GONE : caveat,
+      };
+    };
     const headers = dropsCredentials ? ['X-Registry-Auth', NO_CREDENTIALS] : [];
-    await gate();
-    this.#unanswered = { version: Version.Index, result };
-    const reply = await daemon.call({ ...writeOf(service, spec, credentials), headers });
+    this.#unanswered = { version: Version.Index, spec: stored, result };
+    const reply = await this.#send({ ...writeOf(service, stored, way, credentials), headers }, options);
     const { status } = classify(reply);
-    if (status === 'applied') return result;
-    if (status === 'invalid')
-      return { outcome: 'left', reason: `Swarm refuses its earlier spec: ${errorMessage(reply)}` };
-    if (status === 'failed') throw refusal(reply);
-    return undefined;
+    if (status === 'applied') return result();
+    if (status === 'failed') throw new Error(masked(refusal(reply).message, spec.TaskTemplate));
+    if (status === 'stale') return undefined;
+    return {
+      outcome: 'left',
+      reason: `Swarm refuses its earlier spec: ${masked(errorMessage(reply), spec.TaskTemplate)}`,
+    };
+  }
+
+  #send(call: DaemonCall, { gate, context, signal }: UndoOptions): Promise<HttpReply> {
+    const { cluster } = this.#written;
+    return cluster.slots.run(async () => {
+      await gate();
+      return cluster.daemon({ context, signal }).call(call);
+    });
+  }
+
+  /** Watches the earlier spec come back. A name with no digest gives new tasks whichever build has that name now. */
+  async #follow(
+    stored: JsonObject,
+    service: Service,
+    tasks: readonly Task[],
+  ): Promise<{ watch: Watch; caveat?: string }> {
+    const { cluster, id } = this.#written;
+    const updates = [{ before: service.Spec, stored, tasks, wasDown: false }];
+    const watch = cluster.watch(id, new RolloutJudge({ stored, updates, workload: 'long-running' }));
+    const { build, tasks: earlier = [] } = this.#updates[0] ?? {};
+    const image = imageOf(stored.TaskTemplate);
+    const kept = new Set(
+      tasks.filter((task) => isRunning(task) && runs(task, stored.TaskTemplate)).map(({ ID }) => ID),
+    );
+    if (!build || earlier.filter(isRunning).every(({ ID }) => kept.has(ID))) return { watch };
+    const was = await build;
+    const is = was && (await cluster.node.buildNamed(image).catch(() => undefined));
+    if (is) return { watch, caveat: is === was ? undefined : describeRebuild(image, was) };
+    if (image !== imageOf(service.Spec.TaskTemplate)) return { watch };
+    const look: Watch['look'] = async (excused, signal) => {
+      const finding = await watch.look(excused, signal);
+      const doubt = `${image} has no digest, so if it was rebuilt, the new build still runs`;
+      return finding.state === 'healthy' ? { ...finding, detail: `${finding.detail}; ${doubt}` } : finding;
+    };
+    return { watch: { ...watch, look } };
+  }
+
+  /** Once the earlier tasks run, a second write takes the borrowed order out again. It replaces no task. */
+  #thenReturningOrder(watch: Watch, borrowing: Pick<Update, 'before' | 'stored'>, options: UndoOptions): Watch {
+    const { cluster, id } = this.#written;
+    const look: Watch['look'] = async (excused, signal) => {
+      const finding = await watch.look(excused, signal);
+      if (finding.state !== 'healthy') return finding;
+      const { service } = await cluster.undoReadings.next(id, signal);
+      const target = service && withoutUpdates(service.Spec, [borrowing]);
+      if (!target || 'paths' in target || equal(target.spec, service.Spec)) return finding;
+      const write = writeOf(service, target.spec, { by: 'update', spec: target.spec }, 'in the spec');
+      const reply = await this.#send(write, { ...options, signal });
+      if (reply.status >= 300) throw refusal(reply);
+      return finding;
+    };
+    return { ...watch, look };
   }
 }
 
-/**
- * Swarm's own rollback is used where it gives the right spec. It follows `rollback_config`, brings the credentials
- * back, and if it fails is not itself rolled back to the release that is being undone. It is not used during a
- * rollout: one that failed at that moment would pause or reverse our rollback, where it leaves an update alone.
- */
-function writeOf(service: Service, spec: JsonObject, credentials: Credentials): DaemonCall {
-  const { ID, Version, PreviousSpec, UpdateStatus } = service;
-  const canRollBack = equal(PreviousSpec, spec) && credentials !== 'overwritten' && UpdateStatus?.State !== 'updating';
+/** The spec to store, unless storing it would stop a one-shot or run an old one again. */
+function restorable(
+  spec: JsonObject,
+  { Spec }: Service,
+  tasks: readonly Task[],
+  { workload }: RolloutJudge,
+): JsonObject | undefined {
+  if (workload === 'long-running' || workload === 'unwatched') return spec;
+  if (workload === 'undecided' && equal(spec, Spec)) return spec;
+  // Work that a scheduler starts has no replicas between its runs, and should next run the earlier release.
+  if (replicasOf(Spec) !== 0 || tasks.some(isActive)) return undefined;
+  if (isCronJob(Spec)) return withFields(spec, { Mode: Spec.Mode });
+  return replicasOf(spec) === 0 ? spec : undefined;
+}
+
+function describeRebuild(image: string, earlierId: string): string {
+  const id = earlierId.replace('sha256:', '').slice(0, 12);
+  const cure = `run \`docker tag ${id} ${image}\` and update the service with --force`;
+  return `its earlier spec is stored, but ${image} was rebuilt and has no digest, so the new build still runs; ${cure}`;
+}
+
+function writeOf({ ID, Version }: Service, spec: JsonObject, { by }: Way, credentials: Credentials): DaemonCall {
   const query: Record<string, string> = { version: String(Version.Index) };
-  if (canRollBack) query.rollback = 'previous';
+  if (by === 'rollback') query.rollback = 'previous';
   else if (credentials === 'in the previous spec') query.registryAuthFrom = 'previous-spec';
   return { route: 'POST /services/{id}/update', id: ID, query, body: spec };
-}
-
-/** Takes the command's writes out of a spec, the latest first, so that edits between them are kept too. */
-export function withoutUpdates(
-  current: JsonObject,
-  updates: readonly Pick<Update, 'before' | 'stored'>[],
-): { readonly spec: JsonObject } | { readonly paths: readonly string[] } {
-  let spec = current;
-  for (const { before, stored } of updates.toReversed()) {
-    // The merge counts restarts up, never down, so it is shown none.
-    const restarts = restartsIn(equal(restartsIn(spec), restartsIn(stored)) ? before : spec);
-    const merged = merge(withRestarts(stored, 0), withRestarts(spec, 0), withRestarts(before, 0), SERVICE);
-    if (merged.outcome === 'conflict') return merged;
-    spec = withRestarts(merged.spec as JsonObject, restarts);
-  }
-  return { spec };
-}
-
-function restartsIn(spec: JsonObject): Json | undefined {
-  return field(spec, 'TaskTemplate', 'ForceUpdate');
-}
-
-function withRestarts(spec: JsonObject, count: Json | undefined): JsonObject {
-  return mapField(spec, 'TaskTemplate', (template) => withFields(template, { ForceUpdate: count }));
-}
-
-function findCredentials(service: Service, updates: readonly Update[]): Credentials {
-  const { Spec, PreviousSpec } = service;
-  const first = updates.findIndex(({ replacesAuth }) => replacesAuth);
-  const last = updates.at(-1);
-  if (first < 0 || !last) return 'in the spec';
-  if (first < updates.length - 1) return 'overwritten';
-  if (equal(Spec, last.stored) && equal(PreviousSpec, last.before)) return 'in the previous spec';
-  return equal(Spec, last.before) && wentBack(service) ? 'in the spec' : 'overwritten';
-}
-
-/** Empty for Docker Hub. An image's first part names a registry only if it looks like a host. */
-function registryOf(spec: JsonObject): string {
-  const image = field(spec, 'TaskTemplate', 'ContainerSpec', 'Image');
-  const host = typeof image === 'string' ? /^(localhost|[^/]*[.:][^/]*)\//.exec(image)?.[1] : undefined;
-  return host === undefined || host === 'docker.io' ? '' : host;
 }

@@ -1,0 +1,17 @@
+// Tells from a request which program sent it, and what for.
+import { field, parseUnambiguous } from '../../../json/value.ts';
+import { type HttpRequest, header } from '../../../relay/http/message.ts';
+import { queryValue } from '../../../relay/http/target.ts';
+import type { Call } from '../routes.ts';
+
+export function isFromProvisioner({ headers }: HttpRequest): boolean {
+  return /terraform|opentofu|pulumi/i.test(header(headers, 'user-agent') ?? '');
+}
+
+/** The id of the service whose rollout the docker CLI waits for. Only that wait asks for the `_up-to-date` tasks. */
+export function awaitedByCli({ method, headers }: HttpRequest, { template, target }: Call): string | undefined {
+  if (`${method} ${template}` !== 'GET /tasks' || !header(headers, 'user-agent')?.startsWith('Docker-Client/'))
+    return undefined;
+  const filters = parseUnambiguous(Buffer.from(queryValue(target, 'filters') ?? ''));
+  return field(filters, '_up-to-date') ? Object.keys(field(filters, 'service') ?? {})[0] : undefined;
+}

@@ -1,0 +1,89 @@
+// Whether a service is meant to keep running or to run to an end. Only a job's spec says so; for the rest, tasks show it.
+import { field, type Json, type JsonObject } from '../../../json/value.ts';
+import { LONG_WAIT_MS } from '../../../release/verdicts.ts';
+import type { Task } from './daemon.ts';
+import { type History, hasCheck, lengthOf, type Run, wasStoppedByCheck } from './history.ts';
+import { isJob, isScheduled, mayComplete, restartCondition } from './specs.ts';
+import { isRunning, runs } from './tasks.ts';
+
+export const WAIT_LABEL = 'specgate.wait';
+/** swarm-cronjob starts such a service on a schedule, by raising its count from 0. */
+const CRON_LABEL = 'swarm.cronjob.enable';
+
+/** `undecided` is judged as long-running, but is never stopped or started, since it may be a migration. */
+export type Workload = 'long-running' | 'one-shot' | 'unwatched' | 'undecided';
+
+const LABELLED = new Map<Json | undefined, Workload>([
+  ['healthy', 'long-running'],
+  ['complete', 'one-shot'],
+  ['none', 'unwatched'],
+]);
+
+function labelOf(spec: Json | undefined, name: string): Json | undefined {
+  const labels = [field(spec, 'Labels'), field(spec, 'TaskTemplate', 'ContainerSpec', 'Labels')];
+  return labels.map((each) => (each as JsonObject | null | undefined)?.[name]).find((value) => value !== undefined);
+}
+
+export function labelledAs(spec: Json | undefined): Workload | undefined {
+  return LABELLED.get(labelOf(spec, WAIT_LABEL));
+}
+
+export function hasBadLabel(spec: Json | undefined): boolean {
+  // A stack file's `specgate.wait: ${KIND}` is empty when the variable is not set.
+  return Boolean(labelOf(spec, WAIT_LABEL)) && !labelledAs(spec);
+}
+
+export function isCronJob(spec: Json): boolean {
+  return labelOf(spec, CRON_LABEL) === 'true';
+}
+
+/** What the spec alone says. Undefined if it takes the tasks to tell. */
+export function declaredIn(spec: JsonObject): Workload | undefined {
+  const labelled = labelledAs(spec);
+  if (labelled) return labelled;
+  if (isJob(spec) || isCronJob(spec)) return 'one-shot';
+  const ports = field(spec, 'EndpointSpec', 'Ports');
+  return !mayComplete(spec.TaskTemplate) || (Array.isArray(ports) && ports.length > 0) ? 'long-running' : undefined;
+}
+
+export interface Evidence {
+  readonly history: History;
+  /** The service's tasks before the command wrote to it, and when that was by the managers' clock. */
+  readonly earlier: readonly Task[];
+  readonly writtenAt: number;
+}
+
+export function workloadOf(spec: JsonObject, { history, earlier, writtenAt }: Evidence): Workload {
+  const declared = declaredIn(spec);
+  if (declared) return declared;
+  const all = history.all();
+  const own = all.filter(({ task }) => runs(task, spec.TaskTemplate));
+  const forerunner = forerunnerOf(own, all);
+  if (forerunner && endedByItself(forerunner)) return 'one-shot';
+
+  const wereRunning = earlier.filter(isRunning).map((task) => history.of(task));
+  const isLongLived = ({ runningSince = writtenAt }: Run): boolean =>
+    writtenAt - runningSince > LONG_WAIT_MS && !isScheduled(spec.TaskTemplate);
+  // A server whose new release exits with 0 at once is broken, and has not become a migration.
+  const wasServing = wereRunning.some((run) => hasCheck(run) || isLongLived(run));
+  if (!wasServing && own.some(endedByItself)) return 'one-shot';
+  return restartCondition(spec.TaskTemplate) === 'none' && wereRunning.length === 0 ? 'undecided' : 'long-running';
+}
+
+/** The last task of the spec before this one, leaving out failures, which show nothing of what a service is for. */
+function forerunnerOf(own: readonly Run[], all: readonly Run[]): Run | undefined {
+  const createdAt = ({ task }: Run): number => Date.parse(task.CreatedAt);
+  // After an undo the spec is older than the release that was undone, whose tasks are no forerunners.
+  const since = own.reduce((first, run) => Math.min(first, createdAt(run)), Infinity);
+  const hasRun = ({ task: { Status } }: Run): boolean =>
+    ['complete', 'running', 'starting'].includes(Status.State) ||
+    (Status.State === 'shutdown' && Status.ContainerStatus !== undefined);
+  return all.findLast((run) => createdAt(run) < since && hasRun(run));
+}
+
+/** A server too exits with 0 when its host shuts down, but it has then run for longer than a one-shot is given. */
+function endedByItself(run: Run): boolean {
+  const { Status, Spec } = run.task;
+  if (Status.State !== 'complete' || !mayComplete(Spec) || wasStoppedByCheck(run, false)) return false;
+  return isScheduled(Spec) || lengthOf(run) < LONG_WAIT_MS;
+}
