@@ -100,6 +100,8 @@ function stack(lab, api: Api) {
     name,
     services,
     inspect: (part: string) => api.read(`/services/${name}_${part}`),
+    tasks: (part: string): Promise<any[]> =>
+      api.read(`/tasks?filters=${encodeURIComponent(JSON.stringify({ service: [`${name}_${part}`] }))}`),
     /** The command that deploys these services. */
     command(parts: Record<string, object>, cli: 'docker' | 'docker-29' = 'docker') {
       const file = join(lab.dir, `${unique('stack')}.yml`);

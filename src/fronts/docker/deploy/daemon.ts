@@ -10,6 +10,8 @@ import { errorMessage } from '../replies.ts';
 
 /** The daemon itself gives up on a call to the managers after this long. */
 export const SWARM_TIMEOUT_MS = 20_000;
+/** A call may first need a connection, which over ssh is a login. */
+const CALL_LIMIT_MS = SWARM_TIMEOUT_MS + 15_000;
 const NO_MANAGER = /^This node is not a swarm manager/;
 /** A manager that is restarting says for a moment that it is none. These have shown that they are. */
 const managers = new WeakSet<Upstream>();
@@ -94,7 +96,7 @@ export class Daemon {
       headers: [...common, ...headers, ...(body === undefined ? [] : ['Content-Type', 'application/json'])],
       body: body === undefined ? undefined : Buffer.from(stringifyJson(body)),
     };
-    const reply = await withTimeout(SWARM_TIMEOUT_MS, stop ?? new AbortController().signal, (signal) =>
+    const reply = await withTimeout(CALL_LIMIT_MS, stop ?? new AbortController().signal, (signal) =>
       this.#client.fetch(message, { context, template, signal }),
     );
     const { upstream } = this.#client;
