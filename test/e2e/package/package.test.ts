@@ -61,7 +61,7 @@ suite('the installed package', ['swarm'], () => {
     const wanted = source.files.flatMap((file) => {
       // The image is built from the source, which is not in the package.
       if (file === 'deploy/Dockerfile') return [];
-      return /^(deploy\/|docs\/|proto\/|package\.json$|README|LICENSE)/.test(file) ? file : [];
+      return /^(deploy\/|docs\/|proto\/|package\.json$|README|CHANGELOG|LICENSE)/.test(file) ? file : [];
     });
     wanted.push(...['specgate.cjs', BUNDLE_FILE, CACHE_FILE].map((file) => `dist/bin/${file}`));
     expect(packed.sort()).toEqual(wanted.map((file) => `package/${file}`).sort());
