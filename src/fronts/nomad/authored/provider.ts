@@ -16,7 +16,7 @@ const PROVIDER = /(^|\/)(terraform-provider|pulumi-resource)-nomad[^/]*$/;
 export function isFromProvider(command: Command | undefined, headers: RawHeaders): boolean {
   if (!command || isNomadCli(command.program)) return false;
   if (provisionerOf(command.program)) return true;
-  return (header(headers, 'user-agent') ?? '').startsWith('Go-http-client/') && isProviderRunning();
+  return (header(headers, 'user-agent') ?? '').startsWith('Go-http-client/') && isRunningUnderUs(PROVIDER);
 }
 
 interface Processes {
@@ -25,10 +25,11 @@ interface Processes {
   parentOf(pid: string): string | undefined;
 }
 
-function isProviderRunning(): boolean {
+/** Whether a process that `run` has started, directly or not, runs the provider or the nomad CLI that `program` matches. */
+export function isRunningUnderUs(program: RegExp): boolean {
   try {
     const processes = process.platform === 'linux' ? fromProc() : fromPs();
-    return processes.pids.some((pid) => PROVIDER.test(processes.programOf(pid)) && isDescendant(pid, processes));
+    return processes.pids.some((pid) => program.test(processes.programOf(pid)) && isDescendant(pid, processes));
   } catch {
     // Without a list of processes the request gets the live index, as it would from Nomad.
     return false;
@@ -56,7 +57,8 @@ function fromProc(): Processes {
   return {
     pids: readdirSync('/proc').filter((name) => /^\d+$/.test(name)),
     // Linux cuts `comm` to 15 characters, but unlike `cmdline` it can be read while a process is stuck.
-    programOf: (pid) => (/^(terraform|pulumi)-/.test(read(pid, 'comm')) && read(pid, 'cmdline').split('\0')[0]) || '',
+    programOf: (pid) =>
+      (/^(terraform-|pulumi-|nomad)/.test(read(pid, 'comm')) && read(pid, 'cmdline').split('\0')[0]) || '',
     parentOf: (pid) => /^PPid:\s*(\d+)/m.exec(read(pid, 'status'))?.[1],
   };
 }
