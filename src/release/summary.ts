@@ -104,7 +104,14 @@ function undoFindings(undos: readonly Undo[]): string[] {
     ...group('put back', complete('restored')),
     ...group('rolled back by the cluster', complete('rolled back')),
     ...group('removed, as the command had created it', complete('removed')),
-    ...group('stopped, as the command had created it', complete('stopped')),
+    ...group(
+      'stopped, as the command had created it',
+      complete('stopped').filter(({ action }) => action === 'created'),
+    ),
+    ...group(
+      'stopped, as it runs once and could not start',
+      complete('stopped').filter(({ action }) => action !== 'created'),
+    ),
     ...undos.flatMap(({ change, ending }) => {
       if (!ending) return [];
       const how = ending.state === 'healthy' ? `it completed (${ending.detail})` : describeVerdict(ending);

@@ -123,7 +123,8 @@ function route(nomad: NomadContext, request: HttpRequest, isUnderRun: boolean): 
   const call = recognise(request);
   const answer = nomad.multiSidecar && call.role === 'read' ? answerToProbe(request) : undefined;
   if (answer) return { mode: 'buffer', template: call.template, handle: () => Promise.resolve(answer) };
-  const found = nomad.plans.recorded(nomad, call, request, routeOf(nomad, request, call));
+  const usual = routeOf(nomad, request, call);
+  const found = nomad.plans.recorded(nomad, call, request, nomad.journal?.route(call, request, usual) ?? usual);
   return isUnderRun ? keepingOwnVariables(call, request, found) : found;
 }
 
@@ -144,7 +145,7 @@ function routeOf(nomad: NomadContext, request: HttpRequest, call: Call): Route {
   const client = endless ? pools.endless : pools.ordinary;
   if (client.waiting >= MAX_WAITING) return { mode: 'buffer', template, handle: refuseToQueue };
   const passed: Route = { mode: 'pass', template, endless, client };
-  if (role !== 'read') return nomad.journal?.gatedRoute(call, request) ?? passed;
+  if (role !== 'read') return passed;
   // From Nomad 2.0 a read may come as a websocket.
   if (/websocket/i.test(header(request.headers, 'upgrade') ?? '')) return passed;
   if (index !== 'live')

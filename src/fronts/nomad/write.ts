@@ -40,7 +40,7 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
   const { request, hangUp } = exchange;
   const { address: found, kind } = await findTurn(nomad, call, exchange);
   const { address, added } = await towardsUpstream(nomad, found, authorship, exchange.context);
-  await nomad.journal?.beforeTurn(call, address);
+  await nomad.journal?.beforeTurn(call, address, request.body, hangUp);
   const object = await nomad.regions.object(new SideReads(pools.writes, nomad, address, exchange.context), kind);
 
   const { job, index } = address;

@@ -84,10 +84,10 @@ suite('run --atomic on Nomad', ['root', 'nomad'], () => {
     const result = await deploy(nomad, ATOMIC, script);
 
     expectEnd(result, 3, 'the deploy failed: a rollout failed. It was undone');
-    expect(result.stderr).toContain(`failed: job ${worker}: failed: task main: Terminated: Exit Code: 7`);
-    expect(result.stderr).toContain(`removed, as the command had created it: ${added}`);
+    expect(result.stderr).toContain(`failed: job ${worker}: task main: Terminated: Exit Code: 7`);
+    expect(result.stderr).toContain(`stopped, as the command had created it: ${added}`);
     for (const id of [web, worker]) expect(await releasesRunning(nomad, id)).toEqual(['old']);
-    expect((await nomad.api.get(jobPath(added))).status).toBe(404);
+    expect((await read(added)).Stop).toBe(true);
     expect(await nomad.api.read(jobPath(web, '/submission?version=2'))).toMatchObject({
       Source: hcl(web, 'old'),
       Format: 'hcl2',
@@ -166,11 +166,12 @@ suite('run --atomic on Nomad', ['root', 'nomad'], () => {
       owner: 'them',
     });
     expect(await releasesRunning(nomad, scaled)).toEqual(['old', 'old']);
-    expect((await read(batch)).Version).toBe(1);
+    expect(await read(batch)).toMatchObject({ Meta: { run: 'second' }, Stop: true });
+    expect(result.stderr).toContain(`stopped, as it runs once and could not start: ${batch}`);
     for (const line of [
       `job ${collided}: another has changed TaskGroups.web.Tasks.main.Env.RELEASE since`,
       `job ${adopted}: the command created it, but another has changed it since`,
-      `job ${batch}: putting a batch job back would run it again`,
+
       `job ${purged}: the command removed it`,
     ]) {
       expect(result.stderr).toContain(`not put back: ${line}`);
@@ -196,7 +197,7 @@ suite('run --atomic on Nomad', ['root', 'nomad'], () => {
     expectEnd(await run.result(), 3, `put back: ${ID}`);
     expect(await releasesRunning(nomad, ID)).toEqual(['old', 'old']);
     expect((await read(ID)).TaskGroups[0].Scaling).toMatchObject({ Max: 5, Enabled: true });
-    expect((await nomad.api.get(jobPath(worker))).status).toBe(404);
+    expect((await read(worker)).Stop).toBe(true);
   });
 
   /** A gateway at which `onRegister` may lose or delay the first register. */
@@ -230,7 +231,7 @@ suite('run --atomic on Nomad', ['root', 'nomad'], () => {
     ]);
 
     expectEnd(results[0], 1, `put back: ${applied}`);
-    expectEnd(results[1], 1, /the deploy failed: the command ended with 1\n$/);
+    expectEnd(results[1], 1, /the command ended with 1, and a write was refused\n.*refused: .*\n$/);
     expectEnd(results[2], 4, `not put back: job ${overtaken}: a reply was lost`);
     expectEnd(results[3], 137, `put back: ${orphaned}`);
     expect(await Promise.all([applied, dropped, overtaken, orphaned].map(stored))).toEqual([

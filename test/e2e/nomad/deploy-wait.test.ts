@@ -104,13 +104,13 @@ suite('run --wait on Nomad', ['root', 'nomad'], () => {
 
     expectEnd(result, 3, 'the deploy failed: a rollout failed');
     expect(result.stderr).toContain(`failed: job ${ID}: rolled back: ${EXIT_7}`);
-    expect(result.stderr).toMatch(
-      new RegExp(`failed: job ${missing.ID}: failed: task main: Driver Failure: .*/nonexistent`),
-    );
-    for (const job of others) expect(result.stderr).toContain(`failed: job ${job.ID}: failed: ${EXIT_7}`);
+    expect(result.stderr).toMatch(new RegExp(`failed: job ${missing.ID}: task main: Driver Failure: .*/nonexistent`));
+    for (const job of others) expect(result.stderr).toContain(`failed: job ${job.ID}: ${EXIT_7}`);
 
     // The same file again changes nothing in Nomad, and is still no success.
-    expectEnd(await wait(others[0]), 3, `failed: job ${others[0].ID}: failed: ${EXIT_7}`);
+    const again = await deploy(nomad, ['--atomic', '--lock', 'again', '--wait-timeout', '5s'], [jobRun(others[0])]);
+    expectEnd(again, 6, `down before the deploy: job ${others[0].ID}: ${EXIT_7}`);
+    expect(again.stderr).not.toContain('undone');
   });
 
   test('times out on a crash loop and on a job that cannot be placed, and says why', async () => {
@@ -127,7 +127,8 @@ suite('run --wait on Nomad', ['root', 'nomad'], () => {
       'a restart',
       async () => (await nomad.api.read(jobPath(loop.ID, '/allocations')))[0].TaskStates.main.Restarts,
     );
-    const { code, stderr } = await deploy(nomad, ['--wait', '--wait-timeout', '3s'], jobs.map(jobRun));
+    const changed = jobs.map((job) => jobRun({ ...job, Priority: 60 }));
+    const { code, stderr } = await deploy(nomad, ['--wait', '--wait-timeout', '5s'], changed);
     await nomad.api.ok('DELETE', jobPath(loop.ID));
 
     expect(code, stderr).toBe(3);
@@ -135,7 +136,7 @@ suite('run --wait on Nomad', ['root', 'nomad'], () => {
     expect(stderr).toContain(
       `job ${large.ID}: timed out: 0 of 1 healthy; group web cannot be placed: memory is exhausted`,
     );
-    expect(stderr).toMatch(new RegExp(`job ${picky.ID}: timed out: no node runs it.*plan9`));
+    expect(stderr).toMatch(new RegExp(`job ${picky.ID}: timed out: 0 of 1 healthy; no node runs it.*plan9`));
     expect(stderr).toContain(
       `job ${nowhere.ID}: timed out: 0 of 1 complete; group web cannot be placed: no node is ready`,
     );
@@ -180,7 +181,9 @@ suite('run --wait on Nomad', ['root', 'nomad'], () => {
     const { ID, JobModifyIndex } = await createJob(nomad.api, release(unique('web'), 'one', { group: { Count: 0 } }));
     await createJob(nomad.api, crashing(ID));
     const line = jobRun(crashing(ID)).replace('-detach', `-detach -check-index ${JobModifyIndex}`);
-    expectEnd(await deploy(nomad, ['--wait', '--policy', 'merge'], [line]), 3, `job ${ID}: failed: ${EXIT_7}`);
+    const flags = ['--wait', '--wait-timeout', '3s', '--policy', 'merge'];
+    await waitFor('the crash', async () => (await nomad.api.read(jobPath(ID, '/deployment'))).Status === 'failed');
+    expectEnd(await deploy(nomad, flags, [line]), 6, `down before the deploy: job ${ID}: ${EXIT_7}`);
   });
 
   test('sends no register of a job that Nomad could not show afterwards', async () => {
@@ -196,7 +199,7 @@ suite('run --wait on Nomad', ['root', 'nomad'], () => {
         job: { region: '', namespace: 'default', id: each },
         headers: [],
       }));
-      const events = new JobEvents(client, [mine, other]);
+      const events = new JobEvents(client, () => [mine, other]);
       const woken = new Set();
       for (const address of [mine, other]) defer(events.subscribe(address, () => woken.add(address.job.id)));
       await createJob(nomad.api, idleJob(id));
@@ -245,7 +248,9 @@ suite('run --wait on Nomad', ['root', 'nomad'], () => {
 
     const result = await run.result();
     expectEnd(result, 3, `deployed: ${scaled.ID}`);
-    expect(result.stderr).toContain(`job ${replaced.ID}: replaced: another has registered version 1`);
+    expect(result.stderr).toContain(
+      `job ${replaced.ID}: replaced: another has registered version 1, which changes TaskGroups.web.`,
+    );
     expect(result.stderr).toContain(`job ${stopped.ID}: replaced: another has stopped the job`);
     expect(result.stderr).toContain(`job ${purged.ID}: replaced: another has purged the job`);
     expect(result.stderr).toContain(`job ${paused.ID}: paused: its deployment goes on after \`nomad deployment resume`);

@@ -1,13 +1,19 @@
 // The calls that a whole deploy makes to Nomad, as the caller, and the wording of their failures.
 import type { Context } from '@opentelemetry/api';
+import { pick, text } from '../../../json/in-place.ts';
 import type { HttpClient } from '../../../relay/http/client.ts';
 import type { HttpReply, RawHeaders } from '../../../relay/http/message.ts';
+import { withTimeout } from '../../../relay/timeout.ts';
 import { PermanentError } from '../../../release/contract.ts';
 import type { NomadContext } from '../context.ts';
 import type { Address } from '../identify-job.ts';
 import { isDecodable, type Job, readJob } from '../job.ts';
 import { recognise } from '../routes.ts';
 import { SideReads } from '../side-reads.ts';
+import type { Check } from './reading.ts';
+
+/** For a read with no deadline of its own, so that a connection which has died silently is given up. */
+const READ_MS = 30_000;
 
 export interface Caller {
   /** Empty for the agent's own region. */
@@ -50,7 +56,7 @@ export class JobReads {
   }
 
   /** Undefined if Nomad has no such job. */
-  async job(signal: AbortSignal): Promise<Job | undefined> {
+  async job(signal?: AbortSignal): Promise<Job | undefined> {
     const { id } = this.address.job;
     // Nomad routes by the end of the path, so a read of the job `a/summary` is about the job `a`.
     const { role } = recognise({ method: 'GET', target: `/v1/job/${encodeURIComponent(id)}`, headers: [] });
@@ -75,12 +81,12 @@ export class JobReads {
     return new SideReads(this.#client, this.#nomad, this.address, this.#context).history(signal);
   }
 
-  async list<Item>(what: 'evaluations' | 'allocations' | 'deployments', signal: AbortSignal): Promise<Item[]> {
+  async list<Item>(what: 'evaluations' | 'allocations' | 'deployments', signal?: AbortSignal): Promise<Item[]> {
     return (JSON.parse(this.#bodyOf(await this.#fetch(`/${what}`, signal)).toString()) as Item[] | null) ?? [];
   }
 
   /** Whether Nomad's own diff finds that a submitted job is the stored one. A plan writes nothing. */
-  async isStored(submitted: Buffer, stored: Job, signal: AbortSignal): Promise<boolean> {
+  async isStored(submitted: Buffer, stored: Job, signal?: AbortSignal): Promise<boolean> {
     const plan = Buffer.from(`{"Diff":true,"Job":${submitted.toString()}}`);
     const { status, body } = await this.#fetch('/plan', signal, undefined, plan);
     if (status !== 200) return false;
@@ -88,15 +94,51 @@ export class JobReads {
     return Diff?.Type === 'None' && String(JobModifyIndex) === stored.index;
   }
 
-  #bodyOf(reply: HttpReply): Buffer {
-    if (reply.status !== 200) throw refusal(reply, inNamespace('read-job', this.address.job.namespace));
-    return reply.body;
+  /** The latest results of the checks that Nomad itself runs. The allocation's node answers this. */
+  async checks(allocation: string): Promise<Check[]> {
+    const reply = await this.#call('/v1/client/allocation/{name}/checks', allocation);
+    return Object.values((JSON.parse(this.#bodyOf(reply).toString()) as Record<string, Check> | null) ?? {});
   }
 
-  #fetch(rest: string, signal: AbortSignal, query?: Query, body?: Buffer): Promise<HttpReply> {
+  /** The last bytes that a task wrote. It needs the capability `read-logs`. */
+  async logs(
+    { allocation, task }: { readonly allocation: string; readonly task: string },
+    type: 'stdout' | 'stderr',
+    bytes: number,
+    signal: AbortSignal,
+  ): Promise<Buffer> {
+    const query = { task, type, origin: 'end', offset: String(bytes), plain: 'true' };
+    return this.#bodyOf(await this.#call('/v1/client/fs/logs/{name}', allocation, signal, query));
+  }
+
+  /** The id of the job that an evaluation is for. */
+  async evaluatedJob(evaluation: string): Promise<string> {
+    return text(pick(this.#bodyOf(await this.#call('/v1/evaluation/{name}', evaluation)), 'jobid').jobid);
+  }
+
+  #bodyOf(reply: HttpReply): Buffer {
+    if (reply.status === 200) return reply.body;
+    const error = refusal(reply, inNamespace('read-job', this.address.job.namespace));
+    // A gateway answers 404 or the like while Nomad restarts, so only a want of rights is for good.
+    throw reply.status === 401 || reply.status === 403 ? error : new Error(error.message);
+  }
+
+  #fetch(rest: string, signal?: AbortSignal, query?: Query, body?: Buffer): Promise<HttpReply> {
+    return this.#call(`/v1/job/{id}${rest}`, this.address.job.id, signal, query, body);
+  }
+
+  #call(
+    template: string,
+    id: string,
+    stop = new AbortController().signal,
+    query?: Query,
+    body?: Buffer,
+  ): Promise<HttpReply> {
     const { job, headers } = this.address;
-    const target = targetOf(`/v1/job/${encodeURIComponent(job.id)}${rest}`, job, query);
-    const options = { context: this.#context, template: `/v1/job/{id}${rest}`, signal };
-    return this.#client.fetch({ method: body ? 'PUT' : 'GET', target, headers, body }, options);
+    const target = targetOf(template.replace(/\{\w+\}/, encodeURIComponent(id)), job, query);
+    const request = { method: body ? 'PUT' : 'GET', target, headers, body };
+    return withTimeout(READ_MS, stop, (signal) =>
+      this.#client.fetch(request, { context: this.#context, template, signal }),
+    );
   }
 }

@@ -21,16 +21,19 @@ interface Batch {
 interface Stream {
   /** Emits `job ID`. */
   readonly mentions: EventEmitter;
-  readonly close: AbortController;
+  /** The jobs that it was opened for. */
+  ids: readonly string[];
+  close: AbortController;
 }
 
 /** An event only says when to read. A watch also reads now and then without one, so a stream that fails is no error. */
 export class JobEvents {
   readonly #client: HttpClient;
-  readonly #jobs: readonly Address[];
+  readonly #jobs: () => readonly Address[];
   readonly #streams = new Map<string, Stream>();
 
-  constructor(client: HttpClient, jobs: readonly Address[]) {
+  /** `jobs` gives those that are likely to be watched, so that a stream need not be opened anew for each. */
+  constructor(client: HttpClient, jobs: () => readonly Address[]) {
     this.#client = client;
     this.#jobs = jobs;
   }
@@ -38,8 +41,9 @@ export class JobEvents {
   /** Returns the function that unsubscribes. */
   subscribe(address: Address, wake: () => void): () => void {
     const key = streamKey(address);
-    const stream = this.#streams.get(key) ?? this.#open(address);
+    const stream = this.#streams.get(key) ?? { mentions: new EventEmitter(), ids: [], close: new AbortController() };
     this.#streams.set(key, stream);
+    if (!stream.ids.includes(address.job.id)) this.#open(address, stream);
     const name = `job ${address.job.id}`;
     stream.mentions.on(name, wake);
     return () => {
@@ -49,14 +53,15 @@ export class JobEvents {
     };
   }
 
-  #open(address: Address): Stream {
-    const stream = { mentions: new EventEmitter(), close: new AbortController() };
+  #open(address: Address, stream: Stream): void {
+    const alike = this.#jobs().filter((other) => streamKey(other) === streamKey(address));
+    stream.close.abort();
+    stream.close = new AbortController();
+    stream.ids = [...new Set([...stream.ids, address.job.id, ...alike.map(({ job }) => job.id)])];
     void this.#follow(address, stream);
-    return stream;
   }
 
-  async #follow(address: Address, { mentions, close: { signal } }: Stream): Promise<void> {
-    const ids = this.#jobs.filter((other) => streamKey(other) === streamKey(address)).map(({ job }) => job.id);
+  async #follow(address: Address, { mentions, ids, close: { signal } }: Stream): Promise<void> {
     // From index 1 Nomad first replays its recent events, which covers those since the watch's first read.
     const target = `${targetOf('/v1/event/stream', address.job, { index: '1' })}&${topicsFor(ids)}`;
     while (!signal.aborted) {

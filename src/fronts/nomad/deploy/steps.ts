@@ -3,16 +3,18 @@ import { same } from '../../../guard/compare.ts';
 import { mapField } from '../../../json/edit.ts';
 import { digits, pick } from '../../../json/in-place.ts';
 import { field, type JsonObject, parseUnambiguous } from '../../../json/value.ts';
-import { PermanentError } from '../../../release/contract.ts';
+import { isTrue, queryValue } from '../../../relay/http/target.ts';
+import type { Address } from '../identify-job.ts';
 import { type Job, named } from '../job.ts';
 import { JOB } from '../merge/shapes.ts';
+import type { Call } from '../routes.ts';
 import type { JobReads } from './api.ts';
 
 /** A job that is undefined does not exist. A write that changed nothing has the same job on both sides. */
 export interface Step {
   readonly from: Job | undefined;
   readonly to: Job | undefined;
-  /** False if the write's reply was lost, and `to` could be another's work. */
+  /** False if `to` could be another's work, as after a lost reply. Without `to`, another has purged the job. */
   readonly isCertain: boolean;
 }
 
@@ -34,10 +36,7 @@ export async function stepOf(write: SentWrite, reads: JobReads, signal: AbortSig
   const isMissing = !current && acknowledged !== undefined && verb !== 'stop';
   if (current?.index === from?.index && !isMissing)
     return acknowledged ? { from, to: from, isCertain: true } : undefined;
-  if (!current) {
-    if (verb === 'purge') return { from, to: undefined, isCertain: true };
-    throw new PermanentError(`another has purged the job ${reads.address.job.id}`);
-  }
+  if (!current) return { from, to: undefined, isCertain: verb === 'purge' };
   const isNext = current.version === (from ? from.version + 1 : 0);
   const versions = isNext ? [current] : await reads.history(signal);
   if (!acknowledged) {
@@ -86,7 +85,7 @@ async function isResultOf(
 /** Joins writes that nobody came between, so that a long script holds two copies of a job and no more. */
 export function withStep(steps: readonly Step[], step: Step): Step[] {
   const last = steps.at(-1);
-  if (!last) return [step];
+  if (!last || (!last.to && !last.isCertain)) return [step];
   if (last.to?.index === step.from?.index && last.isCertain && step.isCertain) {
     return [...steps.slice(0, -1), { ...step, from: last.from }];
   }
@@ -95,6 +94,25 @@ export function withStep(steps: readonly Step[], step: Step): Step[] {
 }
 
 export function sameButForCounts(one: JsonObject, other: JsonObject): boolean {
-  const uncounted = (spec: JsonObject) => mapField(spec, 'TaskGroups', (group) => ({ ...group, Count: null }));
-  return same(uncounted(one), uncounted(other), JOB);
+  return same(withoutCounts(one), withoutCounts(other), JOB);
+}
+
+export function withoutCounts(spec: JsonObject): JsonObject {
+  return mapField(spec, 'TaskGroups', (group) => ({ ...group, Count: null }));
+}
+
+/** Nomad stores a new version for the same spec from another token, and that is no change. */
+export function isUnchanged(before: Job | undefined, after: Job): boolean {
+  return (
+    before?.createIndex === after.createIndex && (before.index === after.index || same(before.spec, after.spec, JOB))
+  );
+}
+
+/** Undefined for a write that stores no version of its own, such as a promotion, a tag or a scale without a count. */
+export function verbOf({ role, target }: Call, address: Address, body: Buffer): SentWrite['verb'] | undefined {
+  // Nomad refuses a body that names no job, and words that better than we could.
+  if (address.job.id === '') return undefined;
+  if (role === 'stop') return isTrue(queryValue(target, 'purge')) ? 'purge' : 'stop';
+  if (role === 'scale') return digits(pick(body, 'count').count) === undefined ? undefined : 'scale';
+  return role === 'register' || role === 'revert' ? role : undefined;
 }

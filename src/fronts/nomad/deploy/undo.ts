@@ -1,24 +1,25 @@
 // Puts a job back as it was before the command, keeping what others have changed since.
 import { same } from '../../../guard/compare.ts';
-import type { Sent } from '../../../guard/contract.ts';
 import { type Merge, merge } from '../../../guard/merge.ts';
 import { shortlist } from '../../../guard/paths.ts';
 import { mapField } from '../../../json/edit.ts';
 import { type JsonObject, stringifyJson } from '../../../json/value.ts';
-import type { HttpReply, HttpRequest } from '../../../relay/http/message.ts';
-import type { Undone, UndoOptions } from '../../../release/contract.ts';
+import type { Undone, UndoOptions, Watch } from '../../../release/contract.ts';
+import { markedAsUndo } from '../authored/undo-mark.ts';
 import type { NomadContext } from '../context.ts';
 import type { Address } from '../identify-job.ts';
 import { type Job, named } from '../job.ts';
 import { JOB } from '../merge/shapes.ts';
-import { HOLD_AFTER_LOST_REPLY_MS } from '../sends.ts';
-import { withCaller } from '../records/describe.ts';
-import { SideReads } from '../side-reads.ts';
 import { withSource } from '../source.ts';
-import { inNamespace, JobReads, refusal, targetOf } from './api.ts';
-import type { JobEvents } from './events.ts';
-import { type Step, sameButForCounts, stepOf } from './steps.ts';
-import { watchJob } from './watch.ts';
+import { JobReads } from './api.ts';
+import { taskCause } from './causes.ts';
+import { judgeOneShot } from './judge-one-shot.ts';
+import { hasStarted, isLive } from './reading.ts';
+import { rolloutOf } from './rollout.ts';
+import { isMultiregion, isOneShot } from './spec.ts';
+import { isUnchanged, type Step, sameButForCounts, stepOf } from './steps.ts';
+import { UndoWrites } from './undo-writes.ts';
+import { JobWatch, read, type Watching } from './watch.ts';
 
 const IN_DOUBT = 'a reply was lost, and the job may have been changed by another instead';
 
@@ -27,52 +28,98 @@ export interface Written {
   readonly steps: readonly Step[];
   /** The source of the job from before the first step. */
   readonly submission: Buffer | undefined;
-  readonly events: JobEvents;
 }
 
-export async function undoJob(nomad: NomadContext, written: Written, options: UndoOptions): Promise<Undone> {
-  const { address, steps, events } = written;
+export async function undoJob(
+  nomad: NomadContext,
+  written: Written,
+  watching: Watching,
+  options: UndoOptions,
+): Promise<Undone> {
+  const { address, steps } = written;
+  const { signal } = options;
   const [before, stored] = [steps[0]?.from, steps.at(-1)?.to];
-  if (!stored || before?.index === stored.index) return { outcome: 'unchanged' };
+  if (!stored) return before ? left('another has purged it') : { outcome: 'unchanged' };
   const reads = new JobReads(nomad, nomad.pools.ordinary, address, options.context);
-  const current = await reads.job(options.signal);
+  const writes = new UndoWrites(nomad, address, options);
+  // To register a one-shot's earlier spec would run it again. An unchanged one may be running all the same.
+  const runsOnce = [stored, before].some((job) => job && (isOneShot(job) || job.isChild));
+  if (runsOnce && !(await isStuck(stored, reads, signal))) return { outcome: 'one-shot' };
+  if (isUnchanged(before, stored)) return { outcome: 'unchanged' };
+  if ([stored, before].some((job) => job && isMultiregion(job))) {
+    const step = before ? `nomad job revert ${stored.id} ${before.version}` : `nomad job stop -global ${stored.id}`;
+    return left(`it is a multiregion job, and its other regions are not watched; see to each, as with \`${step}\``);
+  }
+
+  const current = await reads.job(signal);
   if (!current && !before) return { outcome: 'removed' };
   if (current?.createIndex !== stored.createIndex) return left('another has purged it');
   // Nomad's rollback keeps the SubmitTime of the version that it restores.
   const isRolledBack = current.submitTime < stored.submitTime;
-  const watch = (job: Job) => watchJob(job, new JobReads(nomad, nomad.pools.ordinary, address), events);
-  if (before && isRolledBack && current.submitTime <= before.submitTime) {
-    return { outcome: 'rolled back', watch: watch(current) };
-  }
   const isCertain = steps.every((step) => step.isCertain);
-
-  if (!before) {
+  if (!before || runsOnce) {
+    if (current.spec.Stop === true) return { outcome: 'stopped' };
     if (!isCertain) return left(IN_DOUBT);
     if (!isRolledBack && !sameButForCounts(stored.spec, current.spec)) {
-      return left('the command created it, but another has changed it since');
+      return left(`the command ${before ? 'wrote' : 'created'} it, but another has changed it since`);
     }
-    const target = targetOf(`/v1/job/${encodeURIComponent(current.id)}`, address.job, { purge: 'true' });
-    await write(nomad, address, current, { method: 'DELETE', target, headers: address.headers }, options);
-    return { outcome: 'removed' };
+    await writes.stop(current);
+    return { outcome: 'stopped' };
   }
 
+  const sinceMs = Date.now();
+  const watch = (job: Job, mayPromote: boolean): Watch => {
+    const watched = { stored: job, isUnchanged: false, sinceMs };
+    const plain = new JobWatch(watched, new JobReads(nomad, nomad.pools.ordinary, address), watching);
+    return mayPromote ? promoting(plain, job, writes) : plain;
+  };
+  if (isRolledBack && current.submitTime <= before.submitTime)
+    return { outcome: 'rolled back', watch: watch(current, true) };
   // A rollback that gets here went to a version that the command itself wrote, so it is undone with the rest.
   const reversal = reverse(steps, isRolledBack ? stored.spec : current.spec);
   if (reversal.outcome === 'conflict') {
     return left(isCertain ? `another has changed ${shortlist(reversal.paths).join(', ')} since` : IN_DOUBT);
   }
   const spec = reversal.spec as JsonObject;
-  if (same(spec, current.spec, JOB)) return { outcome: 'restored', watch: watch(current) };
+  const isEarlierSpec = sameButForCounts(spec, before.spec);
+  // Canaries that hold another's edit, or a version that nobody had promoted, are not the undo's to promote.
+  const mayPromote = isEarlierSpec && before.stable;
+  if (same(spec, current.spec, JOB)) return { outcome: 'restored', watch: watch(current, mayPromote) };
   if (!isCertain) return left(IN_DOUBT);
-  if (runsWhenRegistered(spec)) {
-    return left(`putting a batch job back would run it again; to do so, revert it to version ${before.version}`);
-  }
-  const body = registration(spec, current, sameButForCounts(spec, before.spec) ? written.submission : undefined);
-  const request = { method: 'PUT', target: targetOf('/v1/jobs', address.job), headers: address.headers, body };
-  const { version: acknowledged } = await write(nomad, address, current, request, options);
-  const step = await stepOf({ verb: 'register', body, from: current, acknowledged }, reads, options.signal);
+  const body = registration(spec, current, isEarlierSpec ? written.submission : undefined);
+  const acknowledged = await writes.register(body, current);
+  const step = await stepOf({ verb: 'register', body, from: current, acknowledged }, reads, signal);
   if (!step?.to || !step.isCertain) throw new Error('the job changed while it was put back');
-  return { outcome: 'restored', watch: watch(step.to) };
+  return { outcome: 'restored', watch: watch(step.to, mayPromote) };
+}
+
+/** Whether a one-shot has never started and cannot start now. Left alone, it would run at some later time, unwatched. */
+async function isStuck(stored: Job, reads: JobReads, signal: AbortSignal): Promise<boolean> {
+  const reading = await read(reads, signal);
+  const { job, allocations } = reading;
+  const hasRun = allocations.some((each) => hasStarted(each) && (each.JobVersion >= stored.version || isLive(each)));
+  if (job?.createIndex !== stored.createIndex || hasRun || !isOneShot(stored) || stored.spec.Stop === true)
+    return false;
+  if (job.spec.Stop === true) return true;
+  const rollout = rolloutOf(reading, job);
+  if (rollout.isScheduling && rollout.own.length === 0) throw new Error('Nomad has yet to schedule it');
+  const judgement = judgeOneShot(rollout);
+  // An allocation that is being set up could start before a stop reaches its node.
+  const isAboutToStart = allocations.some((each) => isLive(each) && !taskCause([each], job));
+  return !isAboutToStart && (judgement.state === 'failed' || (judgement.state === 'starting' && judgement.isTroubled));
+}
+
+/** The earlier version was approved once. Until its canaries are promoted, the rejected release goes on serving. */
+function promoting(watch: JobWatch, job: Job, writes: UndoWrites): Watch {
+  return {
+    async look(excused, signal) {
+      const { deployment, ...finding } = await watch.look(excused, signal);
+      if (deployment === undefined) return finding;
+      await writes.promote(deployment, job, signal);
+      return { state: 'starting', detail: 'its canaries are promoted', progress: 0, allowanceMs: 0, isTroubled: false };
+    },
+    pause: (hurry, signal) => watch.pause(hurry, signal),
+  };
 }
 
 function left(reason: string): Undone {
@@ -99,54 +146,11 @@ function withLaterCounts(from: JsonObject, to: JsonObject, current: JsonObject):
   });
 }
 
-function runsWhenRegistered({ Type, Stop, Periodic, ParameterizedJob }: JsonObject): boolean {
-  return (Type === 'batch' || Type === 'sysbatch') && !Stop && !Periodic && !ParameterizedJob;
-}
-
 /** Without a source of its own, Nomad would show the source of some other version beside this one. */
 function registration(spec: JsonObject, current: Job, submission: Buffer | undefined): Buffer {
   const source = submission ? `,"Submission":${submission.toString()}` : '';
   const body = Buffer.from(
     `{"EnforceIndex":true,"JobModifyIndex":${current.index},"Job":${stringifyJson(spec)}${source}}`,
   );
-  return submission ? body : withSource(body, { isMerged: true });
-}
-
-/** Sends one request in the job's turn, if the job is still `current`. Rejects unless it was applied. */
-async function write(
-  nomad: NomadContext,
-  address: Address,
-  current: Job,
-  request: HttpRequest,
-  { gate, context, signal }: UndoOptions,
-): Promise<Sent<HttpReply>> {
-  const { frontContext, pools, regions, sends, multiSidecar } = nomad;
-  const { job } = address;
-  const isPurge = request.method === 'DELETE';
-  const object = await regions.object(new SideReads(pools.writes, nomad, address, context), 'job');
-  const observer = frontContext.writes.begin(
-    { front: 'nomad', object, policy: 'strict', version: current.index, verb: 'undo' },
-    context,
-  );
-  observer.describeWith(() => withCaller(nomad, address, {}));
-  const sent = await frontContext.guard.write<HttpReply>({
-    object,
-    policy: 'strict',
-    hangUp: signal,
-    observer,
-    holdAfterLostReplyMs: HOLD_AFTER_LOST_REPLY_MS,
-    lock: multiSidecar && ((deadline) => multiSidecar.locks.acquire(address, observer.context, signal, deadline)),
-    async send(deadline) {
-      // A purge takes no precondition, so the job is read again at the last moment.
-      const latest = isPurge
-        ? await new JobReads(nomad, pools.writes, address, observer.context).job(deadline)
-        : current;
-      if (latest?.index !== current.index) throw new Error('the job changed while it was put back');
-      await gate();
-      const template = isPurge ? '/v1/job/{id}' : '/v1/jobs';
-      return sends.send(job, request, { context: observer.context, template }, deadline);
-    },
-  });
-  if (sent.status !== 'applied') throw refusal(sent.reply, inNamespace('submit-job', job.namespace));
-  return sent;
+  return markedAsUndo(submission ? body : withSource(body, { isMerged: true }));
 }
