@@ -27,14 +27,19 @@ function withCode(text: string): string {
   return text.replace(/\w+:\/\/[^\s),;]*|--[a-z][\w-]+/g, '`$&`');
 }
 
-function row(setting: Setting<unknown>): string {
+function rowsOf(setting: Setting<unknown>): string[] {
   const usage = [`--${shownName(setting)}`, setting.placeholder].filter(Boolean).join(' ');
-  const cells = [`\`${usage}\``, withCode(shownDefault(setting)), withCode(setting.help)];
+  const negated = setting.negatedHelp ? [row(`--no-${setting.flag}`, '', setting.negatedHelp)] : [];
+  return [row(usage, shownDefault(setting), setting.help), ...negated];
+}
+
+function row(usage: string, fallback: string, help: string): string {
+  const cells = [`\`${usage}\``, withCode(fallback), withCode(help)];
   return `| ${cells.map((cell) => cell.replaceAll('|', '\\|')).join(' | ')} |`;
 }
 
 function section(heading: string, settings: readonly Setting<unknown>[]): string {
-  const rows = new Set(settings.map(row));
+  const rows = new Set(settings.flatMap(rowsOf));
   return [`### ${heading}`, '', '| Flag | Default | Meaning |', '| --- | --- | --- |', ...rows].join('\n');
 }
 

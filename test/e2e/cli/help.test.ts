@@ -34,7 +34,7 @@ test('`run --help` opens with an example, has the defaults of `run`, and puts th
   );
   expect(flags(stdout).slice(flags(stdout).findIndex(isTls)).every(isTls)).toBe(true);
   const ofServe = flags((await command(['serve', '--help'])).stdout);
-  const ofDeploy = ['atomic', 'lock', 'lock-timeout', 'retry', 'wait', 'wait-timeout'];
+  const ofDeploy = ['allow-empty', 'atomic', 'lock', 'lock-timeout', 'logs', 'retry', 'wait', 'wait-timeout'];
   expect(flags(stdout).toSorted()).toEqual([...ofServe, ...ofDeploy].toSorted());
 });
 
@@ -63,7 +63,7 @@ test('docs/configuration.md has each flag of --help with its default, and no oth
     flag.startsWith('FRONT') ? FRONTS.map(({ name }) => [flag.replace('FRONT', name), fallback]) : [[flag, fallback]],
   );
   const settings = Object.values(ALL_SETTINGS).flat();
-  expect(Object.fromEntries(documented)).toEqual(
+  expect(Object.fromEntries(documented.filter(([flag]) => !flag.startsWith('no-')))).toEqual(
     Object.fromEntries(settings.map(({ flag, fallback }) => [flag, fallback])),
   );
   const shown = (await command(['run', '--help'])).stdout.match(/(?<=^ {2}--)[\w-]+/gm);

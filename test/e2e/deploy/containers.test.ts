@@ -114,7 +114,7 @@ suite('the image', ['swarm', 'docker', 'docker-20', 'nomad', 'systemd-tmpfiles']
     const register = (port: number) =>
       nomad.cli(['job', 'run', '-detach', '-json', `-check-index=${Job.JobModifyIndex}`, '-'], { port, input });
     expect((await register(4646)).stderr).toContain('conflicting job modify index');
-    expect((await register(4747)).stderr).toContain('may not use the variables under specgate/');
+    expect((await register(4747)).stderr).toContain('may not use the variables specgate/locks/*');
 
     await ok('acl policy apply -namespace default -job specgate specgate nomad-policy.hcl');
     expect(await register(4747)).toMatchObject({ code: 0 });
