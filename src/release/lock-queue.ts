@@ -7,7 +7,7 @@ const RENEW_MS = 5_000;
 /** With the 5 s that may pass before a waiter sees the last renewal, a dead waiter costs at most a lease. */
 const TICKET_MS = 10_000;
 /** A waiter looks this much less often for each waiter ahead of it, so that a long queue costs the cluster little. */
-const PAUSE_PER_PLACE_MS = 500;
+const PAUSE_PER_PLACE_MS = 1_000;
 
 export class LockQueue {
   readonly #store: TicketStore;
@@ -45,7 +45,7 @@ export class LockQueue {
   /** How long a waiter that is not first may sleep. */
   get pauseMs(): number {
     const deaths = this.#ahead.map(({ id }) => this.#silence.remainingMs(id));
-    return Math.max(0, Math.min(this.place * PAUSE_PER_PLACE_MS, this.#untilRenewalMs(), ...deaths));
+    return Math.max(0, Math.min(this.#ahead.length * PAUSE_PER_PLACE_MS, this.#untilRenewalMs(), ...deaths));
   }
 
   /** The next look stores our ticket. A deploy that finds no queue and a free lock never needs one. */
