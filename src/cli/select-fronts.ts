@@ -1,22 +1,28 @@
-// Which fronts start: those that a setting names, or else those that the user's own CLIs point to.
+// Which fronts start: those that a setting names, and those that the user's own CLIs point to.
 import { once } from 'node:events';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import type { Command } from '../fronts/clients.ts';
+import { type Command, variable } from '../fronts/clients.ts';
 import { type FrontDefinition, ownSettingsOf } from '../fronts/definition.ts';
 import { FRONTS } from '../fronts/index.ts';
+import { PROVISIONERS, provisionerOf } from '../fronts/shared/provisioners.ts';
 import { UnusableProxy } from '../relay/proxy-rules.ts';
 import { UsageError, type Values } from '../settings/setting.ts';
 import { type FrontConfig, type Placement, readFront } from './flags/front-config.ts';
 import { lendsRights } from './listener-access.ts';
+import { findEnclosing } from './routing/enclosing.ts';
+import { findProgram } from './routing/shims.ts';
+import { holdsStateHere } from './routing/terraform-files.ts';
 
 const CONNECT_TIMEOUT_MS = 2_000;
 
-/** For `serve` and `doctor`. A CLI's default address counts only if something is there. */
-export async function selectServeFronts(values: Values): Promise<FrontConfig[]> {
+/** For `serve` and `doctor`, where a flag leaves out the other fronts. A default address counts if something is there. */
+export async function selectServeFronts(given: Values): Promise<FrontConfig[]> {
+  // In a script under `run`, the address variables are set whether or not the user has such a cluster.
+  const values = given.withEnv(findEnclosing(given.env).env);
   const read = (definition: FrontDefinition): FrontConfig =>
     readFront(definition, values, defaultPlacement(values.env));
-  const named = namedByFlags(values);
+  const named = FRONTS.filter((definition) => isNamed(definition, values));
   if (named.length > 0) return named.map(read);
   const tried = FRONTS.filter((definition) => startsWithoutFlags(definition, values.env)).map(read);
   const present = await Promise.all(tried.map(async (front) => front.source !== undefined || isListening(front)));
@@ -35,14 +41,14 @@ export function selectRunFronts(
   warn: (text: string) => void,
 ): FrontConfig[] {
   const place = privatePlacement(command.folder);
-  const named = namedByFlags(values);
-  if (named.length > 0) return named.map((definition) => readFront(definition, values, place, command));
-  return FRONTS.filter((definition) => startsWithoutFlags(definition, values.env, command)).flatMap((definition) => {
+  return FRONTS.flatMap((definition) => {
+    if (isNamed(definition, values)) return [readFront(definition, values, place, command)];
+    if (!startsWithoutFlags(definition, values.env, command)) return [];
     try {
       return [readFront(definition, values, place, command)];
     } catch (error) {
       // The command's writes would succeed unseen, and the deploy would be reported as a success.
-      if (isRelease && (error as Error).cause instanceof UnusableProxy && mayDeployTo(definition, command))
+      if (isRelease && (error as Error).cause instanceof UnusableProxy && mayDeployTo(definition, values, command))
         throw new UsageError(`the deploy cannot be guarded: ${(error as Error).message}`);
       warn(`${definition.name} is not guarded: ${(error as Error).message}`);
       return [];
@@ -50,20 +56,28 @@ export function selectRunFronts(
   });
 }
 
-function mayDeployTo(definition: FrontDefinition, { program }: Command): boolean {
-  const owner = FRONTS.find(({ deploy }) => deploy?.isClient(program));
-  return definition.deploy !== undefined && (owner ?? definition) === definition;
+function mayDeployTo(definition: FrontDefinition, values: Values, command: Command): boolean {
+  const meant = frontOfCli(command, values.env) ?? FRONTS.find((front) => front.deploy && isNamed(front, values));
+  return definition.deploy !== undefined && (meant ?? definition) === definition;
 }
 
-function namedByFlags(values: Values): FrontDefinition[] {
-  return FRONTS.filter((definition) => ownSettingsOf(definition).some((setting) => values.has(setting)));
+export function isNamed(definition: FrontDefinition, values: Values): boolean {
+  return ownSettingsOf(definition).some((setting) => values.has(setting));
 }
 
-function startsWithoutFlags(
-  { autoStart, clients }: FrontDefinition,
-  env: NodeJS.ProcessEnv,
-  command?: Command,
-): boolean {
+/** The front whose own CLI this program is. */
+export function frontOfCli({ program }: Command, env: NodeJS.ProcessEnv): FrontDefinition | undefined {
+  return FRONTS.find(({ clients }) => clients.cli?.is(program, env));
+}
+
+function startsWithoutFlags(definition: FrontDefinition, env: NodeJS.ProcessEnv, command?: Command): boolean {
+  const { autoStart, clients } = definition;
+  if (autoStart === 'provisioner') {
+    if (!command || !variable(env, clients.variables[0]) || frontOfCli(command, env)) return false;
+    // Any script may call one of them.
+    const isAtHand = provisionerOf(command.program) ?? PROVISIONERS.some((name) => findProgram(name, env.PATH));
+    return Boolean(isAtHand) || holdsStateHere(definition);
+  }
   if (autoStart !== 'variable') return autoStart === 'default-address';
   try {
     return clients.findTarget(env, command).source !== undefined;

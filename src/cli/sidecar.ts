@@ -121,7 +121,7 @@ export async function startSidecar(
     const front = await create({ ...core, upstream: reportingRefusedHandshakes(upstream, onRefused) });
     fronts.set(name, front);
     const toFront: ListenOptions['accept'] = (socket, admitted) => {
-      if (admit?.() === false) socket.destroy();
+      if (admit?.(socket) === false) socket.destroy();
       else front.accept(socket, admitted);
     };
     const { maxConnections } = config.limits;

@@ -1,8 +1,9 @@
 // How an API's own CLI finds its server, and how to point that CLI at a listener instead.
+import type { Json } from '../json/value.ts';
 import type { Endpoint } from '../relay/endpoint.ts';
 import type { ProxyRule } from '../relay/proxy-rules.ts';
 import type { TlsFiles } from '../relay/tls.ts';
-import type { Upstream, Verification } from '../relay/upstream.ts';
+import type { Verification } from '../relay/upstream.ts';
 
 export interface ClientTarget {
   /** As the upstream's flag would take it. */
@@ -15,36 +16,68 @@ export interface ClientTarget {
   readonly tls?: TlsFiles & Verification;
 }
 
-/** A command that `run` is about to start. */
+/** A command that `run` is about to start, or one call within it. */
 export interface Command {
   readonly program: string;
   readonly args: readonly string[];
+  /** Absent if it is this process's own. */
+  readonly cwd?: string;
 }
 
 export interface Launch extends Command {
+  /** As it would be without `run`. */
   readonly env: NodeJS.ProcessEnv;
   readonly listener: Endpoint;
   /** One for each of the target's `otherAddresses`. */
   readonly otherListeners: readonly Endpoint[];
-  readonly upstream: Upstream;
   /** Present if a flag named the upstream, which may then be another server than the user's clients would find. */
   readonly givenUpstream?: Endpoint;
-  /** A folder that only this user can open. It is removed when the command has ended. */
-  readonly folder: string;
-  readonly warn: (text: string) => void;
 }
 
 export interface Redirect {
   /** The variables to change. One that is undefined is removed. */
   readonly env: NodeJS.ProcessEnv;
-  /** Replaces the command's arguments, if they name the server. */
+  /** Replaces the call's arguments, if they name the server. */
   readonly args?: readonly string[];
-  /** Present if the command's own arguments send it past the sidecar. It says what to type instead. */
-  readonly bypass?: string;
+  /** Says which clients these variables leave unguarded. */
+  readonly warning?: string;
   /** What to check if a flag asked for this front and the command never connects to it. */
   readonly ifUnused?: string;
-  /** Asked at each new connection to the listener, which is closed unread if the answer is no. */
-  readonly admit?: () => boolean;
+}
+
+/**
+ * A `local` call reaches no server, and nor does one that `selects` the server of later calls. A call that `deploys`
+ * changes what a whole deploy answers for.
+ */
+export type Intent = 'local' | 'selects' | 'reads' | 'writes' | 'deploys';
+
+/** An API's own command-line client. */
+export interface Cli {
+  /** Its name on PATH. */
+  readonly name: string;
+  is(program: string, env: NodeJS.ProcessEnv): boolean;
+  intent(call: Command): Intent;
+  /** Sends one call to the listener, whatever server its flags and variables name. */
+  guard(launch: Launch): Redirect;
+  /** The arguments with this address in place of any other, for a call that no variable reaches. */
+  withAddress?(args: readonly string[], address: string): string[];
+  /** Present if files in a user's home can choose the server, and the address variable outranks them. */
+  readonly contexts?: {
+    /** Matches a script that chooses a context for more than one call of the CLI. */
+    readonly chosenBy: RegExp;
+    isChosen(env: NodeJS.ProcessEnv): boolean;
+    /** The arguments with which the CLI prints where it would send this call. Undefined if the call itself says so. */
+    addressQuery(args: readonly string[]): string[] | undefined;
+  };
+}
+
+/** How Terraform's and Pulumi's provider for this API is configured. */
+export interface Provider {
+  readonly name: string;
+  /** The settings that outrank the variables. The first holds an address. */
+  readonly settings: readonly string[];
+  /** The resource that a whole deploy answers for. */
+  readonly resource: string;
 }
 
 export interface Clients {
@@ -57,17 +90,21 @@ export interface Clients {
   proxyRule?(env: NodeJS.ProcessEnv, command?: Command): ProxyRule;
   /** The CLI's TLS set-up, if it also applies to an upstream that a flag names. It may throw, as `findTarget` does. */
   tlsForGiven?(env: NodeJS.ProcessEnv, given: Endpoint): ClientTarget['tls'];
-  /** Sends to the listener the calls that are meant for its upstream. A call to another server must still get there. */
+  /** The variables that send to the listener every client that would have reached its upstream. */
   redirect(launch: Launch): Redirect;
+  /** Every variable that `findTarget` reads or `redirect` changes. The first holds the address. */
+  readonly variables: readonly [string, ...string[]];
+  readonly cli?: Cli;
+  readonly provider?: Provider;
+  /** The Terraform backend whose locks this front guards. */
+  readonly backend?: string;
+  /** Names the cluster behind any of its addresses, from replies that need no token. Undefined if they do not. */
+  clusterId?(get: (path: string) => Promise<Json | undefined>): Promise<string | undefined>;
 }
 
 /** An empty variable is an unset one. */
 export function variable(env: NodeJS.ProcessEnv, name: string): string | undefined {
   return env[name]?.trim() || undefined;
-}
-
-export function bypassWarning(flag: string, front: string): string {
-  return `${flag} sends this command past the sidecar; give that address to --${front}-upstream instead`;
 }
 
 /** The text as one word of a shell script. */

@@ -14,10 +14,11 @@ export interface FrontDefinition {
   /** The kind of cluster behind it, which heads its settings in --help and in the manual. */
   readonly cluster: string;
   /**
-   * Whether it starts when no front's flag is given: even at its CLI's default address, or only if a variable of its
-   * CLI names an upstream. A front that leaves this out starts only when one of its own flags is given.
+   * Whether it starts without a flag: even at its CLI's default address, only if a variable of its CLI names an
+   * upstream, or only if that variable is also there for Terraform or its like. A front that leaves this out starts
+   * only when one of its own flags is given.
    */
-  readonly autoStart?: 'default-address' | 'variable';
+  readonly autoStart?: 'default-address' | 'variable' | 'provisioner';
   readonly listen: EndpointSettings;
   readonly upstream: EndpointSettings;
   readonly clients: Clients;

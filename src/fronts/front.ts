@@ -50,6 +50,8 @@ export interface Front {
   diagnose(deadline: AbortSignal): Promise<Finding[]>;
   /** What it offers to a whole deploy of this command, whose flags may name a token. That code is loaded only now. */
   deployTarget?(command?: Pick<Launch, 'program' | 'args'>): Promise<DeployTarget>;
+  /** From now on, refuses the writes that a whole deploy could neither await nor undo, with a sentence for each. */
+  refuseOutsideDeploy?(onRefused: (sentence: string) => void): void;
   /** For `explain`: what has this name, and what to suggest if nothing has. That code is loaded only now. */
   findSubjects?(name: string, deadline: AbortSignal): Promise<Subject[]>;
   /** Takes no new requests, and resolves when only streams are left. */

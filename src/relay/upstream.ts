@@ -10,6 +10,9 @@ import { KEEP_ALIVE_MS } from './sockets.ts';
 import { dialSsh } from './ssh.ts';
 import { clientContext, type TlsMaterial } from './tls.ts';
 
+/** Tells an enclosing `specgate run` that a request is specgate's own, and no part of its command's deploy. */
+export const OWN_CALL_HEADER = 'specgate-own-call';
+
 export interface Upstream {
   readonly endpoint: Endpoint;
   /** Present if certificates were given. */
@@ -23,6 +26,8 @@ export interface Upstream {
   readonly proxyRule?: ProxyRule;
   /** Requests name the upstream in their Host header, whatever their caller named. */
   readonly ownHost?: boolean;
+  /** Whether a request that is sent now gets OWN_CALL_HEADER. */
+  readonly isOwnCall?: () => boolean;
   /** A new connection, which may be half-closed from either side. */
   dial(options?: DialOptions): Duplex;
 }

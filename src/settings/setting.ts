@@ -54,6 +54,10 @@ export class Values {
     this.#flags = flags;
   }
 
+  withEnv(env: NodeJS.ProcessEnv): Values {
+    return new Values(this.command, this.#flags, env);
+  }
+
   /** Whether the user set it. An empty variable is an unset one. */
   has(setting: Setting<unknown>): boolean {
     return this.#given(setting).texts.length > 0;

@@ -9,11 +9,11 @@ import type { FrontConfig } from '../flags/front-config.ts';
 import { RELEASE, type ReleaseOptions } from '../flags/release.ts';
 import { clock } from '../sidecar.ts';
 import { isInteractive } from '../terminal.ts';
-import type { Invocation, PrivateSidecar } from './run.ts';
 import type { ChildOptions } from './run-child.ts';
 import { RepeatableInput } from './run-input.ts';
 import { chooseLocks, lockNameFor, upstreamFlags } from './run-locks.ts';
 import { createProgress } from './run-progress.ts';
+import type { Invocation, PrivateSidecar } from './run-sidecar.ts';
 import { listenForStops } from './run-stops.ts';
 
 const LOG_LINES_ON_A_TERMINAL = 10;

@@ -1,4 +1,5 @@
 // One front's listener and upstream: from its flags, and where those are silent, as its own CLI would have it.
+import type { Socket } from 'node:net';
 import type { ClientTarget, Command } from '../../fronts/clients.ts';
 import type { CreateFront, EndpointSettings, FrontDefinition } from '../../fronts/definition.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
@@ -6,6 +7,7 @@ import { type TlsFiles, type TlsMaterial, watchTlsFiles } from '../../relay/tls.
 import { createUpstream, type Upstream } from '../../relay/upstream.ts';
 import { UsageError, type Values, withoutPassword } from '../../settings/setting.ts';
 import { checkListenerAccess, type ListenerAccess } from '../listener-access.ts';
+import { ROUTES_VARIABLE } from '../routing/route.ts';
 
 export interface FrontConfig extends ListenerAccess {
   readonly definition: FrontDefinition;
@@ -17,7 +19,7 @@ export interface FrontConfig extends ListenerAccess {
   /** The flag, variable or context that named the upstream. Absent if it is only a CLI's default. */
   readonly source?: string;
   /** Asked at each new connection, which is closed unread if the answer is no. */
-  readonly admit?: () => boolean;
+  readonly admit?: (socket: Socket) => boolean;
   readonly create: CreateFront;
 }
 
@@ -68,7 +70,12 @@ function readUpstream(
   const isServer = values.command === 'serve' || values.command === 'doctor';
   const proxyRule = isServer ? undefined : definition.clients.proxyRule?.(values.env, command);
   const options = { serverName, skipVerify, overSsh: definition.overSsh, proxyRule };
-  const create = (one: Endpoint): Upstream => asUsageError('', () => createUpstream(one, tls, options));
+  // `doctor`, `locks` and `explain` may be called by a script under `run`, and deploy nothing.
+  const isOwn = definition.deploy && values.env[ROUTES_VARIABLE] && !['run', 'serve'].includes(values.command);
+  const create = (one: Endpoint): Upstream => ({
+    ...asUsageError('', () => createUpstream(one, tls, options)),
+    isOwnCall: isOwn ? () => true : undefined,
+  });
   return { source, upstream: create(endpoint), otherUpstreams: others.map(create) };
 }
 

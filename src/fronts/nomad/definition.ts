@@ -5,8 +5,8 @@ import { type Setting, UsageError } from '../../settings/setting.ts';
 import { variable } from '../clients.ts';
 import { type FrontDefinition, listenSettings, upstreamSettings } from '../definition.ts';
 import { COALESCE } from '../shared/flags.ts';
-import { isNomadCli, nomadClients } from './clients.ts';
 import type { NomadOptions } from './context.ts';
+import { isNomadCli, nomadClients, variablesOfFlags } from './clients.ts';
 import { JOB_FIELDS } from './fields.ts';
 
 const SCHEMES = ['http', 'https', 'unix'];
@@ -66,7 +66,7 @@ export const nomad: FrontDefinition = {
       token: tokenFile === undefined ? undefined : watchToken(tokenFile),
       maxConnections: values.get(NOMAD.maxConnections),
       user: { token: variable(values.env, 'NOMAD_TOKEN'), namespace: variable(values.env, 'NOMAD_NAMESPACE') },
-      cli: { env: values.env, givenUpstream: values.get(nomad.upstream.address) },
+      cli: { env: { ...values.env, ...variablesOfFlags(command) }, givenUpstream: values.get(nomad.upstream.address) },
     };
     return async (context) => (await import('./front.ts')).createNomadFront(context, options);
   },

@@ -3,7 +3,7 @@ import { goProxyRule } from '../../relay/proxy-rules.ts';
 import { type Clients, type ClientTarget, variable } from '../clients.ts';
 
 /** In the order in which Terraform's s3 backend tries them. */
-const ENDPOINT_VARIABLES = ['AWS_ENDPOINT_URL_S3', 'AWS_S3_ENDPOINT', 'AWS_ENDPOINT_URL'];
+const ENDPOINT_VARIABLES = ['AWS_ENDPOINT_URL_S3', 'AWS_S3_ENDPOINT', 'AWS_ENDPOINT_URL'] as const;
 
 export const s3Clients: Clients = {
   findTarget(env) {
@@ -15,6 +15,8 @@ export const s3Clients: Clients = {
   // The SDKs trust the bundle at whatever address they are given.
   tlsForGiven: (env, given) => tlsOf(env, given.url),
   proxyRule: goProxyRule,
+  variables: [...ENDPOINT_VARIABLES, 'AWS_CA_BUNDLE'],
+  backend: 's3',
   // At a numeric address, OpenTofu and the SDKs put the bucket in the path by themselves. Terraform must be told to.
   redirect: ({ listener }) => ({ env: { AWS_ENDPOINT_URL_S3: listener.url, AWS_S3_ENDPOINT: undefined } }),
 };

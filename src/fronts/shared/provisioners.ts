@@ -5,6 +5,8 @@ export const PROVISIONERS = ['terraform', 'tofu', 'terragrunt', 'pulumi'] as con
 
 export type Provisioner = (typeof PROVISIONERS)[number];
 
+/** Also under a name such as terraform-0.13 or opentofu. */
 export function provisionerOf(program: string): Provisioner | undefined {
-  return PROVISIONERS.find((name) => name === basename(program));
+  const plain = basename(program).replace(/^open(?=tofu)|[-_.]?v?\d[\d.]*$/g, '');
+  return PROVISIONERS.find((name) => name === plain);
 }

@@ -17,7 +17,7 @@ import { selfSigned } from './self-signed.ts';
 import { watchOnce } from './follower.ts';
 import { CONTROL } from './kinds.ts';
 import { Bases, PLAIN } from './bases.ts';
-import { createRouter } from './routes.ts';
+import { createRouter, refusingServiceWrites } from './routes.ts';
 
 const ALPN = ['h2'];
 /**
@@ -33,8 +33,9 @@ export function createSwarmkitFront(sidecar: SwarmContext): Front {
   const spans = new RpcSpans(telemetry, 'swarmkit');
   const client = new GrpcClient(upstream, spans, dial);
   const bases = new Bases(sidecar.ledger);
-  const route = createRouter({ sidecar, client, bases });
-  const relay = new GrpcRelay({ route, upstream, dial, observer: spans, limits, budget });
+  const usualRoute = createRouter({ sidecar, client, bases });
+  let route = usualRoute;
+  const relay = new GrpcRelay({ route: (call) => route(call), upstream, dial, observer: spans, limits, budget });
   const stopping = new AbortController();
   const sightings = new Sightings(sidecar, 'swarmkit', PLAIN);
   if (sidecar.follow)
@@ -75,6 +76,9 @@ export function createSwarmkitFront(sidecar: SwarmContext): Front {
     // `doctor` has already run the probe, which succeeds only on a manager with a leader. The API has no version to
     // ask for.
     diagnose: async () => [{ level: 'ok', text: 'a manager, in a Swarm that has a leader' }],
+    refuseOutsideDeploy(onRefused) {
+      route = refusingServiceWrites(usualRoute, onRefused);
+    },
     drain() {
       stopping.abort();
       return relay.drain();

@@ -1,5 +1,6 @@
 // SwarmKit's methods: which write a versioned object, which show one, and which stream.
 import { GetRequest } from '../../generated/swarmkit/control.ts';
+import { GrpcError, Status } from '../../relay/grpc/message.ts';
 import type { GrpcRoute, GrpcRouter } from '../../relay/grpc/route.ts';
 import { CONTROL, KINDS, WATCH } from './kinds.ts';
 import { PLAIN, WITH_DEFAULTS } from './bases.ts';
@@ -8,6 +9,7 @@ import { NAMED_METHODS } from './span-names.ts';
 import { type Control, writeObject } from './write.ts';
 
 const STREAMS = ['Logs/SubscribeLogs', 'LogBroker/ListenSubscriptions', 'LogBroker/PublishLogs'];
+const SERVICE_WRITES = ['Create', 'Update', 'Remove'].map((verb) => `${CONTROL}/${verb}Service`);
 const UNKNOWN: GrpcRoute = { mode: 'pass', known: false };
 
 export function createRouter(control: Control): GrpcRouter {
@@ -50,4 +52,17 @@ export function createRouter(control: Control): GrpcRouter {
     },
   });
   return ({ method }) => routes.get(method) ?? UNKNOWN;
+}
+
+/** A whole deploy follows services through the Engine API alone. */
+export function refusingServiceWrites(route: GrpcRouter, onRefused: (sentence: string) => void): GrpcRouter {
+  return (call) => {
+    if (!SERVICE_WRITES.includes(call.method)) return route(call);
+    const sentence =
+      `${call.method.slice(CONTROL.length + 1)} through SwarmKit's API was refused, since a deploy cannot await or ` +
+      'undo it; make that change with docker';
+    onRefused(sentence);
+    const handle = (): Promise<never> => Promise.reject(new GrpcError(Status.FAILED_PRECONDITION, sentence));
+    return { mode: 'buffer', known: true, handle };
+  };
 }

@@ -16,6 +16,8 @@ export const swiftClients: Clients = {
     return isSame && given.url.startsWith('https:') ? tlsOf(env) : undefined;
   },
   proxyRule: goProxyRule,
+  variables: ['OS_AUTH_URL', 'OS_CACERT', 'OS_CERT', 'OS_KEY', 'OS_INSECURE'],
+  backend: 'swift',
   redirect({ env, listener, givenUpstream }) {
     const upstream = givenUpstream ?? parseAuthUrl(variable(env, 'OS_AUTH_URL') ?? '');
     return { env: { OS_AUTH_URL: `${listener.url}${authPathOf(upstream)}` } };

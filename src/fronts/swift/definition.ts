@@ -17,6 +17,7 @@ const upstream = upstreamSettings('swift', {
 export const swift: FrontDefinition = {
   name: 'swift',
   cluster: 'Swift',
+  autoStart: 'provisioner',
   listen,
   upstream: { ...upstream, address: { ...upstream.address, parse: parseAuthUrl } },
   clients: swiftClients,

@@ -20,6 +20,7 @@ import {
   tempDir,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
+import { installSudo } from './programs.ts';
 
 type Name = 'prod' | 'staging';
 /** How the user's shell names a daemon. With `socket`, nothing does, and prod is at the default socket. */
@@ -93,6 +94,7 @@ suite('a docker call under `run`', ['swarm', 'docker-20', 'docker-29', 'openssl'
       const bin = tempDir();
       writeFileSync(join(bin, 'docker'), `#!/bin/sh\nexec '${program(cli)}' "$@"`, { mode: 0o755 });
       writeFileSync(join(bin, 'specgate'), `#!/bin/sh\nexec '${process.execPath}' '${SPECGATE}' "$@"`, { mode: 0o755 });
+      installSudo(bin);
       const MARK = String(++marks);
       const env = {
         PATH: `${bin}:${process.env.PATH}`,
@@ -147,12 +149,24 @@ suite('a docker call under `run`', ['swarm', 'docker-20', 'docker-29', 'openssl'
       ['socket', 'node -e "$SDK"', 'prod guarded'],
       ['socket', '$BY_PATH $UPDATE', 'prod guarded'],
       ['socket', '$BY_PATH --config "$OTHER" $UPDATE', 'refused'],
-      ['socket', 'docker context use staging; $BY_PATH $UPDATE', 'refused'],
+      ['socket', 'docker context use staging; $BY_PATH $UPDATE', 'staging warned'],
+      ['socket', 'export DOCKER_CONTEXT=staging; $BY_PATH $UPDATE', 'staging warned'],
+      ['socket', 'DOCKER_HOST=${DOCKER_HOST:-$STAGING} docker $UPDATE', 'staging warned'],
+      ['socket', 'DOCKER_HOST=${DOCKER_HOST:-$PROD} docker $UPDATE', 'prod guarded'],
+      ['socket', 'DOCKER_HOST=${DOCKER_HOST:-unix:///var/run/docker.sock} node -e "$SDK"', 'prod guarded'],
+      ['socket', 'docker --context default $UPDATE', 'prod guarded'],
+      ['socket', 'docker --context prod $UPDATE', 'prod guarded'],
+      ['socket', 'sudo docker $UPDATE', 'prod guarded'],
+      ['socket', 'sudo -n DOCKER_CONFIG="$OTHER" docker $UPDATE', 'staging warned'],
+      ['context', 'docker --context prod $UPDATE', 'prod guarded'],
+      ['host', 'sudo docker $UPDATE', 'staging warned'],
+      ['host', 'sudo docker -H "$DOCKER_HOST" $UPDATE', 'prod guarded'],
+      ['tls', 'sudo -E docker $UPDATE', 'prod guarded'],
       ['host', 'DOCKER_CONFIG=$OTHER docker $UPDATE', 'prod guarded'],
       ['host', 'unset DOCKER_HOST DOCKER_CONFIG; docker --config "$OTHER" $UPDATE', 'staging warned'],
       ['tls', 'docker $UPDATE', 'prod guarded'],
       ['tls', 'docker -H "$DOCKER_HOST" $UPDATE', 'prod guarded'],
-      ['tls', 'docker $TLS_FLAGS -H "$DOCKER_HOST" $UPDATE', 'prod warned'],
+      ['tls', 'docker $TLS_FLAGS -H "$DOCKER_HOST" $UPDATE', 'prod guarded'],
       ['tls', 'DOCKER_HOST=$STAGING_TLS docker $UPDATE', 'staging warned'],
       ['tls', 'docker -H $STAGING_TLS $UPDATE', 'staging warned'],
     ])('with prod by %s, the script `%s`: %s', async ([setup, script, expected]) => {
@@ -161,8 +175,10 @@ suite('a docker call under `run`', ['swarm', 'docker-20', 'docker-29', 'openssl'
     });
 
     test.for<[Setup, string, Outcome]>([
-      ['context', 'docker --config "$OTHER" $UPDATE', 'staging warned'],
-      ['socket', '$BY_PATH --config "$OTHER" $UPDATE', 'staging warned'],
+      ['context', 'docker --config "$OTHER" $UPDATE', 'staging guarded'],
+      ['socket', '$BY_PATH --config "$OTHER" $UPDATE', 'staging guarded'],
+      ['socket', 'docker --context staging $UPDATE', 'staging guarded'],
+      ['socket', 'sudo docker $UPDATE', 'prod guarded'],
       ['tls', 'docker -H $STAGING_TLS $UPDATE', 'staging guarded'],
       ['context', 'docker -DH=$STAGING_TLS $TLS_FLAGS $UPDATE', 'staging guarded'],
       ['context', '--docker-upstream $PROD docker -H $STAGING $UPDATE', 'staging warned'],
@@ -182,13 +198,17 @@ suite('a docker call under `run`', ['swarm', 'docker-20', 'docker-29', 'openssl'
       const script = 'docker context use staging; docker $UPDATE';
       const { changed, stderr, config } = await attempt('context', `specgate run sh -c '${script}'`);
       expect(changed).toBe('staging');
-      expect(stderr).toContain(`specgate: this docker call is not guarded: it goes to ${swarms.staging.host}\n`);
+      expect(stderr).toContain(`specgate: a call of docker is not guarded: it goes to ${swarms.staging.host},`);
       expect(JSON.parse(readFileSync(join(config, 'config.json'), 'utf8')).currentContext).toBe('staging');
     });
 
-    test('passes through both sidecars of a nested run', async () => {
-      const nested = await attempt('context', `specgate run specgate run sh -c 'docker $UPDATE'`);
-      expect(nested).toMatchObject({ changed: 'prod', logged: 2 });
+    test.for<[Setup, string]>([
+      ['context', `specgate run sh -c 'docker $UPDATE'`],
+      ['context', 'specgate run docker --context prod $UPDATE'],
+      ['socket', 'specgate run --docker-upstream $PROD docker $UPDATE'],
+      ['socket', `specgate run sh -c 'sudo docker $UPDATE'`],
+    ])('with prod by %s, passes through both sidecars of `specgate run %s`', async ([setup, inner]) => {
+      expect(await attempt(setup, `specgate run ${inner}`)).toMatchObject({ changed: 'prod', logged: 2 });
     });
 
     test('goes where this CLI sends it when DOCKER_HOST is set but empty', async () => {

@@ -111,25 +111,38 @@ suite('three etcd members with TLS', ['etcd', 'etcdctl', 'openssl', 'namespace']
     await expectSaved([], { ...env, ETCDCTL_INSECURE_SKIP_TLS_VERIFY: 'true' });
   });
 
-  test("are reached by a script's call that has flags of its own, with a warning", async () => {
-    const script = (...args: string[]) => ['sh', '-c', 'etcdctl "$@" put /key script', 'sh', ...args];
+  const script = (...args: string[]) => ['sh', '-c', 'etcdctl "$@" put /key script', 'sh', ...args];
+
+  test("are reached with a warning by a script's call that has other endpoints or certificates", async () => {
     const named = await command(
       ['run', '--etcd-upstream=http://127.0.0.1:1', ...script('--endpoints', urls, ...certificates)],
       PATIENT,
     );
-    expect(named).toMatchObject({ stdout: 'OK\n', stderr: expect.stringContaining('not guarded: it has --endpoints') });
+    expect(named).toMatchObject({ stdout: 'OK\n', stderr: expect.stringContaining('not guarded: it goes to https:') });
     const certified = await command(['run', ...script(...certificates)], { ...PATIENT, ETCDCTL_ENDPOINTS: urls });
-    expect(certified).toMatchObject({
-      stdout: 'OK\n',
-      stderr: expect.stringContaining('not guarded: it has --cacert'),
-    });
+    expect(certified).toMatchObject({ stdout: 'OK\n', stderr: expect.stringContaining('not guarded: it has TLS') });
+  });
+
+  test("are guarded for a script's call that names one of them", async () => {
+    const env = {
+      ...PATIENT,
+      ETCDCTL_ENDPOINTS: urls,
+      ETCDCTL_CACERT: ca,
+      ETCDCTL_CERT: own.cert,
+      ETCDCTL_KEY: own.key,
+    };
+    const input = `mod("/key") = "${await etcd.ctl.put('/key', 'old')}"\n\nput /key new\n\n\n`;
+    await etcd.ctl.put('/key', 'old');
+    const line = `ETCDCTL_ENDPOINTS=${etcd.members[1].url} etcdctl txn`;
+    const result = await command(['run', '--etcd-scope=/', 'sh', '-c', line], env, input);
+    expect(result).toMatchObject({ code: 0, stderr: SAVED_ONE });
   });
 
   test('are not swapped for the upstream that a flag of `run` names', async () => {
     const put = [program('etcdctl'), '--endpoints', urls, ...certificates, 'put', '/key', 'own'];
     expect(await command(['run', '--etcd-upstream=http://127.0.0.1:1', '--', ...put], PATIENT)).toMatchObject({
       stdout: 'OK\n',
-      stderr: expect.stringContaining('--endpoints sends this command past the sidecar'),
+      stderr: expect.stringContaining('a call of etcdctl is not guarded: it goes to https:'),
     });
   });
 

@@ -55,7 +55,7 @@ suite('specgate run', ['namespace'], () => {
       const [before, known] = [lines().length, children()];
       process.kill(sign * wrapper.pid, signal);
       // Signals that overlap count as one. Once specgate has seen this one, it has a new witness.
-      const seen = () => children().some((pid) => !known.includes(pid)) && children().length === 2;
+      const seen = () => children().some((pid) => !known.includes(pid)) && children().length === known.length;
       await wrapper.until(signal, () => lines().length > before && seen());
     }
     wrapper.child.kill('SIGUSR2');
@@ -99,14 +99,37 @@ suite('specgate run', ['namespace'], () => {
   });
 
   test.each([
-    ['docker', ['-D', '--config', 'x', '--context=prod', 'ps'], '--context'],
-    ['docker', ['stack', 'deploy', '-c', 'stack.yml'], undefined],
-    ['nomad', ['job', 'run', '-address=http://far:4646'], '-address'],
-    ['swarmctl', ['-s/far.sock', 'node', 'ls'], '--socket'],
-  ])('given %s %j, warns of %s', async (name, args, flag) => {
+    ['docker', ['-D', '-H', 'tcp://127.0.0.1:2', 'stack', 'deploy', '-c', 'stack.yml'], '-D stack deploy -c stack.yml'],
+    ['nomad', ['job', 'run', '-address=http://127.0.0.1:2', 'web.hcl'], 'job run web.hcl'],
+    ['nomad', ['alloc', 'exec', '-task', 'a', '1f', 'app', '-address=b'], 'alloc exec -task a 1f app -address=b'],
+    ['swarmctl', ['-s/absent/control.sock', 'node', 'ls'], 'node ls'],
+  ])('takes over the address in %s %j', async (name, args, rest) => {
     const file = join(tempDir(), name);
-    writeFileSync(file, '#!/bin/sh\n', { mode: 0o755 });
-    const { stderr } = await command(['run', '--', file, ...args], { SWARM_SOCKET: join(tempDir(), 'absent.sock') });
-    expect(/^specgate: (\S+) sends this command past/.exec(stderr)?.[1]).toBe(flag);
+    writeFileSync(file, '#!/bin/sh\necho "$@"\n', { mode: 0o755 });
+    expect(await command(['run', '--', file, ...args])).toEqual({ code: 0, stdout: `${rest}\n`, stderr: '' });
+  });
+
+  test("leaves a shimmed call its arguments' bytes, its input and its exit code, also beside 40 others", async () => {
+    const bin = tempDir();
+    writeFileSync(join(bin, 'nomad'), '#!/bin/sh\nprintf "%s|" "$@" | od -An -tx1; cat; exit 7\n', { mode: 0o755 });
+    const script = `for i in $(seq 40); do nomad status "$i" </dev/null | grep -c 7c & done; wait
+      echo in | nomad var put '' "a
+b" "it's" "$(printf '\\351')" '$HOME' 1 2 3 4 "$(seq 9000)"; echo $?`;
+    const env = { ...nowhere(), PATH: `${bin}:${process.env.PATH}` };
+    const directly = await run('sh', ['-c', script], { env });
+    expect(directly.stdout).toMatch(/^(1\n){40}[^]* e9[^]*in\n7\n$/);
+    expect(await command(['run', 'sh', '-c', script], env)).toEqual(directly);
+  });
+
+  test('finds the program behind a wrapper that looks on PATH for the next one', async () => {
+    const [wrappers, bin] = [tempDir(), tempDir()];
+    const wrapper = `#!/bin/sh\nPATH=$(echo "$PATH" | sed 's#${wrappers}:##') exec tofu "$@"\n`;
+    writeFileSync(join(wrappers, 'tofu'), wrapper, { mode: 0o755 });
+    writeFileSync(join(bin, 'tofu'), '#!/bin/sh\necho real\n', { mode: 0o755 });
+    const env = { PATH: `${wrappers}:${bin}:${process.env.PATH}` };
+    expect(await command(['run', 'sh', '-c', 'tofu; ! command -v pulumi'], env)).toMatchObject({
+      code: 0,
+      stdout: 'real\n',
+    });
   });
 });

@@ -168,10 +168,10 @@ suite('the deploy lock on Nomad', ['root', 'nomad'], () => {
     expect(await paths()).toEqual([]);
   });
 
-  test('refuses a command that -address would send past it, and a region that is not there', async () => {
+  test('takes the lock where -address and -region say, and fails in a region that is not there', async () => {
     const command = (flag: string) =>
       startSpecgate(nomad, ['run', '--lock', 'shop', '--', program('nomad'), 'status', flag]).result();
-    expectEnd(await command(`-address=${nomad.url}`), 2, 'the deploy cannot be guarded: -address');
+    expect((await command(`-address=${nomad.url}`)).code).toBe(0);
     expectEnd(await command('-region=mars'), 5, 'No path to region');
   });
 });

@@ -103,10 +103,11 @@ client.services.create('busybox:lab', ['false'], restart_policy={'Condition': 'n
     const [cli, ...deploy] = stack.command({ a: service('1') });
     // Any server will do for Nomad's address, since no call is made.
     const { url: nomad } = await startCollector();
+    const absent = `--docker-upstream=unix://${tempDir()}/absent.sock`;
     const refusals: [string[], string[], NodeJS.ProcessEnv, string][] = [
       [['--atomic'], shell([cli, ...deploy]), {}, '--atomic needs --lock NAME'],
-      [['--atomic'], [cli, '--context', 'default', ...deploy], {}, 'the deploy cannot be guarded'],
-      [['--wait', `--nomad-upstream=${nomad}`], [cli, ...deploy], {}, 'give --docker-upstream'],
+      [['--atomic', absent], [cli, '-H', lab.swarm.host, ...deploy], {}, 'the deploy cannot be guarded'],
+      [['--wait'], [cli, ...deploy], { DOCKER_HOST: 'ssh://me:secret@far' }, 'the deploy cannot be guarded'],
       [['--lock=shop'], shell([cli, ...deploy]), { NOMAD_ADDR: nomad }, 'cannot tell which cluster'],
     ];
     for (const [flags, command, env, message] of refusals) {

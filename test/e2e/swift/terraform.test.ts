@@ -1,17 +1,20 @@
 // Real Terraform 0.13.7, the last on conda-forge with the swift backend, under `specgate run`.
-import { existsSync } from 'node:fs';
+import { existsSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import {
+  program,
   SWIFT,
   type Swift,
   specgate,
   startSwift,
   swiftBackend,
   swiftEnv,
+  tempDir,
   terraformProject,
   waitFor,
 } from '../../lab/index.ts';
+import { command } from '../../lab/commands.ts';
 import { suite } from '../../lab/suite.ts';
 import { LOCK, STATE, startSwiftTap } from './helpers.ts';
 
@@ -94,6 +97,33 @@ suite('Terraform’s swift backend', ['namespace', ...SWIFT, 'terraform-0.13'], 
       stderr: '',
     });
   }, 180_000);
+
+  test('OS_AUTH_URL alone makes `run` guard the lock, also in a script', async () => {
+    const container = await swift.newContainer();
+    const tap = await startSwiftTap(swift.url);
+    const terraform = await terraformProject('terraform-0.13', swiftBackend(container), swiftEnv(tap.authUrl));
+    await terraform.must(['init']);
+    const wasClaimed = () => tap.requests.splice(0).some((line) => line.endsWith('.claim'));
+    expect(wasClaimed()).toBe(false);
+    expect(await terraform.apply('plain', [], { under: [] })).toMatchObject({ code: 0, stderr: '' });
+    expect(wasClaimed()).toBe(true);
+
+    const bin = tempDir();
+    symlinkSync(program('terraform-0.13'), join(bin, 'terraform'));
+    const env = {
+      ...swiftEnv(tap.authUrl),
+      PATH: `${bin}:${process.env.PATH}`,
+      HOME: terraform.folder,
+      CHECKPOINT_DISABLE: '1',
+    };
+    const script = `echo "$OS_AUTH_URL"; cd '${terraform.folder}' && terraform apply -auto-approve >/dev/null`;
+    expect(await command(['run', 'sh', '-c', script], env)).toEqual({
+      code: 0,
+      stdout: `${tap.authUrl}\n`,
+      stderr: '',
+    });
+    expect(wasClaimed()).toBe(true);
+  }, 120_000);
 
   test('`run` says so when the backend block sends the lock past it', async () => {
     const terraform = await project(await swift.newContainer(), `auth_url = "${swift.authUrl}"`);

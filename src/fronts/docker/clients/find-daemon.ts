@@ -10,8 +10,6 @@ import { type ClientTarget, variable } from '../../clients.ts';
 const DEFAULT_SOCKET = 'unix:///var/run/docker.sock';
 
 export interface Daemon extends ClientTarget {
-  /** The address as the variable or the context spells it. */
-  readonly host: string;
   /** Absent for the default context, which is made of the variables. */
   readonly context?: string;
 }
@@ -23,7 +21,7 @@ export interface DaemonFlags extends TlsFiles {
   readonly verify?: boolean;
 }
 
-export function configFolder(env: NodeJS.ProcessEnv): string {
+function configFolder(env: NodeJS.ProcessEnv): string {
   return variable(env, 'DOCKER_CONFIG') ?? join(env.HOME ?? homedir(), '.docker');
 }
 
@@ -55,7 +53,7 @@ function fromVariables(env: NodeJS.ProcessEnv, home: string, flags: DaemonFlags)
   const defaultAddress = secure ? 'tcp://localhost:2376' : DEFAULT_SOCKET;
   const address = host ? completeAddress(host) : defaultAddress;
   const source = flags.host ? '-H' : host && 'DOCKER_HOST';
-  const found = { address, host: flags.host || env.DOCKER_HOST || address, source };
+  const found = { address, source };
   if (!secure || !address.startsWith('tcp:')) return found;
   const folder = variable(env, 'DOCKER_CERT_PATH') ?? home;
   const files = filesIn(folder, flags);
@@ -72,7 +70,7 @@ function fromContext(name: string, home: string): Daemon {
   const files = filesIn(join(home, 'contexts/tls', id, 'docker'));
   const skipVerify = field(endpoint, 'SkipTLSVerify') === true;
   const secure = address.startsWith('tcp:') && (skipVerify || Object.values(files).some(Boolean));
-  return { address, host, context: name, source, tls: secure ? { ...files, skipVerify } : undefined };
+  return { address, context: name, source, tls: secure ? { ...files, skipVerify } : undefined };
 }
 
 /** The CLI lets a user leave out the scheme, the host, the port and the socket's path. */

@@ -1,35 +1,22 @@
 // Points Docker's clients at the listener without moving any of them to another daemon. The CLI follows contexts, and
 // gets the listener call by call. The SDKs read only DOCKER_HOST, and get it only if they would reach the same daemon.
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { spawnSync } from 'node:child_process';
+import { resolve } from 'node:path';
+import { field } from '../../../json/value.ts';
 import { goProxyRule, isExempt, proxyVariable, UnusableProxy } from '../../../relay/proxy-rules.ts';
-import { bypassWarning, type Clients, type Launch, type Redirect, variable } from '../../clients.ts';
-import { findDaemon, isDefaultDaemon } from './find-daemon.ts';
-import { takeDaemonFlags } from './flags.ts';
-import { findMisroutedCall } from './misrouted.ts';
-import {
-  isDockerCli,
-  isGuarded,
-  parseCall,
-  ROUTING_VARIABLE,
-  type Routing,
-  TLS_VARIABLES,
-  targetOf,
-  withoutRun,
-} from './routing.ts';
-import { writeShim } from './shim.ts';
+import { type Clients, type Command, type Intent, variable } from '../../clients.ts';
+import { type Daemon, findDaemon, isDefaultDaemon } from './find-daemon.ts';
+import { isDockerCli, parseCall } from './flags.ts';
+
+/** With any of these set, clients would speak TLS to the listener. */
+const NO_TLS = { DOCKER_TLS: undefined, DOCKER_TLS_VERIFY: undefined, DOCKER_CERT_PATH: undefined };
+const QUERY_TIMEOUT_MS = 10_000;
+const READING_COMMAND = /^(ps|info|version|inspect|images|logs|events|login|logout)$/;
+const READING_VERB = /^(ls|list|ps|inspect|logs|services|config)$/;
 
 export const dockerClients: Clients = {
-  findTarget(env, command) {
-    const outer = outerRouting(env);
-    const own = outer ? withoutRun(outer, env) : env;
-    const call = command && takeDaemonFlags(command, own);
-    if (call) return findDaemon(own, call.flags);
-    if (!outer) return findDaemon(env);
-    // The outer `run` must see the writes too, and its upstream may be known only to it.
-    if (isGuarded(outer, env)) return { address: outer.listener, source: 'the enclosing specgate run' };
-    return findDaemon(own);
-  },
+  findTarget: (env, command) =>
+    command && isDockerCli(command.program) ? daemonOfCall(env, command) : findDaemon(withFullPaths(env, command?.cwd)),
   proxyRule: (env) => (endpoint, secure) => {
     const socks = proxyVariable(env, 'ALL_PROXY');
     if (socks && /^socks5/i.test(env[socks] ?? '') && !secure && !isExempt(env, endpoint))
@@ -39,100 +26,81 @@ export const dockerClients: Clients = {
     const proxy = goProxyRule(env)(endpoint, secure);
     return proxy && { ...proxy, skipsUpgrades: true };
   },
-  redirect(launch) {
-    const outer = outerRouting(launch.env);
-    const own = outer ? withoutRun(outer, launch.env) : launch.env;
-    const call = launch.givenUpstream ? undefined : takeDaemonFlags(launch, own);
-    if (call) return { args: call.rest, env: guardedCall(own, launch.listener.url) };
-    const enclosing = outer && isGuarded(outer, launch.env) ? outer : undefined;
-    const initial = targetOf(own);
-    const guarded = launch.givenUpstream?.url ?? enclosing?.guarded ?? initial;
-    const isReplaced = Boolean(launch.givenUpstream) || guarded !== initial;
-    const setsHost = isReplaced || sdksAgree(own);
+  redirect({ env, cwd, listener, givenUpstream }) {
+    const redirected = { ...NO_TLS, DOCKER_HOST: listener.url };
     // Terraform's provider ranks DOCKER_CONTEXT above DOCKER_HOST, and would not follow --docker-upstream.
-    const hiddenNames = isReplaced ? ['DOCKER_CONTEXT'] : [];
-    if (setsHost) hiddenNames.push(...TLS_VARIABLES);
-    const routing: Routing = {
-      listener: launch.listener.url,
-      folder: join(launch.folder, 'docker-bin'),
-      host: own.DOCKER_HOST,
-      hidden: valuesOf(hiddenNames, own),
-      initial,
-      guarded,
-    };
-    const env = { ...own, ...unset(hiddenNames), ...(setsHost && { DOCKER_HOST: routing.listener }) };
-    // Older CLIs ignore their context if one of these is set but empty, so the shim must ask the CLI itself.
-    const dependsOnVersion = !setsHost && (own.DOCKER_HOST === '' || own.DOCKER_CONTEXT === '');
-    if (isDockerCli(launch.program) && !dependsOnVersion) return redirectCli(launch, routing, env);
-    return redirectScript(launch, routing, env);
+    if (givenUpstream) return { env: { ...redirected, DOCKER_CONTEXT: undefined } };
+    const daemon = findDaemon(withFullPaths(env, cwd));
+    if (daemon.context === undefined || isDefaultDaemon(daemon)) return { env: redirected };
+    const warning =
+      `${daemon.source} is guarded only for \`docker\` as found on PATH; ` +
+      'to send other Docker clients there through the sidecar, set DOCKER_HOST or --docker-upstream';
+    return { env: {}, warning };
+  },
+  variables: ['DOCKER_HOST', 'DOCKER_CONTEXT', 'DOCKER_CONFIG', ...Object.keys(NO_TLS)],
+  cli: {
+    name: 'docker',
+    is: isDockerCli,
+    intent,
+    guard({ args, listener }) {
+      const { otherFlags, command } = parseCall(args);
+      return { env: { ...NO_TLS, DOCKER_HOST: listener.url }, args: [...otherFlags, ...command] };
+    },
+    withAddress(args, address) {
+      const { otherFlags, command } = parseCall(args);
+      return [`--host=${address}`, ...otherFlags, ...command];
+    },
+    contexts: {
+      chosenBy: /\bDOCKER_CONTEXT["'\]\s]*[:?]?=(?!\S*[ \t]+docker\s)|\bcontext\s+use\b/,
+      isChosen: (env) => variable(env, 'DOCKER_CONTEXT') !== undefined,
+      addressQuery(args) {
+        const { flags, command } = parseCall(args);
+        const query = ['context', 'inspect', '--format', '{{.Endpoints.docker.Host}}'];
+        return flags.host ? undefined : [...args.slice(0, args.length - command.length), ...query];
+      },
+    },
+  },
+  provider: { name: 'docker', settings: ['host', 'context'], resource: 'docker_service' },
+  // A Swarm that was restored from another's backup has that one's ID, but managers of its own.
+  async clusterId(get) {
+    const swarm = field(await get('/info'), 'Swarm');
+    const [id, managers] = [field(swarm, 'Cluster', 'ID'), field(swarm, 'RemoteManagers')];
+    if (typeof id !== 'string' || !Array.isArray(managers)) return undefined;
+    return JSON.stringify([id, managers.map((manager) => JSON.stringify(field(manager, 'Addr'))).sort()]);
   },
 };
 
-/** Present if this `run` was started by the command of another `run`. */
-function outerRouting(env: NodeJS.ProcessEnv): Routing | undefined {
-  const text = variable(env, ROUTING_VARIABLE);
-  return text === undefined ? undefined : (JSON.parse(text) as Routing);
-}
-
-/** Whether a client that knows no contexts would reach the same daemon as the CLI. */
-function sdksAgree(env: NodeJS.ProcessEnv): boolean {
-  const daemon = findDaemon(env);
-  return daemon.context === undefined || isDefaultDaemon(daemon);
-}
-
-/** The command is itself one docker call, so it needs no shim. */
-function redirectCli({ args }: Launch, routing: Routing, env: NodeJS.ProcessEnv): Redirect {
-  const { targetFlag, config, subcommand } = parseCall(args, '.');
-  const direct = { env: { ...withoutRun(routing, env), [ROUTING_VARIABLE]: undefined } };
-  if (subcommand === 'context') return direct;
-  if (targetFlag || !isGuarded(routing, env, config)) {
-    return { ...direct, bypass: bypassWarning(targetFlag ?? '--config', 'docker') };
+function daemonOfCall(given: NodeJS.ProcessEnv, { program, args, cwd }: Command): Daemon {
+  const { flags, context, config, otherFlags, command, unclear } = parseCall(args);
+  // A plugin that is run by itself has flags of its own, which cannot be told from their values.
+  const isPlugin = /-(compose|buildx)$/.test(program);
+  if (unclear || (isPlugin && otherFlags.length + command.length < args.length))
+    throw new Error(`it is not certain which daemon ${unclear ?? 'its flags'} would choose; set DOCKER_HOST instead`);
+  const env = withFullPaths({ ...given, DOCKER_CONFIG: config ?? given.DOCKER_CONFIG }, cwd);
+  if (context) {
+    // The default context is made of the variables.
+    const DOCKER_HOST = context === 'default' ? env.DOCKER_HOST : undefined;
+    return { ...findDaemon({ ...env, DOCKER_HOST, DOCKER_CONTEXT: context }, flags), source: '--context' };
   }
-  return { env: guardedCall(env, routing.listener) };
+  const daemon = findDaemon(env, flags);
+  if (!daemon.context || (env.DOCKER_HOST !== '' && env.DOCKER_CONTEXT !== '')) return daemon;
+  // Older CLIs ignore their context if one of these variables is set but empty, so this CLI is asked.
+  const options = { env, encoding: 'utf8', timeout: QUERY_TIMEOUT_MS } as const;
+  const name = spawnSync(program, ['context', 'inspect', '--format', '{{.Name}}'], options).stdout?.trim();
+  if (!name) throw new Error('DOCKER_HOST or DOCKER_CONTEXT is set but empty; unset it');
+  return findDaemon({ ...env, DOCKER_CONTEXT: name }, flags);
 }
 
-function guardedCall(env: NodeJS.ProcessEnv, listener: string): NodeJS.ProcessEnv {
-  return { ...env, ...unset(TLS_VARIABLES), DOCKER_HOST: listener, [ROUTING_VARIABLE]: '' };
+function withFullPaths(env: NodeJS.ProcessEnv, cwd = '.'): NodeJS.ProcessEnv {
+  const full = (name: string): string | undefined => variable(env, name) && resolve(cwd, variable(env, name) ?? '');
+  return { ...env, DOCKER_CONFIG: full('DOCKER_CONFIG'), DOCKER_CERT_PATH: full('DOCKER_CERT_PATH') };
 }
 
-function redirectScript({ warn }: Launch, routing: Routing, env: NodeJS.ProcessEnv): Redirect {
-  const changed: NodeJS.ProcessEnv = { ...env, [ROUTING_VARIABLE]: JSON.stringify(routing) };
-  // A script that tests whether docker is installed must get the true answer.
-  if (env.PATH?.split(delimiter).some((folder) => existsSync(join(folder, 'docker')))) {
-    writeShim(routing);
-    changed.PATH = `${routing.folder}${delimiter}${env.PATH}`;
-  }
-  if (env.DOCKER_HOST !== routing.listener) {
-    warn(
-      `${findDaemon(env).source} is guarded only for \`docker\` as found on PATH; ` +
-        'to send other Docker clients there through the sidecar, set DOCKER_HOST or --docker-upstream',
-    );
-    return { env: changed };
-  }
-  // The user's own DOCKER_HOST would have outranked every context, just as the listener's does.
-  if (routing.host) return { env: changed };
-
-  let reported: string | undefined;
-  const admit = (): boolean => {
-    const misrouted = findMisroutedCall(routing);
-    if (misrouted && misrouted !== reported)
-      warn(
-        `refused ${JSON.stringify(misrouted)}, which is meant for another daemon; call it as \`docker\`, or give it --context`,
-      );
-    reported = misrouted;
-    return misrouted === undefined;
-  };
-  return { env: changed, admit };
-}
-
-function valuesOf(names: readonly string[], env: NodeJS.ProcessEnv): Record<string, string> {
-  const values: Record<string, string> = {};
-  for (const name of names) {
-    if (env[name]) values[name] = env[name];
-  }
-  return values;
-}
-
-function unset(names: readonly string[]): NodeJS.ProcessEnv {
-  return Object.fromEntries(names.map((name) => [name, undefined]));
+function intent({ args }: Command): Intent {
+  const [group, verb = ''] = parseCall(args).command;
+  if (group === 'context' && verb === 'use') return 'selects';
+  // These must neither show nor store the listener's address.
+  if (group === undefined || group === 'context') return 'local';
+  if (READING_COMMAND.test(group) || READING_VERB.test(verb) || args.at(-1) === '--help') return 'reads';
+  return /^(service|stack|config|secret)$/.test(group) ? 'deploys' : 'writes';
 }

@@ -1,6 +1,6 @@
 // What a docker command line says about a whole deploy.
 import type { DeployCommands } from '../../definition.ts';
-import { isDockerCli } from '../clients/routing.ts';
+import { isDockerCli } from '../clients/flags.ts';
 
 /** The flags that take the next word, before `stack` and after it. Short flags may be run together, as in `-qc FILE`. */
 const GLOBAL_TAKES_VALUE = /^(-D*[cHl]|--(config|context|host|log-level|tlscacert|tlscert|tlskey))$/;

@@ -5,14 +5,7 @@ import { type ClientTarget, type Command, variable } from '../../clients.ts';
 
 const DEFAULT_ENDPOINT = '127.0.0.1:2379';
 /** Of the flags that every subcommand has, all but these take a value. */
-export const SWITCHES = [
-  'debug',
-  'help',
-  'hex',
-  'insecure-discovery',
-  'insecure-skip-tls-verify',
-  'insecure-transport',
-];
+const SWITCHES = ['debug', 'help', 'hex', 'insecure-discovery', 'insecure-skip-tls-verify', 'insecure-transport'];
 /**
  * These call each endpoint by itself, print its address and do nothing that is guarded, so they go to the members. At a
  * listener, etcdctl 3.4 would also send the whole URL as HTTP/2's :authority, which Node refuses.
@@ -49,7 +42,7 @@ export function subcommandOf(args: readonly string[]): string {
 }
 
 /** The flag or variable that makes etcdctl take its members from DNS, whatever endpoints it is given. */
-export function discoverySetting(env: NodeJS.ProcessEnv, args: readonly string[]): string | undefined {
+function discoverySetting(env: NodeJS.ProcessEnv, args: readonly string[]): string | undefined {
   const spelled = args.map((arg) => arg.replace(/^-d(.*)/s, '--discovery-srv=$1'));
   if (flagsNamed('discovery-srv', spelled).length > 0) return '--discovery-srv';
   return variable(env, 'ETCDCTL_DISCOVERY_SRV') && 'ETCDCTL_DISCOVERY_SRV';

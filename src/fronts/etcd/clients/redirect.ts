@@ -1,17 +1,8 @@
 // Points etcdctl at one listener for each of its endpoints, so that it still chooses among the members by itself.
 import { spawnSync } from 'node:child_process';
 import { goProxyRule, isAlwaysDirect, proxyVariable } from '../../../relay/proxy-rules.ts';
-import { bypassWarning, type Clients, type Command, type Launch, type Redirect } from '../../clients.ts';
-import {
-  discoverySetting,
-  findMembers,
-  flagsNamed,
-  isEtcdctl,
-  PER_ENDPOINT,
-  subcommandOf,
-  TLS_VARIABLES,
-} from './etcdctl.ts';
-import { pathWithShim } from './shim.ts';
+import type { Clients, Command, Launch, Redirect } from '../../clients.ts';
+import { findMembers, flagsNamed, isEtcdctl, PER_ENDPOINT, subcommandOf, TLS_VARIABLES } from './etcdctl.ts';
 
 const VERSION_TIMEOUT_MS = 10_000;
 
@@ -29,23 +20,37 @@ export const etcdClients: Clients = {
     };
   },
   // The TLS settings stay, for a call to another cluster and for --cluster: etcdctl ignores them at an http:// endpoint.
-  redirect(launch) {
-    const listeners = [launch.listener, ...launch.otherListeners].map(({ url }) => url).join();
-    const { program, args, env } = launch;
-    if (isEtcdctl({ program, args }, env)) return redirectCli(launch, listeners);
-    return { env: { ETCDCTL_ENDPOINTS: listeners, PATH: pathWithShim(launch, listeners) } };
+  redirect: (launch) => ({ env: { ETCDCTL_ENDPOINTS: listenersOf(launch) } }),
+  variables: [
+    'ETCDCTL_ENDPOINTS',
+    'ETCDCTL_API',
+    'ETCDCTL_DISCOVERY_SRV',
+    'ETCDCTL_INSECURE_SKIP_TLS_VERIFY',
+    ...TLS_VARIABLES,
+  ],
+  cli: {
+    name: 'etcdctl',
+    is: (program, env) => isEtcdctl({ program, args: [] }, env),
+    intent: ({ args }) => (['', 'help', 'version'].includes(subcommandOf(args)) ? 'local' : 'writes'),
+    guard: guardCall,
   },
 };
 
-function redirectCli({ args, env, givenUpstream }: Launch, listeners: string): Redirect {
+function listenersOf({ listener, otherListeners }: Launch): string {
+  return [listener, ...otherListeners].map(({ url }) => url).join();
+}
+
+/** etcdctl refuses --endpoints beside its variable, so the listeners go where the endpoints were. */
+function guardCall(launch: Launch): Redirect {
+  const { args, givenUpstream } = launch;
+  const listeners = listenersOf(launch);
   const flags = flagsNamed('endpoints', args);
   const [first] = flags;
-  const ownTarget = discoverySetting(env, args) ?? (first && givenUpstream && '--endpoints');
-  if (ownTarget) return { env: {}, bypass: bypassWarning(ownTarget, 'etcd') };
   if (PER_ENDPOINT.includes(subcommandOf(args))) {
+    if (!givenUpstream || first) return { env: {} };
     // Only the sidecar knows how to reach an upstream that a flag names.
     const plain = Object.fromEntries(TLS_VARIABLES.map((name) => [name, undefined]));
-    return { env: givenUpstream ? { ...plain, ETCDCTL_ENDPOINTS: listeners.replace('http://', '') } : {} };
+    return { env: { ...plain, ETCDCTL_ENDPOINTS: listeners.replace('http://', '') } };
   }
   if (!first) return { env: { ETCDCTL_ENDPOINTS: listeners } };
   const rest = args.filter((_arg, place) => !flags.some(({ at, words }) => place >= at && place < at + words));

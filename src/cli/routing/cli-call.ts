@@ -1,0 +1,72 @@
+// Where one call of docker, nomad, etcdctl or swarmctl goes: to the listener if it is meant for the guarded cluster,
+// and else where it would have gone without `run`.
+import type { Cli } from '../../fronts/clients.ts';
+import type { Upstream } from '../../relay/upstream.ts';
+import type { Telemetry } from '../../telemetry/start.ts';
+import type { Decision, Detour, Guarded } from './decision.ts';
+import { listenersFor, ROUTES_VARIABLE, withoutRoute } from './route.ts';
+import { endpointsOf, placeOf, targetOf, upstreamsOf } from './servers.ts';
+import type { Call } from './shims.ts';
+
+export async function routeCliCall(
+  guarded: Guarded,
+  cli: Cli,
+  call: Call,
+  telemetry: () => Promise<Telemetry>,
+): Promise<Decision> {
+  const { front, route } = guarded;
+  const { definition } = front;
+  const direct = { ...call, env: withoutRoute(route, call.env) };
+  const intent = cli.intent(call);
+  if (intent === 'local' || intent === 'selects') return { call: direct, detours: [] };
+  const listeners = listenersFor(definition, route, call.env, call);
+  if (listeners) return toListeners(guarded, cli, direct, listeners);
+
+  // Only a deploy means the same on every server of a cluster. `docker ps` and `nomad node drain -self` do not.
+  const [own] = intent === 'deploys' ? upstreamsOf(definition, direct.env, call) : [];
+  const isSame = own && (await askServers(guarded, own, telemetry));
+  if (isSame) return toListeners(guarded, cli, direct, [route.listeners[0]?.url ?? '']);
+  if (intent === 'reads') return { call: direct, detours: [] };
+  return { call: direct, detours: [{ ...explain(guarded, cli, direct, isSame), deploys: intent === 'deploys' }] };
+}
+
+async function askServers(
+  { front }: Guarded,
+  other: Upstream,
+  telemetry: () => Promise<Telemetry>,
+): Promise<boolean | undefined> {
+  const { isSameCluster } = await import('./same-cluster.ts');
+  return isSameCluster(front.definition, front.upstream, other, await telemetry());
+}
+
+function toListeners({ front, givenUpstream }: Guarded, cli: Cli, call: Call, urls: readonly string[]): Decision {
+  const { parse } = front.definition.listen.address;
+  const [first = '', ...others] = urls;
+  const { env, args } = cli.guard({
+    ...call,
+    listener: parse(first),
+    otherListeners: others.map(parse),
+    givenUpstream,
+  });
+  return {
+    call: { ...call, args: args ?? call.args, env: { ...call.env, ...env, [ROUTES_VARIABLE]: '' } },
+    detours: [],
+  };
+}
+
+function explain({ front }: Guarded, cli: Cli, call: Call, isSame: boolean | undefined): Omit<Detour, 'deploys'> {
+  const { definition, upstream } = front;
+  const detour = (kind: Detour['kind'], cause: string): Omit<Detour, 'deploys'> => ({
+    front: definition.name,
+    kind,
+    sentence: `a call of ${cli.name} is not guarded: ${cause}`,
+  });
+  const [endpoint] = endpointsOf(definition, targetOf(definition, call.env, call));
+  if (!endpoint) return detour('unguardable', `its server is not known; name it in ${definition.clients.variables[0]}`);
+  if (isSame === undefined && placeOf(endpoint) === placeOf(upstream.endpoint))
+    return detour(
+      'unguardable',
+      `it has TLS or proxy settings of its own for ${endpoint.url}; set them before \`run\``,
+    );
+  return detour('elsewhere', `it goes to ${endpoint.url}, and the sidecar to ${upstream.endpoint.url}`);
+}
