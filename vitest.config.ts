@@ -25,6 +25,14 @@ export default defineConfig({
       onNode('node-26'),
       {
         extends: true,
+        test: {
+          name: 'dockerd-26',
+          include: ['test/e2e/swarm-deploy/catalogue.test.ts'],
+          env: { LAB_DOCKERD: 'dockerd-26' },
+        },
+      },
+      {
+        extends: true,
         test: { name: 'etcd-3.5', include: ['test/e2e/etcd/**/*.test.ts'], env: { LAB_ETCD: 'etcd-3.5' } },
       },
     ],

@@ -36,7 +36,8 @@ suite('a whole deploy by Terraform', ['swarm', 'opentofu', 'docker-provider'], (
     writeFileSync(join(tofu.folder, 'cli.tfrc'), installation, { flag: 'a' });
     writeFileSync(join(tofu.folder, 'services.tf'), services(stack.name));
     async function deploy(release: string) {
-      const { code, stderr } = await tofu.apply(release, [], { under: ['--atomic', '--lock=shop'] });
+      // Behind `env`, as in a script, only the provider's requests show that this is Terraform.
+      const { code, stderr } = await tofu.apply(release, [], { under: ['--atomic', '--lock=shop', '--', 'env'] });
       return { code, stderr, running: await stack.running() };
     }
 
@@ -49,6 +50,8 @@ suite('a whole deploy by Terraform', ['swarm', 'opentofu', 'docker-provider'], (
     const undone = { code: 3, stderr: expect.stringContaining(CRASH_ERROR), running: { a: ['2'], z: ['2'] } };
     expect(await deploy('bad')).toMatchObject(undone);
     // Terraform's state still says `bad`, and its next refresh must find that untrue.
-    expect(await deploy('bad')).toMatchObject(undone);
+    const again = await deploy('bad');
+    expect(again).toMatchObject(undone);
+    expect(again.stderr).toContain('the state still names the failed release');
   });
 });

@@ -4,6 +4,7 @@ import { detached, dockerCommands } from '../../../src/fronts/docker/deploy/comm
 import { meets } from '../../../src/fronts/docker/deploy/placement.ts';
 import { withoutUpdates } from '../../../src/fronts/docker/deploy/earlier-spec.ts';
 import { RolloutJudge } from '../../../src/fronts/docker/deploy/judge.ts';
+import { Verdicts } from '../../../src/release/verdicts.ts';
 
 const at = (seconds: number) => new Date(seconds * 1000).toISOString();
 const spec = (Image: string, extra = {}, template = {}): any => ({
@@ -133,6 +134,66 @@ describe('a rollout from app:1 to app:2', () => {
     const tasks = [task('t', stored, 'running', 0)];
     expect(stateOf({}, tasks, { stored, nodes: [node('n1'), node('n2')] })).toBe('under way');
     expect(stateOf({}, tasks, { stored, nodes: [node('n1'), node('n2', 'drain')] })).toBe('healthy');
+  });
+});
+
+describe('what newer daemons and odd nodes show', () => {
+  const judged = (stored: any, tasks: any[], nodes = []) => {
+    const service = { UpdatedAt: at(100), Spec: stored } as any;
+    return new RolloutJudge({ stored, updates: [] }).judge(
+      { service, tasks, nodes, checks: {}, startedAt: 0, endedAt: 0 },
+      false,
+    );
+  };
+
+  test('a task runs its spec though only the service names its networks, if it is attached to them', () => {
+    const stored = spec('app:1', {}, { Networks: [{ Target: 'net' }] });
+    const attached = { NetworksAttachments: [{ Network: { ID: 'net' } }] };
+    expect(judged(stored, [task('t', spec('app:1'), 'running', 0, attached)]).state).toBe('healthy');
+    expect(judged(stored, [task('t', spec('app:1'), 'running', 0)]).state).toBe('starting');
+  });
+
+  test('a global job needs no task on a node whose state is unknown', () => {
+    const stored = spec('app:1', { Mode: { GlobalJob: {} } });
+    const nodes = [node('n1'), { ...node('n2'), Status: { State: 'unknown' } }];
+    expect(judged(stored, [task('t', stored, 'complete', 99)], nodes)).toMatchObject({
+      state: 'healthy',
+      detail: '1 of 1 completed',
+    });
+  });
+});
+
+describe('a slow rollout under the default limits', () => {
+  /** Looks every 10 s at replicas of which one more runs every `stepS`, up to `last`. Returns the verdict and its time. */
+  function outcome({ replicas, stepS, monitorS, last = replicas }: Record<string, number>) {
+    const stored = spec('app:2', {
+      Mode: { Replicated: { Replicas: replicas } },
+      UpdateConfig: { Monitor: monitorS * 1e9 },
+    });
+    const judge = new RolloutJudge({ stored, updates: [] });
+    const object = { kind: 'service', name: 'web', watch: undefined };
+    const verdicts = new Verdicts([object], undefined, 0);
+    for (let seconds = 0; ; seconds += 10) {
+      const slots = Array.from({ length: Math.min(last, Math.floor(seconds / stepS) + 1) }, (_, slot) => slot);
+      const tasks = slots.map((slot) => task(`t${slot}`, stored, 'running', slot * stepS, { Slot: slot + 1 }));
+      const [service, now] = [{ UpdatedAt: at(0), Spec: stored } as any, seconds * 1000];
+      verdicts.note(
+        object,
+        judge.judge({ service, tasks, nodes: [], checks: {}, startedAt: now, endedAt: now }, false),
+        now,
+      );
+      const verdict = verdicts.of(object, now);
+      if (verdict) return [verdict.state, seconds];
+    }
+  }
+
+  test('passes however long it takes, as long as it advances or waits out its `monitor`', () => {
+    expect(outcome({ replicas: 9, stepS: 50, monitorS: 5 })).toEqual(['healthy', 410]);
+    expect(outcome({ replicas: 1, stepS: 50, monitorS: 450 })).toEqual(['healthy', 450]);
+  });
+
+  test('times out five minutes after its last step, plus what its spec asks for', () => {
+    expect(outcome({ replicas: 9, stepS: 50, monitorS: 10, last: 3 })).toEqual(['timed out', 110 + 300 + 20]);
   });
 });
 

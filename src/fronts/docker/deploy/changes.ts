@@ -1,5 +1,4 @@
 // Folds the command's writes to one service into one change.
-import { equal } from '../../../json/value.ts';
 import { alwaysFailed, type Change } from '../../../release/contract.ts';
 import type { Cluster } from './cluster.ts';
 import { RolloutJudge } from './judge.ts';
@@ -7,6 +6,7 @@ import { lastLinesOf } from './logs.ts';
 import { removeCreated } from './removal.ts';
 import type { Step } from './steps.ts';
 import { Restoration } from './undo.ts';
+import { changesSpec } from './undo-target.ts';
 
 /** What the journal knows of a service beside its steps. */
 export interface Circumstances extends Pick<Change, 'byProvisioner' | 'dismissWaiters'> {
@@ -33,7 +33,7 @@ export function toChange(
   const judge = new RolloutJudge({ stored, updates });
   const written = { cluster, id, judge };
   const restoration = new Restoration(written, updates);
-  const isUnchanged = !creation && updates.every((update) => equal(update.before, update.stored));
+  const isUnchanged = !creation && !changesSpec(updates);
   return {
     ...ofClient,
     kind: 'service',

@@ -70,6 +70,8 @@ export class Failures {
 
 /** Swarm creates the next task in the same write that gives up on a failed one. A restart in hours is as good as none. */
 export function willNotRestart({ current, ended }: Place): boolean {
+  // A job's task that its health check stopped is `complete`, and Swarm is content with that.
+  if (ended?.DesiredState === 'complete') return ended.Status.State === 'complete';
   if (ended?.DesiredState !== 'shutdown') return false;
   return !current || (current.DesiredState === 'ready' && restartDelayMs(ended.Spec) > STALL_MS);
 }

@@ -1,11 +1,12 @@
 // Says from one reading after another whether the spec that the command stored runs, or has failed. It reads nothing.
 // UpdateStatus is absent on a first deploy, is cleared by any edit, says `completed` of a rollout that was told to
 // continue past failures, and `paused` of a migration that succeeded. So only the spec and the tasks decide.
-import { equal, field, type Json, type JsonObject } from '../../../json/value.ts';
+import { equal, type JsonObject } from '../../../json/value.ts';
 import type { Failure, Finding } from '../../../release/contract.ts';
 import { commandForMore, describeFailure, errorOf } from './causes.ts';
 import type { Service, Task } from './daemon.ts';
 import { Failures, willNotRestart } from './failures.ts';
+import { awaitsUpdater, configOf, hasReacted, isPaused, isRolling, mayRollBack } from './update-status.ts';
 import { describeReplacement, fateOf, runsTheSame } from './fate.ts';
 import { checkAllowanceMs, History, type Run, wasStoppedByCheck } from './history.ts';
 import { whyNowhere } from './placement.ts';
@@ -15,9 +16,6 @@ import { handoverMs, isGlobal, isJob, monitorMs, restartCondition, restartDelayM
 import type { Update } from './steps.ts';
 import { isActive, isOfThisRun, isRunning, isUnplaced, LAST_STAGE, placeOf, runs, stageOf } from './tasks.ts';
 import { declaredIn, labelledAs, WAIT_LABEL, type Workload, workloadOf } from './workload.ts';
-
-/** A write can make Swarm replace a task that has ended for a reason that no read shows, such as new credentials. */
-const REACTION_MS = 1_000;
 
 export interface Expectation {
   readonly stored: JsonObject;
@@ -94,10 +92,9 @@ export class RolloutJudge {
       now - Date.parse(place.current?.UpdatedAt ?? '') >= this.#proofMs(place, service);
     const proven = up.filter(hasLasted);
     const count = `${up.length} of ${wanted} running`;
-    // Swarm may yet pause or roll back. It never ends the rollback of a job.
-    const isRolling = /^(updating|rollback_started)$/.test(service.UpdateStatus?.State ?? '') && !isJob(service.Spec);
     const isExact = places.filter(({ current }) => current).length === wanted && outdated === 0;
-    if (isExact && proven.length === wanted && (!isRolling || wanted === 0)) return { state: 'healthy', detail: count };
+    if (isExact && proven.length === wanted && (!isRolling(service) || wanted === 0))
+      return { state: 'healthy', detail: count };
 
     // Swarm restarts the tasks of a paused rollout, but replaces no further task.
     const isLeftBehind = ({ id, current, outdated: left }: Place): boolean =>
@@ -125,7 +122,8 @@ export class RolloutJudge {
       };
     }
     if (done.length >= wanted) {
-      const mayRunAgain = done.some(({ ended }) => ended && this.#failures.isOld(ended)) && !hasReacted(service, now);
+      const isOld = done.some(({ ended }) => ended && this.#failures.isOld(ended));
+      const mayRunAgain = mayRollBack(service) || (isOld && !hasReacted(service, now));
       return mayRunAgain ? this.#underWay(count, done, scene) : { state: 'healthy', detail: count, isFinal: true };
     }
     const advice = `${count}, and Swarm stops a rollout when a task ends; set update_config.failure_action to continue`;
@@ -137,14 +135,13 @@ export class RolloutJudge {
 
   /** Under `failure_action: rollback`, Swarm takes even a migration's success for a failure. */
   #afterRollback(scene: Scene): Finding {
-    const { service, tasks, wanted } = scene;
+    const { service, tasks, wanted, now } = scene;
     if (this.#workload === 'one-shot') {
       const own = this.#history.all().filter(({ task }) => runs(task, this.#expected.stored.TaskTemplate));
       const done = own.filter(({ task }) => this.#isDone(task) && !this.#failures.isOld(task));
       const count = new Set(done.map(({ task }) => placeOf(task, service))).size;
       const detail = `${count} of ${wanted} completed, and Swarm then ran its earlier spec (failure_action: rollback)`;
-      if (tasks.some(isActive) || service.UpdateStatus?.State === 'rollback_started')
-        return { state: 'running', detail };
+      if (tasks.some(isActive) || isRolling(service) || !hasReacted(service, now)) return { state: 'running', detail };
       if (count >= wanted) return { state: 'healthy', detail, isFinal: true };
     }
     return this.#failure('rolled back', scene);
@@ -165,15 +162,12 @@ export class RolloutJudge {
 
   #failureIn(open: readonly Place[], scene: Scene): Finding | undefined {
     const { service, now } = scene;
-    const { State: state = '' } = service.UpdateStatus ?? {};
-    // Swarm's own rollback is a moment away, and is the truer verdict.
-    const mayRollBack = state === 'updating' && field(service.Spec, 'UpdateConfig', 'FailureAction') === 'rollback';
-    const verdict = state.endsWith('paused') ? 'paused' : 'failed';
+    const verdict = isPaused(service) ? 'paused' : 'failed';
     for (const place of open) {
       const loop = this.#failures.loopIn(place);
       if (loop) return this.#failure(verdict, scene, loop.at(-1), loop.length);
       const run = place.ended && this.#history.of(place.ended);
-      if (!run || !this.#hasFailed(run) || !willNotRestart(place) || mayRollBack) continue;
+      if (!run || !this.#hasFailed(run) || !willNotRestart(place) || awaitsUpdater(service, run.task, now)) continue;
       if (!this.#failures.isOld(run.task) || hasReacted(service, now)) return this.#failure(verdict, scene, run);
     }
     return undefined;
@@ -182,7 +176,7 @@ export class RolloutJudge {
   /** The task that Swarm was creating as it paused may be missing from the first reading, so it takes two. */
   #pauseIf(isLeftBehind: boolean, scene: Scene, advice?: string): Finding | undefined {
     const wasStuck = this.#wasStuck;
-    this.#wasStuck = isLeftBehind && Boolean(scene.service.UpdateStatus?.State?.endsWith('paused'));
+    this.#wasStuck = isLeftBehind && isPaused(scene.service);
     if (!wasStuck || !this.#wasStuck) return undefined;
     const failure = this.#failure('paused', scene);
     return advice && !this.#failures.latest ? { ...failure, detail: advice } : failure;
@@ -241,14 +235,6 @@ export class RolloutJudge {
     this.#clockOffsetMs = Math.max(this.#clockOffsetMs, latest - endedAt);
     return Math.max(latest, startedAt + this.#clockOffsetMs);
   }
-}
-
-function configOf({ Spec, UpdateStatus }: Service): Json | undefined {
-  return UpdateStatus?.State?.startsWith('rollback') ? Spec.RollbackConfig : Spec.UpdateConfig;
-}
-
-function hasReacted({ UpdatedAt }: Service, now: number): boolean {
-  return now - Date.parse(UpdatedAt) >= REACTION_MS;
 }
 
 /** After another's edit or restart, the release goes on under the service's current template. */

@@ -3,7 +3,8 @@ import { equal, type JsonObject } from '../../../json/value.ts';
 import type { Undone, UndoOptions } from '../../../release/contract.ts';
 import { refusal, type Task } from './daemon.ts';
 import { isActive } from './tasks.ts';
-import { MAY_BE_ONE_SHOT, type Written } from './undo.ts';
+import type { Written } from './undo.ts';
+import { MAY_BE_ONE_SHOT } from './undo-target.ts';
 
 export async function removeCreated(
   { cluster, id, judge }: Written,

@@ -1,5 +1,4 @@
 // Puts a service back as it was before the command, and keeps what another writer has done to it since.
-import { withFields } from '../../../json/edit.ts';
 import { equal, type JsonObject } from '../../../json/value.ts';
 import type { HttpReply } from '../../../relay/http/message.ts';
 import type { Undone, UndoOptions, Watch } from '../../../release/contract.ts';
@@ -10,14 +9,13 @@ import { type Credentials, findCredentials, registryOf, withoutUpdates } from '.
 import { wentBack } from './fate.ts';
 import { type Way, wayBack } from './going-back.ts';
 import { RolloutJudge } from './judge.ts';
-import { imageOf, masked, replicasOf } from './specs.ts';
+import { imageOf, masked } from './specs.ts';
 import type { Update } from './steps.ts';
-import { isActive, isRunning, runs } from './tasks.ts';
-import { isCronJob, WAIT_LABEL } from './workload.ts';
+import { isRunning, runs } from './tasks.ts';
+import { changesSpec, targetOf } from './undo-target.ts';
 
 const NO_CREDENTIALS = Buffer.from('{}').toString('base64');
 const CREDENTIALS_GONE = 'any registry credentials that it had are gone; deploy it again with --with-registry-auth';
-export const MAY_BE_ONE_SHOT = `it is still running and is never restarted, so it may be a migration; label it ${WAIT_LABEL}=complete or ${WAIT_LABEL}=healthy`;
 
 /** A service that the command wrote, and the judge that has followed its release. */
 export interface Written {
@@ -57,15 +55,11 @@ export class Restoration {
     if (sent && sent.version !== Version.Index && equal(sent.spec, current)) return sent.result();
 
     judge.judge(reading, false);
-    const target = withoutUpdates(current, this.#updates);
-    const spec = 'spec' in target ? restorable(target.spec, service, tasks, judge) : undefined;
-    if (!spec && judge.workload === 'one-shot') return { outcome: 'one-shot' };
-    if ('paths' in target)
-      return { outcome: 'left', reason: `another writer has since changed ${target.paths.join(', ')}` };
-    if (!spec) return tasks.some(isActive) ? { outcome: 'left', reason: MAY_BE_ONE_SHOT } : { outcome: 'one-shot' };
-
+    const target = targetOf(service, tasks, this.#updates, judge.workload);
+    if ('outcome' in target) return target;
+    const { spec } = target;
     const credentials = findCredentials(service, this.#updates);
-    const changedSpec = this.#updates.some(({ before, stored }) => !equal(before, stored));
+    const changedSpec = changesSpec(this.#updates);
     // Credentials alone are worth a write, except to a job, which any write runs again.
     if (equal(spec, current) && (credentials !== 'in the previous spec' || service.JobStatus)) {
       if (!changedSpec) return { outcome: 'unchanged' };
@@ -151,21 +145,6 @@ export class Restoration {
     };
     return { ...watch, look };
   }
-}
-
-/** The spec to store, unless storing it would stop a one-shot or run an old one again. */
-function restorable(
-  spec: JsonObject,
-  { Spec }: Service,
-  tasks: readonly Task[],
-  { workload }: RolloutJudge,
-): JsonObject | undefined {
-  if (workload === 'long-running' || workload === 'unwatched') return spec;
-  if (workload === 'undecided' && equal(spec, Spec)) return spec;
-  // Work that a scheduler starts has no replicas between its runs, and should next run the earlier release.
-  if (replicasOf(Spec) !== 0 || tasks.some(isActive)) return undefined;
-  if (isCronJob(Spec)) return withFields(spec, { Mode: Spec.Mode });
-  return replicasOf(spec) === 0 ? spec : undefined;
 }
 
 function describeRebuild(image: string, earlierId: string): string {

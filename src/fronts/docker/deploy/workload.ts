@@ -58,8 +58,7 @@ export function workloadOf(spec: JsonObject, { history, earlier, writtenAt }: Ev
   if (declared) return declared;
   const all = history.all();
   const own = all.filter(({ task }) => runs(task, spec.TaskTemplate));
-  const forerunner = forerunnerOf(own, all);
-  if (forerunner && endedByItself(forerunner)) return 'one-shot';
+  if (forerunnersOf(own, all).some(endedByItself)) return 'one-shot';
 
   const wereRunning = earlier.filter(isRunning).map((task) => history.of(task));
   const isLongLived = ({ runningSince = writtenAt }: Run): boolean =>
@@ -70,15 +69,21 @@ export function workloadOf(spec: JsonObject, { history, earlier, writtenAt }: Ev
   return restartCondition(spec.TaskTemplate) === 'none' && wereRunning.length === 0 ? 'undecided' : 'long-running';
 }
 
-/** The last task of the spec before this one, leaving out failures, which show nothing of what a service is for. */
-function forerunnerOf(own: readonly Run[], all: readonly Run[]): Run | undefined {
+/** The tasks of the spec before this one. A spec that only failed shows nothing of what a service is for. */
+function forerunnersOf(own: readonly Run[], all: readonly Run[]): Run[] {
   const createdAt = ({ task }: Run): number => Date.parse(task.CreatedAt);
   // After an undo the spec is older than the release that was undone, whose tasks are no forerunners.
   const since = own.reduce((first, run) => Math.min(first, createdAt(run)), Infinity);
-  const hasRun = ({ task: { Status } }: Run): boolean =>
-    ['complete', 'running', 'starting'].includes(Status.State) ||
-    (Status.State === 'shutdown' && Status.ContainerStatus !== undefined);
-  return all.findLast((run) => createdAt(run) < since && hasRun(run));
+  const older = all.filter((run) => createdAt(run) < since);
+  const siblingsOf = ({ task }: Run): Run[] => older.filter((other) => runs(other.task, task.Spec));
+  const hasFailed = ({ task }: Run): boolean => task.Status.State === 'failed' || task.Status.State === 'rejected';
+  // A task that was shut down may have been only a restart that was waiting for its delay.
+  const hasRun = (run: Run): boolean =>
+    run.task.Status.State === 'complete' ||
+    (run.runningSince !== undefined && !hasFailed(run)) ||
+    (run.task.Status.ContainerStatus !== undefined && !siblingsOf(run).some(hasFailed));
+  const last = older.findLast(hasRun);
+  return last ? siblingsOf(last) : [];
 }
 
 /** A server too exits with 0 when its host shuts down, but it has then run for longer than a one-shot is given. */

@@ -1,0 +1,85 @@
+// An undo causes no outage, keeps the evidence, and calls nothing back that is not.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { waitFor } from '../../lab/index.ts';
+import { suite } from '../../lab/suite.ts';
+import { crashing, ended, type Stack, service, shell, useStacks } from './stacks.ts';
+
+const START_FIRST = { order: 'start-first', monitor: '100ms' };
+
+suite('what an undo on Swarm spares', ['swarm', 'docker'], () => {
+  const lab = useStacks();
+
+  /** Deploys, lets the release run, and then fails the command. `meanwhile` is called until `run` has ended. */
+  async function undoneOnceRunning(stack: Stack, web: object, meanwhile: () => Promise<unknown> = () => undefined) {
+    const script = shell(stack.command({ web }), 'read _');
+    const run = lab.start(['run', '--atomic', '--lock', stack.name, '--', ...script], { input: undefined });
+    const isOut = async () =>
+      (await stack.inspect('web')).UpdateStatus?.State === 'completed' &&
+      (await stack.running()).web.every((tag) => tag === '2');
+    await waitFor('the release to run', isOut, 80_000);
+    run.child.stdin.end();
+    await waitFor('the undo', () => Promise.resolve(meanwhile()).then(() => !run.isRunning()), 80_000);
+    return ended(run);
+  }
+
+  const ORDERS = {
+    'start-first and no rollback_config': [{ update_config: START_FIRST, rollback_config: undefined }, {}],
+    'a start-first that the release brought': [{}, { update_config: START_FIRST }],
+    'a rollback_config that stops all at once': [{ replicas: 2, rollback_config: { parallelism: 0 } }, {}],
+  };
+  for (const [name, [earlier, changes]] of Object.entries(ORDERS)) {
+    lab.scenario(`a task serves throughout, with ${name}`, async (stack) => {
+      await stack.seed({ web: service('1', { deploy: earlier }) });
+      const { Spec } = await stack.inspect('web');
+      const serving = new Set<number>();
+      const count = async () => serving.add((await stack.running()).web.length);
+      const { code, stderr } = await undoneOnceRunning(
+        stack,
+        service('2', { deploy: { ...earlier, ...changes } }),
+        count,
+      );
+      expect(Math.min(...serving), stderr).toBe(1);
+      expect({ code, tags: new Set((await stack.running()).web) }).toEqual({ code: 1, tags: new Set(['1']) });
+      expect((await stack.inspect('web')).Spec).toEqual(Spec);
+    });
+  }
+
+  lab.scenario("shows a failed first deploy's last lines before it removes the service, if asked to", async (stack) => {
+    const script = 'echo first; echo "no login for $$TOKEN"; sleep 0.2; echo giving up >&2; exit 7';
+    const web = service('1', {
+      command: ['sh', '-c', script],
+      environment: { TOKEN: 'opensesame' },
+      deploy: { update_config: { monitor: '60s' } },
+    });
+    const { code, stderr } = await lab.run(['--atomic', '--logs=2'], stack.command({ web }));
+    expect(stderr.match(/(?<=\| ).*/g), stderr).toEqual(['no login for ***', 'giving up']);
+    expect({ code, services: await stack.services() }).toEqual({ code: 3, services: [] });
+    expect((await lab.run(['--atomic'], stack.command({ web }))).stderr).not.toContain('giving up');
+  });
+
+  lab.scenario('says so if a tag with no digest was rebuilt, since the new build still runs', async (stack) => {
+    const image = `${stack.name}:latest`;
+    const tar = readFileSync(join(lab.swarm.dir, 'image.tar'));
+    const build = () =>
+      lab.swarm.api.ok('POST', `/images/create?fromSrc=-&repo=${image}`, tar, { 'Content-Type': 'application/x-tar' });
+    await build();
+    await stack.seed({ web: service('1', { image }) });
+    expect(await undoneOnceRunning(stack, service('2', { image }))).toMatchObject({ code: 1 });
+    const { Id } = await lab.swarm.api.read(`/images/${image}/json`);
+    await build();
+    const { code, stderr } = await undoneOnceRunning(stack, service('2', { image }));
+    expect(stderr).toContain(`${image} was rebuilt and has no digest, so the new build still runs`);
+    expect(stderr).toContain(`docker tag ${Id.slice(7, 19)} ${image}`);
+    expect(code).toBe(4);
+  });
+
+  lab.scenario('does not call the re-run of a crashing release undone', async (stack) => {
+    const command = stack.command({ web: crashing('1') });
+    expect(await lab.run(['--wait'], command)).toMatchObject({ code: 3 });
+    const { code, stderr } = await lab.run(['--atomic'], command);
+    expect(stderr).toContain('the deploy changed nothing, and what was down before it still is');
+    expect(code).toBe(6);
+  });
+});
