@@ -40,6 +40,12 @@ export function classify(reply: HttpReply): Sent<HttpReply> {
   return { status: reply.status === 400 ? 'invalid' : 'failed', reply };
 }
 
+/** Whether a call failed on its way, and not for what it asked. Nomad gives a 500 for an invalid job too. */
+export function isOutage({ status, body }: HttpReply): boolean {
+  if (status !== 500) return status === 429 || status > 501;
+  return LOST_INSIDE.test(body.toString()) || /^(rpc error: )*No cluster leader$/.test(body.toString());
+}
+
 function nomadsWords({ body }: HttpReply): string {
   return body.toString().replace(CONFLICT_NOTE, '');
 }

@@ -13,14 +13,19 @@ import {
   waitFor,
 } from '../../lab/index.ts';
 
+/** An upstream that answers nothing grants no lock, and a write without its lock would never be sent. */
+const LONE = ['--no-nomad-shared'];
+
 test.each<[string, number, (response: ServerResponse) => unknown]>([
   ['a reset', 502, (response) => response.destroy()],
   ["a gateway's 502", 502, (response) => response.writeHead(502).end()],
   ["an agent's lost connection to its server", 500, (response) => response.writeHead(500).end('rpc error: EOF')],
 ])('after %s, a Nomad write keeps its turn while it may still be applied', async (_name, failure, fail) => {
   const arrivals: number[] = [];
-  const upstream = await startScriptedUpstream(({ method }, response) =>
-    method === 'PUT' && arrivals.push(performance.now()) === 1 ? fail(response) : response.end('{"JobModifyIndex":2}'),
+  const upstream = await startScriptedUpstream(({ url }, response) =>
+    url === '/v1/jobs' && arrivals.push(performance.now()) === 1
+      ? fail(response)
+      : response.end('{"JobModifyIndex":2}'),
   );
   const { api } = await startNomadSidecar({ url: upstream.host });
   const job = idleJob();
@@ -45,7 +50,7 @@ test.each([
   });
   closeLater(upstream);
   await once(upstream.listen(socket), 'listening');
-  const { api } = await startNomadSidecar({ url: `unix://${socket}` }, ['--write-timeout', '1s', ...args]);
+  const { api } = await startNomadSidecar({ url: `unix://${socket}` }, [...LONE, '--write-timeout', '1s', ...args]);
   const write = () => api.post('/v1/jobs', { Job: idleJob(undefined, { Meta: { pad: 'x'.repeat(bytes) } }) });
 
   const replies = await Promise.all(Array.from({ length: count }, write));
@@ -61,7 +66,7 @@ test.each([
 test('writes that queue behind overdue ones for a connection are bounded', async () => {
   const upstream = await startScriptedUpstream(() => {});
   const args = ['--write-timeout', '300ms', '--nomad-max-connections', '1'];
-  const { api } = await startNomadSidecar({ url: upstream.host }, args);
+  const { api } = await startNomadSidecar({ url: upstream.host }, [...LONE, ...args]);
   const write = () => api.post('/v1/jobs', { Job: idleJob() });
   expect((await write()).status).toBe(504);
   for (let batch = 0; batch < 8; batch++) await Promise.all(Array.from({ length: 128 }, write));

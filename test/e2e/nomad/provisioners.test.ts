@@ -7,7 +7,9 @@ import {
   type Api,
   api,
   checkedRegister,
+  createJob,
   deployed,
+  editJob,
   idleJob,
   jobPath,
   type Nomad,
@@ -20,7 +22,7 @@ import {
 } from '../../lab/index.ts';
 import { jobFile } from '../../lab/nomad-files.ts';
 import { suite } from '../../lab/suite.ts';
-import { expectEnd, pause, release, startSpecgate } from './deploying.ts';
+import { expectEnd, pause, release, startGateway, startSpecgate } from './deploying.ts';
 import { CHANGED, provider } from './provider.ts';
 
 const GO_CLIENT = { 'User-Agent': 'Go-http-client/1.1' };
@@ -213,5 +215,50 @@ suite('the Nomad provider under `run`', ['root', 'nomad'], () => {
     await expect(terraform.plan(nomad.api, release(id, 'fix'))).rejects.toThrow(CHANGED);
     await during((through) => terraform.apply(through, release(id, 'fix')));
     expect((await nomad.api.read(jobPath(id))).TaskGroups[0].Tasks[0].Env).toEqual({ RELEASE: 'fix' });
+  });
+
+  test("a file whose text differs at each parse still meets its plan's index", async () => {
+    const { id, file, terraform } = await autoscaled();
+    await during(async (through) => {
+      await terraform.plan(through, file(2, 'uuid 1'));
+      await editJob(nomad.api, id, (job) => (job.Priority = 70));
+      await expect(terraform.register(through, file(2, 'uuid 2'))).rejects.toThrow('read: Priority');
+    });
+  });
+
+  test("an apply whose plan got no answer does not overwrite another's edit, and an invalid job gets Nomad's error", async () => {
+    const { id, file, terraform } = await autoscaled();
+    await editJob(nomad.api, id, (job) => (job.Priority = 70));
+    const faults = ['lose', 503];
+    const { url } = await startGateway(nomad, (request) => request.url.includes('/plan') && faults[0]);
+    await during(
+      async (through) => {
+        for (; faults.length > 0; faults.shift())
+          await expect(terraform.apply(through, file(7, '1'))).rejects.toThrow(/503 .*did not answer this job's plan/);
+        await expect(terraform.apply(through, { ...file(7), Priority: -1 })).rejects.toThrow(/priority must be/);
+      },
+      { url },
+    );
+    expect((await nomad.api.read(jobPath(id))).Priority).toBe(70);
+  });
+
+  test.each([
+    ['as the command', () => [shellNamed('terraform'), '-c']],
+    ['in a script', () => ['sh', '-c', '"$0" -c "$1"; exit', shellNamed('terraform-provider-nomad')]],
+  ])("after specgate's undo `run` says what the state names, and the next apply passes: %s", async (_name, command) => {
+    const { ID } = await createJob(nomad.api, idleJob(undefined, { ParameterizedJob: {} }));
+    const file = (n: string) => idleJob(ID, { ParameterizedJob: {}, Meta: { n } });
+    const terraform = provider(ID);
+    await terraform.apply(nomad.api, file('good'));
+    const failing = { command: command(), flags: ['--atomic', '--lock', ID], code: 9 };
+    expectEnd(
+      await during((through) => terraform.apply(through, file('bad')), failing),
+      9,
+      /state .*failed release.*refresh/s,
+    );
+    expect((await nomad.api.read(jobPath(ID))).Meta).toEqual({ n: 'good' });
+    await expect(terraform.plan(nomad.api, file('fix'))).rejects.toThrow(CHANGED);
+    await during((through) => terraform.apply(through, file('fix')));
+    expect((await nomad.api.read(jobPath(ID))).Meta).toEqual({ n: 'fix' });
   });
 });

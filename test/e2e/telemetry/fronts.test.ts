@@ -77,7 +77,10 @@ suite('a sidecar with all four fronts', ['swarm', 'docker-29', 'nomad', 'etcd', 
       'specgate.version.current': expect.stringMatching(/^\d+$/),
       'specgate.paths': expect.arrayContaining([expect.stringMatching(/\.note$|^value$/)]),
     });
-    const [wait, send, ...reads] = collector.children(write).map(({ name }) => name);
+    const steps = collector.children(write).map(({ name }) => name);
+    const isLocking = (name: string) => name.includes('/v1/var/');
+    expect(steps.some(isLocking)).toBe(front === 'nomad');
+    const [wait, send, ...reads] = steps.filter((name) => !isLocking(name));
     expect([wait, send]).toEqual(['specgate.wait', server.name]);
     expect(reads[0]).toMatch(/^GET \/|\/GetService$|\/Range$/);
     const logged = () => lab.sidecar.logs('write').find(({ trace_id }) => trace_id === trace.traceId);

@@ -1,9 +1,9 @@
 // Terraform checks the index in a plan's reply, and then registers with no precondition. So the index that a plan showed
-// is enforced on the register of the very same job that the same token sends next.
+// is enforced on the register of that job that the same token sends next.
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { pick } from '../../../json/in-place.ts';
-import { header } from '../../../relay/http/message.ts';
+import { header, HttpError } from '../../../relay/http/message.ts';
 import { enforcing, isSet } from '../body.ts';
 import type { Address } from '../identify-job.ts';
 
@@ -11,29 +11,44 @@ import type { Address } from '../identify-job.ts';
 const BINDING_MS = 5 * 60_000;
 const MAX_BINDINGS = 10_000;
 
-export class PlanBindings {
-  readonly #indexes = new LRUCache<string, string>({ max: MAX_BINDINGS, ttl: BINDING_MS });
+/** A plan that Nomad never answered. The provider then skips its check, and would register all the same. */
+export const UNANSWERED = Symbol('unanswered');
 
-  /** `index` is undefined for a plan that failed, after which an earlier one no longer says what its caller has seen. */
-  record(address: Address, body: Buffer, index: string | undefined): void {
-    this.#indexes.set(keyOf(address, body), index);
+interface Plan {
+  /** Undefined if Nomad refused the plan, after which an earlier one no longer says what its caller has seen. */
+  readonly index: string | typeof UNANSWERED | undefined;
+  isUsed: boolean;
+}
+
+export class PlanBindings {
+  readonly #plans = new LRUCache<string, Plan>({ max: 2 * MAX_BINDINGS, ttl: BINDING_MS });
+
+  record(address: Address, body: Buffer, index: Plan['index']): void {
+    const plan: Plan = { index, isUsed: false };
+    for (const key of keysOf(address, body)) this.#plans.set(key, plan);
   }
 
   /** The register's body with its plan's index enforced. One without a plan, or with an index of its own, stays. */
   bind(address: Address, body: Buffer): Buffer {
-    if (this.#indexes.size === 0) return body;
-    const key = keyOf(address, body);
-    const index = this.#indexes.get(key);
-    this.#indexes.delete(key);
-    return index === undefined || isSet(body, 'enforceindex') ? body : enforcing(body, index);
+    if (this.#plans.size === 0) return body;
+    const [ofText, ofJob] = keysOf(address, body);
+    const plan = this.#plans.get(ofText) ?? this.#plans.get(ofJob);
+    if (!plan || plan.isUsed) return body;
+    plan.isUsed = true;
+    if (plan.index === undefined || isSet(body, 'enforceindex')) return body;
+    if (plan.index !== UNANSWERED) return enforcing(body, plan.index);
+    const cause = "Nomad did not answer this job's plan, so nothing has checked that nobody else has changed the job";
+    throw new HttpError(503, `${cause}. Apply again; the write was not sent`);
   }
 }
 
-/** The job's text is part of the key, because two applies often share a token and must not use up each other's plan. */
-function keyOf({ job, headers }: Address, body: Buffer): string {
+/**
+ * A register takes the plan of its very text, because two applies often share a token and must not use up each other's
+ * plan. A file that calls `uuidv4()` gives another text each time, so it takes the token's last plan of the job.
+ */
+function keysOf({ job, headers }: Address, body: Buffer): [ofText: string, ofJob: string] {
   const caller = JSON.stringify([job, header(headers, 'x-nomad-token'), header(headers, 'authorization')]);
-  return createHash('sha256')
-    .update(caller)
-    .update(pick(body, 'job').job?.bytes ?? '')
-    .digest('base64');
+  const hash = createHash('sha256').update(caller);
+  const ofJob = hash.copy().digest('base64');
+  return [hash.update(pick(body, 'job').job?.bytes ?? ' ').digest('base64'), ofJob];
 }

@@ -8,10 +8,11 @@ import { type Address, identifyJob } from '../identify-job.ts';
 import { isDecodable } from '../job.ts';
 import type { NomadContext } from '../context.ts';
 import { SideReads } from '../side-reads.ts';
-import { forCaller, forUpstream, indexIn, withIndex, withWarning } from '../replies.ts';
+import { forCaller, forUpstream, indexIn, isOutage, withIndex, withWarning } from '../replies.ts';
 import type { Call } from '../routes.ts';
 import type { Authorship } from './authorship.ts';
 import { keepCounts } from './counts.ts';
+import { UNANSWERED } from './plan-bindings.ts';
 import { keptNote } from '../../../guard/paths.ts';
 import { requestKeep } from '../../shared/http-write.ts';
 import { JOB_FIELDS } from '../fields.ts';
@@ -90,7 +91,11 @@ export async function planJob(
   if (!isDecodable(request.body, maxDepth)) return forCaller(await sendWith(request.body, []), request);
 
   const { address, added } = await towardsUpstream(nomad, identifyJob(call, request), authorship, context);
-  const send = (body: Buffer): Promise<HttpReply> => sendWith(body, added);
+  const send = (body: Buffer): Promise<HttpReply> =>
+    sendWith(body, added).catch((error: unknown) => {
+      if (authorship) nomad.planBindings.record(address, request.body, UNANSWERED);
+      throw error;
+    });
   const reads = new SideReads(pools.ordinary, nomad, address, context);
   const signal = AbortSignal.timeout(writeTimeoutMs);
   const withLive = async () => keepInBody(selectors, request.body, (await reads.currentOnAnyServer(signal)).spec);
@@ -108,6 +113,6 @@ export async function planJob(
 
   const live = reply.status === 200 ? indexIn(reply) : undefined;
   const index = await authorship.indexFor(live, reads, AbortSignal.timeout(writeTimeoutMs));
-  nomad.planBindings.record(address, request.body, index ?? live);
+  nomad.planBindings.record(address, request.body, isOutage(reply) ? UNANSWERED : (index ?? live));
   return forCaller(withIndex(reply, index), request);
 }
