@@ -4,8 +4,11 @@ import { readFile } from 'node:fs/promises';
 import { isIPv4, type Socket } from 'node:net';
 import { endianness } from 'node:os';
 
-/** A client may reach an IPv4 listener from an IPv6 socket, as Java does. The second file is absent without IPv6. */
-const TABLES = ['/proc/net/tcp', '/proc/net/tcp6'];
+/**
+ * A client may reach an IPv4 listener from an IPv6 socket, as Java does. The second file is absent without IPv6. For each
+ * reading the kernel walks all of the machine's sockets, so the second is read only if the first lacks the peer.
+ */
+const TABLES = ['/proc/net/tcp', '/proc/net/tcp6'].map(sharedReader);
 /** A table comes a page at a time, and can skip a row if other sockets close meanwhile. */
 const READINGS = 3;
 /** A row's own address, its peer's, its owner and its inode. */
@@ -30,14 +33,16 @@ export async function findPeerUser(socket: Socket): Promise<number | undefined> 
   if (!remoteAddress || !remotePort || !localAddress || !localPort) return undefined;
   const ends = `${spelled(remoteAddress, remotePort)} ${spelled(localAddress, localPort)}`.replace(MAPPED, '');
   for (let reading = 0; reading < READINGS && !socket.destroyed; reading++) {
-    const uid = (await nextReading()).get(ends);
-    if (uid !== undefined) return uid;
+    for (const readOwners of TABLES) {
+      const uid = (await readOwners()).get(ends);
+      if (uid !== undefined) return uid;
+    }
   }
   return undefined;
 }
 
 /** The uid of each socket, by its own address and its peer's. */
-export function parseOwners(table: string): Map<string, number> {
+function parseOwners(table: string): Map<string, number> {
   const owners = new Map<string, number>();
   for (const [, ends = '', uid, inode] of table.matchAll(ROW)) {
     // A socket that its process has closed has no inode, and shows as root's whoever made it.
@@ -46,19 +51,20 @@ export function parseOwners(table: string): Map<string, number> {
   return owners;
 }
 
-let current: Promise<unknown> = Promise.resolve();
-let next: Promise<Map<string, number>> | undefined;
-
-/** A reading that begins after this call. One runs at a time, and all who ask meanwhile share the following one. */
-function nextReading(): Promise<Map<string, number>> {
-  if (!next) {
-    next = current.then(async () => {
-      next = undefined;
-      return parseOwners((await Promise.all(TABLES.map(readTable))).join(''));
-    });
-    current = next.then(ignore, ignore);
-  }
-  return next;
+/** Each call gets a reading that begins after it. One runs at a time, and all who ask meanwhile share the following one. */
+function sharedReader(path: string): () => Promise<Map<string, number>> {
+  let current: Promise<unknown> = Promise.resolve();
+  let next: Promise<Map<string, number>> | undefined;
+  return () => {
+    if (!next) {
+      next = current.then(async () => {
+        next = undefined;
+        return parseOwners(await readTable(path));
+      });
+      current = next.then(ignore, ignore);
+    }
+    return next;
+  };
 }
 
 function readTable(path: string): Promise<string> {
