@@ -9,7 +9,7 @@ import type { Guarded } from './decision.ts';
 import { describeTarget, findListener, type Route, toEnv, toVariables } from './route.ts';
 import { findOwnChoice, findOwnProxy, type Script } from './scripts.ts';
 import { endpointsOf, fingerprintOf, placeOf, targetOf, upstreamsOf } from './servers.ts';
-import type { Call } from './shims.ts';
+import { type Call, findProgram } from './shims.ts';
 import { holdsStateHere } from './terraform-files.ts';
 
 export interface RoutePlan extends Guarded {
@@ -59,11 +59,13 @@ export function planRoute(
     isWithheld: chooser !== undefined || (isForProvisioners && !holdsStateHere(definition)),
     standsInFor: givenUpstream && describeTarget(definition, env),
   };
+  // Most scripts from a pipe have nothing to do with most kinds of cluster.
+  const isWorthSaying = chooser && (!chooser.isUnread || findProgram(definition.clients.cli?.name ?? '', env.PATH));
   const warning =
-    chooser &&
+    isWorthSaying &&
     `${chooser.name} may choose its own ${definition.name} server, so ${definition.clients.variables[0]} is left as it ` +
       'is, and only CLIs that are found on PATH are guarded';
-  return { front, route, givenUpstream, redirect, warning: warning ?? redirect.warning };
+  return { front, route, givenUpstream, redirect, warning: warning || redirect.warning };
 }
 
 /** The script whose calls the listener's address would take away from another cluster. */

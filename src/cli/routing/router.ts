@@ -65,9 +65,7 @@ export class Router {
     for (const detour of detours) if (detour !== bypass) this.#note(detour);
     if (isCli) return { call, bypass: bypass?.sentence };
 
-    const clis = FRONTS.filter((front) => front.deploy ?? this.#find(front)).flatMap(
-      ({ clients }) => clients.cli ?? [],
-    );
+    const clis = FRONTS.filter((front) => traffic ?? this.#find(front)).flatMap(({ clients }) => clients.cli ?? []);
     const PATH = installShims({
       folder,
       names: [...clis.map(({ name }) => name), ...PROVISIONERS, ...SUDO_NAMES].filter((name) => name !== call.program),
@@ -120,7 +118,7 @@ export class Router {
     if (!guarded) {
       const sentence = `a call of ${cli.name} is not guarded; give --${definition.upstream.address.flag}`;
       const detour = { front: definition.name, kind: 'unguardable', sentence, deploys: true } as const;
-      return { call, detours: definition.deploy && cli.intent(command) === 'deploys' ? [detour] : [] };
+      return { call, detours: this.#options.traffic && cli.intent(command) === 'deploys' ? [detour] : [] };
     }
     if (cli.intent(command) === 'selects' && !sudo) this.#forgetStandIn(guarded);
     return sudo ? routeSudoCall(guarded, cli, call, sudo) : routeCliCall(guarded, cli, call, this.#options.telemetry);

@@ -27,14 +27,21 @@ export interface Script {
   readonly name: string;
   /** Without its comments. */
   readonly text: string;
+  /** It comes through a pipe, so only the command can read it. */
+  readonly isUnread?: boolean;
 }
 
 /** The command line, the scripts that it names, those that they name in turn, and stdin if that is a script. */
 export function readScripts({ program, args, cwd = '.' }: Command, env: NodeJS.ProcessEnv): Script[] {
   const path = program.includes('/') ? resolve(cwd, program) : findProgram(program, env.PATH, cwd);
-  const isShell = SHELL.test(basename(program)) && args.every((arg) => arg.startsWith('-'));
-  const stdin = isShell && cwd === '.' ? readStdinFile() : '';
-  const scripts = [{ name: 'the command', text: [basename(program), ...args, stdin].join(' '), folder: cwd }];
+  const isShell = SHELL.test(basename(program)) && cwd === '.';
+  const operand = args.find((arg, at) => !arg.startsWith('-') && !/^-\w*o$/.test(args[at - 1] ?? ''));
+  const readsStdin = isShell && (operand === undefined || args.includes('-s'));
+  const stdin = readsStdin ? readStdinFile() : '';
+  const isUnread = stdin === undefined || (isShell && /^\/(dev|proc\/self)\/(fd\/|stdin$)/.test(operand ?? ''));
+  const line = [basename(program), ...args].join(' ');
+  const name = isUnread ? 'a script from a pipe' : 'the command';
+  const scripts: (Script & { folder: string })[] = [{ name, text: `${line}\n${stdin ?? ''}`, isUnread, folder: cwd }];
   const seen = new Set<string>();
   const add = (file: string, isCalled: boolean): void => {
     const text = seen.has(file) || scripts.length > MAX_FILES ? undefined : readScript(file, isCalled);
@@ -95,9 +102,11 @@ function hasShebang(file: string): boolean {
   }
 }
 
-function readStdinFile(): string {
+/** Undefined for a pipe. */
+function readStdinFile(): string | undefined {
   const stats = fstatSync(0);
-  return stats.isFile() ? readStart(0, Math.min(stats.size, MAX_FILE_BYTES)) : '';
+  if (stats.isFIFO() || stats.isSocket()) return undefined;
+  return stats.isFile() ? readStart(0, Math.min(stats.size, MAX_FILE_BYTES)).replace(IDLE_TEXT, '') : '';
 }
 
 /** Leaves the descriptor's position where it is. */
@@ -133,7 +142,7 @@ export function findOwnChoice(
     const patterns = isTested || /^\.env\b/.test(script.name) ? [...defaults, assignment] : defaults;
     const addresses = patterns.flatMap((pattern) => [...script.text.matchAll(new RegExp(pattern, 'g'))]);
     const isOther = ([, address]: RegExpMatchArray): boolean => Boolean(address) && !isGuarded(address ?? '');
-    return addresses.some(isOther) || cli?.contexts?.chosenBy.test(script.text);
+    return script.isUnread || addresses.some(isOther) || cli?.contexts?.chosenBy.test(script.text);
   });
 }
 

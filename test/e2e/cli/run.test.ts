@@ -121,6 +121,14 @@ b" "it's" "$(printf '\\351')" '$HOME' 1 2 3 4 "$(seq 9000)"; echo $?`;
     expect(await command(['run', 'sh', '-c', script], env)).toEqual(directly);
   });
 
+  test('leaves a script that sets a proxy the address that the proxy is for', async () => {
+    const env = { NOMAD_ADDR: 'http://nomad.test:4646' };
+    const addressIn = async (line: string) =>
+      (await command(['run', 'sh', '-c', `${line}; echo $NOMAD_ADDR`], env)).stdout;
+    expect(await addressIn('export HTTP_PROXY=http://127.0.0.1:1')).toBe(`${env.NOMAD_ADDR}\n`);
+    expect(await addressIn('true')).toMatch(/^http:\/\/127\.0\.0\.1:/);
+  });
+
   test('finds the program behind a wrapper that looks on PATH for the next one', async () => {
     const [wrappers, bin] = [tempDir(), tempDir()];
     const wrapper = `#!/bin/sh\nPATH=$(echo "$PATH" | sed 's#${wrappers}:##') exec tofu "$@"\n`;

@@ -215,6 +215,12 @@ suite('a deploy to Nomad', ['namespace', 'nomad'], () => {
     },
   );
 
+  test("leaves a script from a pipe its default address, and guards it at the user's", async () => {
+    const line = `echo 'NOMAD_ADDR=\${NOMAD_ADDR:-$STAGING} nomad $RUN' | specgate run`;
+    expect(await deploy(`${line} -- sh`, { NOMAD_ADDR: undefined })).toMatchObject({ code: 0, runsIn: 'staging' });
+    expect(await deploy(`${line} --wait -- sh`)).toMatchObject({ code: 0, runsIn: 'prod' });
+  });
+
   test('keeps its front beside one that a flag adds', async () => {
     const line = `specgate run --swift-upstream http://127.0.0.1:1/v3 --atomic --lock shop -- sh -c 'nomad $RUN && exit 9'`;
     expect(await deploy(line)).toMatchObject({ code: 9, runsIn: '' });
