@@ -216,6 +216,18 @@ suite('records on Nomad', ['namespace', 'nomad', BROWSER], () => {
     expect(alone).toMatch(/Terraform +the index moved from \d+ to \d+ with no edit: version 3 \(rollback\)/);
   });
 
+  test("`explain` masks a variable's value that a task's error quotes", async () => {
+    const job = serviceJob(undefined, { command: '/no/such/${PASSWORD}' });
+    job.TaskGroups[0].Tasks[0].Env = { PASSWORD: 'correct-horse' };
+    await createJob(nomad.api, job);
+    const allocations = async () => JSON.stringify(await nomad.api.read(jobPath(job.ID, '/allocations')));
+    await waitFor('the task to fail', async () => /"ClientStatus":"failed"/.test(await allocations()));
+    expect(await allocations()).toContain('/no/such/correct-horse');
+    const explained = await explainer(['--nomad-upstream', nomad.url], { NOMAD_TOKEN: nomad.token }).text(job.ID);
+    expect(explained).toContain('/no/such/***');
+    expect(explained).not.toContain('correct-horse');
+  });
+
   test('`explain` offers a revert to the release before, not to the count before, and knows of a purge', async () => {
     const client = await clientNamed('alice');
     const { ID } = await createJob(client, idleJob(undefined, { Meta: { release: '1' } }));

@@ -28,6 +28,7 @@ import {
   tempDir,
   touch,
   unique,
+  waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 
@@ -195,6 +196,21 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
 
     await docker(swarm.host).must(['service', 'rollback', '--detach', name]);
     expect(await explain.text(name)).toContain('restores the previous spec, under which a task failed:');
+  });
+
+  test("`explain` masks a command that a task's error quotes", async () => {
+    const spec = { ...serviceSpec(unique('masked')), Mode: { Replicated: { Replicas: 1 } } };
+    spec.TaskTemplate.ContainerSpec.Command = ['migrate --password correct-horse'];
+    spec.TaskTemplate.RestartPolicy = { Condition: 'none' };
+    const { ID } = await createService(swarm.api, spec);
+    await waitFor('an error that quotes the command', async () =>
+      (await swarm.api.read('/tasks')).some(
+        (task) => task.ServiceID === ID && task.Status.Err?.includes('correct-horse'),
+      ),
+    );
+    const explained = await explainer(['--docker-upstream', swarm.host]).text(spec.Name);
+    expect(explained).toContain('***');
+    expect(explained).not.toContain('correct-horse');
   });
 
   test('`explain` tells from a sidecar who removed a service or a whole stack', async () => {

@@ -94,10 +94,6 @@ interface DeploymentGroup {
   readonly AutoPromote: boolean;
 }
 
-const MAX_ERROR_LENGTH = 400;
-/** The events that give a cause. `Not Restarting` and `Alloc Unhealthy`, which follow them, do not. */
-const CAUSES = /^(Driver Failure|Setup Failure|Failed Validation|Failed Artifact Download|Task hook failed)$/;
-
 export function newest<Item extends { readonly CreateIndex: number }>(items: readonly Item[]): Item | undefined {
   return items.toSorted((a, b) => b.CreateIndex - a.CreateIndex)[0];
 }
@@ -139,30 +135,4 @@ export function describePlacement([group, failure]: [string, PlacementFailure]):
   ];
   const otherwise = failure.NodesEvaluated === 0 ? 'no node is ready in its datacenters and node pool' : 'no node fits';
   return `group ${group} cannot be placed: ${reasons.join(', ') || otherwise}`;
-}
-
-/** The latest error of a task in these allocations. */
-export function taskError(allocations: readonly Allocation[]): string | undefined {
-  const tasks = allocations
-    .toSorted((a, b) => b.ModifyIndex - a.ModifyIndex)
-    .flatMap(({ TaskStates }) => Object.entries(TaskStates ?? {}));
-  for (const matches of [isCause, isSymptom]) {
-    for (const [name, state] of tasks) {
-      const event = state.Events?.findLast((each) => matches(each, state));
-      if (event) return `task ${name}: ${event.Type}: ${event.DisplayMessage.slice(0, MAX_ERROR_LENGTH)}`;
-    }
-  }
-  return undefined;
-}
-
-function isCause({ Type, ExitCode, FailsTask }: TaskEvent, { Failed, Restarts }: TaskState): boolean {
-  // A task that Nomad stops, because its sibling failed or its version is replaced, also ends with a signal.
-  if (Type === 'Terminated') return (Failed || Restarts > 0) && ExitCode !== 0;
-  return CAUSES.test(Type) || (Type === 'Killing' && FailsTask);
-}
-
-function isSymptom({ Type }: TaskEvent, { State, Failed }: TaskState): boolean {
-  return (
-    Type === 'Alloc Unhealthy' || (Type === 'Terminated' && Failed) || (Type === 'Template' && State === 'pending')
-  );
 }

@@ -6,7 +6,8 @@ import type { Difference, Entry } from '../../explanation.ts';
 import { difference } from '../../shared/difference.ts';
 import { isRollback } from '../authored/history.ts';
 import type { Sources } from '../authored/sources.ts';
-import { type Allocation, type Deployment, type Evaluation, newest, taskError } from '../deploy/reading.ts';
+import { taskCause } from '../deploy/causes.ts';
+import { type Allocation, type Deployment, type Evaluation, newest } from '../deploy/reading.ts';
 import { blocks, countPath, type Job, word } from '../job.ts';
 import { JOB } from '../merge/shapes.ts';
 
@@ -104,8 +105,9 @@ export function deploymentOf({ index }: Job, { deployments }: Kept): Deployment 
   return newest(deployments.filter(({ JobSpecModifyIndex }) => String(JobSpecModifyIndex) === index));
 }
 
-export function errorIn({ version }: Job, { allocations }: Kept): string | undefined {
-  return taskError(allocations.filter(({ JobVersion }) => JobVersion === version));
+export function errorIn(job: Job, { allocations }: Kept): string | undefined {
+  const own = allocations.filter(({ JobVersion }) => JobVersion === job.version);
+  return taskCause(own, job)?.text;
 }
 
 function failureOf(job: Job, kept: Kept): string | undefined {
