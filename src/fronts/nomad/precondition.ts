@@ -92,7 +92,8 @@ export function precondition(
     const remembered = () => latest() ?? inRegionOf(live, held?.());
     // An authored index does not move with a count, so it cannot show which count a scale's caller has seen. Such a
     // caller counts as having seen the very version that it names.
-    if (authorship && call.role !== 'scale') return authorship.baseFor(index, live, remembered, reads, deadline);
+    if (authorship && call.role !== 'scale')
+      return authorship.baseFor({ index, sent: submittedJob(body) }, live, remembered, reads, deadline);
     // A cluster that was restored from a snapshot uses its indexes again, so history comes before the ledger. One
     // reading of the history serves all the writes that were waiting by then.
     const checked = bases.isCheckedSince(reads.job, live, arrived) ? latest() : undefined;

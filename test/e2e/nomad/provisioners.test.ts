@@ -172,6 +172,20 @@ suite('the Nomad provider under `run`', ['root', 'nomad'], () => {
     });
   });
 
+  test("a job that was read between two scales merges with another's new count", async () => {
+    const { id, file, terraform } = await autoscaled();
+    await during(async (through) => {
+      const job = await through.read(jobPath(id));
+      await scaleJob(nomad.api, id, 8);
+      await terraform.apply(through, file(3));
+      const merged = await checkedRegister(through, { ...job, Priority: 70 }, undefined, {
+        'Specgate-Policy': 'merge',
+      });
+      expect(merged.status, merged.text).toBe(200);
+    });
+    expect(await nomad.api.read(jobPath(id))).toMatchObject({ Priority: 70, TaskGroups: [{ Count: 3 }] });
+  });
+
   test('with no earlier file and no history, the live count stays and `run` says that it cannot tell', async () => {
     const { id, file, terraform } = await autoscaled({ hasSource: false });
     for (let count = 4; count < 12; count++) await scaleJob(nomad.api, id, count);

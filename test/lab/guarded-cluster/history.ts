@@ -45,6 +45,8 @@ export interface Write extends Interval {
   kept?: string[];
   /** Its base was read, and it was sent, under Nomad's authored index. */
   authored?: boolean;
+  /** It set an autoscaled count by a register, which is an edit even under `authored`, and not by a scale. */
+  registersCount?: boolean;
   verdict: Verdict;
   /** What a conflict said, for whoever reads the history. */
   reply?: string;
@@ -88,7 +90,7 @@ export interface Terms {
   atomic: boolean;
   /** `ledger` if a sidecar knows the bases that were read through it, or else how many versions the upstream keeps. */
   remembers: 'ledger' | number;
-  /** The counts under a scaling policy. They do not move the authored index, and a write under it keeps them. */
+  /** The counts under a scaling policy. A scale of them does not move the authored index, and a write under it keeps them. */
   autoscaled?: string[];
   maxAttempts: number;
   /** Past it a side read is given up, perhaps before a tap has seen it. */

@@ -85,13 +85,14 @@ function chooseWrite({ cluster, workload, index, fields, random }: Client) {
   );
   const asked = random.pick(!workload.ownField ? POLICIES : kept.length > 0 ? POLICIES.slice(1) : POLICIES.slice(2));
   const policy = bypass ? 'strict' : asked === 'merge' && driver.oneValue ? 'spec' : asked;
-  return { driver, bypass, field, scales, authored, kept, asked, policy };
+  const registersCount = isAutoscaled && !scales;
+  return { driver, bypass, field, scales, registersCount, authored, kept, asked, policy };
 }
 
 export async function readModifyWrite(client: Client) {
   const { cluster, history, workload, home, nextId, random } = client;
   const { object } = history;
-  const { driver, bypass, field, scales, authored, kept, asked, policy } = chooseWrite(client);
+  const { driver, bypass, field, scales, registersCount, authored, kept, asked, policy } = chooseWrite(client);
   const somewhere = (usual: Member) => (random.chance(workload.roam) ? random.pick(cluster.members) : usual);
   const reader = somewhere(home);
   const writer = cluster.oneSidecar ? home : somewhere(reader);
@@ -127,6 +128,6 @@ export async function readModifyWrite(client: Client) {
   const result = await submit(writer, driver, bypass, call, headers, timeoutMs);
   const via = bypass ? undefined : writer.via(driver);
   const end = performance.now();
-  history.writes.push({ id, field, policy, base, touched, kept, authored, ...result, via, start, end });
+  history.writes.push({ id, field, policy, base, touched, kept, authored, registersCount, ...result, via, start, end });
   if (result.verdict === 'unknown' || result.verdict === 'unsent') await sleep(BACK_OFF_MS);
 }

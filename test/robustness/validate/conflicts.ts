@@ -12,11 +12,17 @@ export function hadRival(model: Chains, write: Write, lost: Write[]) {
   if (lost.some(({ id, field }) => fields.includes(field) && write.base.spec[field] === id)) return true;
   const wasAlreadyGone = (rival: Write) =>
     lost.includes(rival) && rival.verdict === 'applied' && rival.end < write.base.start;
-  return fields.some((field) =>
+  const rivalsOn = (field: string, after = write.base) =>
     model
-      .successors(write.base, field)
-      .some((rival) => rival !== write && rival.start <= write.end && !wasAlreadyGone(rival)),
-  );
+      .successors(after, field)
+      .filter((rival) => rival !== write && rival.start <= write.end && !wasAlreadyGone(rival));
+  // `authored` lets scales pass, but not a count that a register has set.
+  const wasRegistered = (field: string, after: Read): boolean =>
+    rivalsOn(field, after).some(
+      ({ id, registersCount }) => registersCount || wasRegistered(field, { ...after, spec: { [field]: id } }),
+    );
+  const counts = write.policy === 'merge' ? [] : kept.filter((field) => !write.kept?.includes(field));
+  return fields.some((field) => rivalsOn(field).length > 0) || counts.some((field) => wasRegistered(field, write.base));
 }
 
 /** An authored index names the last edit before a read. This is the lowest ordinal which that edit can have. */

@@ -78,6 +78,15 @@ describe('a write under the authored index', () => {
     expect(kinds({ ...after('count', 'applied'), final: version(3, { b: 'y' }) })).toEqual(['lost-edit']);
   });
 
+  test('may be refused for a count that a register has set, unless it merges', () => {
+    const refused = (policy) => {
+      const history = after('count', 'conflict', { policy });
+      history.writes[0].registersCount = true;
+      return kinds(history);
+    };
+    expect([refused('spec'), refused('merge')]).toEqual([[], ['false-conflict']]);
+  });
+
   test('is counted', () => {
     expect(report(after('count', 'applied')).counts.docker).toMatchObject({ authored: 1, authoredSaved: 1 });
   });

@@ -3,9 +3,10 @@ import type { Job } from '../job.ts';
 import type { Bases } from '../bases.ts';
 import type { SideReads } from '../side-reads.ts';
 import type { Notes } from '../multi-sidecar/notes.ts';
-import { equal } from '../../../json/value.ts';
+import { equal, type Json } from '../../../json/value.ts';
 import { withCountsOf } from './counts.ts';
-import { authoredSpec, isCountEdited, lastAuthored, nextChangeOf } from './history.ts';
+import { versionRead } from './earlier-counts.ts';
+import { authoredSpec, beforeCountEdit, lastAuthored, nextChangeOf } from './history.ts';
 import { SourceCache, type Sources } from './sources.ts';
 
 interface History {
@@ -39,7 +40,7 @@ export class Authorship {
    * when Nomad no longer keeps it.
    */
   async baseFor(
-    index: string,
+    { index, sent }: { index: string; sent: Json | undefined },
     live: Job,
     remembered: () => Job | undefined,
     reads: SideReads,
@@ -59,7 +60,12 @@ export class Authorship {
     if (nextChange === 'rollback' || nextChange === undefined) return undefined;
     // An edit that has left the history, and no trace in the rest of the spec, may have been of any count.
     if (!kept && nextChange === 'edit' && equal(authoredSpec(base), authoredSpec(live))) return base;
-    return { ...base, spec: withCountsOf(live, base.spec, (group) => isCountEdited(group, base, jobs, sources)) };
+    const read = versionRead(sent, jobs);
+    const countsFrom = (group: Json | undefined): Job => {
+      const beforeEdit = beforeCountEdit(group, base, jobs, sources);
+      return beforeEdit ? (read ?? beforeEdit) : live;
+    };
+    return { ...base, spec: withCountsOf(base.spec, countsFrom) };
   }
 
   /** Reads the history and records the change after each version, since queued writes soon push their base out of it. */

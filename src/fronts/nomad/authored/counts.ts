@@ -125,15 +125,10 @@ function cannotKeep(cause: string): NotSent {
   return new NotSent('cannot-keep', `cannot keep the live counts of autoscaled groups: ${cause}`);
 }
 
-/**
- * An older spec with the counts that autoscaled groups have now, so that they show as no change. The count of a group
- * that `isEdited` stays, since a file has set it.
- */
-export function withCountsOf(live: Job, spec: JsonObject, isEdited: (group: Json | undefined) => boolean): JsonObject {
-  const groups = named(live.spec, 'TaskGroups');
+/** An older spec, in which each autoscaled group has its count from the version that `sourceOf` gives for it. */
+export function withCountsOf(spec: JsonObject, sourceOf: (group: Json | undefined) => Job): JsonObject {
   return mapField(spec, 'TaskGroups', (group) => {
-    const running = groups.get(group.Name);
-    const isScaled = isAutoscaled(group) && isAutoscaled(running) && !isEdited(group.Name);
-    return isScaled ? { ...group, Count: running.Count } : group;
+    const later = named(sourceOf(group.Name).spec, 'TaskGroups').get(group.Name);
+    return isAutoscaled(group) && isAutoscaled(later) ? { ...group, Count: later.Count } : group;
   });
 }

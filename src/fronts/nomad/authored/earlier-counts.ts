@@ -11,9 +11,8 @@ export type IsChanged = (group: string, count: number) => boolean | undefined;
 
 /** Rejects if a read fails that might succeed later. */
 export async function changedCounts(sent: Json, live: Job, reads: SideReads, signal: AbortSignal): Promise<IsChanged> {
-  // A stored job that is posted back names the version that its caller edited.
-  if (field(sent, 'JobModifyIndex')) {
-    const read = (await reads.history(signal)).find(({ version }) => version === field(sent, 'Version'));
+  if (isPostedBack(sent)) {
+    const read = versionRead(sent, await reads.history(signal));
     return (group, count) => differs(read?.spec, group, count);
   }
   // The stored source is also what `terraform plan` shows the file's changes against.
@@ -28,6 +27,15 @@ export async function changedCounts(sent: Json, live: Job, reads: SideReads, sig
     // A count that another version had may be the file's, which an earlier register kept or set alone.
     return history.some(({ spec }) => differs(spec, group, count) === false) ? undefined : true;
   };
+}
+
+function isPostedBack(sent: Json | undefined): boolean {
+  return Boolean(field(sent, 'JobModifyIndex'));
+}
+
+/** A stored job that is posted back names the version that its caller edited. */
+export function versionRead(sent: Json | undefined, history: readonly Job[]): Job | undefined {
+  return isPostedBack(sent) ? history.find(({ version }) => version === field(sent, 'Version')) : undefined;
 }
 
 function differs(job: Json | undefined, name: string, count: number): boolean | undefined {

@@ -47,12 +47,18 @@ export function nextChangeOf(base: Job, history: readonly Job[], sources?: Sourc
   }
 }
 
-/** Whether an edit after `base`, as opposed to a scale, has changed this group's count. */
-export function isCountEdited(group: Json | undefined, base: Job, history: readonly Job[], sources: Sources): boolean {
+/** The last version before the first edit since `base` that set this group's count. A scale is no such edit. */
+export function beforeCountEdit(
+  group: Json | undefined,
+  base: Job,
+  history: readonly Job[],
+  sources: Sources,
+): Job | undefined {
   const countIn = ({ spec }: Job): Json | undefined => named(spec, 'TaskGroups').get(group)?.Count;
-  return history.some((job) => {
-    const before = history.find(({ version }) => version >= base.version && version === job.version - 1);
-    return before && countIn(before) !== countIn(job) && changeBetween(before, job, history, sources) === 'edit';
+  const oldestFirst = history.filter(({ version }) => version >= base.version).sort((a, b) => a.version - b.version);
+  return oldestFirst.find((before) => {
+    const job = history.find(({ version }) => version === before.version + 1);
+    return job && countIn(before) !== countIn(job) && changeBetween(before, job, history, sources) === 'edit';
   });
 }
 

@@ -1,5 +1,6 @@
 // What the stored sources of a job's versions say about who wrote them. A scale copies the source of the version before.
 import { createHash } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import { LRUCache } from 'lru-cache';
 import { pick } from '../../../json/in-place.ts';
 import type { Job } from '../job.ts';
@@ -30,6 +31,8 @@ export class SourceCache {
     };
     // A source is of use only beside that of the version before or after it.
     const paired = history.filter((job) => history.some(({ version }) => Math.abs(version - job.version) === 1));
+    // Each read listens to the signal, and Node takes more than ten listeners for a leak.
+    setMaxListeners(0, signal);
     return new Map(await Promise.all(paired.map(read)));
   }
 }
