@@ -28,11 +28,11 @@ const EXAMPLES: Record<CommandName, readonly string[]> = {
     'specgate run --atomic -- docker stack deploy -c stack.yml shop',
     'specgate run --atomic --lock shop -- nomad job run -detach shop.nomad.hcl',
     'specgate run --policy merge -- docker service update --image app:2 web',
-    'specgate run --nomad-index authored -- terraform apply',
+    'specgate run -- terraform apply',
   ],
   locks: ['specgate locks', 'specgate locks release shop'],
   explain: ['specgate explain shop', 'specgate explain shop_web --admin-listen http://127.0.0.1:9470 --json'],
-  doctor: ['specgate doctor', 'specgate doctor --nomad-shared --nomad-token-file token.txt'],
+  doctor: ['specgate doctor', 'specgate doctor --nomad-token-file token.txt'],
   health: ['specgate health --admin-listen http://127.0.0.1:9470'],
 };
 
