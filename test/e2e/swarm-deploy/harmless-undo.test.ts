@@ -75,6 +75,26 @@ suite('what an undo on Swarm spares', ['swarm', 'docker'], () => {
     expect(code).toBe(4);
   });
 
+  lab.scenario('calls a global service back that ran on no node before', async (stack) => {
+    const agent = (tag: string, role: string) =>
+      service(tag, { deploy: { mode: 'global', placement: { constraints: [`node.role==${role}`] } } });
+    await lab.docker(...stack.command({ web: agent('1', 'worker') }).slice(1));
+    const run = lab.start(
+      [
+        'run',
+        '--atomic',
+        '--lock',
+        stack.name,
+        '--',
+        ...shell(stack.command({ web: agent('2', 'manager') }), 'read _'),
+      ],
+      { input: undefined },
+    );
+    await waitFor('the release to run', async () => (await stack.running()).web[0], 80_000);
+    run.child.stdin.end();
+    expect(await ended(run)).toMatchObject({ code: 1, stderr: expect.stringContaining('It was undone') });
+  });
+
   lab.scenario('does not call the re-run of a crashing release undone', async (stack) => {
     const command = stack.command({ web: crashing('1') });
     expect(await lab.run(['--wait'], command)).toMatchObject({ code: 3 });

@@ -243,6 +243,11 @@ export const CATALOGUE: Story[] = [
     'a new checked server that ignores SIGTERM',
     fails('is unhealthy', checked(1, { script: 'sleep 86400', stop_grace_period: '1ms' }), 'failed', UNHEALTHY),
   ),
+  story(
+    'a server that its image checks, and that stops serving',
+    passes('first deploy', checkedByImage(1), RUNNING),
+    fails('exits with 0', checkedByImage(2, quit), 'paused', /exited with 0/),
+  ),
   serving(
     'a server that its image checks',
     checkedByImage,

@@ -154,7 +154,8 @@ export class RolloutJudge {
     const isUnchanged = equal(before, service.Spec);
     const hasRun = (task: Task): boolean => isUnchanged || isRunning(task) || this.#isDone(task);
     const { reason, isLasting, isMistake } = whyNowhere(nodes, service.Spec);
-    if (!isMistake && !this.#earlier.some(hasRun)) return { state: 'healthy', detail: reason };
+    const isUndo = this.#expected.workload !== undefined;
+    if (isUndo || (!isMistake && !this.#earlier.some(hasRun))) return { state: 'healthy', detail: reason };
     const more = 'docker node ls';
     if (isLasting) return { state: 'failed', detail: `it runs nowhere: ${reason}`, more };
     return { state: 'starting', detail: reason, more, progress: 0, allowanceMs: 0, isTroubled: true };

@@ -64,7 +64,7 @@ export function workloadOf(spec: JsonObject, { history, earlier, writtenAt }: Ev
   const isLongLived = ({ runningSince = writtenAt }: Run): boolean =>
     writtenAt - runningSince > LONG_WAIT_MS && !isScheduled(spec.TaskTemplate);
   // A server whose new release exits with 0 at once is broken, and has not become a migration.
-  const wasServing = wereRunning.some((run) => hasCheck(run) || isLongLived(run));
+  const wasServing = wereRunning.some((run) => isLongLived(run) || [run, ...own].some(hasCheck));
   if (!wasServing && own.some(endedByItself)) return 'one-shot';
   return restartCondition(spec.TaskTemplate) === 'none' && wereRunning.length === 0 ? 'undecided' : 'long-running';
 }
@@ -78,10 +78,11 @@ function forerunnersOf(own: readonly Run[], all: readonly Run[]): Run[] {
   const siblingsOf = ({ task }: Run): Run[] => older.filter((other) => runs(other.task, task.Spec));
   const hasFailed = ({ task }: Run): boolean => task.Status.State === 'failed' || task.Status.State === 'rejected';
   // A task that was shut down may have been only a restart that was waiting for its delay.
-  const hasRun = (run: Run): boolean =>
-    run.task.Status.State === 'complete' ||
-    (run.runningSince !== undefined && !hasFailed(run)) ||
-    (run.task.Status.ContainerStatus !== undefined && !siblingsOf(run).some(hasFailed));
+  const hasRun = (run: Run): boolean => {
+    if (hasFailed(run)) return false;
+    if (run.task.Status.State === 'complete' || run.runningSince !== undefined) return true;
+    return run.task.Status.ContainerStatus !== undefined && !siblingsOf(run).some(hasFailed);
+  };
   const last = older.findLast(hasRun);
   return last ? siblingsOf(last) : [];
 }
