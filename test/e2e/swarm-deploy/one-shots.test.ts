@@ -34,6 +34,8 @@ suite('one-shots on Swarm', ['swarm', 'docker-29'], () => {
       letCommit: (tag: string) => writeFileSync(join(lab.dir, `${stack.name}.${tag}`), ''),
     };
   }
+  const completed = (stack: Stack, part: string) =>
+    waitFor('its task to complete', async () => (await stack.tasks(part))[0].Status.State === 'complete', 80_000);
   const deploy = (stack: Stack, parts: Record<string, object>) => stack.command(parts, 'docker-29');
   const start = (flags: string[], command: string[]) => lab.start(['run', ...flags, '--', ...command]);
 
@@ -44,7 +46,7 @@ suite('one-shots on Swarm', ['swarm', 'docker-29'], () => {
       expect(await lab.run(['--atomic'], deploy(stack, { migrate: part('1'), worker: service('1') }))).toMatchObject({
         code: 0,
       });
-      await waitFor('v1 to commit', () => lines().includes('v1 commit'), 80_000);
+      await completed(stack, 'migrate');
 
       const run = start(['--atomic'], deploy(stack, { migrate: part('2'), worker: crashing('2') }));
       await begun('2');
@@ -62,11 +64,7 @@ suite('one-shots on Swarm', ['swarm', 'docker-29'], () => {
       const { part, lines, begun, letCommit } = migrations(stack, settings);
       letCommit('1');
       await lab.run(['--wait'], deploy(stack, { migrate: part('1') }));
-      await waitFor(
-        'v1 to complete',
-        async () => (await stack.tasks('migrate'))[0].Status.State === 'complete',
-        80_000,
-      );
+      await completed(stack, 'migrate');
       await lab.run([], deploy(stack, { migrate: part('2') }));
       const next = { 2: deploy(stack, { migrate: part('3') }), 3: shell(`docker stack rm ${stack.name}`) };
       for (const [tag, command] of Object.entries(next)) {
@@ -135,7 +133,7 @@ suite('one-shots on Swarm', ['swarm', 'docker-29'], () => {
     const { part, lines, letCommit } = migrations(stack, KINDS['a run-once service']);
     letCommit('1');
     await lab.run([], deploy(stack, { it: part('1') }));
-    await waitFor('v1 to complete', async () => (await stack.tasks('it'))[0].Status.State === 'complete', 80_000);
+    await completed(stack, 'it');
     const { code, stderr } = await lab.run(['--atomic'], deploy(stack, { it: crashing('2') }));
     expect(stderr).toContain('going back would run it again');
     expect({ code, lines: lines() }).toEqual({ code: 4, lines: ['v1 begin', 'v1 commit'] });

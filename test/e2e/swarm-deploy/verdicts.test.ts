@@ -44,6 +44,7 @@ suite('the verdict on a deploy to Swarm', ['swarm', 'docker', 'docker-29'], () =
     const app = service('1', {
       command: ['sh', '-c', `[ -e ${ready} ] && exec sleep 86400; exit 7`],
       volumes: shared(),
+      deploy: { update_config: { monitor: '10s' } },
     });
     const run = lab.start(['run', '--atomic', '--', ...stack.command({ app, db: service('1') })]);
     await run.until('a crash loop', async () => (await failures(stack, 'app')) >= 4, 80_000);
