@@ -134,7 +134,7 @@ export function isTroubled(finding: Finding): boolean {
   return finding.state === 'starting' ? finding.isTroubled : isFailure(finding);
 }
 
-function isFailure(finding: Finding): finding is Finding & { state: Failure } {
+export function isFailure(finding: Finding): finding is Finding & { state: Failure } {
   return finding.state !== 'healthy' && finding.state !== 'starting' && !isLongWait(finding);
 }
 

@@ -1,6 +1,7 @@
 // The calls that a whole deploy makes to Nomad, as the caller, and the wording of their failures.
 import type { Context } from '@opentelemetry/api';
 import { pick, text } from '../../../json/in-place.ts';
+import { field, type Json, parseJson } from '../../../json/value.ts';
 import type { HttpClient } from '../../../relay/http/client.ts';
 import type { HttpReply, RawHeaders } from '../../../relay/http/message.ts';
 import { withTimeout } from '../../../relay/timeout.ts';
@@ -111,6 +112,11 @@ export class JobReads {
     return this.#bodyOf(await this.#call('/v1/client/fs/logs/{name}', allocation, signal, query));
   }
 
+  /** The job as it was when an allocation was placed. */
+  async allocatedJob(allocation: string): Promise<Json | undefined> {
+    return field(parseJson(this.#bodyOf(await this.#call('/v1/allocation/{name}', allocation)).toString()), 'Job');
+  }
+
   /** The id of the job that an evaluation is for. */
   async evaluatedJob(evaluation: string): Promise<string> {
     return text(pick(this.#bodyOf(await this.#call('/v1/evaluation/{name}', evaluation)), 'jobid').jobid);
@@ -137,8 +143,9 @@ export class JobReads {
     const { job, headers } = this.address;
     const target = targetOf(template.replace(/\{\w+\}/, encodeURIComponent(id)), job, query);
     const request = { method: body ? 'PUT' : 'GET', target, headers, body };
-    return withTimeout(READ_MS, stop, (signal) =>
-      this.#client.fetch(request, { context: this.#context, template, signal }),
-    );
+    const ask = (): Promise<HttpReply> =>
+      withTimeout(READ_MS, stop, (signal) => this.#client.fetch(request, { context: this.#context, template, signal }));
+    // A server that has just restarted looks the token up before it has replayed its log, and answers once it has.
+    return ask().then((reply) => (reply.status === 403 ? ask() : reply));
   }
 }

@@ -40,7 +40,7 @@ export class HealthHistory {
   readonly #firstIndex: number;
   readonly #failures = new Map<string, Failures>();
   /** For each allocation: the state in which it was last seen, and since when, by the monotonic clock. */
-  readonly #states = new Map<string, { readonly state: string; readonly sinceMs: number; readonly isFirst: boolean }>();
+  readonly #states = new Map<string, { readonly state: string; readonly sinceMs: number }>();
 
   /** Failures count from the wall time `sinceMs` on, and whatever the clocks say in allocations from `firstIndex` on. */
   constructor(sinceMs: number, firstIndex: number) {
@@ -74,7 +74,7 @@ export class HealthHistory {
     const isUp = isRunning(allocation, group);
     const check = isUp ? badCheck(allocation, group, rollout) : undefined;
     const starts = tasks.map(({ Restarts, StartedAt }) => `${Restarts} ${StartedAt}`).sort();
-    const { sinceMs, isFirst } = this.#enter(allocation, `${isUp} ${check === undefined} ${starts.join()}`, atMs);
+    const sinceMs = this.#enter(allocation, `${isUp} ${check === undefined} ${starts.join()}`, atMs);
     const probationMs = failures ? failures.longestMs + Math.max(minHealthyMs(group), MIN_MARGIN_MS) : 0;
     const { last } = failures ?? {};
     const crash = last && eventCause(last.allocation, last.task, last.failure, job);
@@ -100,11 +100,7 @@ export class HealthHistory {
     }
     // A crash loop looks like a running task between its crashes, so a run that no deployment vouches for is timed here.
     const hasRestarted = tasks.some(({ Restarts }) => Restarts > 0);
-    const isVouchedFor =
-      verdict === true &&
-      !hasRestarted &&
-      !failures &&
-      (isFirst || countChecks(group) === 0 || this.#isNew(allocation));
+    const isVouchedFor = verdict === true && !hasRestarted && !failures;
     const waitMs = isVouchedFor ? 0 : sinceMs + Math.max(probationMs, minHealthyMs(group)) - atMs;
     const isOnProbation = waitMs > 0 && failures !== undefined;
     if (waitMs <= 0 && failures) failures.counted.length = 0;
@@ -133,11 +129,11 @@ export class HealthHistory {
     return CreateIndex >= this.#firstIndex;
   }
 
-  #enter({ ID }: Allocation, state: string, atMs: number): { sinceMs: number; isFirst: boolean } {
+  #enter({ ID }: Allocation, state: string, atMs: number): number {
     const known = this.#states.get(ID);
-    const entered = known?.state === state ? known : { state, sinceMs: atMs, isFirst: !known };
+    const entered = known?.state === state ? known : { state, sinceMs: atMs };
     this.#states.set(ID, entered);
-    return entered;
+    return entered.sinceMs;
   }
 }
 

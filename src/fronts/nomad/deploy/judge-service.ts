@@ -25,9 +25,6 @@ export function judgeService(rollout: Rollout, deployment: Deployment | undefine
   const lost = healths.find(({ isLost }) => isLost);
   const failure = lost ? (lost.cause ?? jobCause('an allocation has failed', job)) : failedEvaluation(rollout);
   if (failure && !isScheduling) return failed(failure);
-  const vanished = isOnEveryNode(job) && !isScheduling ? vanishedGroup(rollout) : undefined;
-  if (vanished)
-    return failed(jobCause(`no node runs group ${vanished} any more${obstacle ? `; ${obstacle.text}` : ''}`, job));
 
   const [ready, wanted] = [sum(groups.map((group) => group.ready)), sum(groups.map((group) => group.wanted))];
   const isTroubled = obstacle !== undefined || healths.some((health) => health.isTroubled);
@@ -56,14 +53,18 @@ export function judgeService(rollout: Rollout, deployment: Deployment | undefine
 }
 
 /** A group that ran until this version, which matches no node: as a rule a mistyped constraint, and an outage. */
-function vanishedGroup({ groups, allocations, job }: Rollout): string | undefined {
+export function vanishedGroup({ groups, allocations, job, isScheduling, obstacle }: Rollout): Judgement | undefined {
+  if (!isOnEveryNode(job) || isScheduling) return undefined;
   const stopped = allocations.filter(
-    ({ DesiredStatus, ModifyIndex }) => DesiredStatus === 'stop' && ModifyIndex > Number(job.index),
+    ({ DesiredStatus, JobVersion, ModifyIndex }) =>
+      DesiredStatus === 'stop' && JobVersion < job.version && ModifyIndex > Number(job.index),
   );
   const isEmpty = (name: string): boolean =>
     groups.some(({ spec }) => spec.Name === name && Number(spec.Count) > 0) &&
     !allocations.some(({ TaskGroup, DesiredStatus }) => TaskGroup === name && DesiredStatus === 'run');
-  return stopped.map(({ TaskGroup }) => TaskGroup).find(isEmpty);
+  const name = stopped.map(({ TaskGroup }) => TaskGroup).find(isEmpty);
+  if (name === undefined) return undefined;
+  return failed(jobCause(`no node runs group ${name} any more${obstacle ? `; ${obstacle.text}` : ''}`, job));
 }
 
 function awaitedPromotion(deployment: Deployment, { job, groups }: Rollout): Judgement | undefined {

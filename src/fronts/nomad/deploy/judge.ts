@@ -4,11 +4,11 @@ import { shortlist } from '../../../guard/paths.ts';
 import { field } from '../../../json/value.ts';
 import type { Job } from '../job.ts';
 import { JOB } from '../merge/shapes.ts';
-import { jobCause, nomadCommand, shortId, taskCause } from './causes.ts';
+import { type Cause, jobCause, nomadCommand, shortId, taskCause } from './causes.ts';
 import { HealthHistory } from './health.ts';
 import { judgeOneShot } from './judge-one-shot.ts';
-import { judgeService } from './judge-service.ts';
-import { type Deployment, describePlacement, isLive, newest, type Reading } from './reading.ts';
+import { judgeService, vanishedGroup } from './judge-service.ts';
+import { type Deployment, describePlacement, hasFailed, isLive, newest, type Reading } from './reading.ts';
 import { type Judgement, type Rollout, rolloutOf } from './rollout.ts';
 import { declaredKind, isOneShot, isTemplate, pausesMs, reactionMs, WAIT_KEY } from './spec.ts';
 import { sameButForCounts, withoutCounts } from './steps.ts';
@@ -23,6 +23,8 @@ export interface Watched {
   readonly stored: Job;
   /** The write left the spec as it was. */
   readonly isUnchanged: boolean;
+  /** The write put an earlier spec back. */
+  readonly isUndo?: boolean;
   /** When the deploy began, or its undo, by the wall clock. Earlier failures are history. */
   readonly sinceMs: number;
 }
@@ -40,6 +42,7 @@ export class JobJudge {
   readonly #watched: Watched;
   readonly #history: HealthHistory;
   #isFirst = true;
+  #cause: Cause | undefined;
   #failedAtMs: number | undefined;
 
   constructor(watched: Watched) {
@@ -48,7 +51,7 @@ export class JobJudge {
   }
 
   judge(reading: Reading, { excused, variableAtMs = -Infinity }: Circumstances): Judgement {
-    const { stored, isUnchanged } = this.#watched;
+    const { stored, isUnchanged, isUndo } = this.#watched;
     const { job, atMs } = reading;
     if (job?.createIndex !== stored.createIndex) return { state: 'replaced', detail: 'another has purged the job' };
     const isReplaced = !sameButForCounts(stored.spec, job.spec);
@@ -57,10 +60,10 @@ export class JobJudge {
     const deployment = newest(
       reading.deployments.filter(({ JobSpecModifyIndex: at }) => at >= Number(stored.index) && at <= lastIndex),
     );
-    const hasFailed = deployment?.Status === 'failed';
+    const isFailed = deployment?.Status === 'failed';
     // Only Nomad's own rollback stores a version with an earlier SubmitTime.
     if (isReplaced || job.submitTime < stored.submitTime) {
-      return hasFailed ? failedDeployment(deployment, stored, reading) : replacement(stored, job);
+      return isFailed ? failedDeployment(deployment, stored, reading, this.#cause) : replacement(stored, job);
     }
     const rollout = rolloutOf(reading, job);
     const settled = withoutRollout(rollout);
@@ -71,10 +74,12 @@ export class JobJudge {
     if (this.#isFirst && isUnchanged) this.isBystander = !this.#wasHealthy(rollout);
     this.#isFirst = false;
     this.#history.note(rollout, excused);
-    const judgement = judgeService(rollout, isActive ? deployment : undefined, this.#history);
+    const vanished = isUnchanged || isUndo ? undefined : vanishedGroup(rollout);
+    const judgement = vanished ?? judgeService(rollout, isActive ? deployment : undefined, this.#history);
+    this.#cause = judgement.cause ?? this.#cause;
     // The deployment of an unchanged job may have failed long ago, for a reason that has passed.
-    if (hasFailed && !(isUnchanged && isWell(judgement, rollout))) {
-      return failedDeployment(deployment, stored, reading, judgement);
+    if (isFailed && !(isUnchanged && isWell(judgement, rollout))) {
+      return failedDeployment(deployment, stored, reading, this.#cause);
     }
     if (isActive && deployment.Status === 'paused') {
       const resume = `${nomadCommand('deployment resume', job)} ${shortId(deployment)}`;
@@ -150,19 +155,21 @@ function replacement(stored: Job, job: Job): Judgement {
   return { state: 'replaced', detail: `another has registered version ${job.version}, which changes ${fields}` };
 }
 
-/** `seen` is what the allocations show, which knows their checks too. */
+/** `seen` is the last cause that the allocations showed. A check's answer goes with its allocation. */
 function failedDeployment(
   { StatusDescription }: Deployment,
   stored: Job,
   reading: Reading,
-  seen?: Judgement,
+  seen: Cause | undefined,
 ): Judgement {
   const state = StatusDescription.includes('- rolling back') ? 'rolled back' : 'failed';
-  if (seen?.state === 'failed') return { ...seen, state, detail: `${seen.detail}; ${StatusDescription}` };
   const since = reading.evaluations.filter(({ CreateIndex }) => CreateIndex >= Number(stored.index));
   const unplaced = Object.entries(newest(since.filter(({ FailedTGAllocs }) => FailedTGAllocs))?.FailedTGAllocs ?? {});
   const ofRelease = reading.allocations.filter(({ JobVersion }) => JobVersion === stored.version);
-  const { text, more, suspect } =
-    taskCause(ofRelease, stored) ?? jobCause(unplaced.map(describePlacement)[0] ?? '', stored);
-  return { state, detail: text ? `${text}; ${StatusDescription}` : StatusDescription, more, suspect };
+  const cause =
+    taskCause(ofRelease.filter(hasFailed), stored) ??
+    seen ??
+    taskCause(ofRelease, stored) ??
+    jobCause(unplaced.map(describePlacement)[0] ?? '', stored);
+  return { state, detail: [cause.text, StatusDescription].filter(Boolean).join('; '), more: cause.more, cause };
 }

@@ -5,6 +5,7 @@ import { PermanentError } from '../../../release/contract.ts';
 import { type Job, named } from '../job.ts';
 import type { JobReads } from './api.ts';
 import { judgeOneShot } from './judge-one-shot.ts';
+import { isLive } from './reading.ts';
 import { rolloutOf } from './rollout.ts';
 import { isOneShot, WAIT_KEY } from './spec.ts';
 import type { SentWrite } from './steps.ts';
@@ -27,9 +28,11 @@ export async function wouldStopOneShot(write: Write, reads: JobReads, signal: Ab
 export async function isOneShotRunning(reads: JobReads, signal: AbortSignal): Promise<boolean> {
   const reading = await read(reads, signal);
   if (!reading.job || reading.job.spec.Stop === true) return false;
-  const judgement = judgeOneShot(rolloutOf(reading, reading.job));
+  const rollout = rolloutOf(reading, reading.job);
+  const judgement = judgeOneShot(rollout);
   // One that is being set up may have started by the time that the write reaches its node.
-  return judgement.state === 'running' || (judgement.state === 'starting' && !judgement.isTroubled);
+  const isSetUp = rollout.isScheduling || reading.allocations.some(isLive);
+  return judgement.state === 'running' || (judgement.state === 'starting' && !judgement.isTroubled && isSetUp);
 }
 
 /** Nomad refuses to change a job's type, so most registers need no read. */

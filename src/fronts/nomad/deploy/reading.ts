@@ -8,6 +8,8 @@ export interface Reading {
   readonly deployments: readonly Deployment[];
   /** By allocation, for those that run and have checks of Nomad's own. A text says why they could not be read. */
   readonly checks: Readonly<Record<string, readonly Check[] | string>>;
+  /** Of a sysbatch job whose version has no allocation: its last allocation ran the very tasks that it has now. */
+  readonly hasRunTheseTasks?: boolean;
   /** By the monotonic clock. */
   readonly atMs: number;
 }

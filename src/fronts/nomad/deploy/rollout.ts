@@ -16,7 +16,7 @@ import { isBatch, isOnEveryNode } from './spec.ts';
 
 /** A finding, and what only the watch needs to know beside it. */
 export type Judgement = Finding & {
-  readonly suspect?: Cause['suspect'];
+  readonly cause?: Cause;
   /** The finding may change after this long with no event. */
   readonly lookAgainMs?: number;
   /** The deployment whose canaries await promotion. */
@@ -51,7 +51,7 @@ export function rolloutOf(reading: Reading, job: Job): Rollout {
   const unplaced = new Map(placementFailures(evaluations));
   const current = reading.allocations.filter(({ JobVersion }) => JobVersion === job.version);
   // A sysbatch job runs again only where its tasks have changed, and its finished allocations keep their version.
-  const ranNothing = job.spec.Type === 'sysbatch' && current.length === 0 && !isScheduling && unplaced.size === 0;
+  const ranNothing = reading.hasRunTheseTasks && !isScheduling && unplaced.size === 0;
   const own = ranNothing ? reading.allocations : current;
   const groups = blocks(job.spec, 'TaskGroups').map((spec): Group => {
     const ofGroup = own.filter(({ TaskGroup }) => TaskGroup === spec.Name);
@@ -82,13 +82,13 @@ export function failedEvaluation({ evaluations, job, isScheduling }: Rollout): C
   return jobCause(`Nomad could not schedule it: ${last.StatusDescription}`, job);
 }
 
-export function failed({ text, more, suspect }: Cause): Judgement {
-  return { state: 'failed', detail: text, more, suspect };
+export function failed(cause: Cause): Judgement {
+  return { state: 'failed', detail: cause.text, more: cause.more, cause };
 }
 
 /** The fields of a finding that say how far a rollout is, and why. */
-export function described(tally: string, cause: Cause | undefined): Pick<Judgement, 'detail' | 'more' | 'suspect'> {
-  return { detail: cause ? `${tally}; ${cause.text}` : tally, more: cause?.more, suspect: cause?.suspect };
+export function described(tally: string, cause: Cause | undefined): Pick<Judgement, 'detail' | 'more' | 'cause'> {
+  return { detail: cause ? `${tally}; ${cause.text}` : tally, more: cause?.more, cause };
 }
 
 export function sum(numbers: readonly number[]): number {

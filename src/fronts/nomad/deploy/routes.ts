@@ -46,7 +46,9 @@ export function deployRoute(
     idleMs: OTHER_WRITE_IDLE_MS,
     async handle(exchange) {
       const reply = await journal.gated(() => exchange.send());
-      if (template === '/v1/var/{id}' && reply.status < 300) journal.wroteVariable();
+      // A nested `run` keeps its locks in variables, which no template reads.
+      if (template === '/v1/var/{id}' && !call.ref.startsWith('specgate/') && reply.status < 300)
+        journal.wroteVariable();
       return reply;
     },
   };

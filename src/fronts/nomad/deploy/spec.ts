@@ -1,5 +1,5 @@
 // What a job's spec says about how to judge it.
-import { field, isObject, type Json, type JsonObject } from '../../../json/value.ts';
+import { equal, field, isObject, type Json, type JsonObject } from '../../../json/value.ts';
 import { blocks, type Job, word } from '../job.ts';
 
 export const WAIT_KEY = 'specgate_wait';
@@ -80,6 +80,15 @@ export function reactionMs({ spec }: Job): number {
   const delayMs = (template: JsonObject): number =>
     (durationMs(template, 'Wait', 'Min') || DEFAULT_MS.templateWait) + durationMs(template, 'Splay');
   return Math.max(0, ...reacting.map(delayMs));
+}
+
+/** Whether two versions of a job run the same programs in the same way. */
+export function haveSameTasks(one: Json | undefined, other: Json | undefined): boolean {
+  const ofTask = (task: JsonObject): Json[] =>
+    ['Name', 'Driver', 'Config', 'Env', 'Templates', 'Artifacts'].map((name) => task[name] ?? null);
+  const tasks = (job: Json | undefined): Json =>
+    blocks(job, 'TaskGroups').map((group) => blocks(group, 'Tasks').map(ofTask));
+  return equal(tasks(one), tasks(other)) && equal(field(one, 'Meta'), field(other, 'Meta'));
 }
 
 /** The job's variables and arguments, any of which may be a password. */

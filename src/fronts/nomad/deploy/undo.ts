@@ -69,7 +69,7 @@ export async function undoJob(
 
   const sinceMs = Date.now();
   const watch = (job: Job, mayPromote: boolean): Watch => {
-    const watched = { stored: job, isUnchanged: false, sinceMs };
+    const watched = { stored: job, isUnchanged: false, isUndo: true, sinceMs };
     const plain = new JobWatch(watched, new JobReads(nomad, nomad.pools.ordinary, address), watching);
     return mayPromote ? promoting(plain, job, writes) : plain;
   };

@@ -3,17 +3,18 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { anySignal } from '../../../relay/timeout.ts';
 import type { Watch } from '../../../release/contract.ts';
 import { mask } from '../../../release/mask.ts';
+import { isFailure } from '../../../release/verdicts.ts';
 import { type Job, named } from '../job.ts';
 import type { JobReads } from './api.ts';
 import type { JobEvents } from './events.ts';
 import { JobJudge, type Watched } from './judge.ts';
 import type { Limiter } from './limiter.ts';
-import type { Allocation, Deployment, Evaluation, Reading } from './reading.ts';
+import { type Allocation, type Deployment, type Evaluation, newest, type Reading } from './reading.ts';
 import type { Judgement } from './rollout.ts';
-import { countChecks, isOneShot, privateValues } from './spec.ts';
+import { countChecks, haveSameTasks, isOneShot, privateValues } from './spec.ts';
 
 /** For checks, which make no event, and for a server whose event stream is turned off or held back. */
-const WITHOUT_EVENT_MS = 2_000;
+const WITHOUT_EVENT_MS = { starting: 2_000, healthy: 10_000 };
 /** A large job has many events a second, and each reading lists all its allocations. */
 const BETWEEN_READINGS_MS = 100;
 const CHECKS_AT_ONCE = 4;
@@ -58,7 +59,7 @@ export class JobWatch implements Watch {
     };
     const first = await judge();
     // A reading is several calls, and Nomad may have acted between them. So a failure must show in two readings.
-    this.#latest = /^(failed|paused|rolled back|replaced)$/.test(first.state) ? await judge() : first;
+    this.#latest = isFailure(first) ? await judge() : first;
     return this.#latest;
   }
 
@@ -69,13 +70,14 @@ export class JobWatch implements Watch {
       signal.addEventListener('abort', unsubscribe);
     }
     await sleep(BETWEEN_READINGS_MS, undefined, { signal: hurry });
-    const delayMs = Math.min(this.#latest?.lookAgainMs ?? Infinity, WITHOUT_EVENT_MS);
+    const { state, lookAgainMs = Infinity } = this.#latest ?? {};
+    const delayMs = Math.min(lookAgainMs, WITHOUT_EVENT_MS[state === 'healthy' ? state : 'starting']);
     await sleep(delayMs, undefined, { signal: anySignal(hurry, this.#mentioned.signal) });
   }
 
   /** Nomad keeps the two streams apart, with no times. Errors go last, since they say more as a rule. */
   async lastLines(count: number, signal: AbortSignal): Promise<string[]> {
-    const suspect = this.#latest?.suspect;
+    const suspect = this.#latest?.cause?.suspect;
     if (!suspect) return [];
     const linesOf = async (type: 'stdout' | 'stderr'): Promise<string[]> => {
       const tail = await this.#reads.logs(suspect, type, MAX_LOG_BYTES, signal);
@@ -95,7 +97,10 @@ export class JobWatch implements Watch {
  * The order matters. Once an evaluation has ended, the allocations that it placed are there, and an allocation is never
  * there before its deployment. `stop` is heeded only between calls, since a call that is cut short costs its connection.
  */
-export async function read(reads: Pick<JobReads, 'job' | 'list' | 'checks'>, stop: AbortSignal): Promise<Reading> {
+export async function read(
+  reads: Pick<JobReads, 'job' | 'list' | 'checks' | 'allocatedJob'>,
+  stop: AbortSignal,
+): Promise<Reading> {
   const next = <T>(call: () => Promise<T>): Promise<T> => {
     stop.throwIfAborted();
     return call();
@@ -116,5 +121,8 @@ export async function read(reads: Pick<JobReads, 'job' | 'list' | 'checks'>, sto
     };
     await next(() => Promise.all(checked.slice(at, at + CHECKS_AT_ONCE).map(readOne)));
   }
-  return { job, evaluations, allocations, deployments, checks, atMs: performance.now() };
+  const last = job?.spec.Type === 'sysbatch' ? newest(allocations) : undefined;
+  const hasRunTheseTasks =
+    last && last.JobVersion !== job?.version && haveSameTasks(await next(() => reads.allocatedJob(last.ID)), job?.spec);
+  return { job, evaluations, allocations, deployments, checks, hasRunTheseTasks, atMs: performance.now() };
 }
