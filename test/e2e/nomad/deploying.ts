@@ -5,7 +5,8 @@ import { rm } from 'node:fs/promises';
 import { createServer, type IncomingMessage } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { expect } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { beforeAll, expect, test } from 'vitest';
 import { jobFile } from '../../lab/nomad-files.ts';
 import {
   closeLater,
@@ -56,7 +57,7 @@ export function cliEnv({ url, token, tls }: Cluster) {
 
 /** Starts a specgate command with the Nomad front alone, which finds its upstream as the CLI does. */
 export function startSpecgate(cluster: Cluster, [command, ...args]: string[], env = {}) {
-  const options = { name: 'specgate', env: { ...cliEnv(cluster), SPECGATE_NOMAD_INDEX: 'live', ...env } };
+  const options = { name: 'specgate', env: { ...cliEnv(cluster), ...env } };
   const started = start(process.execPath, [SPECGATE, command, ...args], options);
   return Object.assign(started, {
     says: (text: string) => started.until(`"${text}"`, () => (started.stderr + started.stdout).includes(text), 60_000),
@@ -84,6 +85,20 @@ export async function releasesRunning({ api }: Nomad, id: string): Promise<strin
 export function expectEnd(result: { code: number; stderr: string }, code: number, text: RegExp | string) {
   expect(result.code, result.stderr).toBe(code);
   expect(result.stderr).toMatch(text);
+}
+
+/**
+ * Tests that mostly wait, and so run side by side. They start processes, which `test.concurrent` does not allow, so they
+ * all run before the first test reports. LAB_ONLY=WORDS picks some.
+ */
+export function sideBySide(tests: Record<string, () => Promise<unknown>>) {
+  const chosen = Object.entries(tests).filter(([name]) => new RegExp(process.env.LAB_ONLY ?? '').test(name));
+  let runs: Promise<unknown>[];
+  beforeAll(async () => {
+    runs = chosen.map(([, body]) => body());
+    await Promise.race([Promise.allSettled(runs), sleep(170_000, undefined, { ref: false })]);
+  }, 180_000);
+  for (const [at, [name]] of chosen.entries()) test(name, () => runs[at], 1_000);
 }
 
 /** A line of shell at which a script waits for the test. */
