@@ -97,6 +97,18 @@ suite('the deploy lock on Nomad', ['root', 'nomad'], () => {
     expect(await stored(name)).toBe('new');
   });
 
+  scenario('is still waited for when a restarting server refuses a valid token once', async (name) => {
+    const refusal = { status: 403, text: 'Permission denied' };
+    let refusals = 0;
+    const env = await lab.gateway(({ method }) => refusals > 0 && method === 'GET' && refusals-- && refusal);
+    const holder = await lab.hold(name);
+    const waiter = lab.run(['--lock', name], ['true'], env);
+    await waiter.says('waiting for the lock');
+    refusals = 1;
+    await waitFor('a call', () => refusals === 0, WAIT_MS);
+    for (const run of [holder, waiter]) expectExit(await run.end(), 0);
+  });
+
   sharedScenarios(lab);
 
   for (const [ours, theirs] of [

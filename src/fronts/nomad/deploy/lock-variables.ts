@@ -80,7 +80,9 @@ export class LockVariables {
     const target = targetOf(path, caller, query);
     const headers = [...caller.headers, OWN_CALL_HEADER, '1'];
     const message = { method, target, headers, body: body && Buffer.from(JSON.stringify(body)) };
-    const reply = await this.#client.fetch(message, { signal });
+    let reply = await this.#client.fetch(message, { signal });
+    // A restarted server refuses a valid token in a request that arrived while it was replaying its log.
+    if (reply.status === 403) reply = await this.#client.fetch(message, { signal });
     if (reply.status < 300 || reply.status === 404 || reply.status === 409) return reply;
     const right = `the capability "${CAPABILITIES[method]}" on the variables ${DEPLOYS_FOLDER}* in namespace "${caller.namespace}"`;
     const error = refusal(reply, right);
