@@ -1,18 +1,23 @@
-// Three Swarm managers or three Nomad servers, and how a pipeline deploys two objects to each.
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+// Three Swarm managers or three Nomad servers, and how a pipeline deploys two objects and a migration to each.
+// The migrations run on a node that no fault kills, so that only a write can stop or repeat one.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { docker } from '../../lab/client-drivers/docker.ts';
 import { nomad } from '../../lab/client-drivers/nomad.ts';
 import {
   api,
+  clientRole,
   IMAGE,
   jobPath,
   program,
   serviceJob,
+  startNomadAgent,
   startNomadCluster,
   startSwarmCluster,
   tempDir,
+  waitFor,
 } from '../../lab/index.ts';
+import { migrationScript } from './one-shots.ts';
 
 const NAMES = ['first', 'last'];
 
@@ -24,9 +29,17 @@ function file(name: string, content: unknown) {
   return path;
 }
 
+function emptyLog() {
+  const log = join(tempDir(), 'migrations');
+  writeFileSync(log, '');
+  return { log, migrations: () => readFileSync(log, 'utf8') };
+}
+
 export async function swarmForDeploys() {
-  const { managers, leader, lan } = await startSwarmCluster();
+  const { managers, leader, lan } = await startSwarmCluster({ workers: 1 });
+  const { log, migrations } = emptyLog();
   return {
+    migrations,
     driver: { ...docker, isWrite: ({ method, path }) => method !== 'GET' && path.includes('/services/') },
     members: managers.map(({ host, kill, boot }) => ({ url: host, kill, boot })) as any[],
     leader,
@@ -40,11 +53,25 @@ export async function swarmForDeploys() {
         command: bad && name === 'last' ? ['no-such-command'] : ['sleep', '86400'],
         environment: { RELEASE: release },
         stop_grace_period: '1ms',
+        networks: ['host'],
         deploy: { update_config: { monitor: '200ms' } },
       });
       const services = Object.fromEntries(NAMES.map((name) => [name, service(name)]));
-      const stack = file('stack.json', { version: '3.8', services });
-      return ['exec "$1" stack deploy --resolve-image never -c "$2" shop', program('docker-20'), stack];
+      const migrate = {
+        image: IMAGE,
+        command: ['sh', '-c', migrationScript(log, release, bad)],
+        networks: ['host'],
+        volumes: [`${dirname(log)}:${dirname(log)}`],
+        deploy: {
+          mode: 'replicated-job',
+          restart_policy: { condition: 'none' },
+          placement: { constraints: ['node.role==worker'] },
+        },
+      };
+      // An overlay network would add seconds to the start of each task.
+      const networks = { host: { external: true } };
+      const stack = file('stack.json', { version: '3.8', services: { ...services, migrate }, networks });
+      return ['exec "$1" stack deploy --resolve-image never -c "$2" shop', program('docker-29'), stack];
     },
     async releases(url: string): Promise<string[]> {
       const services = await api(url).read('/services');
@@ -55,19 +82,32 @@ export async function swarmForDeploys() {
   };
 }
 
-/** The cluster has no clients. A good release asks for no allocation, and a bad one for one that cannot be placed. */
+/** A good release of a service asks for no allocation, and a bad one for one that cannot start. */
 export async function nomadForDeploys(): Promise<DeployCluster> {
   const { servers, leader, lan } = await startNomadCluster();
+  await startNomadAgent(clientRole(servers.map(({ ports }) => ports)), { name: 'client' });
+  const nodes = () => api(servers[0].url).read('/v1/nodes');
+  await waitFor('the client', async () => (await nodes()).some(({ Drivers }) => Drivers?.raw_exec?.Healthy), 60_000);
+  const { log, migrations } = emptyLog();
   return {
+    migrations,
     driver: nomad,
     members: servers,
     leader,
     isolate: lan.isolate,
-    waitTimeout: '8s',
+    waitTimeout: '90s',
     command(release, bad) {
-      const job = (name) => serviceJob(name, { Meta: { release }, group: { Count: bad && name === 'last' ? 1 : 0 } });
-      const files = NAMES.map((name) => file('job.json', { Job: job(name) }));
-      return ['"$1" job run -detach -json "$2" && "$1" job run -detach -json "$3"', program('nomad'), ...files];
+      const Update = { HealthCheck: 'task_states' };
+      const group = (name) => ({ Count: bad && name === 'last' ? 1 : 0, Update });
+      const [first, last] = NAMES.map((name) =>
+        serviceJob(name, { Meta: { release }, command: '/no-such-command', group: group(name) }),
+      );
+      const migrate = serviceJob('migrate', { Type: 'batch', group: { Update: undefined } });
+      const Config = { command: '/bin/sh', args: ['-c', migrationScript(log, release, bad)] };
+      Object.assign(migrate.TaskGroups[0].Tasks[0], { Config, LogConfig: { Disabled: true } });
+      const files = [first, migrate, last].map((Job) => file('job.json', { Job }));
+      const script = 'cli=$1; shift; for job; do "$cli" job run -detach -json "$job" || exit; done';
+      return [script, program('nomad'), ...files];
     },
     releases(url) {
       const releaseOf = async (name: string) => {

@@ -4,12 +4,15 @@ import { seeded } from '../../lab/random.ts';
 import { suite } from '../../lab/suite.ts';
 import { checkDeploys } from './check.ts';
 import { nomadForDeploys, swarmForDeploys } from './clusters.ts';
+import { checkOneShots, eventsOf } from './one-shots.ts';
 import { runPipelines } from './pipelines.ts';
 
 const SEED = process.env.SEED ?? 1;
 
-suite('three pipelines under faults', ['swarm', 'docker-20', 'nomad'], () => {
-  test('never overlap, and each exit code tells the truth', { timeout: 600_000 }, async () => {
+suite('three pipelines under faults', ['swarm', 'docker-29', 'nomad'], () => {
+  test('never overlap, kill or repeat no migration, and each exit code tells the truth', {
+    timeout: 600_000,
+  }, async () => {
     const runs = [swarmForDeploys, nomadForDeploys].map(async (start) => {
       const cluster = await start();
       const result = await runPipelines(cluster, seeded(`${SEED} ${cluster.driver.front}`));
@@ -21,8 +24,10 @@ suite('three pipelines under faults', ['swarm', 'docker-20', 'nomad'], () => {
     });
     // Every run must be over before the lab cleans up.
     await Promise.allSettled(runs);
-    for (const { deploys, final, missed } of await Promise.all(runs)) {
+    for (const { deploys, final, migrations, missed } of await Promise.all(runs)) {
       expect(checkDeploys(deploys, final)).toEqual([]);
+      expect(checkOneShots(deploys, migrations)).toEqual([]);
+      expect(eventsOf(migrations, deploys[1].id), 'the first undo met a migration').toEqual(['begin', 'commit']);
       expect(missed).toEqual([]);
       expect(deploys.slice(0, 2).map(({ exit }) => exit)).toEqual([0, 3]);
       expect(deploys.filter(({ exit }) => exit === 0).length).toBeGreaterThan(2);

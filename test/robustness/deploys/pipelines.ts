@@ -9,6 +9,7 @@ import type { Random } from '../../lab/random.ts';
 import { LOCAL, SHARED } from '../faults/catalogue.ts';
 import type { Deploy } from './check.ts';
 import type { DeployCluster } from './clusters.ts';
+import { eventsOf } from './one-shots.ts';
 
 const RECOVERY_MS = 180_000;
 const MAX_DEPLOYS = 60;
@@ -111,5 +112,14 @@ export async function runPipelines(cluster: DeployCluster, random: Random) {
   await Promise.all(cluster.members.map(pipeline));
 
   const final = await read(cluster.members[await cluster.leader(0)].url);
-  return { deploys: [...started, ...unstarted], final, missed: Object.keys(faults).filter((name) => !hits.has(name)) };
+  // A deploy that was killed leaves its migration running. One that never ends is the checker's to report.
+  const isRunning = ({ id }: Deploy) => eventsOf(cluster.migrations(), id).at(-1) === 'begin';
+  await waitFor('the migrations to end', () => !started.some(isRunning), 20_000).catch(() => undefined);
+  const migrations = cluster.migrations();
+  return {
+    deploys: [...started, ...unstarted],
+    final,
+    migrations,
+    missed: Object.keys(faults).filter((name) => !hits.has(name)),
+  };
 }
