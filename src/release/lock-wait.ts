@@ -8,7 +8,7 @@ import { Silence } from './silence.ts';
 
 const POLL_MS = 300;
 const RETRY_MS = 1_000;
-/** A waiter gives up on a cluster that has not answered for this long. Electing a leader takes less. */
+/** A cluster that has never answered is given up after this long, since its address may be wrong. */
 const UNREACHABLE_MS = 30_000;
 /** Past its timeout, a waiter may take this long to make sure that the waiters ahead and then the holder are dead. */
 const OVERTIME_MS = 2 * LEASE_MS;
@@ -81,15 +81,16 @@ export class LockWait {
     const clock = this.#clock;
     const { timeoutMs } = this.#request;
     const deadline = clock.monotonicMs() + timeoutMs;
-    let answeredAt = clock.monotonicMs();
+    let unreachableAt = clock.monotonicMs() + UNREACHABLE_MS;
     while (!this.#stop.aborted) {
       let failure: string | undefined;
       try {
         const lease = await this.#try();
         if (lease) return lease;
-        answeredAt = clock.monotonicMs();
+        // From now on an outage is sat out, since a waiter that gave up would lose its place.
+        unreachableAt = Number.POSITIVE_INFINITY;
       } catch (error) {
-        if (error instanceof PermanentError || clock.monotonicMs() - answeredAt >= UNREACHABLE_MS) throw error;
+        if (error instanceof PermanentError || clock.monotonicMs() >= unreachableAt) throw error;
         this.#silence.forget();
         failure = (error as Error).message;
       }

@@ -66,6 +66,16 @@ describe('the queue', () => {
     expect(await pass(5_000).then(() => drain(13))).toEqual([...runs.keys()]);
   });
 
+  test('outlasts a long outage, though a cluster that never answers is given up', async () => {
+    const { start, drain, pass, cluster } = await queueOf(2);
+    for (const actor of ['r0', 'r1', 'r2', 'late']) cluster.cutOff.add(actor);
+    const late = start('late', { timeoutMs: 900_000 });
+    await pass(90_000);
+    cluster.cutOff.clear();
+    await pass(2_000);
+    expect([late.exit, await drain(3)]).toEqual([5, [0, 1, 2]]);
+  });
+
   test('is left by a waiter that is stopped', async () => {
     const { runs, pass, cluster } = await queueOf(2);
     runs[1].signal('SIGTERM');
