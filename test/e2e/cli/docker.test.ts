@@ -209,7 +209,7 @@ suite('a Docker daemon', ['swarm', 'docker', 'docker-20', 'openssl', 'ssh', 'ssh
     const healthy = await command(['doctor', ...flags, '--docker-listen', 'tcp://127.0.0.1:2375']);
     expect(healthy.code).toBe(0);
     expect(healthy.stdout).toContain(`  ok    Docker ${ServerVersion}\n  ok    a manager`);
-    expect(healthy.stdout).toContain("  warn  whoever can reach tcp://127.0.0.1:2375 acts with the sidecar's rights");
+    expect(healthy.stdout).toContain("  ok    tcp://127.0.0.1:2375 serves only the sidecar's own user and root");
     expect(healthy.stdout).toMatch(/^swarmkit: .*\n {2}ok {4}a manager/m);
 
     const lone = await command(['doctor'], { DOCKER_HOST: (await startDaemon()).host });

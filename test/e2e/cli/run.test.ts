@@ -129,6 +129,22 @@ b" "it's" "$(printf '\\351')" '$HOME' 1 2 3 4 "$(seq 9000)"; echo $?`;
     expect(await addressIn('true')).toMatch(/^http:\/\/127\.0\.0\.1:/);
   });
 
+  test.for([
+    ['terraform', 'swift', true],
+    ['tofu', 'swift', true],
+    ['terragrunt', 'swift', true],
+    ['pulumi', 'swift', true],
+    ['terraform', 'local', false],
+    ['openstack', 'swift', false],
+  ] as const)('gives %s with a %s backend the Swift front: %s', async ([name, backend, isGuarded]) => {
+    const folder = tempDir();
+    writeFileSync(join(folder, name), '#!/bin/sh\nprintf %s "$OS_AUTH_URL"\n', { mode: 0o755 });
+    writeFileSync(join(folder, 'main.tf'), `terraform {\n backend "${backend}" {}\n}`);
+    const OS_AUTH_URL = 'http://127.0.0.1:1/v3';
+    const { stdout } = await command(['run', '--', join(folder, name), `-chdir=${folder}`, 'init'], { OS_AUTH_URL });
+    expect(stdout).toMatch(isGuarded ? /^http:\/\/127\.0\.0\.1:\d{4,}\/v3$/ : OS_AUTH_URL);
+  });
+
   test('finds the program behind a wrapper that looks on PATH for the next one', async () => {
     const [wrappers, bin] = [tempDir(), tempDir()];
     const wrapper = `#!/bin/sh\nPATH=$(echo "$PATH" | sed 's#${wrappers}:##') exec tofu "$@"\n`;

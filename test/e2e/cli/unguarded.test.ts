@@ -152,6 +152,7 @@ suite('a deploy to Swarm', ['swarm', 'docker', 'opentofu', 'docker-provider', 'g
     const script = (host: string) => `sh -c 'docker service ls; $APPLY -var value=${host}; docker service ls'`;
     expect(await apply(literal, script('none'))).toEqual({ code: 3, exists: false, isNamed: true });
     expect(await apply('var.value', script(swarm.host))).toEqual({ code: 3, exists: true, isNamed: true });
+    expect(await apply('var.value', script('$DOCKER_HOST'))).toEqual({ code: 0, exists: true, isNamed: false });
   });
 });
 
