@@ -95,6 +95,8 @@ export interface Clients {
   /** Every variable that `findTarget` reads or `redirect` changes. The first holds the address. */
   readonly variables: readonly [string, ...string[]];
   readonly cli?: Cli;
+  /** Matches the target of a write that deploys, and not that of a build or a plan. */
+  readonly deployTargets?: RegExp;
   readonly provider?: Provider;
   /** The Terraform backend whose locks this front guards. */
   readonly backend?: string;

@@ -70,7 +70,7 @@ export async function startPrivateSidecar(
       otherUpstreams: front.otherUpstreams.map(through),
       admit(socket: Socket) {
         connected.add(definition.name);
-        if (definition.deploy) traffic.watch(definition.name, socket);
+        if (definition.deploy) traffic.watch(definition, socket);
         return router?.admits(definition) ?? true;
       },
     };

@@ -2,12 +2,13 @@
 import { subscribe } from 'node:diagnostics_channel';
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
+import type { FrontDefinition } from '../../fronts/definition.ts';
 import { OWN_CALL_HEADER } from '../../relay/upstream.ts';
 
 export class Traffic {
-  readonly #frontOf = new WeakMap<Socket, string>();
+  readonly #frontOf = new WeakMap<Socket, FrontDefinition>();
   readonly #reached = new Set<string>();
-  readonly #written = new Set<string>();
+  readonly #deployed = new Set<string>();
   readonly #refused = new Set<string>();
   /** Each by its sentence, with its front. */
   readonly #elsewhere = new Map<string, string>();
@@ -20,7 +21,7 @@ export class Traffic {
   }
 
   /** Counts the requests on this connection. The sidecar's own calls go straight to the upstream, and are on none. */
-  watch(front: string, socket: Socket): void {
+  watch(front: FrontDefinition, socket: Socket): void {
     this.#frontOf.set(socket, front);
   }
 
@@ -33,7 +34,7 @@ export class Traffic {
     this.#refused.add(sentence);
   }
 
-  /** A call deployed to another cluster. That is the script's own affair, unless it wrote nothing to the guarded one. */
+  /** A call deployed to another cluster. That is the script's own affair, unless it deployed nothing to the guarded one. */
   wentElsewhere(front: string, sentence: string): void {
     this.#elsewhere.set(sentence, front);
   }
@@ -52,16 +53,16 @@ export class Traffic {
 
   /** A sentence for each way in which the deploy was not guarded. */
   unguarded(allowsEmpty: boolean): string[] {
-    const elsewhere = [...this.#elsewhere].filter(([, front]) => !this.#written.has(front)).map(([text]) => text);
+    const elsewhere = [...this.#elsewhere].filter(([, front]) => !this.#deployed.has(front)).map(([text]) => text);
     const unseen = allowsEmpty ? [] : [...elsewhere, ...this.#unproven, ...this.#awaited.values()];
     return [...this.#refused, ...unseen.map((sentence) => `${sentence}; if that is meant, add --allow-empty`)];
   }
 
-  #count({ socket, method, headers }: IncomingMessage): void {
+  #count({ socket, method, url = '', headers }: IncomingMessage): void {
     const front = this.#frontOf.get(socket);
-    if (front === undefined || headers[OWN_CALL_HEADER]) return;
-    this.#reached.add(front);
-    this.#awaited.delete(front);
-    if (method !== 'GET' && method !== 'HEAD') this.#written.add(front);
+    if (!front || headers[OWN_CALL_HEADER]) return;
+    this.#reached.add(front.name);
+    this.#awaited.delete(front.name);
+    if (method !== 'GET' && front.clients.deployTargets?.test(url)) this.#deployed.add(front.name);
   }
 }

@@ -57,6 +57,7 @@ export const nomadClients: Clients = {
       return words ? rest.toSpliced(words, 0, `-address=${address}`) : [...args];
     },
   },
+  deployTargets: /^\/v1\/(jobs(\?|$)|var\/|job\/(?![^?]*\/plan(\?|$)))/,
   provider: { name: 'nomad', settings: ['address'], resource: 'nomad_job' },
   // A cluster that was restored from another's snapshot has that one's public keys, but servers of its own.
   async clusterId(get) {

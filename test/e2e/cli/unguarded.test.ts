@@ -190,7 +190,7 @@ suite('a deploy to Nomad', ['namespace', 'nomad'], () => {
   });
 
   test('lets a call reach another cluster, and fails if that was all that the script deployed', async () => {
-    const elsewhere = 'nomad status; NOMAD_ADDR=$STAGING nomad $RUN';
+    const elsewhere = 'nomad job plan -json job.json; NOMAD_ADDR=$STAGING nomad $RUN';
     const alone = await deploy(`specgate run --wait -- sh -c '${elsewhere}'`);
     expect(alone).toMatchObject({ code: 3, runsIn: 'staging', stderr: expect.stringContaining(staging.url) });
     expect(await deploy(`specgate run --wait --allow-empty -- sh -c '${elsewhere}'`)).toMatchObject({ code: 0 });

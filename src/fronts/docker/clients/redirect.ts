@@ -60,6 +60,7 @@ export const dockerClients: Clients = {
       },
     },
   },
+  deployTargets: /^(\/v[\d.]+)?\/(services|configs|secrets)\//,
   provider: { name: 'docker', settings: ['host', 'context'], resource: 'docker_service' },
   // A Swarm that was restored from another's backup has that one's ID, but managers of its own.
   async clusterId(get) {
