@@ -11,7 +11,7 @@ import { dialSsh } from './ssh.ts';
 import { clientContext, type TlsMaterial } from './tls.ts';
 
 /** Tells an enclosing `specgate run` that a request is specgate's own, and no part of its command's deploy. */
-export const OWN_CALL_HEADER = 'specgate-own-call';
+export const NOT_RELAYED_HEADER = 'specgate-not-relayed';
 
 export interface Upstream {
   readonly endpoint: Endpoint;
@@ -26,7 +26,7 @@ export interface Upstream {
   readonly proxyRule?: ProxyRule;
   /** Requests name the upstream in their Host header, whatever their caller named. */
   readonly ownHost?: boolean;
-  /** Whether a request that is sent now gets OWN_CALL_HEADER. */
+  /** Whether a request that is sent now gets NOT_RELAYED_HEADER. */
   readonly isOwnCall?: () => boolean;
   /** A new connection, which may be half-closed from either side. */
   dial(options?: DialOptions): Duplex;

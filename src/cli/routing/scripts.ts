@@ -4,7 +4,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import type { Clients, Command } from '../../fronts/clients.ts';
 import { findProgram } from './shims.ts';
 
-const MAX_FILES = 64;
+const MAX_FILES = 256;
 const MAX_FILE_BYTES = 1024 * 1024;
 const SCRIPT_NAME =
   /\.(sh|bash|zsh|ksh|mk|make|just|py|rb|pl|[cm]?[jt]s|env|envrc|inc)$|^\.env\b|^((GNU)?make|\.?just|task)file\b|^package\.json$/i;
@@ -27,7 +27,7 @@ export interface Script {
   readonly name: string;
   /** Without its comments. */
   readonly text: string;
-  /** It comes through a pipe, so only the command can read it. */
+  /** It comes through a pipe or is past the limit, so it may hold anything. */
   readonly isUnread?: boolean;
 }
 
@@ -47,7 +47,7 @@ export function readScripts({ program, args, cwd = '.' }: Command, env: NodeJS.P
     const text = seen.has(file) || scripts.length > MAX_FILES ? undefined : readScript(file, isCalled);
     if (text === undefined) return;
     seen.add(file);
-    scripts.push({ name: basename(file), text, folder: dirname(file) });
+    scripts.push({ name: basename(file), text, isUnread: scripts.length === MAX_FILES, folder: dirname(file) });
   };
   if (path) add(path, false);
   // The list grows while it is walked.

@@ -3,7 +3,7 @@ import { subscribe } from 'node:diagnostics_channel';
 import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import type { FrontDefinition } from '../../fronts/definition.ts';
-import { OWN_CALL_HEADER } from '../../relay/upstream.ts';
+import { NOT_RELAYED_HEADER } from '../../relay/upstream.ts';
 
 export class Traffic {
   readonly #frontOf = new WeakMap<Socket, FrontDefinition>();
@@ -60,7 +60,7 @@ export class Traffic {
 
   #count({ socket, method, url = '', headers }: IncomingMessage): void {
     const front = this.#frontOf.get(socket);
-    if (!front || headers[OWN_CALL_HEADER]) return;
+    if (!front || headers[NOT_RELAYED_HEADER]) return;
     this.#reached.add(front.name);
     this.#awaited.delete(front.name);
     if (method !== 'GET' && front.clients.deployTargets?.test(url)) this.#deployed.add(front.name);

@@ -7,7 +7,7 @@ import type { BufferBudget, Reservation } from '../buffer-budget.ts';
 import { authorityOf } from '../endpoint.ts';
 import type { HttpObserver } from '../observer.ts';
 import { addressTo } from '../request-target.ts';
-import { type DialOptions, OWN_CALL_HEADER, type Upstream } from '../upstream.ts';
+import { type DialOptions, NOT_RELAYED_HEADER, type Upstream } from '../upstream.ts';
 import {
   FRAMING,
   HttpError,
@@ -81,7 +81,7 @@ export class HttpClient {
     const given = this.upstream.ownHost ? withoutHeaders(headers, HOST) : headers;
     const sent = span?.inject(given) ?? [...given];
     if (header(sent, 'host') === undefined) sent.push('Host', authority(this.upstream));
-    if (this.upstream.isOwnCall?.()) sent.push(OWN_CALL_HEADER, '1');
+    if (this.upstream.isOwnCall?.()) sent.push(NOT_RELAYED_HEADER, '1');
     const encoding = header(sent, 'transfer-encoding');
     if (!BODYLESS_METHODS.has(method) && !encoding && header(sent, 'content-length') === undefined) {
       sent.push('Content-Length', '0');

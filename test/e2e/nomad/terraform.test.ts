@@ -157,7 +157,7 @@ suite('Nomad clients and nodes that are set up otherwise', ['namespace', 'nomad'
       command(['run', '--nomad-index', 'authored', ...flags, program('nomad-1.3'), 'status'], env);
     const failed = await status();
     expect(failed.stderr, JSON.stringify(failed)).toContain('unsupported protocol scheme "unix"');
-    const [, ...advice] = /add (--nomad-listen) (\S+),/.exec(failed.stderr);
+    const [, ...advice] = /add (--nomad-listen) (\S+)/.exec(failed.stderr);
     expect(await status(...advice)).toMatchObject({ code: 0, stderr: '' });
   });
 

@@ -72,6 +72,12 @@ describe("a script's own default address", () => {
     expect(chooser(line, files)).toBe('found');
   });
 
+  test('is taken to be there if the scripts are too many to read', () => {
+    const chain = Array.from({ length: 300 }, (_, at) => [`${at}.sh`, `./${at + 1}.sh`]);
+    expect(chooser('sh 0.sh', Object.fromEntries(chain))).toBeDefined();
+    expect(chooser('sh 100.sh', Object.fromEntries(chain))).toBeUndefined();
+  });
+
   test('is not looked for in a job file', () => {
     expect(chooser('sh deploy', { deploy: 'nomad job run web.hcl', 'web.hcl': DEFAULT })).toBeUndefined();
   });
