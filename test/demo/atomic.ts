@@ -26,7 +26,8 @@ export async function playAtomicDeploy(cluster: Swarm) {
   heading('1. With --atomic');
   const undone = await atomic();
   console.log('  $ specgate run --atomic -- docker stack deploy -c stack.yml store');
-  for (const line of undone.stderr.trim().split('\n').slice(-3)) console.log(`  ${line}`);
+  const summary = undone.stderr.slice(undone.stderr.lastIndexOf('specgate: the deploy failed'));
+  for (const line of summary.trim().split('\n')) console.log(`  ${line}`);
   console.log(`  => exit ${undone.code}, releases: ${await releases()}`);
   assert.deepEqual([undone.code, await releases()], [3, 'api 1, web 1, worker 1']);
 

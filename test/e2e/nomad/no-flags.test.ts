@@ -67,8 +67,9 @@ suite('with no flag', ['namespace', 'nomad'], () => {
     const { round, end } = await race(token);
     const accepted = [];
     for (let n = 0; n < 30; n++) accepted.push((await round()).accepted);
-    expect(await end()).toMatchObject([0, 0].map((code) => ({ code, stderr: '' })));
+    const ended = await end();
     expect(accepted).toEqual(Array(30).fill(1));
+    expect(ended).toMatchObject([0, 0].map((code) => ({ code, stderr: '' })));
   });
 
   test('if the token may not take the lock the writes go, and `run` fails with the version that was overwritten', async () => {
