@@ -124,7 +124,9 @@ function staleState(undos: readonly Undo[], provisioner: string | undefined): st
   const undone = undos.filter(hasGoneBack);
   if (!undone.some(({ change }) => provisioner ?? change.byProvisioner)) return [];
   const refresh = provisioner === 'pulumi' ? 'pulumi refresh' : `${provisioner ?? 'terraform'} apply -refresh-only`;
-  return [`the state still names the failed release; run \`${refresh}\`, and put the earlier files back or mend them`];
+  return [
+    `the state still names the failed release; run \`specgate run -- ${refresh}\`, and put the earlier files back or mend them`,
+  ];
 }
 
 function group(label: string, changes: readonly Change[]): string[] {
