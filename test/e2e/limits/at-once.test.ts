@@ -47,11 +47,14 @@ suite('every limit at once', ['swarm', 'openssl', 'namespace', 'nomad', 'etcd', 
     );
     const [engine, , jobs, store] = loads;
 
-    // --ledger-size: these versions are more than the half for reads holds, or the half for the follower.
+    // --ledger-size: these versions are more than the half for reads holds, or the half for the follower. The
+    // follower's half gets only those that it reads before the client does, so a busy machine needs more of them.
     const via = engine.client();
     const first = await (await engine.newObject(via))('');
     const read = docker.read(/services\/(\w+)/.exec(first.path)[1]);
-    for (let i = 0; i < 24; i++) {
+    const hasRoom = async () => (await admin.series()).specgate_ledger_bytes < 22 * MIB;
+    for (let i = 0; i < 24 || (await hasRoom()); i++) {
+      expect(i, 'versions written without filling the ledger').toBeLessThan(200);
       const seen = docker.decode(await via(read, TIMEOUT_MS));
       expect(docker.verdict(await via(seen.write({ a: String(i).padEnd(600_000, 'x') }), TIMEOUT_MS))).toBe('applied');
     }
