@@ -26,8 +26,12 @@ export async function run(values: Values, program: string, args: readonly string
     const invocation = { ...(cliCall ?? typed), folder };
     const started = await startPrivateSidecar(values, typed, invocation, options);
     const before = args.slice(0, args.length - invocation.args.length);
-    const start = (child: ChildOptions): Promise<Exit> =>
-      runCommand(program, { ...child, args: [...before, ...child.args] });
+    let hasRun = false;
+    const start = async (child: ChildOptions): Promise<Exit> => {
+      const end = await runCommand(program, { ...child, args: [...before, ...child.args] });
+      hasRun = end !== 126 && end !== 127;
+      return end;
+    };
     if (options) {
       const { runAsRelease } = await import('./run-release.ts');
       exit = await runAsRelease(values, options, invocation, started, start);
@@ -42,8 +46,8 @@ export async function run(values: Values, program: string, args: readonly string
         if (fails && exit === 0) exit = 1;
       }
     }
-    // A command that could not be started has already been reported.
-    if (exit !== 126 && exit !== 127) for (const warning of started.warnings()) say(warning);
+    // Why a command was not started has already been said.
+    if (hasRun) for (const warning of started.warnings()) say(warning);
     reportWrites(started.sidecar);
   } finally {
     rmSync(folder, { recursive: true, force: true });

@@ -6,14 +6,14 @@ import { type CallScope, Daemon } from './daemon.ts';
 import type { RolloutJudge } from './judge.ts';
 import { LocalNode } from './local-node.ts';
 import { Readings } from './readings.ts';
-import { Slots } from './slots.ts';
+import { Limiter } from '../../shared/limiter.ts';
 
 /** An undo writes to every service at once, and over ssh each connection is a login. sshd allows ten at a time. */
 const MAX_CALLS = 6;
 
 export class Cluster {
   readonly client: HttpClient;
-  readonly slots = new Slots(MAX_CALLS);
+  readonly slots = new Limiter(MAX_CALLS);
   readonly node = new LocalNode(() => this.daemon(), this.slots);
   /** For the waits. */
   readonly readings: Readings;

@@ -2,7 +2,7 @@
 import { field, type Json } from '../../../json/value.ts';
 import { PermanentError } from '../../../release/contract.ts';
 import { type Daemon, type DaemonCall, decode, type Task } from './daemon.ts';
-import type { Slots } from './slots.ts';
+import type { Limiter } from '../../shared/limiter.ts';
 import { imageOf } from './specs.ts';
 import { hasEnded, isRunning } from './tasks.ts';
 
@@ -31,10 +31,10 @@ interface Container {
 
 export class LocalNode {
   readonly #daemon: () => Daemon;
-  readonly #slots: Slots;
+  readonly #slots: Limiter;
   readonly #answers = new Map<string, Promise<unknown>>();
 
-  constructor(daemon: () => Daemon, slots: Slots) {
+  constructor(daemon: () => Daemon, slots: Limiter) {
     this.#daemon = daemon;
     this.#slots = slots;
   }

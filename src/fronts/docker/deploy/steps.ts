@@ -7,7 +7,7 @@ import { asStored } from '../predict-stored.ts';
 import { classify, errorMessage } from '../replies.ts';
 import type { Call } from '../routes.ts';
 import { type Daemon, nameOf, type Service, SWARM_TIMEOUT_MS, type Task } from './daemon.ts';
-import type { Slots } from './slots.ts';
+import type { Limiter } from '../../shared/limiter.ts';
 import { type Survey, wasDown } from './survey.ts';
 
 const POLL_MS = 250;
@@ -80,7 +80,7 @@ export function nameIn(intent: Intent): string {
 /** Rejects if the cluster cannot be read, and may then be called again. */
 export async function settle(
   daemon: Daemon,
-  slots: Slots,
+  slots: Limiter,
   { intent, answer }: { readonly intent: Intent; readonly answer: Answer },
   signal?: AbortSignal,
 ): Promise<Step | 'none'> {

@@ -14,7 +14,7 @@ import type { Call } from '../routes.ts';
 import { SideReads } from '../side-reads.ts';
 import { JobReads } from './api.ts';
 import { JobEvents } from './events.ts';
-import { Limiter } from './limiter.ts';
+import { Limiter } from '../../shared/limiter.ts';
 import { isOneShotRunning, wouldStopOneShot } from './one-shots.ts';
 import { Refusals } from './refusals.ts';
 import { deployRoute } from './routes.ts';

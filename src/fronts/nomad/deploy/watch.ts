@@ -8,7 +8,7 @@ import { type Job, named } from '../job.ts';
 import type { JobReads } from './api.ts';
 import type { JobEvents } from './events.ts';
 import { JobJudge, type Watched } from './judge.ts';
-import type { Limiter } from './limiter.ts';
+import type { Limiter } from '../../shared/limiter.ts';
 import { type Allocation, type Deployment, type Evaluation, newest, type Reading } from './reading.ts';
 import type { Judgement } from './rollout.ts';
 import { countChecks, haveSameTasks, isOneShot, privateValues } from './spec.ts';
@@ -51,10 +51,10 @@ export class JobWatch implements Watch {
 
   async look(excused: boolean, signal: AbortSignal): Promise<Judgement> {
     const judge = async (): Promise<Judgement> => {
-      const reading = await this.#shared.readings.run(signal, () => {
+      const reading = await this.#shared.readings.run(() => {
         this.#mentioned = new AbortController();
         return read(this.#reads, signal);
-      });
+      }, signal);
       return this.#judge.judge(reading, { excused, variableAtMs: this.#shared.variableAtMs });
     };
     const first = await judge();

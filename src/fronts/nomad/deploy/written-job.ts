@@ -8,7 +8,7 @@ import type { Job } from '../job.ts';
 import { jobName } from '../regions.ts';
 import { HOLD_AFTER_LOST_REPLY_MS } from '../sends.ts';
 import { JobReads } from './api.ts';
-import type { Limiter } from './limiter.ts';
+import type { Limiter } from '../../shared/limiter.ts';
 import { isOneShot } from './spec.ts';
 import { isUnchanged, type SentWrite, type Step, stepOf, withStep } from './steps.ts';
 import { undoJob } from './undo.ts';
@@ -127,14 +127,14 @@ export class WrittenJob {
       // To end the call would fail the script, and with it a release that is not to blame.
       dismissWaiters: (reason) => (watch?.isBystander ? undefined : deploy.dismissWaiters(this, reason)),
       lastLines: watch && ((count, signal) => watch.lastLines(count, signal)),
-      undo: (options) => deploy.undos.run(options.signal, () => undoJob(deploy.nomad, written, deploy, options)),
+      undo: (options) => deploy.undos.run(() => undoJob(deploy.nomad, written, deploy, options), options.signal),
     };
   }
 
   /** Stands in while Nomad cannot be asked, so that this job's trouble holds back no other. */
   #unsettledChange({ from }: Unsettled): Change {
     const settled = async (signal: AbortSignal): Promise<Change | undefined> => {
-      await this.#deploy.readings.run(signal, () => this.settle(this.reads(), signal));
+      await this.#deploy.readings.run(() => this.settle(this.reads(), signal), signal);
       return this.change();
     };
     let watch: Watch = alwaysFailed('Nomad did not store what the command sent');

@@ -9,11 +9,11 @@ export class Limiter {
   }
 
   /** Rejects as soon as the signal fires. Work that has begun keeps its place until it ends. */
-  run<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  run<T>(work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
     return new Promise((resolve, reject) => {
       const giveUp = (): void => {
         this.#waiting.delete(begin);
-        reject(new Error('Nomad has not answered in time'));
+        reject(new Error('the cluster has not answered in time'));
       };
       const begin = (): void => {
         this.#waiting.delete(begin);
@@ -21,13 +21,13 @@ export class Limiter {
         void work()
           .then(resolve, reject)
           .finally(() => {
-            signal.removeEventListener('abort', giveUp);
+            signal?.removeEventListener('abort', giveUp);
             this.#free++;
             this.#waiting.values().next().value?.();
           });
       };
-      if (signal.aborted) return giveUp();
-      signal.addEventListener('abort', giveUp);
+      if (signal?.aborted) return giveUp();
+      signal?.addEventListener('abort', giveUp);
       if (this.#free > 0) begin();
       else this.#waiting.add(begin);
     });
