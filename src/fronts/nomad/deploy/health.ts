@@ -11,7 +11,7 @@ import { countChecks, durationMs, healthyDeadlineMs, isLasting, isOnEveryNode, m
  * Failures in one place are a crash loop once they span this long. With Nomad's default restart policy, a task that
  * exits at once gets there with its last attempt.
  */
-const CRASH_LOOP_MS = 30_000;
+const CRASH_LOOP_MS = 25_000;
 /** After a failure, the least by which a run must outlast the longest one that failed. */
 const MIN_MARGIN_MS = 5_000;
 
