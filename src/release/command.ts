@@ -60,13 +60,16 @@ export async function watchMeanwhile(
     change.dismissWaiters?.(`${subjectOf(change)}: ${describeVerdict(verdict)}`);
   const quiet = { clock: deps.clock, progress: SILENT, tracer: NO_SPANS, context: deps.context };
   let rollouts: Rollout<Change>[] = [];
-  await sleep(deps.clock, WATCH_AFTER_MS, ended);
+  await sleep(deps.clock, WATCH_AFTER_MS - JOURNAL_POLL_MS, ended);
   while (!ended.aborted) {
     const changes = known();
-    const outdated = anyOf([ended]);
-    const waiting = awaitRollouts(changes, { capMs, stops: [outdated.signal], onFailure }, quiet);
     const isSame = (latest: readonly Change[]): boolean =>
       latest.length === changes.length && latest.every((change, at) => change === changes[at]);
+    // A command that is still writing waits for no rollout, and reading every object after each write would slow it.
+    await sleep(deps.clock, JOURNAL_POLL_MS, ended);
+    if (ended.aborted || !isSame(known())) continue;
+    const outdated = anyOf([ended]);
+    const waiting = awaitRollouts(changes, { capMs, stops: [outdated.signal], onFailure }, quiet);
     do await sleep(deps.clock, JOURNAL_POLL_MS, ended);
     while (!ended.aborted && isSame(known()));
     outdated.abort();
