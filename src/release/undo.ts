@@ -138,7 +138,7 @@ async function awaitRestores(
   if (restored.length === 0) return [];
   // If the job is killed now, this is the last line of its log.
   const count = restored.length === 1 ? `spec of ${restored[0]?.name} is` : `specs of ${restored.length} objects are`;
-  deps.progress.say(`the earlier ${count} stored again, and the cluster goes back even if this job ends now`);
+  deps.progress.say(`the earlier ${count} stored again, and the cluster is going back`);
   const rollouts = await awaitRollouts(restored, { capMs, stops: [abandon, lost] }, deps);
   return rollouts.map(({ object: { change, outcome, caveat }, verdict }) => {
     if (!verdict) return { change, outcome, isUnconfirmed: true, problem: caveat };

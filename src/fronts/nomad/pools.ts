@@ -8,8 +8,8 @@ import type { HttpSpans } from '../../telemetry/http.ts';
 
 /** Nomad's default for `limits.http_max_conns_per_client`. */
 const NOMAD_LIMIT = 100;
-/** Each pool's part of the limit. The remaining tenth is for websockets, which leave their pool on upgrade. */
-const SHARES = { writes: 0.16, variables: 0.04, ordinary: 0.2, endless: 0.5 };
+/** Each pool's part of the limit. The rest is for websockets, which leave their pool on upgrade. */
+const SHARES = { writes: 0.16, variables: 0.08, ordinary: 0.2, endless: 0.5 };
 const LOOPBACK_SOURCES = 250;
 /** A request stays in its pool's queue after its caller has left, so callers that retry would fill memory. */
 export const MAX_WAITING = 1024;

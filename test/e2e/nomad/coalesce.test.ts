@@ -35,7 +35,8 @@ suite('queued registers', ['namespace', 'nomad'], () => {
     [nomad, collector] = await Promise.all([startNomad({ acl: true, client: true }), startCollector()]);
     [coalescing, merging] = await Promise.all([
       tapped(nomad, ['--coalesce'], serve),
-      tapped(nomad, ['--policy', 'merge'], serve),
+      // A job's lock is given up after a second, and the next turn then reads anew, so counts of calls would vary.
+      tapped(nomad, ['--policy', 'merge', '--no-nomad-shared'], serve),
     ]);
   });
 
