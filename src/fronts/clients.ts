@@ -57,6 +57,13 @@ export interface Cli {
   readonly name: string;
   is(program: string, env: NodeJS.ProcessEnv): boolean;
   intent(call: Command): Intent;
+  /** Present if the CLI deploys files, which it reads by itself and may reject without a word to the server. */
+  readonly files?: {
+    /** The job file or the stack that this call deploys, if it is such a call. */
+    subject(call: Command): string | undefined;
+    /** Matches the target of a request that the CLI makes only once it has accepted its files. */
+    readonly acceptedBy: RegExp;
+  };
   /** Sends one call to the listener, whatever server its flags and variables name. */
   guard(launch: Launch): Redirect;
   /** The arguments with this address in place of any other, for a call that no variable reaches. */

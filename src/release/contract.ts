@@ -16,6 +16,8 @@ export interface Tracking {
   readonly gate: WriteGate;
   /** Whether to keep what a wait and an undo need. If not, the journal only waits for the writes in flight. */
   readonly records: boolean;
+  /** Whether a failure will be undone. */
+  readonly undoes: boolean;
   /** Takes the deploy's lock in this store too. It may wait long, so call it before the write's turn. Rejects with NotSent. */
   readonly lockIn: (store: LockStore) => Promise<void>;
   /**
@@ -41,6 +43,8 @@ export interface Journal {
   changes(signal: AbortSignal): Promise<readonly Change[]>;
   /** The objects whose last create or update was refused, by the cluster or by specgate. */
   refusals(): readonly Refusal[];
+  /** Once the deploy has passed: sends what was put off because an undo could need it, and says what failed. */
+  complete?(signal: AbortSignal): Promise<readonly string[]>;
 }
 
 export interface Subject {
@@ -109,6 +113,8 @@ export type Finding = {
       readonly allowanceMs: number;
       /** A task of this spec has failed, or cannot be placed. */
       readonly isTroubled: boolean;
+      /** Nothing of it is up, of any spec, so what needs it may fail meanwhile. */
+      readonly isDown?: boolean;
     }
   /** A one-shot has a task that runs. */
   | { readonly state: 'running' }

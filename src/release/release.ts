@@ -2,7 +2,7 @@
 import { NotSent } from '../guard/contract.ts';
 import { anyOf, type Clock, keepTrying, sleep, whenAborted, withDeadline } from './clock.ts';
 import { type Command, type Exit, runWithRetries, watchMeanwhile } from './command.ts';
-import type { Change, DeployTarget, Journal, Tracking } from './contract.ts';
+import type { Change, DeployTarget, Journal, Refusal, Tracking } from './contract.ts';
 import { type Deps, inSpan } from './deps.ts';
 import type { Locks } from './locks.ts';
 import { awaitOneShot } from './one-shots.ts';
@@ -30,6 +30,8 @@ export interface Release {
   readonly logLines: number;
   /** Once the command has ended: each way in which it went, or may have gone, round the sidecar. */
   unguarded(): readonly string[];
+  /** Once the command has ended: what its CLIs themselves refused to deploy. */
+  rejected(): readonly Refusal[];
   /** The tool whose state an undo leaves behind, if the command is one. */
   readonly provisioner?: string;
   /** Fires when `run` is first told to stop. Its reason is the signal's name. */
@@ -68,7 +70,9 @@ async function deploy(release: Release, deps: Deps): Promise<Report> {
   const found = await collectChanges(journals, capMs ?? STALL_MS, release.undo ? abandon : stop, deps);
   const ended = { commandExit, denial: locks.denial, changes: [], refusals: [], unguarded: [], rollouts: [] };
   if (!release.wait) return ended;
-  const refusals = journals.flatMap((journal) => journal.refusals());
+  const refusals = journals
+    .flatMap((journal) => journal.refusals())
+    .concat(commandExit === 0 ? release.rejected() : []);
   const unguarded = commandExit === 0 ? release.unguarded() : [];
   let report: Report = { ...ended, ...found, refusals, unguarded };
   const live = report.changes.filter(({ action }) => action !== 'removed');
@@ -78,7 +82,12 @@ async function deploy(release: Release, deps: Deps): Promise<Report> {
       : await awaitRollouts(live, { capMs, stops: [stop, locks.lost], failFast: release.undo }, deps);
   const isCutShort = hasFailed(report) || rollouts.length < live.length || rollouts.some(({ verdict }) => !verdict);
   report = { ...report, rollouts, stoppedBy: stop.aborted && isCutShort ? (stop.reason as NodeJS.Signals) : undefined };
-  if (!hasFailed(report)) return report;
+  if (!hasFailed(report)) {
+    for (const journal of journals) {
+      for (const problem of (await journal.complete?.(locks.lost)) ?? []) deps.progress.say(problem);
+    }
+    return report;
+  }
 
   const evidence = readLogs(report, release.logLines, deps);
   const undoes = release.undo && report.changes.length > 0 && !locks.lost.aborted;
@@ -89,10 +98,15 @@ async function deploy(release: Release, deps: Deps): Promise<Report> {
   return { ...report, commandExit: lastExit, logs, undos };
 }
 
-function trackingOf({ locks, wait, capMs, stop }: Release, commandEnded: AbortSignal, deps: Deps): Tracking {
+function trackingOf(
+  { locks, wait, undo: undoes, capMs, stop }: Release,
+  commandEnded: AbortSignal,
+  deps: Deps,
+): Tracking {
   const unwanted = anyOf([commandEnded, stop, locks.lost]).signal;
   return {
     records: wait,
+    undoes,
     async gate() {
       await locks.confirm();
       // A process that the command left behind must not write what is about to be judged or undone.
@@ -110,14 +124,14 @@ async function afterStop(stop: AbortSignal, commandEnded: AbortSignal, { clock }
 }
 
 function undo(
-  { locks, capMs, stop, abandon }: Release,
+  { locks, capMs, abandon }: Release,
   { changes, rollouts }: Report,
   evidence: ReadonlyMap<Change, Promise<unknown>>,
   deps: Deps,
 ): Promise<Report['undos']> {
   if (changes.some(({ action }) => action !== 'unchanged')) deps.progress.say('undoing the deploy');
   const gate = (): Promise<void> => locks.confirm();
-  const request = { changes, rollouts, evidence, gate, capMs, stop, abandon, lost: locks.lost };
+  const request = { changes, rollouts, evidence, gate, capMs, abandon, lost: locks.lost };
   return inSpan(
     'specgate.undo',
     deps,

@@ -2,7 +2,7 @@
 import type { Change } from './contract.ts';
 import { hasFailed, isHealthy, type Report } from './report.ts';
 import type { Undo } from './undo.ts';
-import { describeVerdict, subjectOf } from './verdicts.ts';
+import { describeVerdict, isTroubled, subjectOf } from './verdicts.ts';
 
 const MAX_NAMES = 12;
 
@@ -60,14 +60,21 @@ function hasGoneBack({ outcome }: Undo): boolean {
   return outcome !== 'unchanged' && outcome !== 'one-shot' && outcome !== 'left';
 }
 
-function failures({ rollouts, logs }: Report): string[] {
-  return rollouts.flatMap(({ object, verdict }) => {
+function failures({ rollouts, logs, undos }: Report): string[] {
+  const hasVerdict = rollouts.some(({ verdict }) => verdict && verdict.state !== 'healthy');
+  return rollouts.flatMap(({ object, verdict, finding }) => {
     const lines = (logs?.get(object) ?? []).map((line) => `  | ${line}`);
-    if (!verdict || verdict.state === 'healthy')
-      return lines.length > 0 ? [`a task of ${subjectOf(object)} failed:`, ...lines] : [];
+    const isRemoved = undos?.some(({ change, outcome }) => change === object && outcome === 'removed');
+    const noLogs = logs?.has(object) ? [] : ['  its logs were removed with it; to see them next time, add --logs 10'];
+    const more = (command?: string): string[] => (isRemoved ? noLogs : command ? [`  see: ${command}`] : []);
+    if (!verdict || verdict.state === 'healthy') {
+      // A CLI that waits may give up before there is a verdict, and its error does not name the cause.
+      const isTold = finding && isTroubled(finding) && (!hasVerdict || lines.length > 0);
+      return isTold ? [`was failing: ${subjectOf(object)}: ${finding.detail}`, ...lines, ...more(finding.more)] : [];
+    }
     const label = object.isBystander ? 'down before the deploy' : 'failed';
     const cause = verdict.state === 'failed' ? verdict.detail : describeVerdict(verdict);
-    return [`${label}: ${subjectOf(object)}: ${cause}`, ...lines, ...(verdict.more ? [`  see: ${verdict.more}`] : [])];
+    return [`${label}: ${subjectOf(object)}: ${cause}`, ...lines, ...more(verdict.more)];
   });
 }
 

@@ -1,5 +1,5 @@
-// Puts back what a failed deploy changed. Every write goes out first, since a cancelled CI job has only seconds left.
-import { anyOf, sleep, whenAborted } from './clock.ts';
+// Puts back what a failed deploy changed. The writes go out before any wait, since a cancelled CI job has only seconds left.
+import { anyOf, sleep } from './clock.ts';
 import { type Change, PermanentError, type Undone, type WriteGate } from './contract.ts';
 import type { Deps } from './deps.ts';
 import { describeVerdict, isTroubled, STALL_MS, subjectOf, type Verdict } from './verdicts.ts';
@@ -15,8 +15,6 @@ export interface UndoRequest {
   readonly evidence: ReadonlyMap<Change, Promise<unknown>>;
   readonly gate: WriteGate;
   readonly capMs: number | undefined;
-  /** `run` was told to stop, so no write can be put off. */
-  readonly stop: AbortSignal;
   /** The user will not wait. Each write is still tried once. */
   readonly abandon: AbortSignal;
   readonly lost: AbortSignal;
@@ -34,14 +32,17 @@ export interface Undo {
 }
 
 export async function undoChanges(request: UndoRequest, deps: Deps): Promise<Undo[]> {
-  const { changes, rollouts, stop } = request;
+  const { changes, rollouts } = request;
   const findings = new Map(rollouts.map(({ object, finding }) => [object, finding]));
   // A migration that is let finish may be using a database that the same deploy created.
   const mayServeOneShot = (change: Change): boolean => {
     const finding = findings.get(change);
     return change.action === 'created' && !change.isOneShot && !(finding && isTroubled(finding));
   };
-  const later = changes.some(({ isOneShot }) => isOneShot) && !stop.aborted ? changes.filter(mayServeOneShot) : [];
+  const ended = new Set(
+    rollouts.flatMap(({ object, verdict }) => (verdict && verdict.state !== 'timed out' ? object : [])),
+  );
+  const later = changes.some((change) => change.isOneShot && !ended.has(change)) ? changes.filter(mayServeOneShot) : [];
   const first = changes.filter((change) => !later.includes(change));
 
   const results = new Map<Change, Undone>();
@@ -49,8 +50,13 @@ export async function undoChanges(request: UndoRequest, deps: Deps): Promise<Und
   const oneShots = firstSent.then(() => awaitOneShots(results, request, deps));
   const allSent = (async () => {
     if (later.length === 0) return firstSent;
-    await Promise.race([oneShots, whenAborted(stop)]);
-    await Promise.all([firstSent, sendAll(later, results, request, deps)]);
+    const names = later.map(({ name }) => name).join(', ');
+    deps.progress.say(`these are new, and stay until all that runs once has ended: ${names}`);
+    if ((await oneShots).some(({ problem }) => problem)) {
+      for (const change of later) results.set(change, { outcome: 'left', reason: 'a one-shot may still be using it' });
+      return;
+    }
+    await sendAll(later, results, request, deps);
     await sendAll(leftOf(results), results, request, deps);
   })();
   await firstSent;

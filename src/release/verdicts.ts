@@ -67,7 +67,8 @@ export class Verdicts {
     for (const [other, { finding, readyAt }] of this.#sightings) {
       if (other === object) continue;
       if (isNew && other.action === 'created' && now - this.#startedAt < FIRST_START_MS) return true;
-      // An object that ran before can be waiting only for a service that did not exist then.
+      if (finding?.state === 'starting' && finding.isDown && !finding.isTroubled && !other.isBystander) return true;
+      // Beyond that, an object that ran before can be waiting only for a service that did not exist then.
       const mayNeed = isNew || (other.action === 'created' && finding?.state !== 'running');
       const isStarting =
         !finding || finding.state === 'running' || (finding.state === 'starting' && !finding.isTroubled);

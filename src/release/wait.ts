@@ -3,7 +3,7 @@ import { SpanStatusCode } from '@opentelemetry/api';
 import { anyOf, sleep } from './clock.ts';
 import { type Finding, PermanentError } from './contract.ts';
 import type { Deps } from './deps.ts';
-import { type Awaited, describeVerdict, isFinal, subjectOf, type Verdict, Verdicts } from './verdicts.ts';
+import { type Awaited, describeVerdict, isFinal, isTroubled, subjectOf, type Verdict, Verdicts } from './verdicts.ts';
 
 const RETRY_MS = 500;
 /** Time limits are checked this often when no finding comes. */
@@ -89,7 +89,9 @@ class Follower<T extends Awaited> {
     const subject = subjectOf(this.object);
     const verdict = (this.verdict = this.#verdicts.of(this.object, clock.monotonicMs()));
     if (!verdict) {
-      const status = this.#verdicts.latest(this.object)?.detail ?? '';
+      const finding = this.#verdicts.latest(this.object);
+      const isExcused = finding && isTroubled(finding) && this.#verdicts.isExcused(this.object, clock.monotonicMs());
+      const status = `${finding?.detail ?? ''}${isExcused ? '; it is given time while the rest starts' : ''}`;
       if (status !== this.#status) progress.update(subject, status);
       this.#status = status;
       return undefined;

@@ -114,7 +114,10 @@ export async function simulateDeploys(world: World): Promise<Findings> {
     const release = { targets: [front as any], locks, command, wait: true, capMs: 60_000, undo: true, logLines: 0 };
     const faultsBefore = world.faultCount;
     const exit = await process.accept(() =>
-      runRelease({ ...release, unguarded: () => [], stop: stop.signal, abandon: abandon.signal }, around),
+      runRelease(
+        { ...release, unguarded: () => [], rejected: () => [], stop: stop.signal, abandon: abandon.signal },
+        around,
+      ),
     );
     deploy.exit = exit === 'SIGTERM' ? 143 : ((exit as number) ?? KILLED);
     if (world.faultCount > faultsBefore) deploy.fault = 'faults';

@@ -7,7 +7,8 @@ import { formatLines, isInteractive, printable, say } from '../terminal.ts';
 const SPARE_ROWS = 4;
 
 export async function createProgress(env: NodeJS.ProcessEnv): Promise<Progress> {
-  return isInteractive(env) && env.TERM !== 'dumb' ? liveProgress() : plainProgress();
+  // A terminal that `script` or `docker run -t` makes may have no size, and text wrapped to no columns is lost.
+  return isInteractive(env) && env.TERM !== 'dumb' && process.stderr.columns > 0 ? liveProgress() : plainProgress();
 }
 
 /** A status is soon out of date, so it is dropped while the reader is behind. */

@@ -24,7 +24,7 @@ export async function runAsRelease(
   values: Values,
   options: ReleaseOptions,
   invocation: Invocation,
-  { sidecar, fronts, telemetry, env, args, bypass, traffic }: PrivateSidecar,
+  { sidecar, fronts, telemetry, env, args, bypass, traffic, rejected }: PrivateSidecar,
   runCommand: (options: ChildOptions) => Promise<Exit>,
 ): Promise<Exit> {
   const { program, folder } = invocation;
@@ -68,6 +68,7 @@ export async function runAsRelease(
         return { exit, conflicted: sidecar.writes.conflicts > before };
       },
     },
+    rejected,
     unguarded() {
       const { reached, unguarded } = traffic();
       return reached || options.allowEmpty || unguarded.length > 0 ? unguarded : [NOTHING_REACHED];

@@ -4,6 +4,7 @@ import type { Span } from '@opentelemetry/api';
 import type { Command } from '../../fronts/clients.ts';
 import { ownSettingsOf } from '../../fronts/definition.ts';
 import type { Upstream } from '../../relay/upstream.ts';
+import type { Refusal } from '../../release/contract.ts';
 import type { Values } from '../../settings/setting.ts';
 import { createLogger, type Logger } from '../../telemetry/log.ts';
 import { deployContext, traceHeaders } from '../../telemetry/propagation.ts';
@@ -35,6 +36,8 @@ export interface PrivateSidecar {
   readonly bypass: string | undefined;
   /** Whether any request of a client has arrived, and a sentence for each write or call that a deploy could not guard. */
   readonly traffic: () => { readonly reached: boolean; readonly unguarded: readonly string[] };
+  /** The stacks and job files that their CLI did not accept. */
+  readonly rejected: () => readonly Refusal[];
   /** What to tell the user once the sidecar has stopped, such as that a front was not used. */
   readonly warnings: () => string[];
   /** The root of a whole deploy's trace. */
@@ -117,6 +120,7 @@ export async function startPrivateSidecar(
     bypass,
     span,
     traffic: () => ({ reached: traffic.hasReached(), unguarded: traffic.unguarded(release?.allowEmpty ?? false) }),
+    rejected: () => traffic.fileDeploys.rejected(),
     warnings: () => plans.flatMap((plan) => warningOf(plan) ?? []),
   };
 }

@@ -71,7 +71,7 @@ export class Router {
       names: [...clis.map(({ name }) => name), ...PROVISIONERS, ...SUDO_NAMES].filter((name) => name !== call.program),
       env: call.env,
       variables: [ROUTES_VARIABLE, 'HOME', ...PROXY_VARIABLES, ...FRONTS.flatMap(({ clients }) => clients.variables)],
-      route: (inner) => this.#route(inner),
+      route: (inner, pid) => this.#route(inner, pid),
     });
     return { call: { ...call, env: { ...call.env, PATH } }, bypass: bypass?.sentence };
   }
@@ -86,7 +86,7 @@ export class Router {
     return false;
   }
 
-  async #route(given: Call): Promise<Call> {
+  async #route(given: Call, pid: number): Promise<Call> {
     const { call, detours } = await this.#decide({ ...given, env: withoutShims(this.#options.folder, given.env) });
     const { traffic } = this.#options;
     const refusal = detours.find(({ kind, deploys }) => kind === 'unguardable' && deploys);
@@ -95,6 +95,10 @@ export class Router {
       throw new Error(`refused, since the deploy could not await or undo it: ${refusal.sentence}`);
     }
     for (const detour of detours) this.#note(detour);
+    const command = parseSudo(given)?.command ?? given;
+    const front = frontOfCli(command, given.env);
+    const isOurs = detours.length === 0 && given.env[ROUTES_VARIABLE] === this.#routes;
+    if (front && isOurs) traffic?.fileDeploys.started(front, command, pid);
     return { ...call, env: { ...call.env, PATH: given.env.PATH } };
   }
 

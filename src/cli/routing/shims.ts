@@ -21,8 +21,8 @@ export interface ShimOptions {
   /** The command's environment. A call is taken to have it too, but for `variables`, which its shim reports. */
   readonly env: NodeJS.ProcessEnv;
   readonly variables: readonly string[];
-  /** What to execute in place of the call. If it rejects, the call fails with that message. */
-  readonly route: (call: Call, name: string) => Promise<Call>;
+  /** What to execute in place of the call, under the same process id. If it rejects, the call fails with that message. */
+  readonly route: (call: Call, pid: number) => Promise<Call>;
 }
 
 const FIFO_FLAGS = constants.O_RDWR | constants.O_NONBLOCK;
@@ -86,13 +86,13 @@ async function answer(pid: string, options: ShimOptions): Promise<void> {
   const output = new Socket({ fd: openSync(`${request}.answer`, FIFO_FLAGS), readable: false });
   const words = readFileSync(request, 'utf8').split('\0').slice(0, -1);
   for (const file of [request, `${request}.answer`]) rmSync(file);
-  const line = await lineFor(words, options).catch(
+  const line = await lineFor(words, Number(pid), options).catch(
     (error: Error) => `printf 'specgate: %s\\n' ${shellQuote(error.message)} >&2; exit 126`,
   );
   output.on('error', () => undefined).write(`${line.replaceAll('\n', `'"$sg_newline"'`)}\n`, () => output.destroy());
 }
 
-async function lineFor([name = '', cwd, ...words]: string[], options: ShimOptions): Promise<string> {
+async function lineFor([name = '', cwd, ...words]: string[], pid: number, options: ShimOptions): Promise<string> {
   const { folder, variables, route } = options;
   const reported = variables.map((variable, at) => [variable, words[at] ? words[at].slice(1) : undefined]);
   const env: NodeJS.ProcessEnv = { ...options.env, ...Object.fromEntries(reported) };
@@ -103,7 +103,7 @@ async function lineFor([name = '', cwd, ...words]: string[], options: ShimOption
   const program = findProgram(name, entries.slice(entries.lastIndexOf(own) + 1).join(delimiter), cwd);
   if (!program) return `echo '${name}: command not found' >&2; exit 127`;
   const PATH = entries.filter((entry) => entry !== own).join(delimiter);
-  const routed = await route({ program, args, cwd, env: { ...env, PATH } }, name);
+  const routed = await route({ program, args, cwd, env: { ...env, PATH } }, pid);
 
   const changes = variables
     .filter((variable) => routed.env[variable] !== env[variable])

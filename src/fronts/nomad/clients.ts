@@ -46,6 +46,14 @@ export const nomadClients: Clients = {
       if (LOCAL.test(words)) return 'local';
       return DEPLOYING.test(words) && !args.includes('-output') ? 'deploys' : 'reads';
     },
+    files: {
+      subject({ args }) {
+        const { rest } = takeFlags(args);
+        const sendsNothing = rest.some((arg) => /^--?(output|h|help)(=|$)/.test(arg));
+        return /^(job )?run /.test(rest.join(' ')) && !sendsNothing ? rest.at(-1) : undefined;
+      },
+      acceptedBy: /^\/v1\/jobs?\b/,
+    },
     guard(launch) {
       const { variables, rest } = takeFlags(launch.args);
       return { ...redirect({ ...launch, env: { ...launch.env, ...variables } }), args: rest };

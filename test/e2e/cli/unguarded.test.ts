@@ -70,6 +70,20 @@ suite('a deploy to Swarm', ['swarm', 'docker', 'opentofu', 'docker-provider', 'g
     expect(result, result.stderr).toMatchObject({ code: 9, isMarked: false });
   });
 
+  test.for([
+    ['a mistyped stack file', 3, 'services: { web: { imag: app } }'],
+    ['a stack of configs alone', 0, 'services: {}\nconfigs: { site: { file: stack.yml } }'],
+  ] as const)('with %s in a script that goes on, exits %i', async ([, code, text]) => {
+    const script = `docker stack deploy -c stack.yml ${unique('shop')}; docker $UPDATE`;
+    const files = { 'stack.yml': `version: "3.8"\n${text}` };
+    const result = await deploy(
+      `specgate run --atomic --lock shop -- sh -c '${script}'`,
+      { NOMAD_ADDR: undefined },
+      files,
+    );
+    expect(result, result.stderr).toMatchObject({ code, isMarked: code === 0 });
+  });
+
   test('takes the lock of `sudo docker stack deploy`, and undoes its broken release', async () => {
     const service = `{ image: "${IMAGE}", command: /missing, network_mode: host, networks: [host] }`;
     const files = {
@@ -187,6 +201,17 @@ suite('a deploy to Nomad', ['namespace', 'nomad'], () => {
   ])('undoes `%s` in a script that then fails', async (call) => {
     const result = await deploy(`specgate run --atomic --lock shop -- sh -c '${call} && exit 9'`);
     expect(result, result.stderr).toMatchObject({ code: 9, runsIn: '' });
+  });
+
+  test.for([
+    ['nomad job run typo.hcl; nomad $RUN', 3, ''],
+    ['nomad run - <typo.hcl; nomad job run -detach -json - <job.json', 3, ''],
+    ['nomad job run -detach job.json || nomad $RUN', 0, 'prod'],
+    ['nomad job run -output -json job.json; nomad job run -h; nomad $RUN & wait', 0, 'prod'],
+  ] as const)('after `%s`, where the CLI may reject a file, exits %i', async ([script, code, runsIn]) => {
+    const result = await deploy(`specgate run --atomic --lock shop -- sh -c '${script}'`, {}, { 'typo.hcl': 'job {' });
+    expect(result, result.stderr).toMatchObject({ code, runsIn });
+    expect(result.stderr.includes('nomad ended before it wrote')).toBe(code === 3);
   });
 
   test('lets a call reach another cluster, and fails if that was all that the script deployed', async () => {

@@ -101,6 +101,20 @@ suite('an undo on Nomad', ['root', 'nomad'], () => {
       expectEnd(await run.result(), 1, `put back: ${id}`);
       expect(await releasesRunning(nomad, id)).toEqual(['old', 'old']);
     },
+    async 'promotes its canary only when that is healthy, and not when an allocation that stayed is'() {
+      const Update = { HealthCheck: 'task_states', MinHealthyTime: 3e8, MaxParallel: 1 };
+      const old = { group: { Count: 2, Update: { ...Update, MinHealthyTime: 4e9, Canary: 1 } } };
+      const id = await live(old);
+      // This release replaces one allocation at once, and then waits.
+      const halfway = release(id, 'new', { group: { Count: 2, Update: { ...Update, MinHealthyTime: 12e10 } } });
+      const end = pause();
+      const run = startDeploy(await asDeployer(), atomic(), [jobRun(halfway), end.line, 'exit 1']);
+      await end.reached(run);
+      await waitFor('a new task', async () => (await releasesRunning(nomad, id)).includes('new'), 60_000);
+      await end.resume();
+      expectEnd(await run.result(), 1, `put back: ${id}`);
+      expect(await releasesRunning(nomad, id)).toEqual(['old', 'old']);
+    },
     // Only Nomad Enterprise accepts such a job, so a gateway adds the block to what Nomad shows.
     async 'leaves a multiregion job, and says so'() {
       const id = await idle();

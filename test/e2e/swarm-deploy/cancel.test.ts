@@ -86,6 +86,13 @@ suite('a cancelled deploy', ['swarm', 'docker'], () => {
     expect([code, await stack.stored()]).toEqual([4, { b: '1' }]);
   });
 
+  scenario('says how it ended on a terminal that has no size', async (stack) => {
+    const line = `"$NODE" "$SPECGATE" run --atomic --lock ${stack.name} -- sh -c "exit 9"`;
+    const env = { CI: undefined, TERM: 'xterm', SHELL: '/bin/sh', NODE: process.execPath, SPECGATE };
+    const { stdout } = await ended(script(`script -qec '${line}' /dev/null </dev/null`, [], env));
+    expect(stdout).toContain('the deploy failed: the command ended with 9');
+  });
+
   scenario('takes its command with it when it is killed', async (stack) => {
     const run = lab.start(['run', '--lock', stack.name, '--', ...shell('sleep 120 & echo $$ $!', 'wait')]);
     const pids = (await run.until('the command', () => run.stdout.trim(), 80_000)).split(' ');

@@ -24,6 +24,42 @@ suite('what an undo on Swarm spares', ['swarm', 'docker'], () => {
     return ended(run);
   }
 
+  for (const kind of ['config', 'secret']) {
+    lab.scenario(`keeps the ${kind} that a script rotates out, until the deploy has passed`, async (stack) => {
+      const [old, next] = [`${stack.name}-old`, `${stack.name}-next`];
+      await stack.seed({ web: service('1', { deploy: { replicas: 0 } }) });
+      for (const Name of [old, next]) await lab.swarm.api.ok('POST', `/${kind}s/create`, { Name, Data: 'eA==' });
+      await lab.docker('service', 'update', '-d', `--${kind}-add`, old, `${stack.name}_web`);
+      const rotate = async (...more: string[]) => {
+        const script = shell(
+          `docker service update -d --${kind}-rm ${old} --${kind}-add ${next} ${stack.name}_web >/dev/null`,
+          `docker ${kind} rm ${old} >/dev/null`,
+          `docker ${kind} rm ${next} 2>/dev/null || docker ${kind} inspect ${old} >/dev/null 2>&1 || echo gone`,
+          `docker ${kind} ls --filter name=${stack.name} --format {{.Name}}`,
+          ...more,
+        );
+        const { code, stdout } = await lab.run(['--atomic', '--lock', stack.name], script);
+        const uses = JSON.stringify((await stack.inspect('web')).Spec).includes(old);
+        return { code, stdout, uses, status: (await lab.swarm.api.get(`/${kind}s/${old}`)).status };
+      };
+      const stdout = `gone\n${next}\n`;
+      expect(await rotate('exit 9')).toEqual({ code: 9, stdout, uses: true, status: 200 });
+      expect(await rotate()).toEqual({ code: 0, stdout, uses: false, status: 404 });
+    });
+  }
+
+  lab.scenario('lets a script replace a config under the same name', async (stack) => {
+    const { name } = stack;
+    await stack.seed({ web: service('1', { deploy: { replicas: 0 } }) });
+    await lab.swarm.api.ok('POST', '/configs/create', { Name: name, Data: btoa('old') });
+    const update = (flag: string) => ['docker', 'service', 'update', '-d', flag, name, `${name}_web`];
+    await lab.docker(...update('--config-add').slice(1));
+    const replace = `docker config rm ${name}; printf new | docker config create ${name} -`;
+    const script = shell(update('--config-rm'), replace, update('--config-add'));
+    const { code, stderr } = await lab.run(['--atomic', '--lock', name], script);
+    expect([code, (await lab.swarm.api.read(`/configs/${name}`)).Spec.Data], stderr).toEqual([0, btoa('new')]);
+  });
+
   const ORDERS = {
     'start-first and no rollback_config': [{ update_config: START_FIRST, rollback_config: undefined }, {}],
     'a start-first that the release brought': [{}, { update_config: START_FIRST }],

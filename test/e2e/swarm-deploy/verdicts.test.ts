@@ -53,6 +53,23 @@ suite('the verdict on a deploy to Swarm', ['swarm', 'docker', 'docker-29'], () =
     expect({ code, running: await stack.running() }, stderr).toEqual({ code: 0, running: { app: ['1'], db: ['1'] } });
   });
 
+  lab.scenario('passes an app that exits while the same release restarts its database', async (stack) => {
+    await stack.seed({ app: service('1'), db: service('1') });
+    const ready = `/state/${stack.name}`;
+    const app = service('2', {
+      command: ['sh', '-c', `[ -e ${ready} ] && exec sleep 86400; exit 7`],
+      volumes: shared(),
+      deploy: { update_config: { monitor: '10s' }, restart_policy: { delay: '2s' } },
+    });
+    const healthcheck = { test: ['CMD', 'test', '-e', ready], interval: '1s', retries: 100 };
+    const db = service('2', { volumes: shared(), healthcheck });
+    const run = lab.start(['run', '--atomic', '--', ...stack.command({ app, db })]);
+    await run.until('a crash loop', async () => (await failures(stack, 'app')) >= 4, 80_000);
+    writeFileSync(join(lab.dir, stack.name), '');
+    const { code, stderr } = await ended(run);
+    expect({ code, running: await stack.running() }, stderr).toEqual({ code: 0, running: { app: ['2'], db: ['2'] } });
+  });
+
   lab.scenario(
     'passes a release whose first task fails and pauses the rollout, if the next one lasts',
     async (stack) => {

@@ -75,6 +75,25 @@ describe('a stop', () => {
     expect([run.exit, web.undone, cluster.lock]).toEqual(['SIGTERM', 1, undefined]);
   });
 
+  test.each([
+    ['until the migration has ended', until(25, running, completed), 'SIGTERM', 1],
+    ['for good, if the user will not wait', running, 4, 0],
+  ])('keeps a new database %s', async (_how, findingAt, exit, undone) => {
+    const { start, pass } = world();
+    const [db, web] = [change('db', healthy, { action: 'created' }), change('web')];
+    const run = start('a', { changes: [db, web, change('migrate', findingAt, { isOneShot: true })] });
+    await pass(100);
+    run.end(0);
+    await pass(400);
+    run.signal('SIGTERM');
+    await pass(20_000);
+    expect([db.undone, web.undone]).toEqual([0, 1]);
+    await pass(10_000);
+    run.abandon();
+    await pass(500);
+    expect([run.exit, db.undone]).toEqual([exit, undone]);
+  });
+
   test('sends the undo even if the user will not wait, and says that it was not awaited', async () => {
     const web = change('web', endless, { after: endless });
     const { run, pass, cluster } = await stopped(web);

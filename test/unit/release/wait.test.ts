@@ -62,6 +62,18 @@ describe('an app that exits until its database is up', () => {
   });
 
   test.each([
+    ['is excused while the release has taken the database down', true, 0],
+    ['is not excused by a rollout that serves throughout', false, 3],
+  ])('and ran before, %s', async (_when, isDown, exit) => {
+    const db = change(
+      'db',
+      until(25, () => starting({ isDown }), healthy),
+    );
+    const web = change('app', until(2, endless, app(25)));
+    expect((await wait([db, web])).exit).toBe(exit);
+  });
+
+  test.each([
     ['it is alone', [], 2],
     ['the others are old and healthy', [change('db')], 3],
     ['two minutes have passed', [change('db', healthy, created)], 123],

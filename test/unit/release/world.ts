@@ -56,7 +56,16 @@ export function world() {
     const progress = { say: (...lines) => run.said.push(...lines), update() {}, finish() {} };
     const deps = { clock, progress, tracer: trace.getTracer('test'), context: ROOT_CONTEXT };
     const locks = new Locks({ stores: [store], name: 'shop', holder: { id: actor, actor }, timeoutMs }, deps);
-    const release = { targets: [{ track }], locks, command, wait: true, undo: true, logLines: 0, unguarded: () => [] };
+    const release = {
+      targets: [{ track }],
+      locks,
+      command,
+      wait: true,
+      undo: true,
+      logLines: 0,
+      unguarded: () => [],
+      rejected: () => [],
+    };
     void runRelease({ ...release, stop: stop.signal, abandon: abandon.signal, ...options }, deps).then((exit) => {
       Object.assign(run, { exit, endedAt: time.monotonic });
     });

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { field, type Json, parseJson } from '../../../json/value.ts';
 import type { TlsFiles } from '../../../relay/tls.ts';
 import { type ClientTarget, variable } from '../../clients.ts';
@@ -25,15 +25,15 @@ function configFolder(env: NodeJS.ProcessEnv): string {
   return variable(env, 'DOCKER_CONFIG') ?? join(env.HOME ?? homedir(), '.docker');
 }
 
-export function findDaemon(env: NodeJS.ProcessEnv, flags: DaemonFlags = {}): Daemon {
-  const home = configFolder(env);
+export function findDaemon(env: NodeJS.ProcessEnv, cwd = '.', flags: DaemonFlags = {}): Daemon {
+  const home = resolve(cwd, configFolder(env));
   const context =
     (flags.host ?? variable(env, 'DOCKER_HOST'))
       ? undefined
       : (variable(env, 'DOCKER_CONTEXT') ?? field(readJson(join(home, 'config.json')), 'currentContext'));
   return typeof context === 'string' && context !== '' && context !== 'default'
     ? fromContext(context, home)
-    : fromVariables(env, home, flags);
+    : fromVariables(env, cwd, home, flags);
 }
 
 /** Whether the SDKs, which know no contexts, reach this daemon too. Docker Desktop links their socket to its own. */
@@ -45,7 +45,7 @@ export function isDefaultDaemon({ address }: ClientTarget): boolean {
   return realPath(address) === realPath(DEFAULT_SOCKET);
 }
 
-function fromVariables(env: NodeJS.ProcessEnv, home: string, flags: DaemonFlags): Daemon {
+function fromVariables(env: NodeJS.ProcessEnv, cwd: string, home: string, flags: DaemonFlags): Daemon {
   // The CLI takes any value of these two variables as on, even 0. And --tlsverify=false still turns TLS on.
   const verifies = flags.verify ?? Boolean(env.DOCKER_TLS_VERIFY);
   const secure = verifies || flags.verify === false || (flags.tls ?? Boolean(env.DOCKER_TLS));
@@ -55,7 +55,7 @@ function fromVariables(env: NodeJS.ProcessEnv, home: string, flags: DaemonFlags)
   const source = flags.host ? '-H' : host && 'DOCKER_HOST';
   const found = { address, source };
   if (!secure || !address.startsWith('tcp:')) return found;
-  const folder = variable(env, 'DOCKER_CERT_PATH') ?? home;
+  const folder = resolve(cwd, variable(env, 'DOCKER_CERT_PATH') ?? home);
   const files = filesIn(folder, flags);
   return { ...found, tls: { ...files, ca: files.ca ?? join(folder, 'ca.pem'), skipVerify: !verifies } };
 }

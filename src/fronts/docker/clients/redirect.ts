@@ -1,10 +1,10 @@
 // Points Docker's clients at the listener without moving any of them to another daemon. The CLI follows contexts, and
 // gets the listener call by call. The SDKs read only DOCKER_HOST, and get it only if they would reach the same daemon.
 import { spawnSync } from 'node:child_process';
-import { resolve } from 'node:path';
 import { field } from '../../../json/value.ts';
 import { goProxyRule, isExempt, proxyVariable, UnusableProxy } from '../../../relay/proxy-rules.ts';
 import { type Clients, type Command, type Intent, variable } from '../../clients.ts';
+import { deployedStack } from '../deploy/command.ts';
 import { type Daemon, findDaemon, isDefaultDaemon } from './find-daemon.ts';
 import { isDockerCli, parseCall } from './flags.ts';
 
@@ -16,7 +16,7 @@ const READING_VERB = /^(ls|list|ps|inspect|logs|services|config)$/;
 
 export const dockerClients: Clients = {
   findTarget: (env, command) =>
-    command && isDockerCli(command.program) ? daemonOfCall(env, command) : findDaemon(withFullPaths(env, command?.cwd)),
+    command && isDockerCli(command.program) ? daemonOfCall(env, command) : findDaemon(env, command?.cwd),
   proxyRule: (env) => (endpoint, secure) => {
     const socks = proxyVariable(env, 'ALL_PROXY');
     if (socks && /^socks5/i.test(env[socks] ?? '') && !secure && !isExempt(env, endpoint))
@@ -30,7 +30,7 @@ export const dockerClients: Clients = {
     const redirected = { ...NO_TLS, DOCKER_HOST: listener.url };
     // Terraform's provider ranks DOCKER_CONTEXT above DOCKER_HOST, and would not follow --docker-upstream.
     if (givenUpstream) return { env: { ...redirected, DOCKER_CONTEXT: undefined } };
-    const daemon = findDaemon(withFullPaths(env, cwd));
+    const daemon = findDaemon(env, cwd);
     if (daemon.context === undefined || isDefaultDaemon(daemon)) return { env: redirected };
     const warning =
       `${daemon.source} is guarded only for \`docker\` as found on PATH; ` +
@@ -42,6 +42,7 @@ export const dockerClients: Clients = {
     name: 'docker',
     is: isDockerCli,
     intent,
+    files: { subject: ({ program, args }) => deployedStack(program, args), acceptedBy: /^(\/v[\d.]+)?\/services\b/ },
     guard({ args, listener }) {
       const { otherFlags, command } = parseCall(args);
       return { env: { ...NO_TLS, DOCKER_HOST: listener.url }, args: [...otherFlags, ...command] };
@@ -77,24 +78,19 @@ function daemonOfCall(given: NodeJS.ProcessEnv, { program, args, cwd }: Command)
   const isPlugin = /-(compose|buildx)$/.test(program);
   if (unclear || (isPlugin && otherFlags.length + command.length < args.length))
     throw new Error(`it is not certain which daemon ${unclear ?? 'its flags'} would choose; set DOCKER_HOST instead`);
-  const env = withFullPaths({ ...given, DOCKER_CONFIG: config ?? given.DOCKER_CONFIG }, cwd);
+  const env: NodeJS.ProcessEnv = { ...given, DOCKER_CONFIG: config ?? given.DOCKER_CONFIG };
   if (context) {
     // The default context is made of the variables.
     const DOCKER_HOST = context === 'default' ? env.DOCKER_HOST : undefined;
-    return { ...findDaemon({ ...env, DOCKER_HOST, DOCKER_CONTEXT: context }, flags), source: '--context' };
+    return { ...findDaemon({ ...env, DOCKER_HOST, DOCKER_CONTEXT: context }, cwd, flags), source: '--context' };
   }
-  const daemon = findDaemon(env, flags);
+  const daemon = findDaemon(env, cwd, flags);
   if (!daemon.context || (env.DOCKER_HOST !== '' && env.DOCKER_CONTEXT !== '')) return daemon;
   // Older CLIs ignore their context if one of these variables is set but empty, so this CLI is asked.
-  const options = { env, encoding: 'utf8', timeout: QUERY_TIMEOUT_MS } as const;
+  const options = { env, cwd, encoding: 'utf8', timeout: QUERY_TIMEOUT_MS } as const;
   const name = spawnSync(program, ['context', 'inspect', '--format', '{{.Name}}'], options).stdout?.trim();
   if (!name) throw new Error('DOCKER_HOST or DOCKER_CONTEXT is set but empty; unset it');
-  return findDaemon({ ...env, DOCKER_CONTEXT: name }, flags);
-}
-
-function withFullPaths(env: NodeJS.ProcessEnv, cwd = '.'): NodeJS.ProcessEnv {
-  const full = (name: string): string | undefined => variable(env, name) && resolve(cwd, variable(env, name) ?? '');
-  return { ...env, DOCKER_CONFIG: full('DOCKER_CONFIG'), DOCKER_CERT_PATH: full('DOCKER_CERT_PATH') };
+  return findDaemon({ ...env, DOCKER_CONTEXT: name }, cwd, flags);
 }
 
 function intent({ args }: Command): Intent {

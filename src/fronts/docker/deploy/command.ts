@@ -11,14 +11,13 @@ const SERVICE_SWITCH =
 const DETACH_WITH_VALUE = /^(--detach|-[qt]*d)=.*/;
 const WAITS = /^(stack (deploy|up)|service (create|update|scale|rollback))$/;
 
-export const dockerCommands: DeployCommands = {
-  isClient: isDockerCli,
-  lockName(program, args) {
-    if (!isDockerCli(program)) return undefined;
-    const [group, verb, stack, ...rest] = operandsOf(args).map((at) => args[at]);
-    return group === 'stack' && (verb === 'deploy' || verb === 'up') && rest.length === 0 ? stack : undefined;
-  },
-};
+export const dockerCommands: DeployCommands = { isClient: isDockerCli, lockName: deployedStack };
+
+export function deployedStack(program: string, args: readonly string[]): string | undefined {
+  if (!isDockerCli(program)) return undefined;
+  const [group, verb, stack, ...rest] = operandsOf(args).map((at) => args[at]);
+  return group === 'stack' && (verb === 'deploy' || verb === 'up') && rest.length === 0 ? stack : undefined;
+}
 
 /** The arguments with which the CLI does not wait for its rollouts. Undefined for any other command. */
 export function detached(program: string, args: readonly string[]): string[] | undefined {

@@ -1,4 +1,5 @@
 // The command's writes to services, in order, and the changes that they come to.
+import type { JsonObject } from '../../../json/value.ts';
 import type { Change } from '../../../release/contract.ts';
 import { toChange, unsettledChange } from './changes.ts';
 import type { Cluster } from './cluster.ts';
@@ -46,6 +47,12 @@ export class Entries {
 
   has(id: string): boolean {
     return this.#pages.has(id);
+  }
+
+  /** The specs that the command's updates have replaced. */
+  earlierSpecs(): JsonObject[] {
+    const entries = [...this.#pages.values()].flatMap((page) => page.entries);
+    return entries.flatMap(({ intent }) => (intent.verb === 'update' ? [intent.service.Spec] : []));
   }
 
   dismissalOf(id: string): string | undefined {

@@ -19,10 +19,11 @@ import { type Call, recognise } from '../routes.ts';
 import { isFromProvisioner } from './callers.ts';
 import type { Cluster } from './cluster.ts';
 import { Daemon, nameOf } from './daemon.ts';
+import { DeferredRemovals } from './deferred-removals.ts';
 import { Entries, type Entry } from './entries.ts';
 import { imageOf, masked } from './specs.ts';
 import { type Answer, answerIn, type Intent, nameIn } from './steps.ts';
-import { keepsTasks, runsOneShot, type Survey, survey } from './survey.ts';
+import { keepsTasks, runsOneShot, type Survey, survey, wasDown } from './survey.ts';
 import { hasBadLabel, WAIT_LABEL } from './workload.ts';
 
 /** These belong to one write, and the journal's own calls must not repeat them. */
@@ -34,6 +35,7 @@ export function isRecorded({ method }: HttpRequest, { template }: Call): boolean
 }
 
 export class SwarmJournal implements Journal {
+  readonly removals: DeferredRemovals;
   readonly #client: HttpClient;
   readonly #cluster: Cluster;
   readonly #tracking: Tracking;
@@ -52,6 +54,7 @@ export class SwarmJournal implements Journal {
     this.#cluster = cluster;
     this.#tracking = tracking;
     this.#entries = new Entries(cluster);
+    this.removals = new DeferredRemovals(cluster, () => (tracking.undoes ? this.#entries.earlierSpecs() : []));
   }
 
   /** Sends a write that leaves no record. */
@@ -140,6 +143,10 @@ export class SwarmJournal implements Journal {
     return this.#entries.changes(signal);
   }
 
+  complete(signal: AbortSignal): Promise<string[]> {
+    return this.removals.complete(signal);
+  }
+
   /** Reads the service, after waiting for the end of a one-shot that the write would stop. */
   async #surveyWhenFree(
     call: Call,
@@ -206,7 +213,8 @@ export class SwarmJournal implements Journal {
     // The write does not wait for this: a stopped container stays until Swarm drops its task.
     const isPinned = imageOf(found.service.Spec.TaskTemplate).includes('@');
     const build = isPinned ? undefined : this.#cluster.node.buildRunBy(found.tasks).catch(() => undefined);
-    return { verb: 'update', ...found, build, call, body, rollsBack, replacesAuth };
+    // A rival's rollout since the write arrived does not make the service one that was down before.
+    return { verb: 'update', ...found, wasDown: wasDown(known ?? found), build, call, body, rollsBack, replacesAuth };
   }
 
   #daemonFor({ headers }: HttpRequest, { context, signal }: CallOptions): Daemon {

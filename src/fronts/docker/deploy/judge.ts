@@ -188,7 +188,7 @@ export class RolloutJudge {
     return { state, detail, more: commandForMore(service, run?.task) };
   }
 
-  #underWay(count: string, passed: readonly Place[], { service, places, nodes }: Scene): Finding {
+  #underWay(count: string, passed: readonly Place[], { service, places, nodes, tasks }: Scene): Finding {
     const { TaskTemplate: template } = service.Spec;
     const open = places.filter((place) => !passed.includes(place));
     const coming = open.flatMap(({ current }) => current ?? []);
@@ -207,6 +207,7 @@ export class RolloutJudge {
         longest(coming.map((task) => checkAllowanceMs(this.#history.of(task)))) +
         longest([monitorMs(configOf(service)), ...open.map((place) => this.#proofMs(place, service))]),
       isTroubled: obstacle !== undefined,
+      isDown: this.#workload !== 'one-shot' && !tasks.some(isRunning),
     };
   }
 

@@ -26,6 +26,7 @@ export type Intent =
   | ({
       readonly verb: 'update';
       readonly build: Update['build'];
+      readonly wasDown: boolean;
       readonly rollsBack: boolean;
       readonly replacesAuth: boolean;
     } & Posted &
@@ -105,7 +106,7 @@ async function look(daemon: Daemon, intent: Intent, answer: Answer): Promise<Ste
   if (intent.verb === 'remove') return applied || !(await daemon.service(id)) ? { ...named, did: 'remove' } : 'none';
 
   const now = await daemon.service(id);
-  const earlier = { tasks: intent.tasks, wasDown: wasDown(intent) };
+  const earlier = { tasks: intent.tasks, wasDown: intent.verb === 'keep' ? wasDown(intent) : intent.wasDown };
   if (intent.verb === 'keep') {
     // The spec may have got there by another's write, after the survey.
     const stored = now?.Spec ?? before;

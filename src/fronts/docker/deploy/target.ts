@@ -59,6 +59,12 @@ export class SwarmTarget implements DeployTarget {
     // A stream or a hijack attaches to what an earlier request has made.
     if (!this.#tracked || role.is === 'stream' || role.is === 'hijack') return undefined;
     const { journal, client } = this.#tracked;
+    if (journal.removals.concerns(request, call)) {
+      const gate = (): Promise<void> => journal.admit(() => Promise.resolve());
+      const handle = ({ request: whole, context }: Exchange): Promise<HttpReply> =>
+        journal.removals.handle(whole, call, gate, () => client.fetch(whole, { context, template })).catch(refuse);
+      return { mode: 'buffer', template, handle };
+    }
     if (isRead(request)) {
       const awaited = awaitedByCli(request, call);
       const dismissal = awaited && journal.dismissalOf(awaited);

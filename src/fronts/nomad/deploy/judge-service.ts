@@ -48,6 +48,7 @@ export function judgeService(rollout: Rollout, deployment: Deployment | undefine
       Math.max(0, ...groups.map(({ spec }) => pausesMs(spec))) +
       Math.max(0, ...healths.map((each) => each.probationMs)),
     isTroubled,
+    isDown: old === 0 && !healths.some(({ waitMs }) => Number.isFinite(waitMs)),
     lookAgainMs: Math.min(...healths.map(({ waitMs }) => waitMs).filter((waitMs) => waitMs > 0)),
   };
 }
@@ -67,12 +68,16 @@ export function vanishedGroup({ groups, allocations, job, isScheduling, obstacle
   return failed(jobCause(`no node runs group ${name} any more${obstacle ? `; ${obstacle.text}` : ''}`, job));
 }
 
-function awaitedPromotion(deployment: Deployment, { job, groups }: Rollout): Judgement | undefined {
-  const canaries = Object.values(deployment.TaskGroups ?? {}).filter(
-    (each) => each.DesiredCanaries > 0 && !each.Promoted,
+function awaitedPromotion(deployment: Deployment, { job, groups, own }: Rollout): Judgement | undefined {
+  const canaries = Object.entries(deployment.TaskGroups ?? {}).filter(
+    ([, each]) => each.DesiredCanaries > 0 && !each.Promoted,
   );
-  const areHealthy = canaries.every(({ HealthyAllocs, DesiredCanaries }) => HealthyAllocs >= DesiredCanaries);
-  if (areHealthy && canaries.some(({ AutoPromote }) => !AutoPromote)) {
+  // The deployment's own tally also counts allocations that were updated in place, and those do not allow a promotion.
+  const healthy = own.filter(({ DeploymentStatus }) => DeploymentStatus?.Canary && DeploymentStatus.Healthy);
+  const areHealthy = canaries.every(
+    ([name, { DesiredCanaries }]) => healthy.filter(({ TaskGroup }) => TaskGroup === name).length >= DesiredCanaries,
+  );
+  if (areHealthy && canaries.some(([, { AutoPromote }]) => !AutoPromote)) {
     const command = `${nomadCommand('deployment promote', job)} ${shortId(deployment)}`;
     const detail = `its canaries are healthy, and wait for \`${command}\``;
     return { state: 'awaiting promotion', detail, deployment: deployment.ID };

@@ -68,7 +68,7 @@ export class JobJudge {
     const rollout = rolloutOf(reading, job);
     const settled = withoutRollout(rollout);
     if (settled) return settled;
-    if (isOneShot(job)) return judgeOneShot(rollout);
+    if (isOneShot(job)) return this.#judgeOneShot(rollout);
 
     const isActive = deployment?.JobSpecModifyIndex === lastIndex && !/^(successful|failed)$/.test(deployment.Status);
     if (this.#isFirst && isUnchanged) this.isBystander = !this.#wasHealthy(rollout);
@@ -76,7 +76,8 @@ export class JobJudge {
     this.#history.note(rollout, excused);
     const vanished = isUnchanged || isUndo ? undefined : vanishedGroup(rollout);
     const judgement = vanished ?? judgeService(rollout, isActive ? deployment : undefined, this.#history);
-    this.#cause = judgement.cause ?? this.#cause;
+    // Canaries that have become healthy are not rejected for what ailed them while they started.
+    this.#cause = judgement.state === 'awaiting promotion' ? undefined : (judgement.cause ?? this.#cause);
     // The deployment of an unchanged job may have failed long ago, for a reason that has passed.
     if (isFailed && !(isUnchanged && isWell(judgement, rollout))) {
       return failedDeployment(deployment, stored, reading, this.#cause);
@@ -96,6 +97,15 @@ export class JobJudge {
     const reactsForMs = reactionMs(job) > 0 ? variableAtMs + reactionMs(job) + REPORT_MS - atMs : 0;
     if (judgement.state !== 'healthy' || reactsForMs <= 0) return judgement;
     return { ...pending(reactsForMs), detail: `${judgement.detail}, but a template may yet take up a new variable` };
+  }
+
+  #judgeOneShot(rollout: Rollout): Judgement {
+    const { isUnchanged, sinceMs } = this.#watched;
+    const judgement = judgeOneShot(rollout);
+    const isOld = isUnchanged && rollout.own.every(({ ModifyTime }) => ModifyTime / 1e6 < sinceMs);
+    if (judgement.state !== 'failed' || !isOld) return judgement;
+    const advice = 'Nomad runs it again only if it changes, as with `meta { run = uuidv4() }`';
+    return { ...judgement, detail: `${judgement.detail}; that was before this deploy, and ${advice}` };
   }
 
   #wasHealthy(rollout: Rollout): boolean {

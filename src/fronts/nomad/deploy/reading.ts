@@ -47,7 +47,7 @@ export interface Allocation {
   readonly ModifyTime: number;
   readonly RescheduleTracker?: { readonly Events: readonly { readonly RescheduleTime: number }[] | null } | null;
   readonly NextAllocation?: string;
-  readonly DeploymentStatus: { readonly Healthy: boolean | null } | null;
+  readonly DeploymentStatus: { readonly Healthy: boolean | null; readonly Canary?: boolean } | null;
   readonly TaskStates: Record<string, TaskState> | null;
 }
 
