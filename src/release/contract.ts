@@ -65,6 +65,8 @@ export interface Change extends Subject {
   readonly isBystander?: boolean;
   /** It is meant to run to an end, as far as its spec and the readings so far show. */
   readonly isOneShot?: boolean;
+  /** Nothing shows yet whether it is. If it still runs, its undo leaves it. */
+  readonly mayBeOneShot?: boolean;
   /** A provider of Terraform or Pulumi wrote it, so a state file names this release. */
   readonly byProvisioner?: boolean;
   /** Follows the spec that the command sent. Never used for a removed object. */

@@ -33,16 +33,7 @@ export interface Undo {
 
 export async function undoChanges(request: UndoRequest, deps: Deps): Promise<Undo[]> {
   const { changes, rollouts } = request;
-  const findings = new Map(rollouts.map(({ object, finding }) => [object, finding]));
-  // A migration that is let finish may be using a database that the same deploy created.
-  const mayServeOneShot = (change: Change): boolean => {
-    const finding = findings.get(change);
-    return change.action === 'created' && !change.isOneShot && !(finding && isTroubled(finding));
-  };
-  const ended = new Set(
-    rollouts.flatMap(({ object, verdict }) => (verdict && verdict.state !== 'timed out' ? object : [])),
-  );
-  const later = changes.some((change) => change.isOneShot && !ended.has(change)) ? changes.filter(mayServeOneShot) : [];
+  const later = removedLater(changes, rollouts);
   const first = changes.filter((change) => !later.includes(change));
 
   const results = new Map<Change, Undone>();
@@ -50,9 +41,12 @@ export async function undoChanges(request: UndoRequest, deps: Deps): Promise<Und
   const oneShots = firstSent.then(() => awaitOneShots(results, request, deps));
   const allSent = (async () => {
     if (later.length === 0) return firstSent;
+    await firstSent;
     const names = later.map(({ name }) => name).join(', ');
-    deps.progress.say(`these are new, and stay until all that runs once has ended: ${names}`);
-    if ((await oneShots).some(({ problem }) => problem)) {
+    if ([...results.values()].some(({ outcome }) => outcome === 'one-shot'))
+      deps.progress.say(`these are new, and stay until all that runs once has ended: ${names}`);
+    const isLeftRunning = (await oneShots).some(({ problem }) => problem);
+    if (isLeftRunning || leftOf(results).some(({ mayBeOneShot }) => mayBeOneShot)) {
       for (const change of later) results.set(change, { outcome: 'left', reason: 'a one-shot may still be using it' });
       return;
     }
@@ -70,6 +64,21 @@ export async function undoChanges(request: UndoRequest, deps: Deps): Promise<Und
     if (undone.outcome === 'left') deps.progress.finish(subjectOf(change), `left as it is: ${undone.reason}`);
     const problem = undone.outcome === 'left' ? undone.reason : undefined;
     return byChange.get(change) ?? { change, outcome: undone.outcome, problem };
+  });
+}
+
+/** A migration that is let finish may be using a database that the same deploy created. */
+function removedLater(changes: readonly Change[], rollouts: readonly Rollout<Change>[]): Change[] {
+  const seen = new Map(rollouts.map((rollout) => [rollout.object, rollout]));
+  const runsOnce = (change: Change): boolean => Boolean(change.isOneShot || change.mayBeOneShot);
+  const hasEnded = (change: Change): boolean => {
+    const { verdict } = seen.get(change) ?? {};
+    return change.isOneShot === true && verdict !== undefined && verdict.state !== 'timed out';
+  };
+  if (changes.filter(runsOnce).every(hasEnded)) return [];
+  return changes.filter((change) => {
+    const { finding } = seen.get(change) ?? {};
+    return change.action === 'created' && !runsOnce(change) && !(finding && isTroubled(finding));
   });
 }
 

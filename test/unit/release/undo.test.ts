@@ -27,6 +27,15 @@ describe('a running one-shot', () => {
   });
 });
 
+test.each([
+  ['stays while that runs', { outcome: 'left', reason: 'it may be a migration' }, 4, 0],
+  ['is removed if that has ended', { outcome: 'removed' }, 1, 1],
+])('a new database beside what may be a migration %s', async (_what, undone, exit, removals) => {
+  const db = change('db', healthy, { action: 'created' });
+  const task = change('task', healthy, { action: 'created', mayBeOneShot: true, undo: async () => undone });
+  expect([(await deploy([db, task], { exit: 1 })).exit, db.undone]).toEqual([exit, removals]);
+});
+
 test('an object that cannot go back delays no other', async () => {
   const stuck = change('new', healthy, { action: 'created', undo: () => Promise.reject(new Error('no route')) });
   const web = change('web');

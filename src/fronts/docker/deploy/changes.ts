@@ -42,6 +42,9 @@ export function toChange(
     get isOneShot() {
       return judge.workload === 'one-shot';
     },
+    get mayBeOneShot() {
+      return judge.workload === 'undecided';
+    },
     get isBystander() {
       return isUnchanged && updates[0]?.wasDown === true && !this.isOneShot;
     },
