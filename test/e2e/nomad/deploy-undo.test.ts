@@ -103,8 +103,12 @@ suite('an undo on Nomad', ['root', 'nomad'], () => {
     },
     async 'promotes its canary only when that is healthy, and not when an allocation that stayed is'() {
       const Update = { HealthCheck: 'task_states', MinHealthyTime: 3e8, MaxParallel: 1 };
-      const old = { group: { Count: 2, Update: { ...Update, MinHealthyTime: 4e9, Canary: 1 } } };
-      const id = await live(old);
+      const old = release(unique('web'), 'old', { group: { Count: 2, Update: { ...Update, Canary: 1 } } });
+      const { Tasks } = old.TaskGroups[0];
+      const Config = { command: '/bin/sleep', args: ['5'] };
+      Tasks.push({ ...Tasks[0], Name: 'warm-up', Config, Lifecycle: { Hook: 'prestart' } });
+      const { ID: id } = await createJob(nomad.api, old);
+      await waitFor('a first release', () => deployed(nomad.api, id, 0), 90_000);
       // This release replaces one allocation at once, and then waits.
       const halfway = release(id, 'new', { group: { Count: 2, Update: { ...Update, MinHealthyTime: 12e10 } } });
       const end = pause();
