@@ -51,7 +51,8 @@ export async function dial(url: string) {
 async function onSocket(server: Server) {
   const socket = join(tempDir(), 'upstream.sock');
   const close = closeLater(server);
-  await once(server.listen(socket), 'listening');
+  // Go's servers take as many as the kernel allows. With Node's 511, a crowd's connections fail with EAGAIN.
+  await once(server.listen(socket, 65_535), 'listening');
   return { socket, host: `unix://${socket}`, close };
 }
 
