@@ -50,4 +50,10 @@ suite('removing the leader', ['etcd', 'etcdctl', 'namespace'], () => {
     expect(newLeader).not.toBe(leader);
     expect((await client(newLeader.url).ok('Status')).leader).toBe(idOf(newLeader));
   });
+
+  test('is not needed for a follower, whose own sidecar still has the leader answer', async () => {
+    const { leader, upstream, sidecar } = await cluster();
+    const { header } = await client(sidecar.url).ok('MemberRemove', { ID: idOf(upstream) });
+    expect(header.member_id).toBe(idOf(leader));
+  });
 });

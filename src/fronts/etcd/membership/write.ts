@@ -1,5 +1,6 @@
 // One membership change: takes its turn, moves leadership, resends after transient errors, and waits for the members.
 import { type ObjectRef, NotSent, type Sent } from '../../../guard/contract.ts';
+import type { GrpcClient } from '../../../relay/grpc/client.ts';
 import { type GrpcReply, timeoutMs } from '../../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../../relay/grpc/route.ts';
 import { anySignal, withTimeout } from '../../../relay/timeout.ts';
@@ -41,26 +42,32 @@ export async function changeMembers(etcd: Etcd, change: Change, exchange: GrpcEx
 
   // Near the deadline a move has almost no time, and its timeout must not hide the cause that earlier moves found.
   let moveFailure = 'timed out';
-  const moveLeaderOff = async (leaving: bigint, turn: AbortSignal): Promise<void> => {
+  const moveLeaderOff = async (leaving: bigint, turn: AbortSignal): Promise<GrpcClient | undefined> => {
     // Half of the time stays for the removal, which goes ahead whether leadership moved or not.
     const limitMs = Math.min(MOVE_MS, deadline.leftMs / 2);
-    await withTimeout(limitMs, anySignal(turn, hangUp), (signal) =>
+    const proposer = await withTimeout(limitMs, anySignal(turn, hangUp), (signal) =>
       moveLeadership(peers, leaving, signal).then(
-        (successor) => {
-          if (successor) report('leader', successor);
+        (handover) => {
+          if (handover.successor) report('leader', handover.successor);
+          return handover.proposer;
         },
         (error: Error) => {
           if (!signal.aborted) moveFailure = error.message;
           record.note('unmoved', moveFailure);
+          return undefined;
         },
       ),
     );
     if (exchange.hangUp.aborted) throw new NotSent('hung-up', 'the caller hung up');
+    return proposer;
   };
 
   const send = async (turn: AbortSignal): Promise<Sent<GrpcReply>> => {
-    if (change.verb === 'remove' && etcd.moveLeader && target) await moveLeaderOff(target, turn);
-    const sent = classifyChange(change.verb, await exchange.send({ context, signal: turn }));
+    const proposer = change.verb === 'remove' && etcd.moveLeader && target && (await moveLeaderOff(target, turn));
+    const reply = await (proposer
+      ? proposer.call(exchange.method, exchange.message, { ...peers.call, signal: turn })
+      : exchange.send({ context, signal: turn }));
+    const sent = classifyChange(change.verb, reply);
     if (sent.status === 'invalid') record.note('refusal', sent.reply.details);
     const committed = sent.status === 'applied' && readCommitted(change, exchange.message, sent.reply.message);
     if (!committed) return sent;
