@@ -51,8 +51,7 @@ export async function dial(url: string) {
 async function onSocket(server: Server) {
   const socket = join(tempDir(), 'upstream.sock');
   const close = closeLater(server);
-  // Go's servers take as many as the kernel allows. With Node's 511, a crowd's connections fail with EAGAIN.
-  await once(server.listen(socket, 65_535), 'listening');
+  await once(server.listen(socket), 'listening');
   return { socket, host: `unix://${socket}`, close };
 }
 

@@ -141,8 +141,11 @@ test('4,000 callers that stop reading fit under the cap', { timeout: 480_000 }, 
   const [admin, crowd] = [await adminListener(), new Crowd()];
   const sidecar = await startDockerSidecar(upstream.host, [...NO_FOLLOW, ...admin.args], { env: HEAP });
   const check = await capAndWatch(sidecar, admin.url);
-  await crowd.stall(sidecar.host, 'GET /services/a HTTP/1.1\r\nHost: lab\r\n\r\n', 4000);
-  await waitFor('every request', () => upstream.requests.length === 4000, 240_000);
+  // The scripted upstream refuses connections once 511 wait for it, and those requests would never arrive.
+  for (let sent = 500; sent <= 4000; sent += 500) {
+    await crowd.stall(sidecar.host, 'GET /services/a HTTP/1.1\r\nHost: lab\r\n\r\n', 500);
+    await waitFor('every request', () => upstream.requests.length === sent, 120_000);
+  }
   await expectCutToFit(sidecar, admin, () => crowd.leave(), 112);
   await check();
 });
