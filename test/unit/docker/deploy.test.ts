@@ -4,6 +4,7 @@ import { detached, dockerCommands } from '../../../src/fronts/docker/deploy/comm
 import { meets } from '../../../src/fronts/docker/deploy/placement.ts';
 import { withoutUpdates } from '../../../src/fronts/docker/deploy/earlier-spec.ts';
 import { RolloutJudge } from '../../../src/fronts/docker/deploy/judge.ts';
+import { wasDown } from '../../../src/fronts/docker/deploy/survey.ts';
 import { Verdicts } from '../../../src/release/verdicts.ts';
 
 const at = (seconds: number) => new Date(seconds * 1000).toISOString();
@@ -28,6 +29,11 @@ const node = (ID: string, Availability = 'active'): any => ({
   ID,
   Spec: { Role: 'manager', Availability, Labels: { zone: 'East' } },
   Status: { State: 'ready', Addr: '10.0.3.7' },
+});
+
+test('a service whose task started within the current second was not down', () => {
+  const service: any = { ID: 's', Spec: spec('app:1') };
+  expect(wasDown({ service, tasks: [task('t', service.Spec, 'running', 10.4)], at: 10_000 })).toBe(false);
 });
 
 test.for([

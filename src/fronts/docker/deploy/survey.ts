@@ -37,7 +37,9 @@ export function wasDown({ service, tasks, at }: Survey): boolean {
   const failures = new Failures([], true);
   const failed = own.filter(isRecentFailure).map((task) => history.of(task));
   failures.update(failed, service, false);
-  return up.some((task) => at - Date.parse(task.UpdatedAt) < failures.proofMs(placeOf(task, service), 0));
+  // The daemon tells its time in whole seconds, so a task can seem to have started after now.
+  const ageMs = (task: Task): number => Math.max(0, at - Date.parse(task.UpdatedAt));
+  return up.some((task) => ageMs(task) < failures.proofMs(placeOf(task, service), 0));
 }
 
 /** `sent` is the spec that is about to be written. Its label is the owner's latest word on what the service is. */
