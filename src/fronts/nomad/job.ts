@@ -150,3 +150,8 @@ export function named(parent: Json | undefined, list: NamedList): Map<Json | und
 export function countPath(group: string): string {
   return `${elementPath('TaskGroups', group)}.Count`;
 }
+
+/** For comparing two specs whatever their groups' counts. */
+export function withoutCounts(spec: JsonObject): JsonObject {
+  return mapField(spec, 'TaskGroups', (group) => withFields(group, { Count: null }));
+}

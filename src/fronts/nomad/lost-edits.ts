@@ -8,13 +8,12 @@ import { equal, field, isObject, type Json, type JsonObject } from '../../json/v
 import { truncate } from '../../telemetry/truncate.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import type { FrontContext } from '../front.ts';
-import type { Job } from './job.ts';
+import { type Job, withoutCounts } from './job.ts';
 import type { NoLockReason } from './multi-sidecar/shared-turns.ts';
 import { THE_POLICY } from './multi-sidecar/variables.ts';
 import type { Remarks } from './remarks.ts';
 import type { SideReads } from './side-reads.ts';
 import { jobName } from './regions.ts';
-import { mapField, withFields } from '../../json/edit.ts';
 
 /** A write that took this long is checked even if it had the lock: one that raced another in a stalled server is slow. */
 const SLOW_MS = 100;
@@ -166,7 +165,7 @@ export function findLoss(
 
 /** Whether an edit got in between Nomad's reading of the job for this write, and its commit. */
 function overwrote({ enforced, isScale }: Applied, written: Job, before: Job, history: readonly Job[]): boolean {
-  if (isScale) return !equal(withoutCounts(written), withoutCounts(before));
+  if (isScale) return !equal(withoutCounts(written.spec), withoutCounts(before.spec));
   if (enforced === undefined || BigInt(before.index) <= BigInt(enforced)) return false;
   const base = history.find(({ index }) => index === enforced);
   return !equal(before.spec, written.spec) && !(base && equal(before.spec, base.spec));
@@ -180,7 +179,7 @@ function wasOverwritten(written: Job, before: Job, after: Job, history: readonly
   const gapNs = after.submitTime - written.submitTime;
   if (gapNs < -STALL_MS * 1e6) return false;
   const isRevert = history.some(({ version, spec }) => version <= written.version && equal(spec, after.spec));
-  if (isRevert || equal(withoutCounts(after), withoutCounts(written))) return false;
+  if (isRevert || equal(withoutCounts(after.spec), withoutCounts(written.spec))) return false;
   // Nomad stamps a write after its check, so one with an earlier stamp was checked before this one was committed.
   return gapNs < 0n || undoes(before.spec, written.spec, after.spec);
 }
@@ -203,8 +202,4 @@ function members(value: Json | undefined): JsonObject {
       return typeof name === 'string' ? [[name, member]] : [];
     }),
   );
-}
-
-function withoutCounts({ spec }: Job): JsonObject {
-  return mapField(spec, 'TaskGroups', (group) => withFields(group, { Count: null }));
 }

@@ -2,7 +2,7 @@
 import { changedPaths } from '../../../guard/compare.ts';
 import { shortlist } from '../../../guard/paths.ts';
 import { field } from '../../../json/value.ts';
-import type { Job } from '../job.ts';
+import { type Job, withoutCounts } from '../job.ts';
 import { JOB } from '../merge/shapes.ts';
 import { type Cause, jobCause, nomadCommand, shortId, taskCause } from './causes.ts';
 import { HealthHistory } from './health.ts';
@@ -11,7 +11,7 @@ import { judgeService, vanishedGroup } from './judge-service.ts';
 import { type Deployment, describePlacement, hasFailed, isLive, newest, type Reading } from './reading.ts';
 import { type Judgement, type Rollout, rolloutOf } from './rollout.ts';
 import { declaredKind, isOneShot, isTemplate, pausesMs, reactionMs, WAIT_KEY } from './spec.ts';
-import { sameButForCounts, withoutCounts } from './steps.ts';
+import { sameButForCounts } from './steps.ts';
 
 /** How long Nomad gets to begin its own rollback, so that an undo does not race with it. */
 const AUTO_REVERT_MS = 3_000;

@@ -1,11 +1,10 @@
 // What the command has done to one job: each write, as the stored job before it and the stored job after it.
 import { same } from '../../../guard/compare.ts';
-import { mapField } from '../../../json/edit.ts';
 import { digits, pick } from '../../../json/in-place.ts';
 import { field, type JsonObject, parseUnambiguous } from '../../../json/value.ts';
 import { isTrue, queryValue } from '../../../relay/http/target.ts';
 import type { Address } from '../identify-job.ts';
-import { type Job, named } from '../job.ts';
+import { type Job, named, withoutCounts } from '../job.ts';
 import { JOB } from '../merge/shapes.ts';
 import type { Call } from '../routes.ts';
 import type { JobReads } from './api.ts';
@@ -95,10 +94,6 @@ export function withStep(steps: readonly Step[], step: Step): Step[] {
 
 export function sameButForCounts(one: JsonObject, other: JsonObject): boolean {
   return same(withoutCounts(one), withoutCounts(other), JOB);
-}
-
-export function withoutCounts(spec: JsonObject): JsonObject {
-  return mapField(spec, 'TaskGroups', (group) => ({ ...group, Count: null }));
 }
 
 /** Nomad stores a new version for the same spec from another token, and that is no change. */
