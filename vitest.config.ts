@@ -27,7 +27,7 @@ export default defineConfig({
         extends: true,
         test: {
           name: 'dockerd-26',
-          include: ['test/e2e/swarm-deploy/catalogue.test.ts'],
+          include: ['test/e2e/releases/swarm/catalogue.test.ts'],
           env: { LAB_DOCKERD: 'dockerd-26' },
         },
       },

@@ -1,5 +1,5 @@
 // What the page has fetched from /history, in the form that it draws.
-import type { ChangeRecord, HistoryReply, Rollout } from '../src/telemetry/record.ts';
+import type { ChangeRecord, HistoryReply, RolloutRecord } from '../src/telemetry/record.ts';
 import { type Tone, toneOf, wordsOf } from './words.ts';
 
 /** More than the sidecar keeps by default. A page that stays open for weeks drops its oldest too. */
@@ -23,7 +23,7 @@ export interface RecordItem extends Placed {
 
 export interface RolloutItem extends Placed {
   readonly is: 'rollout';
-  readonly data: Rollout;
+  readonly data: RolloutRecord;
   /** Undefined while it runs. */
   readonly endMs: number | undefined;
 }
@@ -75,7 +75,7 @@ function recordItem(data: ChangeRecord): RecordItem {
   return { ...item, key: recordKey(data.seq), lane: laneOf(data), tone: toneOf(data), words: wordsOf(data) };
 }
 
-function rolloutItem(data: Rollout): RolloutItem {
+function rolloutItem(data: RolloutRecord): RolloutItem {
   const endMs = data.endedAt === undefined ? undefined : Date.parse(data.endedAt);
   const item = { is: 'rollout', data, startMs: Date.parse(data.startedAt), endMs } as const;
   return {
@@ -88,6 +88,6 @@ function rolloutItem(data: Rollout): RolloutItem {
 }
 
 /** By name, so that a service that is removed and made again keeps its lane. */
-function laneOf({ kind, namespace, name, id }: ChangeRecord | Rollout): string {
+function laneOf({ kind, namespace, name, id }: ChangeRecord | RolloutRecord): string {
   return JSON.stringify([kind, namespace, name ?? id]);
 }

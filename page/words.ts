@@ -1,5 +1,5 @@
 // How the page words a record or a rollout.
-import type { ChangeRecord, Rollout } from '../src/telemetry/record.ts';
+import type { ChangeRecord, RolloutRecord } from '../src/telemetry/record.ts';
 
 /** From the least to the most pressing. Each has a shape as well as a colour. */
 export const TONES = {
@@ -11,9 +11,9 @@ export const TONES = {
 } as const;
 export type Tone = keyof typeof TONES;
 
-type Data = ChangeRecord | Rollout;
+type Data = ChangeRecord | RolloutRecord;
 
-const ROLLOUTS: Record<Rollout['state'], readonly [Tone, string]> = {
+const ROLLOUTS: Record<RolloutRecord['state'], readonly [Tone, string]> = {
   running: ['quiet', 'is under way'],
   completed: ['applied', 'completed'],
   paused: ['problem', 'failed, and is paused'],
@@ -28,7 +28,7 @@ const DAY = new Intl.DateTimeFormat(undefined, { month: 'short', day: 'numeric' 
 
 export function toneOf(data: Data): Tone {
   if ('state' in data) return ROLLOUTS[data.state][0];
-  if (data.status === 'planned' || data.outcome === 'skipped') return 'quiet';
+  if (data.outcome === 'skipped') return 'quiet';
   if (data.status !== 'applied') return 'problem';
   if (data.outcome === 'outside') return 'outside';
   return data.outcome === 'rebased' || data.outcome === 'merged' ? 'saved' : 'applied';
@@ -67,14 +67,11 @@ export function titleOf(data: Data): string {
 export function reasonOf({ outcome, status, paths, notes = {}, verb }: ChangeRecord): string {
   const fields = paths.join(', ');
   if (notes.reason) return `Refused: ${String(notes.reason)}.`;
-  if (outcome === 'index-moved')
-    return "The job changed after this caller's last plan, so Terraform would refuse to apply.";
   if (outcome === 'conflict') return `Refused, because ${fields || 'its version'} had changed since it was read.`;
   if (outcome === 'unknown-base')
     return 'Refused as out of date. This sidecar never saw the version that the caller read.';
   if (status === 'unsent') return `The sidecar did not send it (${String(notes.error)}).`;
   if (status === 'unknown') return 'No reply came, so it may or may not have been applied.';
-  if (status === 'planned') return 'A plan changes nothing.';
   if (status !== 'applied') return 'The cluster answered with an error, which went to the caller.';
   if (outcome === 'rebased') return 'Applied. Its version was out of date, but nobody had changed the spec.';
   if (outcome === 'merged') return `Applied, and merged with a concurrent change${fields && ` to ${fields}`}.`;

@@ -1,14 +1,13 @@
 // Wires a Config into a running sidecar: one guard, one ledger, and a listener for each front.
 import { setImmediate as nextLoop, setTimeout as sleep } from 'node:timers/promises';
+import { systemClock } from '../abort.ts';
 import type { Front, FrontContext } from '../fronts/front.ts';
 import { Guard } from '../guard/guard.ts';
 import { Ledger } from '../guard/ledger.ts';
-import type { Timer } from '../guard/turns.ts';
 import { BufferBudget } from '../relay/buffer-budget.ts';
-import { type Listener, type ListenOptions, listen } from '../relay/listener.ts';
+import { listen, type Listener, type ListenOptions } from '../relay/listener.ts';
 import { descriptorFor } from '../relay/socket-activation.ts';
 import { reportingRefusedHandshakes } from '../relay/upstream.ts';
-import type { Clock } from '../release/clock.ts';
 import { createAdminServer } from '../telemetry/admin.ts';
 import { throttle } from '../telemetry/export-health.ts';
 import { observeStores } from '../telemetry/gauges.ts';
@@ -37,6 +36,7 @@ export interface Sidecar {
   /** Where each front listens, and `admin`, by name. */
   readonly urls: Readonly<Record<string, string>>;
   readonly fronts: ReadonlyMap<string, Front>;
+  readonly guard: Guard;
   readonly writes: WriteRecorder;
   /** Finishes the requests in flight, closes the streams and exports the last spans. */
   stop(): Promise<void>;
@@ -49,17 +49,10 @@ export interface Handover {
   readonly takeOver: boolean;
 }
 
-export const timer: Timer = (delayMs, callback) => {
-  const handle = setTimeout(callback, delayMs);
-  return () => clearTimeout(handle);
-};
-
-export const clock: Clock = { timer, monotonicMs: () => performance.now(), wallMs: Date.now, random: Math.random };
-
 /** What all fronts share. */
 export function createCore(config: Config, telemetry: Telemetry): Omit<FrontContext, 'upstream'> {
   const { limits, policy, keep, actor } = config;
-  const guard = new Guard(limits, timer);
+  const guard = new Guard(limits, systemClock.timer);
   const ledger = new Ledger(limits.ledgerBytes);
   const budget = new BufferBudget(limits.maxBufferedBytes, limits.maxConnections, (count) =>
     telemetry.log.warn({ count }, 'slow streams were cut (--max-buffered)'),
@@ -69,26 +62,7 @@ export function createCore(config: Config, telemetry: Telemetry): Omit<FrontCont
   const writes = new WriteRecorder(telemetry, { actor, history });
   // Ahead of the logger's own listener, so that a sudden exit does not cost the line of a write that was answered.
   process.prependListener('exit', () => writes.records.flush());
-  return { clock, guard, ledger, budget, limits, telemetry, writes, policy, keep };
-}
-
-export type Bind = (name: string, options: ListenOptions) => Promise<Listener>;
-
-/** If one listener cannot be bound, those before it are closed, so that no socket file is left. */
-export function binder(log: Logger, handover?: Handover): Bind {
-  const bound: Listener[] = [];
-  return async (name, options) => {
-    try {
-      const descriptor = descriptorFor(options.endpoint, handover?.descriptors ?? []);
-      const onProblem = logProblems({ listener: name }, { log });
-      const listener = await listen({ ...options, descriptor, takeOver: handover?.takeOver, onProblem });
-      bound.push(listener);
-      return listener;
-    } catch (error) {
-      for (const listener of bound) listener.close();
-      throw new Error(`cannot listen on ${options.endpoint.url}: ${(error as Error).message}`, { cause: error });
-    }
-  };
+  return { clock: systemClock, guard, ledger, budget, limits, telemetry, writes, policy, keep };
 }
 
 export async function startSidecar(
@@ -96,14 +70,21 @@ export async function startSidecar(
   chosen: readonly FrontConfig[],
   telemetry: Telemetry,
   handover?: Handover,
-  bindListener = binder(telemetry.log, handover),
 ): Promise<Sidecar> {
   const core = createCore(config, telemetry);
   const fronts = new Map<string, Front>();
   const listeners = new Map<string, Listener>();
 
   const bind = async (name: string, options: ListenOptions): Promise<void> => {
-    listeners.set(name, await bindListener(name, options));
+    try {
+      const descriptor = descriptorFor(options.endpoint, handover?.descriptors ?? []);
+      const onProblem = logProblems({ listener: name }, telemetry);
+      listeners.set(name, await listen({ ...options, descriptor, takeOver: handover?.takeOver, onProblem }));
+    } catch (error) {
+      // No socket file may be left behind.
+      for (const listener of listeners.values()) listener.close();
+      throw new Error(`cannot listen on ${options.endpoint.url}: ${(error as Error).message}`, { cause: error });
+    }
   };
   for (const {
     name,
@@ -139,13 +120,14 @@ export async function startSidecar(
   return {
     urls: Object.fromEntries([...listeners].map(([name, { url }]) => [name, url])),
     fronts,
+    guard: core.guard,
     writes: core.writes,
     async stop() {
       // The admin listener stays to the end, so that /readyz can say why.
       for (const name of fronts.keys()) listeners.get(name)?.close();
       // A client that connected just before the stop could not have known of it, and is still served.
       if (handover) await Promise.all([...fronts.keys()].map(async (name) => listeners.get(name)?.afterLastArrival()));
-      const cancel = timer(QUEUE_DRAIN_MS, () => core.guard.close());
+      const cancel = systemClock.timer(QUEUE_DRAIN_MS, () => core.guard.close());
       await Promise.allSettled([...fronts.values()].map(drain));
       cancel();
       listeners.get('admin')?.close();

@@ -1,7 +1,10 @@
 // What a front tells the command line about itself: its flags, its clients' variables and how to load it.
 // Every command imports every definition, so a definition must not import its front's code statically.
+import type { Explainable } from '../clusters/explanation.ts';
 import type { Endpoint } from '../relay/endpoint.ts';
+import type { HttpClient } from '../relay/http/client.ts';
 import type { UpstreamOptions } from '../relay/upstream.ts';
+import type { LockStore } from '../release/lock-contract.ts';
 import { endpoint, path } from '../settings/parsers.ts';
 import type { Setting, Values } from '../settings/setting.ts';
 import type { Clients, Command } from './clients.ts';
@@ -23,7 +26,7 @@ export interface FrontDefinition {
   readonly upstream: EndpointSettings;
   readonly clients: Clients;
   readonly overSsh?: UpstreamOptions['overSsh'];
-  /** Present if it can take part in a whole deploy. Its Front then has `deployTarget`. */
+  /** Present if it can take part in a whole deploy. Its Front then has `openCluster`. */
   readonly deploy?: DeployCommands;
   /** The fields that `--keep` can name in its specs. */
   readonly fields?: Catalogue;
@@ -41,6 +44,16 @@ export interface DeployCommands {
   isClient(program: string): boolean;
   /** The lock that `--atomic` takes if none is named. */
   lockName?(program: string, args: readonly string[]): string | undefined;
+  /** If the command is this cluster's CLI and would wait for its own rollout: arguments with which it does not. */
+  detach(program: string, args: readonly string[]): readonly string[] | undefined;
+  /** For the commands that need no proxy. It imports the cluster's code when it is called. */
+  connect(client: HttpClient, values: Values): Promise<Connection>;
+}
+
+export interface Connection {
+  readonly locks: LockStore;
+  /** What has this name, and what to suggest if nothing has. */
+  findSubjects(name: string, deadline: AbortSignal): Promise<Explainable[]>;
 }
 
 /** Imports the front's code when it is called, so that a front that is not in use costs no memory. */

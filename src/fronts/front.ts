@@ -1,16 +1,15 @@
 // What every front is given, and what it offers in return.
 import type { Socket } from 'node:net';
+import type { Clock } from '../abort.ts';
 import type { Policy } from '../guard/decide.ts';
 import type { Guard } from '../guard/guard.ts';
 import type { Ledger } from '../guard/ledger.ts';
 import type { BufferBudget } from '../relay/buffer-budget.ts';
 import type { Upstream } from '../relay/upstream.ts';
-import type { Clock } from '../release/clock.ts';
-import type { DeployTarget } from '../release/contract.ts';
+import type { Cluster } from '../release/contract.ts';
+import type { Journal } from '../release/journal.ts';
 import type { Telemetry } from '../telemetry/start.ts';
 import type { WriteRecorder } from '../telemetry/writes.ts';
-import type { Launch } from './clients.ts';
-import type { Subject } from './explanation.ts';
 
 export interface FrontLimits {
   readonly maxBodyBytes: number;
@@ -48,12 +47,10 @@ export interface Front {
   probe(deadline: AbortSignal): Promise<void>;
   /** What `doctor` says about an upstream that answers. It may reject, as `probe` does. */
   diagnose(deadline: AbortSignal): Promise<Finding[]>;
-  /** What it offers to a whole deploy of this command, whose flags may name a token. That code is loaded only now. */
-  deployTarget?(command?: Pick<Launch, 'program' | 'args'>): Promise<DeployTarget>;
+  /** The cluster as a deploy uses it. After `join`, every write through this front is part of that deploy. */
+  openCluster?(): Promise<{ readonly cluster: Cluster; readonly join: (journal: Journal) => unknown }>;
   /** From now on, refuses the writes that a whole deploy could neither await nor undo, with a sentence for each. */
   refuseOutsideDeploy?(onRefused: (sentence: string) => void): void;
-  /** For `explain`: what has this name, and what to suggest if nothing has. That code is loaded only now. */
-  findSubjects?(name: string, deadline: AbortSignal): Promise<Subject[]>;
   /** Takes no new requests, and resolves when only streams are left. */
   drain(): Promise<void>;
   /** Resolves when the uploads that a shutdown must not cut short have ended. */

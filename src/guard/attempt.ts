@@ -1,12 +1,12 @@
 // One write during its turn: send it, and each time that it is refused as stale, read, decide and perhaps send again.
-import { same } from './compare.ts';
+import { same } from '../spec/compare.ts';
 import { type Decision, decide, type Policy, type Snapshot } from './decide.ts';
 import type { Json } from '../json/value.ts';
 import {
   NotSent,
   Postponed,
   type Precondition,
-  type Reading,
+  type Comparison,
   type Result,
   type Sent,
   type Write,
@@ -22,6 +22,8 @@ export interface Rewritten {
 export interface Sender<Reply> {
   /** Sends once, unchanged unless `rewritten` is given. `riders` observe the other writes whose edits it carries. */
   send(rewritten?: Rewritten, riders?: readonly WriteObserver[]): Promise<Sent<Reply>>;
+  /** Acknowledges the write with this reply, and sends nothing. */
+  skip(reply: Reply): Promise<Sent<Reply>>;
 }
 
 export interface AttemptOptions<Reply> {
@@ -32,17 +34,17 @@ export interface AttemptOptions<Reply> {
   readonly current?: Snapshot;
 }
 
-type Verdict = Pick<Result<unknown>, 'outcome' | 'paths' | 'reason' | 'kept'>;
+type Ruling = Pick<Result<unknown>, 'outcome' | 'paths' | 'reason' | 'kept'>;
 
 /** What to do with a write next. One that is sent without `rewritten` goes as it came. */
-type Step<Reply> =
-  | { readonly action: 'refuse'; readonly verdict: Verdict }
-  | { readonly action: 'acknowledge'; readonly verdict: Verdict; readonly reply: Reply }
-  | { readonly action: 'send'; readonly verdict: Verdict; readonly rewritten?: Rewritten };
+type Move<Reply> =
+  | { readonly action: 'refuse'; readonly ruling: Ruling }
+  | { readonly action: 'acknowledge'; readonly ruling: Ruling; readonly reply: Reply }
+  | { readonly action: 'send'; readonly ruling: Ruling; readonly rewritten?: Rewritten };
 
-const FORWARDED: Verdict = { outcome: 'forwarded', paths: [] };
-const OUT_OF_ATTEMPTS: Verdict = { outcome: 'conflict', paths: [] };
-const AS_IT_CAME: Step<never> = { action: 'send', verdict: FORWARDED };
+const FORWARDED: Ruling = { outcome: 'forwarded', paths: [] };
+const OUT_OF_ATTEMPTS: Ruling = { outcome: 'conflict', paths: [] };
+const AS_IT_CAME: Move<never> = { action: 'send', ruling: FORWARDED };
 
 export async function attempt<Reply>(write: Write<Reply>, options: AttemptOptions<Reply>): Promise<Result<Reply>> {
   const { precondition } = write;
@@ -50,35 +52,38 @@ export async function attempt<Reply>(write: Write<Reply>, options: AttemptOption
   if (!precondition) {
     if (write.keepUnchecked) return attemptUnchecked(write.keepUnchecked.bind(write), options);
     const sent = await sender.send();
-    return withVerdict(sent, sent.conflict ? { outcome: 'conflict', paths: [], reason: sent.conflict } : FORWARDED);
+    return sent.conflict
+      ? { ...sent, outcome: 'conflict', paths: [], reason: sent.conflict }
+      : { ...sent, ...FORWARDED };
   }
   const readsFirst = precondition.amend !== undefined || precondition.keep !== undefined;
   const current = options.current ?? (readsFirst ? await readFirst(write, deadline) : undefined);
 
   let { sendsLeft } = options;
-  // One send is kept for the caller's own version: only that can show its rights or fetch the upstream's refusal.
+  // Reserve the last attempt for the original request, so that a caller who fails gets the upstream's own error.
   if (current && current.version !== precondition.version && sendsLeft > 1) {
-    const step = await nextStep(write, precondition, current, deadline);
-    if (step.action === 'acknowledge' && step.verdict.outcome === 'skipped') return acknowledged(step);
-    if (step.action === 'send') {
-      const sent = await sender.send(step.rewritten);
-      if (sent.status !== 'stale') return withVerdict(sent, step.verdict);
+    const move = await nextMove(write, precondition, current, deadline);
+    if (move.action === 'acknowledge' && move.ruling.outcome === 'skipped')
+      return { ...(await sender.skip(move.reply)), ...move.ruling };
+    if (move.action === 'send') {
+      const sent = await sender.send(move.rewritten);
+      if (sent.status !== 'stale') return { ...sent, ...move.ruling };
       sendsLeft--;
     }
   }
 
-  const own = readsFirst ? await ownStep(write, precondition, current, deadline) : AS_IT_CAME;
-  if (own.action === 'acknowledge') return acknowledged(own);
-  const stale = await sender.send(own.action === 'send' ? own.rewritten : undefined);
-  if (stale.status !== 'stale') return withVerdict(stale, own.verdict);
+  const own = readsFirst ? await ownMove(write, precondition, current, deadline) : AS_IT_CAME;
+  if (own.action === 'acknowledge') return { ...(await sender.skip(own.reply)), ...own.ruling };
+  const firstReply = await sender.send(own.action === 'send' ? own.rewritten : undefined);
+  if (firstReply.status !== 'stale') return { ...firstReply, ...own.ruling };
   for (sendsLeft--; sendsLeft > 0; sendsLeft--) {
-    const step = await nextStep(write, precondition, await readCurrent(write, deadline), deadline);
-    if (step.action === 'refuse') return withVerdict(stale, step.verdict);
-    if (step.action === 'acknowledge') return acknowledged(step);
-    const sent = await sender.send(step.rewritten);
-    if (sent.status !== 'stale') return withVerdict(sent, step.verdict);
+    const move = await nextMove(write, precondition, await readCurrent(write, deadline), deadline);
+    if (move.action === 'refuse') return { ...firstReply, ...move.ruling };
+    if (move.action === 'acknowledge') return { ...(await sender.skip(move.reply)), ...move.ruling };
+    const sent = await sender.send(move.rewritten);
+    if (sent.status !== 'stale') return { ...sent, ...move.ruling };
   }
-  return withVerdict(stale, OUT_OF_ATTEMPTS);
+  return { ...firstReply, ...OUT_OF_ATTEMPTS };
 }
 
 /** The caller named no version, so a rival is no conflict: the write is only made again with the newer live values. */
@@ -91,14 +96,9 @@ async function attemptUnchecked<Reply>(
       throw cannotKeep(error.message);
     });
     const sent = await sender.send(rewritten);
-    if (sent.status !== 'stale') return withVerdict(sent, { outcome: 'forwarded', paths: [], kept });
-    if (sends >= sendsLeft) return withVerdict(sent, OUT_OF_ATTEMPTS);
+    if (sent.status !== 'stale') return { ...sent, ...FORWARDED, kept };
+    if (sends >= sendsLeft) return { ...sent, ...OUT_OF_ATTEMPTS };
   }
-}
-
-/** Not a spread, for which Node 20 would make a new hidden class on every write. */
-export function withVerdict<Reply>(sent: Sent<Reply>, verdict: Verdict): Result<Reply> {
-  return Object.assign({}, sent, verdict);
 }
 
 function cannotKeep(cause: string): NotSent {
@@ -115,10 +115,6 @@ async function readFirst(write: Write<unknown>, deadline: AbortSignal): Promise<
   return current;
 }
 
-function acknowledged<Reply>({ reply, verdict }: { reply: Reply; verdict: Verdict }): Result<Reply> {
-  return { status: 'applied', reply, ...verdict };
-}
-
 /** Undefined if the read fails: the sidecar never guesses, and the read's own span records why. */
 export async function readCurrent(write: Write<unknown>, deadline: AbortSignal): Promise<Snapshot | undefined> {
   const current = await write.precondition?.current(deadline).catch(() => undefined);
@@ -127,19 +123,19 @@ export async function readCurrent(write: Write<unknown>, deadline: AbortSignal):
 }
 
 /** The write at the version that its caller named, for a caller who asked that it be altered or skipped. */
-async function ownStep<Reply>(
+async function ownMove<Reply>(
   { observer }: Write<Reply>,
   precondition: Precondition<Reply, unknown>,
   current: Snapshot | undefined,
   deadline: AbortSignal,
-): Promise<Step<Reply>> {
+): Promise<Move<Reply>> {
   const { version, keep } = precondition;
   try {
     const spec = current && sentSpec(precondition, { base: current, current });
     if (current && spec !== undefined) {
       // A stale write is sent to fetch its refusal, so it must not be skipped. It still carries the kept values.
       const allowed = current.version === version ? precondition : { ...precondition, amend: undefined };
-      return await finalStep(allowed, { spec, verdict: FORWARDED }, { ...current, version }, deadline);
+      return await finalMove(allowed, { spec, ruling: FORWARDED }, { ...current, version }, deadline);
     }
   } catch (error) {
     if (error instanceof Postponed) throw error;
@@ -150,15 +146,15 @@ async function ownStep<Reply>(
 }
 
 /** What to do about a stale write. */
-async function nextStep<Reply>(
+async function nextMove<Reply>(
   { policy, observer }: Write<Reply>,
   precondition: Precondition<Reply, unknown>,
   current: Snapshot | undefined,
   deadline: AbortSignal,
-): Promise<Step<Reply>> {
+): Promise<Move<Reply>> {
   const undecided = {
     action: 'refuse',
-    verdict: { outcome: policy === 'strict' ? 'conflict' : 'unknown-base', paths: [] },
+    ruling: { outcome: policy === 'strict' ? 'conflict' : 'unknown-base', paths: [] },
   } as const;
   const reading = current && (await withBase(policy, precondition, current, deadline).catch(() => undefined));
   if (!reading) return undecided;
@@ -167,13 +163,13 @@ async function nextStep<Reply>(
   try {
     const decision = await judge(policy, precondition, { base, current }, deadline);
     if (decision.outcome === 'conflict' || decision.outcome === 'unknown-base')
-      return { action: 'refuse', verdict: decision };
-    const verdict = { outcome: decision.outcome, paths: decision.paths };
+      return { action: 'refuse', ruling: decision };
+    const ruling = { outcome: decision.outcome, paths: decision.paths };
     const needsSpec = decision.outcome === 'merged' || precondition.amend || precondition.keep;
     const spec = needsSpec ? resultingSpec(decision, precondition, { base, current }) : undefined;
-    if (spec !== undefined) return await finalStep(precondition, { spec, verdict }, current, deadline);
+    if (spec !== undefined) return await finalMove(precondition, { spec, ruling }, current, deadline);
     if (precondition.keep) return undecided;
-    return { action: 'send', verdict, rewritten: { version: current.version, request: precondition.rewrite(current) } };
+    return { action: 'send', ruling, rewritten: { version: current.version, request: precondition.rewrite(current) } };
   } catch (error) {
     if (error instanceof Postponed) throw error;
     observer.comparisonFailed(error);
@@ -182,47 +178,49 @@ async function nextStep<Reply>(
 }
 
 /** For a spec that may be written over `current`: applies what the caller asked for, and makes the request. */
-async function finalStep<Reply>(
+async function finalMove<Reply>(
   precondition: Precondition<Reply, unknown>,
-  allowed: { readonly spec: Json; readonly verdict: Verdict },
+  allowed: { readonly spec: Json; readonly ruling: Ruling },
   current: Snapshot,
   deadline: AbortSignal,
-): Promise<Step<Reply>> {
+): Promise<Move<Reply>> {
   const kept = precondition.keep?.(allowed.spec, current);
-  const verdict = kept?.paths.length ? { ...allowed.verdict, kept: kept.paths } : allowed.verdict;
+  const ruling = kept?.paths.length ? { ...allowed.ruling, kept: kept.paths } : allowed.ruling;
   const spec = kept?.spec ?? allowed.spec;
 
   const amendment = await precondition.amend?.(spec, current, deadline);
   if (amendment?.action === 'skip')
-    return { action: 'acknowledge', verdict: { ...verdict, outcome: 'skipped', paths: [] }, reply: amendment.reply };
-  const isMerged = verdict.outcome === 'merged';
+    return { action: 'acknowledge', ruling: { ...ruling, outcome: 'skipped', paths: [] }, reply: amendment.reply };
+  const isMerged = ruling.outcome === 'merged';
   const reply = isMerged ? await precondition.acknowledge?.(spec, current, deadline) : undefined;
-  if (reply !== undefined) return { action: 'acknowledge', verdict, reply };
+  if (reply !== undefined) return { action: 'acknowledge', ruling, reply };
 
-  const altered = amendment?.spec ?? (isMerged || verdict.kept ? spec : undefined);
-  if (altered === undefined && verdict.outcome === 'forwarded') return AS_IT_CAME;
-  const request = precondition.rewrite(current, altered, verdict.outcome);
-  return { action: 'send', verdict, rewritten: { version: current.version, request } };
+  const altered = amendment?.spec ?? (isMerged || ruling.kept ? spec : undefined);
+  if (altered === undefined && ruling.outcome === 'forwarded') return AS_IT_CAME;
+  const request = precondition.rewrite(current, altered, ruling.outcome);
+  return { action: 'send', ruling, rewritten: { version: current.version, request } };
 }
 
 /** The policy's decision, unless another possible base would give another result or the front objects. */
 export async function judge(
   policy: Policy,
   precondition: Precondition<unknown, unknown>,
-  reading: Reading,
+  reading: Comparison,
   deadline: AbortSignal,
 ): Promise<Decision> {
   const decision = decide(policy, ownedBase(precondition, reading), reading.current, precondition);
   if (decision.outcome === 'conflict') return decision;
-  const written = (decided: Decision, read: Reading): Json | undefined => {
+  const written = (decided: Decision, read: Comparison): Json | undefined => {
     const result = resultingSpec(decided, precondition, read);
     return result !== undefined && precondition.keep ? precondition.keep(result, read.current).spec : result;
   };
   const spec = (): Json | undefined => written(decision, reading);
 
-  const laterReads = precondition.laterReads ? await precondition.laterReads(reading.current, deadline) : [];
-  if (!laterReads) return { outcome: 'unknown-base', paths: [] };
-  for (const later of laterReads) {
+  const otherPossibleBases = precondition.otherPossibleBases
+    ? await precondition.otherPossibleBases(reading.current, deadline)
+    : [];
+  if (!otherPossibleBases) return { outcome: 'unknown-base', paths: [] };
+  for (const later of otherPossibleBases) {
     const other = decide(policy, ownedBase(precondition, later), later.current, precondition);
     if (other.outcome === 'conflict') return other;
     if (decision.outcome === 'rebased' && other.outcome === 'rebased') continue;
@@ -236,7 +234,7 @@ export async function judge(
 }
 
 /** The base with the live values in the fields that the caller keeps, so that a change there is no conflict. */
-function ownedBase(precondition: Precondition<unknown, unknown>, { base, current }: Reading): Snapshot {
+function ownedBase(precondition: Precondition<unknown, unknown>, { base, current }: Comparison): Snapshot {
   if (!precondition.keep) return base;
   return { ...base, spec: precondition.keepInBase?.(base.spec, current) ?? precondition.keep(base.spec, current).spec };
 }
@@ -245,12 +243,12 @@ function ownedBase(precondition: Precondition<unknown, unknown>, { base, current
 export function resultingSpec(
   decision: Decision,
   precondition: Precondition<unknown, unknown>,
-  reading: Reading,
+  reading: Comparison,
 ): Json | undefined {
   return decision.outcome === 'merged' ? decision.spec : sentSpec(precondition, reading);
 }
 
-function sentSpec(precondition: Precondition<unknown, unknown>, { base, current }: Reading): Json | undefined {
+function sentSpec(precondition: Precondition<unknown, unknown>, { base, current }: Comparison): Json | undefined {
   return precondition.sent ? precondition.sent() : precondition.edit?.spec(base, current);
 }
 
@@ -260,7 +258,7 @@ export async function withBase(
   precondition: Precondition<unknown, unknown>,
   current: Snapshot,
   deadline: AbortSignal,
-): Promise<Reading | undefined> {
+): Promise<Comparison | undefined> {
   const base = await precondition.base(current, deadline);
   if (!base) return undefined;
   const reading = { base, current };

@@ -1,10 +1,11 @@
 // Folds the disjoint edits that are queued for one object into the write of the one that holds the turn.
-import { judge, readCurrent, resultingSpec, type Sender, withBase, withVerdict } from './attempt.ts';
-import { same } from './compare.ts';
-import type { Snapshot } from './decide.ts';
+import type { Timer } from '../abort.ts';
 import type { Json } from '../json/value.ts';
-import type { Timer, Turn } from './turns.ts';
+import { same } from '../spec/compare.ts';
+import { judge, readCurrent, resultingSpec, type Sender, withBase } from './attempt.ts';
 import { type Batching, type Lock, Postponed, type Result, type Sent, type Write } from './contract.ts';
+import type { Snapshot } from './decide.ts';
+import type { Turn } from './turns.ts';
 
 /** Each edit is merged with all before it, so the work on a batch grows faster than its size. */
 const MAX_BATCH = 64;
@@ -164,5 +165,5 @@ async function fold(
 async function resultFor({ ticket, paths, kept }: Member, sending: Promise<Sent<unknown>>): Promise<Result<unknown>> {
   const sent = await sending;
   const reply = ticket.write.precondition?.batch?.replyFor?.(sent.reply) ?? sent.reply;
-  return withVerdict({ ...sent, reply }, { outcome: 'merged', paths, kept });
+  return { ...sent, reply, outcome: 'merged', paths, kept };
 }

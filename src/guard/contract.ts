@@ -1,8 +1,9 @@
 // The contract between a front and the guard, for one write. It has no state: whatever a front's callback needs from an
 // earlier one, the guard passes as an argument. `Reply`, `Request` and `Stored` are the front's own types.
-import type { Decision, Edit, Policy, Snapshot } from './decide.ts';
 import type { Json } from '../json/value.ts';
-import type { Shape } from './shape.ts';
+import type { Kept } from '../spec/keep.ts';
+import type { Shape } from '../spec/shape.ts';
+import type { Decision, Edit, Policy, Snapshot } from './decide.ts';
 
 /** A `skipped` write was answered by its front's `amend`, and not sent. */
 export type Outcome = 'forwarded' | 'skipped' | Decision['outcome'];
@@ -45,6 +46,12 @@ export interface Write<Reply, Request = unknown> {
   readonly streams?: boolean;
   /** Extends the turn to other sidecars. Throws if it cannot. Not called if the write before passed its lock on. */
   lock?(deadline: AbortSignal): Promise<Lock>;
+  /** Makes the last edits to a request that is about to be sent, if they take side reads. */
+  prepare?(deadline: AbortSignal, rewritten?: Request): Promise<Request>;
+  /** The request for `Outgoing`. */
+  describe?(rewritten?: Request): unknown;
+  /** specgate's own write, which takes back a deploy's. */
+  readonly isUndo?: boolean;
   /** Sends the request once, as it came unless `rewritten` is given. Throws if no reply comes, perhaps a LostReply. */
   send(deadline: AbortSignal, rewritten?: Request): Promise<Sent<Reply>>;
   /**
@@ -53,6 +60,20 @@ export interface Write<Reply, Request = unknown> {
    */
   again?(reply: Reply): Promise<boolean>;
 }
+
+/** A write just before it is sent. */
+export interface Outgoing {
+  readonly cluster: string;
+  /** Present on a write to a service or job, in the form that its cluster's adapter reads. */
+  readonly request?: unknown;
+  readonly isUndo?: boolean;
+  /** It is acknowledged without a send, since the object is as it asks. */
+  readonly isSkipped?: boolean;
+  readonly signal?: AbortSignal;
+}
+
+/** Stands around every send. It may refuse one with NotSent. */
+export type Interceptor = <Reply>(write: Outgoing, send: () => Promise<Sent<Reply>>) => Promise<Sent<Reply>>;
 
 export interface Lock {
   /** Another sidecar may have it by now, so no further send starts. */
@@ -76,15 +97,15 @@ export interface Precondition<Reply, Request, Stored extends Snapshot = Snapshot
    * For a client that may have built its write on a later read than the one that it names: those reads. The write passes
    * only if each of them, taken as its base, gives the same result. Undefined if one of them is unknown.
    */
-  laterReads?(current: Stored, deadline: AbortSignal): Promise<Reading<Stored>[] | undefined>;
+  otherPossibleBases?(current: Stored, deadline: AbortSignal): Promise<Comparison<Stored>[] | undefined>;
   /** Under `merge`: the reading without the parts that the upstream generates, which may take side reads to find. */
-  forMerge?(reading: Reading<Stored>, deadline: AbortSignal): Promise<Reading<Stored>>;
+  forMerge?(reading: Comparison<Stored>, deadline: AbortSignal): Promise<Comparison<Stored>>;
   /** Absent on a write that is never merged. */
   readonly edit?: Edit<Stored>;
   /** The harm, if any, that a write would do although no edit collides with it. `spec` gives what it would store. */
   objection?(
     spec: () => Json | undefined,
-    reading: Reading<Stored>,
+    reading: Comparison<Stored>,
     deadline: AbortSignal,
   ): Promise<Objection | undefined>;
   /** The reply for a merge that would leave the spec as it is, or undefined if it must be written. */
@@ -112,13 +133,7 @@ export interface Precondition<Reply, Request, Stored extends Snapshot = Snapshot
 export type Amendment<Reply> =
   { readonly action: 'send'; readonly spec: Json } | { readonly action: 'skip'; readonly reply: Reply };
 
-export interface Kept {
-  readonly spec: Json;
-  /** Where the live value replaced another. */
-  readonly paths: readonly string[];
-}
-
-export interface Reading<Stored extends Snapshot = Snapshot> {
+export interface Comparison<Stored extends Snapshot = Snapshot> {
   readonly base: Stored;
   readonly current: Stored;
 }

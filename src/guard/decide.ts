@@ -1,9 +1,9 @@
 // What to do with a write that the upstream refused as stale: a pure function of policy, base, current and write.
-import { changedPaths, same } from './compare.ts';
+import { changedPaths, same } from '../spec/compare.ts';
 import { equal, type Json, type JsonObject } from '../json/value.ts';
-import { merge } from './merge.ts';
-import { shortlist } from './paths.ts';
-import type { Shape } from './shape.ts';
+import { merge } from '../spec/merge.ts';
+import { shortlist } from '../spec/paths.ts';
+import type { Shape } from '../spec/shape.ts';
 
 export const POLICIES = ['strict', 'spec', 'merge'] as const;
 export type Policy = (typeof POLICIES)[number];

@@ -1,22 +1,22 @@
 // The one guard that all fronts share: gives each write its turn, and sees it through.
-import { attempt, type Rewritten, readCurrent, type Sender } from './attempt.ts';
+import type { Timer } from '../abort.ts';
+import { attempt, readCurrent, type Rewritten, type Sender } from './attempt.ts';
 import { coalesce, type Ticket } from './coalesce.ts';
-import type { Snapshot } from './decide.ts';
-import { type Timer, type Turn, type TurnLimits, Turns } from './turns.ts';
 import {
+  type Interceptor,
   type Lock,
   LostReply,
-  objectKey,
   NotSent,
+  objectKey,
+  type Outgoing,
   Postponed,
   type Result,
   type Sent,
   type Write,
   type WriteObserver,
 } from './contract.ts';
-
-/** Each refusal costs a record and a reply, and thousands of waiters may hang up or time out in the same instant. */
-const REFUSALS_PER_PAUSE = 32;
+import type { Snapshot } from './decide.ts';
+import { type Turn, type TurnLimits, Turns } from './turns.ts';
 
 export interface GuardLimits extends TurnLimits {
   /** How long a write may hold its turn. */
@@ -26,13 +26,15 @@ export interface GuardLimits extends TurnLimits {
 }
 
 export class Guard {
+  /** Every send passes this. */
+  intercept: Interceptor = (_write, send) => send();
+  /** How many writes have ended in a version conflict that reading again would settle. */
+  conflicts = 0;
   readonly #turns: Turns<Ticket>;
   readonly #limits: GuardLimits;
   readonly #timer: Timer;
   readonly #postponed = new Set<AbortController>();
   #closed: NotSent | undefined;
-  #refusals = 0;
-  #lastPause = Promise.resolve();
 
   constructor(limits: GuardLimits, timer: Timer) {
     this.#turns = new Turns(limits, timer);
@@ -49,20 +51,29 @@ export class Guard {
     try {
       const result = await this.#writeUntilFinal(write);
       write.observer.finished(result);
+      // A conflict with a reason protects the cluster from the write itself, and must not be got round by a retry.
+      if (result.status === 'stale' && !result.reason) this.conflicts++;
       if (result.outcome !== 'conflict') return result;
       return { ...result, rivals: write.observer.nameRivals?.(result.paths) };
     } catch (error) {
-      if (error instanceof NotSent) await this.#paceRefusal();
       write.observer.failed(error);
       throw error;
     }
   }
 
-  /** Lets other work run between groups of refusals. A refused write has left its queue already. */
-  #paceRefusal(): Promise<void> {
-    if (++this.#refusals % REFUSALS_PER_PAUSE === 0)
-      this.#lastPause = this.#lastPause.then(() => new Promise<void>((resolve) => this.#timer(0, resolve)));
-    return this.#lastPause;
+  /** For a write that takes no turn, such as a create. */
+  async sendAtOnce<Reply>(
+    write: Outgoing,
+    observer: WriteObserver,
+    send: () => Promise<Sent<Reply>>,
+  ): Promise<Sent<Reply>> {
+    observer.sending(undefined);
+    const sent = await this.intercept(write, send).catch((error: unknown) => {
+      observer.failed(error);
+      throw error;
+    });
+    observer.finished({ ...sent, outcome: 'forwarded', paths: [] });
+    return sent;
   }
 
   /** Starts no more writes. Those that hold a turn carry on. */
@@ -142,7 +153,7 @@ export class Guard {
     };
     try {
       lock ??= await write.lock?.(deadline.signal);
-      sender = new TurnSender(write, lock, deadline.signal, this.#timer);
+      sender = new TurnSender(write, lock, deadline.signal, this.#timer, this.intercept);
       write.observer.started();
       return await this.#run(ticket, turn, sender, deadline.signal);
     } finally {
@@ -182,8 +193,16 @@ class TurnSender<Reply> implements Sender<Reply> {
   readonly #lock: Lock | undefined;
   readonly #deadline: AbortSignal;
   readonly #timer: Timer;
+  readonly #intercept: Interceptor;
 
-  constructor(write: Write<Reply>, lock: Lock | undefined, deadline: AbortSignal, timer: Timer) {
+  constructor(
+    write: Write<Reply>,
+    lock: Lock | undefined,
+    deadline: AbortSignal,
+    timer: Timer,
+    intercept: Interceptor,
+  ) {
+    this.#intercept = intercept;
     this.#write = write;
     this.#lock = lock;
     this.#deadline = deadline;
@@ -192,11 +211,13 @@ class TurnSender<Reply> implements Sender<Reply> {
 
   async send(rewritten?: Rewritten, riders: readonly WriteObserver[] = []): Promise<Sent<Reply>> {
     if (this.#lock?.lost) throw new NotSent('no-lock', 'the lock on this object was lost to another sidecar');
-    const { observer, precondition } = this.#write;
+    const [write, deadline] = [this.#write, this.#deadline];
+    const { observer, precondition } = write;
     for (const rider of riders) rider.joined(observer);
     for (const each of [observer, ...riders]) each.sending(rewritten?.version ?? precondition?.version);
     try {
-      const sent = await this.#write.send(this.#deadline, rewritten?.request);
+      const request = write.prepare ? await write.prepare(deadline, rewritten?.request) : rewritten?.request;
+      const sent = await this.#intercept(this.#outgoing(request), () => write.send(deadline, request));
       if (sent.lost) await this.#afterLostReply();
       return sent;
     } catch (error) {
@@ -211,6 +232,15 @@ class TurnSender<Reply> implements Sender<Reply> {
       }
       throw error.cause;
     }
+  }
+
+  skip(reply: Reply): Promise<Sent<Reply>> {
+    return this.#intercept({ ...this.#outgoing(), isSkipped: true }, async () => ({ status: 'applied', reply }));
+  }
+
+  #outgoing(request?: unknown): Outgoing {
+    const { object, isUndo } = this.#write;
+    return { cluster: object.cluster, request: this.#write.describe?.(request), isUndo, signal: this.#deadline };
   }
 
   async #afterLostReply(): Promise<void> {

@@ -19,14 +19,14 @@ export interface LedgerKey extends ObjectRef {
 export type Source = 'read' | 'bulk';
 
 /** One version as it reads in one view. */
-interface Reading {
+interface ViewText {
   readonly view: string;
   /** A stamp, a line break and JSON. */
   readonly text: string;
 }
 
 /** The views of a version are stored and evicted together, so nothing is left of a view when its versions have gone. */
-type Half = LRUCache<string, readonly Reading[]>;
+type Half = LRUCache<string, readonly ViewText[]>;
 
 export class Ledger {
   readonly #halves: Record<Source, Half>;
@@ -73,7 +73,7 @@ export class Ledger {
   remember(key: LedgerKey, entry: Json, source: Source, stamp = ''): void {
     const text = [stamp, stringifyJson(entry)].join('\n');
     const name = entryName(key);
-    const stillHolds = (old: Reading): boolean =>
+    const stillHolds = (old: ViewText): boolean =>
       old.view === key.view ? old.text === text : hasStamp(old.text, stamp);
     for (const half of Object.values(this.#halves)) {
       const readings = half.peek(name);
@@ -106,11 +106,11 @@ export class Ledger {
   }
 }
 
-function find(half: Half, name: string, view: string): Reading | undefined {
+function find(half: Half, name: string, view: string): ViewText | undefined {
   return half.get(name)?.find((reading) => reading.view === view);
 }
 
-function add(half: Half, name: string, reading: Reading): void {
+function add(half: Half, name: string, reading: ViewText): void {
   const others = half.peek(name)?.filter(({ view }) => view !== reading.view) ?? [];
   // Unlike a spread, concat leaves no spare room in the array.
   half.set(name, others.concat(reading));
@@ -126,6 +126,6 @@ function entryName(key: LedgerKey): string {
 }
 
 /** V8 spends two bytes on every character of a string that has one beyond Latin-1. */
-function bytesOf({ view, text }: Reading): number {
+function bytesOf({ view, text }: ViewText): number {
   return ENTRY_OVERHEAD_BYTES + view.length + (/[\u0100-\uffff]/.test(text) ? 2 : 1) * text.length;
 }

@@ -1,8 +1,6 @@
 // One write per object at a time, first come first served. Every queue has a capacity and a longest wait.
+import type { Timer } from '../abort.ts';
 import { NotSent } from './contract.ts';
-
-/** Calls back after a delay, unless the returned function is called first. */
-export type Timer = (delayMs: number, callback: () => void) => () => void;
 
 export interface TurnLimits {
   readonly maxQueue: number;

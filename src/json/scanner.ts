@@ -127,3 +127,9 @@ export function nestingDepth(json: Buffer): number {
   scanner.push(json);
   return scanner.deepest;
 }
+
+/**
+ * The most JSON values in a body. A Nomad job with one task has under 200, while ten million empty objects would fit
+ * the size limit and exhaust the heap.
+ */
+export const MAX_VALUES = 250_000;

@@ -1,8 +1,9 @@
 // Runs a deploy's command, again after a conflict, and watches its rollouts meanwhile.
 import { ProxyTracerProvider } from '@opentelemetry/api';
-import { anyOf, sleep } from './clock.ts';
-import type { Change, Journal, Progress } from './contract.ts';
+import { anyOf, sleep } from '../abort.ts';
+import type { Progress, Tracked } from './contract.ts';
 import type { Deps } from './deps.ts';
+import type { Journal } from './journal.ts';
 import { describeVerdict, subjectOf, type Verdict } from './verdicts.ts';
 import { awaitRollouts, type Rollout } from './wait.ts';
 
@@ -48,22 +49,17 @@ export async function runWithRetries(command: Command, stop: AbortSignal, { cloc
  * A CLI that waits for its own rollout may wait for ever, and would hold the lock. So it is told when the rollout has
  * failed. Resolves to what was seen, when `ended` fires.
  */
-export async function watchMeanwhile(
-  journals: readonly Journal[],
-  capMs: number | undefined,
-  ended: AbortSignal,
-  deps: Deps,
-): Promise<Rollout<Change>[]> {
-  const known = (): Change[] =>
-    journals.flatMap((journal) => journal.known()).filter(({ action }) => action !== 'removed');
-  const onFailure = (change: Change, verdict: Verdict): void =>
-    change.dismissWaiters?.(`${subjectOf(change)}: ${describeVerdict(verdict)}`);
+export async function watchMeanwhile(journal: Journal, ended: AbortSignal, deps: Deps): Promise<Rollout<Tracked>[]> {
+  const { capMs } = journal.options;
+  const known = (): Tracked[] => journal.changes().filter(({ action }) => action !== 'removed');
+  const onFailure = (change: Tracked, verdict: Verdict): void =>
+    journal.dismiss(change, `${subjectOf(change)}: ${describeVerdict(verdict)}`);
   const quiet = { clock: deps.clock, progress: SILENT, tracer: NO_SPANS, context: deps.context };
-  let rollouts: Rollout<Change>[] = [];
+  let rollouts: Rollout<Tracked>[] = [];
   await sleep(deps.clock, WATCH_AFTER_MS - JOURNAL_POLL_MS, ended);
   while (!ended.aborted) {
     const changes = known();
-    const isSame = (latest: readonly Change[]): boolean =>
+    const isSame = (latest: readonly Tracked[]): boolean =>
       latest.length === changes.length && latest.every((change, at) => change === changes[at]);
     // A command that is still writing waits for no rollout, and reading every object after each write would slow it.
     await sleep(deps.clock, JOURNAL_POLL_MS, ended);

@@ -1,83 +1,66 @@
-// What a front offers to a whole deploy: a lock, a way to watch a rollout, and a way to put a spec back.
+// What a cluster offers to a deploy: a lock, a way to record a write, and a way to follow it and take it back.
 // Any call here may reject. It is then made again until its time is up, unless it rejected with a PermanentError.
 import type { Context } from '@opentelemetry/api';
+import type { Outgoing, Sent } from '../guard/contract.ts';
 import type { LockStore } from './lock-contract.ts';
-
-export interface DeployTarget {
-  readonly locks: LockStore;
-  /** From now on, every write through the front is part of the deploy. */
-  track(tracking: Tracking): Journal;
-  /** If the command is this cluster's CLI and would wait for its own rollout: arguments with which it does not. */
-  detach(program: string, args: readonly string[]): readonly string[] | undefined;
-}
-
-export interface Tracking {
-  /** To be asked just before each send. */
-  readonly gate: WriteGate;
-  /** Whether to keep what a wait and an undo need. If not, the journal only waits for the writes in flight. */
-  readonly records: boolean;
-  /** Whether a failure will be undone. */
-  readonly undoes: boolean;
-  /** Takes the deploy's lock in this store too. It may wait long, so call it before the write's turn. Rejects with NotSent. */
-  readonly lockIn: (store: LockStore) => Promise<void>;
-  /**
-   * Holds back a write that would stop a running one-shot, and tells the user. It may wait long, so call it before the
-   * write's turn. Rejects with NotSent.
-   */
-  readonly awaitOneShot: (subject: Subject, isRunning: (signal: AbortSignal) => Promise<boolean>) => Promise<void>;
-}
-
-/** Resolves if a write may be sent now. Otherwise it rejects with NotSent. */
-export type WriteGate = () => Promise<void>;
+import type { Action, Change, Intended, Removal, Subject } from './record.ts';
 
 /** Trying again would not help, as with a missing right. The message says what to do. */
 export class PermanentError extends Error {}
 
-export interface Journal {
-  /** The changes that are known so far, with no read. A Change is the same object until the command writes it again. */
-  known(): readonly Change[];
-  /**
-   * Once the writes in flight have ended: one change for each object that the command wrote, or may have written.
-   * The gate admits no further write of the command's by then. One object's trouble must not hide the others.
-   */
-  changes(signal: AbortSignal): Promise<readonly Change[]>;
-  /** The objects whose last create or update was refused, by the cluster or by specgate. */
-  refusals(): readonly Refusal[];
-  /** Once the deploy has passed: sends what was put off because an undo could need it, and says what failed. */
-  complete?(signal: AbortSignal): Promise<readonly string[]>;
+/** `Request` is what the cluster's front gives the guard. `Intent` and `Effect` are JSON, and go into the record. */
+export interface Cluster<Request = unknown, Intent = unknown, Effect = unknown> {
+  readonly name: string;
+  readonly locks: LockStore;
+  /** Reads what a write is about to replace. If it rejects, the write is not sent. */
+  intend(request: Request, earlier: Earlier<Effect>, write: Outgoing): Promise<Intended<Intent>>;
+  /** Undefined if the reply or the error proves that nothing was applied. */
+  answerIn(outcome: Sent<unknown> | Error): Answer | undefined;
+  /** Asks the cluster what a write stored. Undefined if it was not applied. */
+  settle(intent: Intent, answer: Answer, signal?: AbortSignal): Promise<Effect | undefined>;
+  /** What the writes to one object come to. Undefined if that is nothing. It reads nothing. */
+  actionOf(effects: readonly Effect[]): Action | undefined;
+  track(change: Change<Intent, Effect>, startedAtMs: number): Tracker;
+  /** Makes a removal that was put off until the deploy had passed. */
+  remove?(removal: Removal, signal: AbortSignal): Promise<void>;
 }
 
-export interface Subject {
-  /** As people call it, such as `service`. */
-  readonly kind: string;
-  readonly name: string;
+/** The command's earlier writes to the object with this key. */
+export interface Earlier<Effect> {
+  has(key: string): boolean;
+  settled(key: string): Promise<readonly Effect[]>;
 }
+
+export type Answer =
+  /** `receipt` is what the reply says of the result, such as an id or an index. */
+  | { readonly is: 'applied'; readonly receipt?: string }
+  /** `atMs` is when the reply was given up, by the monotonic clock. `pending` settles when its connection has closed. */
+  | { readonly is: 'lost'; readonly atMs: number; readonly pending?: Promise<unknown> };
 
 export interface Refusal extends Subject {
   /** Masked. */
   readonly reason: string;
 }
 
-export interface Change extends Subject {
-  /** Over the whole command: an object that it created and then updated was `created`. */
-  readonly action: 'created' | 'changed' | 'unchanged' | 'removed';
+/** Follows one change, and remembers what it has seen. */
+export interface Tracker {
   /** The command left it unchanged, and it was unhealthy before. Never true of a one-shot. */
   readonly isBystander?: boolean;
   /** It is meant to run to an end, as far as its spec and the readings so far show. */
   readonly isOneShot?: boolean;
-  /** Nothing shows yet whether it is. If it still runs, its undo leaves it. */
+  /** Nothing shows yet whether it is a one-shot. If it still runs, its undo leaves it. */
   readonly mayBeOneShot?: boolean;
-  /** A provider of Terraform or Pulumi wrote it, so a state file names this release. */
-  readonly byProvisioner?: boolean;
+  /** How the calls of the cluster's own CLI name it while they wait for its rollout. */
+  readonly awaitedAs?: string;
   /** Follows the spec that the command sent. Never used for a removed object. */
   readonly watch: Watch;
-  /** Ends the calls of the cluster's own CLI that only wait for this rollout, which has failed. */
-  dismissWaiters?(reason: string): void;
   /** The last lines that its failed task wrote, masked and bounded in size. */
   lastLines?(count: number, signal: AbortSignal): Promise<string[]>;
-  /** Reads the object anew each time that it is called, and writes conditionally. Never called for a removed object. */
+  /** Reads the object anew each time that it is called, and writes conditionally. */
   undo(options: UndoOptions): Promise<Undone>;
 }
+
+export type Tracked = Change & Tracker;
 
 /** Remembers the failures that it has seen. It is looked at again after any finding, and by one wait after another. */
 export interface Watch {
@@ -88,11 +71,6 @@ export interface Watch {
   look(excused: boolean, signal: AbortSignal): Promise<Finding>;
   /** Resolves when another look is worthwhile, or `hurry` fires. `signal` fires when this wait has ended. */
   pause(hurry: AbortSignal, signal: AbortSignal): Promise<void>;
-}
-
-/** For an object that cannot be followed. */
-export function alwaysFailed(detail: string): Watch {
-  return { look: () => Promise.resolve({ state: 'failed', detail }), pause: () => new Promise(() => undefined) };
 }
 
 /** The texts may hold an image, a count or a cluster's error, with the spec's variables and arguments masked. */
@@ -127,8 +105,6 @@ export type Finding = {
 export type Failure = 'failed' | 'paused' | 'rolled back' | 'replaced';
 
 export interface UndoOptions {
-  /** To be asked just before each send. */
-  readonly gate: WriteGate;
   /** The parent of the undo's spans. */
   readonly context: Context;
   readonly signal: AbortSignal;
@@ -150,4 +126,12 @@ export interface Progress {
   /** The state of an object whose rollout is under way. */
   update(subject: string, status: string): void;
   finish(subject: string, status: string): void;
+}
+
+/** For a change that can be neither followed nor undone. */
+export function unrecoverable(reason: string): Tracker {
+  return {
+    watch: { look: async () => ({ state: 'failed', detail: reason }), pause: () => new Promise(() => undefined) },
+    undo: async () => ({ outcome: 'left', reason }),
+  };
 }

@@ -1,6 +1,6 @@
 // What every step of a release is given: the time, the user's screen and the trace.
-import { type Context, SpanStatusCode, type Tracer, trace } from '@opentelemetry/api';
-import type { Clock } from './clock.ts';
+import { type Context, SpanStatusCode, trace, type Tracer } from '@opentelemetry/api';
+import type { Clock } from '../abort.ts';
 import type { Progress } from './contract.ts';
 
 export interface Deps {

@@ -1,8 +1,9 @@
 // A deploy lock is a lease: its holder renews it, and a holder that has died loses it with no clean-up by hand.
+import { type Clock, sleep, unlessAborted, withTimeout } from '../abort.ts';
 import { NotSent } from '../guard/contract.ts';
-import { type Clock, keepTrying, sleep, whenAborted, withDeadline } from './clock.ts';
 import type { Progress } from './contract.ts';
 import type { HeldLock } from './lock-contract.ts';
+import { keepTrying } from './retry.ts';
 
 /** A waiter may take over a lock that has not been renewed for this long. It is part of the lock's stored format. */
 export const LEASE_MS = 15_000;
@@ -36,12 +37,13 @@ export function withPatience<T>(
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const stopped = new AbortController();
-  return withDeadline(clock, limitMs, [stopped.signal], (signal) => {
+  const patiently = (signal: AbortSignal): Promise<T> => {
     const countDown = (): void => void sleep(clock, AFTER_STOP_MS, signal).then(() => stopped.abort());
     if (stop.aborted) countDown();
     else stop.addEventListener('abort', countDown, { signal });
     return work(signal);
-  });
+  };
+  return withTimeout(limitMs, [stopped.signal], patiently, clock);
 }
 
 export class Lease {
@@ -71,7 +73,7 @@ export class Lease {
 
   /** Resolves if the lock is sure to be ours for long enough to send a write. Otherwise it rejects with NotSent. */
   async confirm(): Promise<void> {
-    if (!this.#isFresh()) await withDeadline(this.#clock, OUTAGE_MS, [], (signal) => this.#refresh(signal));
+    if (!this.#isFresh()) await withTimeout(OUTAGE_MS, [], (signal) => this.#refresh(signal), this.#clock);
     if (this.lost.aborted) throw new NotSent('no-lock', `the deploy lock ${this.#description} was lost`);
     if (!this.#isFresh()) throw new NotSent('no-lock', `the deploy lock ${this.#description} could not be renewed`);
   }
@@ -86,15 +88,9 @@ export class Lease {
     await this.#renewing;
     this.#ended.abort();
     if (!kept) return false;
-    const release = (signal: AbortSignal): Promise<boolean> => this.#lock.release(signal).then(() => true);
-    const released = await withPatience(clock, LEASE_MS, stop, (signal) =>
-      keepTrying(
-        clock,
-        signal,
-        () => release(signal),
-        () => undefined,
-      ),
-    ).catch(() => false);
+    const release = (signal: AbortSignal): Promise<boolean | undefined> =>
+      keepTrying(clock, signal, () => this.#lock.release(signal).then(() => true));
+    const released = await withPatience(clock, LEASE_MS, stop, release).catch(() => false);
     if (!released) this.#progress.say(`could not release the lock ${this.#description}; it expires by itself`);
     return true;
   }
@@ -108,7 +104,7 @@ export class Lease {
   /** Renews at least once, and until the lease is fresh or lost. */
   async #refresh(signal: AbortSignal): Promise<void> {
     while (!signal.aborted && !this.#ended.signal.aborted) {
-      await Promise.race([this.#renew(), whenAborted(signal)]);
+      await unlessAborted(this.#renew(), signal);
       if (this.lost.aborted || this.#isFresh()) return;
       await sleep(this.#clock, RETRY_MS, signal);
     }
@@ -126,9 +122,8 @@ export class Lease {
 
   /** Resolves when a renewal has ended or is overdue. An overdue one goes on, since it may only be slow. */
   #renew(): Promise<void> {
-    this.#renewing ??= withDeadline(this.#clock, OVERDUE_MS, [], (overdue) =>
-      Promise.race([this.#renewOnce(), whenAborted(overdue)]),
-    ).finally(() => {
+    const renew = (overdue: AbortSignal): Promise<void> => unlessAborted(this.#renewOnce(), overdue);
+    this.#renewing ??= withTimeout(OVERDUE_MS, [], renew, this.#clock).finally(() => {
       this.#renewing = undefined;
     });
     return this.#renewing;
@@ -138,9 +133,8 @@ export class Lease {
     if (this.lost.aborted) return;
     const sentAt = now(this.#clock);
     const ended = this.#ended.signal;
-    const answer = await withDeadline(this.#clock, CALL_TIMEOUT_MS, [ended], (signal) =>
-      this.#lock.renew(signal),
-    ).catch(() => 'unanswered');
+    const renew = (signal: AbortSignal): Promise<string> => this.#lock.renew(signal);
+    const answer = await withTimeout(CALL_TIMEOUT_MS, [ended], renew, this.#clock).catch(() => 'unanswered');
     if (answer === 'renewed' && sentAt.monotonicMs >= this.#renewedAt.monotonicMs) this.#renewedAt = sentAt;
     if (answer !== 'lost' || ended.aborted || this.lost.aborted) return;
     this.#progress.say(`lost the lock ${this.#description}; no further write is sent`);

@@ -1,5 +1,5 @@
 // One waiter's part in the queue for a lock. Each waiter stores a ticket, and only the first in line tries the lock.
-import type { Clock } from './clock.ts';
+import type { Clock } from '../abort.ts';
 import type { NewTicket, Ticket, TicketStore } from './lock-contract.ts';
 import { Silence } from './silence.ts';
 

@@ -1,7 +1,7 @@
 // Waits for a deploy lock, in the order of arrival.
-import { type Clock, sleep } from './clock.ts';
+import { type Clock, sleep } from '../abort.ts';
 import { PermanentError, type Progress } from './contract.ts';
-import { CALL_TIMEOUT_MS, LEASE_MS, Lease, now, withPatience } from './lease.ts';
+import { CALL_TIMEOUT_MS, Lease, LEASE_MS, now, withPatience } from './lease.ts';
 import type { Holder, LockState, LockStore } from './lock-contract.ts';
 import { LockQueue } from './lock-queue.ts';
 import { Silence } from './silence.ts';

@@ -29,11 +29,6 @@ export class Locks {
     this.#deps = deps;
   }
 
-  /** Whether this deploy takes a lock at all. */
-  get areWanted(): boolean {
-    return this.#plan !== undefined;
-  }
-
   /** Fires when a lock is no longer ours. Nothing is written or undone after that. */
   get lost(): AbortSignal {
     return this.#lost.signal;
@@ -136,4 +131,15 @@ export class Locks {
     lease.lost.addEventListener('abort', () => this.#lost.abort());
     this.#leases.set(request.store, lease);
   }
+}
+
+/** Undefined if the action was not begun. The user has then been told why. */
+export async function withLock<T>(
+  locks: Locks,
+  stop: AbortSignal,
+  action: () => Promise<T>,
+): Promise<{ readonly result: T; readonly keptLocks: boolean } | undefined> {
+  if ((await locks.acquire(stop)) && !stop.aborted) return { result: await action(), keptLocks: await locks.release() };
+  await locks.release();
+  return undefined;
 }

@@ -1,8 +1,9 @@
 // Any write to a job stops its running task. So a deploy lets a migration of an earlier one finish first.
+import { sleep, withTimeout } from '../abort.ts';
 import { NotSent } from '../guard/contract.ts';
-import { keepTrying, sleep, withDeadline } from './clock.ts';
-import type { Subject } from './contract.ts';
 import type { Deps } from './deps.ts';
+import type { Subject } from './record.ts';
+import { keepTrying } from './retry.ts';
 import { LONG_WAIT_MS, subjectOf } from './verdicts.ts';
 
 const POLL_MS = 500;
@@ -18,7 +19,7 @@ export async function awaitOneShot(
   const onError = ({ message }: Error): void => {
     obstacle = `cannot tell whether ${subject} is still running: ${message}`;
   };
-  const hasEnded = await withDeadline(clock, capMs ?? LONG_WAIT_MS, stops, async (signal) => {
+  const ends = async (signal: AbortSignal): Promise<boolean> => {
     for (let tries = 0; !signal.aborted; tries++) {
       const running = await keepTrying(clock, signal, () => isRunning(signal), onError).catch(onError);
       if (running !== true) return running === false;
@@ -26,6 +27,6 @@ export async function awaitOneShot(
       await sleep(clock, POLL_MS, signal);
     }
     return false;
-  });
-  if (!hasEnded) throw new NotSent('cannot-record', obstacle);
+  };
+  if (!(await withTimeout(capMs ?? LONG_WAIT_MS, stops, ends, clock))) throw new NotSent('cannot-record', obstacle);
 }

@@ -1,6 +1,6 @@
 // What became of a deploy whose command was started, and the exit code that says so.
 import type { Exit } from './command.ts';
-import type { Change, Refusal } from './contract.ts';
+import type { Tracked, Refusal } from './contract.ts';
 import type { Undo } from './undo.ts';
 import type { Rollout } from './wait.ts';
 
@@ -12,11 +12,11 @@ const EXIT_BYSTANDER_DOWN = 6;
 export interface Report {
   /** Absent if `run` was stopped and the command has not ended. */
   readonly commandExit: Exit | undefined;
-  readonly changes: readonly Change[];
+  readonly changes: readonly Tracked[];
   readonly refusals: readonly Refusal[];
   /** Each says how the command went, or may have gone, round the sidecar. */
   readonly unguarded: readonly string[];
-  readonly rollouts: readonly Rollout<Change>[];
+  readonly rollouts: readonly Rollout<Tracked>[];
   /** Why it is not known what the command changed. */
   readonly unknown?: string;
   /** Why a lock that a write needed was not had. */
@@ -24,7 +24,7 @@ export interface Report {
   /** The signal that cut the deploy short. */
   readonly stoppedBy?: NodeJS.Signals;
   /** The last lines of failed tasks. */
-  readonly logs?: ReadonlyMap<Change, readonly string[]>;
+  readonly logs?: ReadonlyMap<Tracked, readonly string[]>;
   /** Present if an undo was begun. */
   readonly undos?: readonly Undo[];
 }

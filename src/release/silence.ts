@@ -1,5 +1,5 @@
 // Tells the dead from the living without comparing clocks: an owner is dead if we have watched it renew nothing.
-import type { Clock } from './clock.ts';
+import type { Clock } from '../abort.ts';
 import type { Renewed } from './lock-contract.ts';
 
 /** Waiters look more often than this. A longer gap is a stall of the cluster or of ours, and nobody else's silence. */

@@ -1,5 +1,5 @@
 // The last lines of a deploy: what was deployed, what failed and why, and what was put back.
-import type { Change } from './contract.ts';
+import type { Tracked } from './contract.ts';
 import { hasFailed, isHealthy, type Report } from './report.ts';
 import type { Undo } from './undo.ts';
 import { describeVerdict, isTroubled, subjectOf } from './verdicts.ts';
@@ -80,7 +80,7 @@ function failures({ rollouts, logs, undos }: Report): string[] {
 
 function deployFindings({ changes, rollouts }: Report): string[] {
   const states = new Map(rollouts.map(({ object, verdict }) => [object, verdict?.state]));
-  const where = (matches: (change: Change) => boolean): Change[] => changes.filter(matches);
+  const where = (matches: (change: Tracked) => boolean): Tracked[] => changes.filter(matches);
   return [
     ...group(
       'deployed',
@@ -98,9 +98,9 @@ function deployFindings({ changes, rollouts }: Report): string[] {
 }
 
 function undoFindings(undos: readonly Undo[]): string[] {
-  const where = (matches: (undo: Undo) => boolean): Change[] =>
+  const where = (matches: (undo: Undo) => boolean): Tracked[] =>
     undos.filter((undo) => !undo.problem && matches(undo)).map(({ change }) => change);
-  const complete = (wanted: Undo['outcome']): Change[] =>
+  const complete = (wanted: Undo['outcome']): Tracked[] =>
     where(({ outcome, isUnconfirmed }) => outcome === wanted && !isUnconfirmed);
   return [
     ...undos.flatMap(({ change, problem }) => (problem ? [`not put back: ${subjectOf(change)}: ${problem}`] : [])),
@@ -136,7 +136,7 @@ function staleState(undos: readonly Undo[], provisioner: string | undefined): st
   ];
 }
 
-function group(label: string, changes: readonly Change[]): string[] {
+function group(label: string, changes: readonly Tracked[]): string[] {
   if (changes.length === 0) return [];
   const names = changes.map(({ name }) => name).sort();
   const more = names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : '';

@@ -1,6 +1,6 @@
 // Puts back what a failed deploy changed. The writes go out before any wait, since a cancelled CI job has only seconds left.
-import { anyOf, sleep } from './clock.ts';
-import { type Change, PermanentError, type Undone, type WriteGate } from './contract.ts';
+import { anyOf, sleep } from '../abort.ts';
+import { PermanentError, type Tracked, type Undone } from './contract.ts';
 import type { Deps } from './deps.ts';
 import { describeVerdict, isTroubled, STALL_MS, subjectOf, type Verdict } from './verdicts.ts';
 import { awaitRollouts, type Rollout } from './wait.ts';
@@ -8,12 +8,11 @@ import { awaitRollouts, type Rollout } from './wait.ts';
 const RETRY_MS = 500;
 
 export interface UndoRequest {
-  readonly changes: readonly Change[];
+  readonly changes: readonly Tracked[];
   /** What the wait saw of them, if there was one. */
-  readonly rollouts: readonly Rollout<Change>[];
+  readonly rollouts: readonly Rollout<Tracked>[];
   /** For each change whose logs are being read: resolves when they have been. */
-  readonly evidence: ReadonlyMap<Change, Promise<unknown>>;
-  readonly gate: WriteGate;
+  readonly evidence: ReadonlyMap<Tracked, Promise<unknown>>;
   readonly capMs: number | undefined;
   /** The user will not wait. Each write is still tried once. */
   readonly abandon: AbortSignal;
@@ -21,7 +20,7 @@ export interface UndoRequest {
 }
 
 export interface Undo {
-  readonly change: Change;
+  readonly change: Tracked;
   readonly outcome: Undone['outcome'];
   /** How a one-shot ended. */
   readonly ending?: Verdict;
@@ -36,7 +35,7 @@ export async function undoChanges(request: UndoRequest, deps: Deps): Promise<Und
   const later = removedLater(changes, rollouts);
   const first = changes.filter((change) => !later.includes(change));
 
-  const results = new Map<Change, Undone>();
+  const results = new Map<Tracked, Undone>();
   const firstSent = sendAll(first, results, request, deps);
   const oneShots = firstSent.then(() => awaitOneShots(results, request, deps));
   const allSent = (async () => {
@@ -68,10 +67,10 @@ export async function undoChanges(request: UndoRequest, deps: Deps): Promise<Und
 }
 
 /** A migration that is let finish may be using a database that the same deploy created. */
-function removedLater(changes: readonly Change[], rollouts: readonly Rollout<Change>[]): Change[] {
+function removedLater(changes: readonly Tracked[], rollouts: readonly Rollout<Tracked>[]): Tracked[] {
   const seen = new Map(rollouts.map((rollout) => [rollout.object, rollout]));
-  const runsOnce = (change: Change): boolean => Boolean(change.isOneShot || change.mayBeOneShot);
-  const hasEnded = (change: Change): boolean => {
+  const runsOnce = (change: Tracked): boolean => Boolean(change.isOneShot || change.mayBeOneShot);
+  const hasEnded = (change: Tracked): boolean => {
     const { verdict } = seen.get(change) ?? {};
     return change.isOneShot === true && verdict !== undefined && verdict.state !== 'timed out';
   };
@@ -82,14 +81,14 @@ function removedLater(changes: readonly Change[], rollouts: readonly Rollout<Cha
   });
 }
 
-function leftOf(results: ReadonlyMap<Change, Undone>): Change[] {
+function leftOf(results: ReadonlyMap<Tracked, Undone>): Tracked[] {
   return [...results].filter(([, { outcome }]) => outcome === 'left').map(([change]) => change);
 }
 
 /** Sends side by side, so that one object's trouble delays no other. It gives up when none has gone back for long. */
 async function sendAll(
-  changes: readonly Change[],
-  results: Map<Change, Undone>,
+  changes: readonly Tracked[],
+  results: Map<Tracked, Undone>,
   request: UndoRequest,
   deps: Deps,
 ): Promise<void> {
@@ -97,7 +96,7 @@ async function sendAll(
   const startTimer = (): (() => void) => deps.clock.timer(request.capMs ?? STALL_MS, () => stalled.abort());
   let cancel = startTimer();
   let goneBack = 0;
-  const sendOne = async (change: Change): Promise<void> => {
+  const sendOne = async (change: Tracked): Promise<void> => {
     await request.evidence.get(change);
     const undone = await send(change, stalled.signal, request, deps);
     results.set(change, undone);
@@ -120,16 +119,15 @@ async function sendAll(
 }
 
 async function send(
-  change: Change,
+  change: Tracked,
   signal: AbortSignal,
-  { gate, abandon }: UndoRequest,
+  { abandon }: UndoRequest,
   { clock, progress, context }: Deps,
 ): Promise<Undone> {
-  if (change.action === 'removed') return { outcome: 'left', reason: 'the command removed it' };
   let obstacle = 'the undo was cut short';
   do {
     try {
-      return await change.undo({ gate, context, signal });
+      return await change.undo({ context, signal });
     } catch (error) {
       if (signal.aborted) break;
       const { message } = error as Error;
@@ -143,7 +141,7 @@ async function send(
 }
 
 async function awaitRestores(
-  results: ReadonlyMap<Change, Undone>,
+  results: ReadonlyMap<Tracked, Undone>,
   { capMs, abandon, lost }: UndoRequest,
   deps: Deps,
 ): Promise<Undo[]> {
@@ -163,7 +161,7 @@ async function awaitRestores(
 }
 
 async function awaitOneShots(
-  results: ReadonlyMap<Change, Undone>,
+  results: ReadonlyMap<Tracked, Undone>,
   { rollouts, capMs, abandon, lost }: UndoRequest,
   deps: Deps,
 ): Promise<Undo[]> {
@@ -176,7 +174,7 @@ async function awaitOneShots(
   for (const change of open) deps.progress.say(`${subjectOf(change)} runs once, so it is left to finish`);
   const watched = open.map(({ kind, name, watch }) => ({ kind, name, watch }));
   const awaited = await awaitRollouts(watched, { capMs, stops: [abandon, lost] }, deps);
-  const ends = [...known, ...awaited.map((rollout, at) => ({ ...rollout, object: open[at] as Change }))];
+  const ends = [...known, ...awaited.map((rollout, at) => ({ ...rollout, object: open[at] as Tracked }))];
   return ends.map(({ object: change, verdict, finding }) => {
     if (verdict && verdict.state !== 'timed out') return { change, outcome: 'one-shot', ending: verdict };
     const status = finding ? ` (${finding.detail})` : '';

@@ -1,5 +1,6 @@
 // When a wait gives its verdict on each object, from the findings so far. It has no timer and reads nothing.
-import type { Change, Failure, Finding, Subject } from './contract.ts';
+import type { Failure, Finding, Tracked } from './contract.ts';
+import type { Subject } from './record.ts';
 
 /** A wait ends when nothing has advanced for this long, plus what the spec asks for. */
 export const STALL_MS = 300_000;
@@ -18,7 +19,9 @@ export interface Verdict {
   readonly more?: string;
 }
 
-export type Awaited = Pick<Change, 'kind' | 'name' | 'watch' | 'isBystander'> & { readonly action?: Change['action'] };
+export type Awaited = Pick<Tracked, 'kind' | 'name' | 'watch' | 'isBystander'> & {
+  readonly action?: Tracked['action'];
+};
 
 interface Sighting {
   finding?: Finding;

@@ -1,6 +1,6 @@
 // Follows rollouts side by side until each has a verdict. A healthy one is followed for as long as another is awaited.
 import { SpanStatusCode } from '@opentelemetry/api';
-import { anyOf, sleep } from './clock.ts';
+import { anyOf, sleep } from '../abort.ts';
 import { type Finding, PermanentError } from './contract.ts';
 import type { Deps } from './deps.ts';
 import { type Awaited, describeVerdict, isFinal, isTroubled, subjectOf, type Verdict, Verdicts } from './verdicts.ts';

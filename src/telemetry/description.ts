@@ -1,5 +1,5 @@
 // What a front says about a write. It is asked after the caller has been answered, and may leave anything out.
-import { shortlist } from '../guard/paths.ts';
+import { shortlist } from '../spec/paths.ts';
 import type { ChangeRecord } from './record.ts';
 import { shown, truncate } from './truncate.ts';
 

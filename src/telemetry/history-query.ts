@@ -2,7 +2,7 @@
 import { setImmediate as nextLoop } from 'node:timers/promises';
 import { count, countFromZero, duration } from '../settings/parsers.ts';
 import type { History, HistoryEntry } from './history.ts';
-import type { ChangeRecord, HistoryReply, Rollout } from './record.ts';
+import type { ChangeRecord, HistoryReply, RolloutRecord } from './record.ts';
 
 const DEFAULT_LIMIT = 1000;
 /** So many entries are filtered or sent at a time. The fronts are served in between. */
@@ -70,7 +70,7 @@ export async function* historyReply(history: History, query: HistoryQuery): Asyn
 
 function matches({ json }: HistoryEntry, { exact, sinceMs }: HistoryQuery): boolean {
   if (exact.length === 0 && sinceMs === undefined) return true;
-  const fields = JSON.parse(json) as Partial<ChangeRecord & Rollout>;
+  const fields = JSON.parse(json) as Partial<ChangeRecord & RolloutRecord>;
   if (sinceMs !== undefined && Date.parse(fields.time ?? fields.endedAt ?? fields.startedAt ?? '') < sinceMs)
     return false;
   return exact.every(([name, values]) => values.includes(fields[name] ?? ''));

@@ -1,5 +1,5 @@
 // The recent records and rollouts that `--history` keeps, bounded in bytes. The oldest make room for the newest.
-import type { ChangeRecord, Rollout } from './record.ts';
+import type { ChangeRecord, RolloutRecord } from './record.ts';
 
 /** What the entry, its string's header and its place in the map cost. */
 const ENTRY_OVERHEAD_BYTES = 128;
@@ -40,7 +40,7 @@ export class History {
     this.#add('records', JSON.stringify(record));
   }
 
-  addRollout(rollout: Rollout): void {
+  addRollout(rollout: RolloutRecord): void {
     this.#add('rollouts', JSON.stringify(rollout));
   }
 

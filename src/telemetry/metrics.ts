@@ -9,8 +9,7 @@ import {
 } from '@opentelemetry/sdk-metrics';
 import { ExportHealth } from './export-health.ts';
 import { metricExporter } from './exporters.ts';
-import type { MetricSettings } from './otel-env.ts';
-import type { Origin } from './sdk.ts';
+import type { MetricSettings, Origin } from './otel-env.ts';
 
 export interface Metrics {
   readonly meter: Meter;

@@ -1,7 +1,9 @@
 // The standard OTEL_ variables, read once. The SDK packages in use leave most of them to the program.
 // Other programs share these variables, so a bad one is named in the log and is never fatal.
+import type { Resource } from '@opentelemetry/resources';
 import { readFileSync } from 'node:fs';
 import { oneOf } from '../settings/parsers.ts';
+import type { Logger } from './log.ts';
 
 const ROOT_SAMPLERS = ['always_on', 'always_off', 'traceidratio'];
 const SAMPLERS = [...ROOT_SAMPLERS, ...ROOT_SAMPLERS.map((name) => `parentbased_${name}`)];
@@ -241,4 +243,10 @@ function pairs(text: string): [string, string][] {
 
 function invalid(hint: string): never {
   throw new Error(hint);
+}
+
+export interface Origin {
+  readonly resource: Resource;
+  readonly version: string;
+  readonly log: Logger;
 }

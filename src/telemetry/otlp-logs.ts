@@ -1,11 +1,10 @@
 // Exports each record as an OTLP log record. The logs SDK is loaded only when there is a collector to export to.
-import { ROOT_CONTEXT, TraceFlags, trace } from '@opentelemetry/api';
+import { ROOT_CONTEXT, trace, TraceFlags } from '@opentelemetry/api';
 import { BatchLogRecordProcessor, LoggerProvider } from '@opentelemetry/sdk-logs';
 import { ExportHealth, exportsAtOnce } from './export-health.ts';
 import { logExporter } from './exporters.ts';
-import type { LogSettings } from './otel-env.ts';
+import type { LogSettings, Origin } from './otel-env.ts';
 import type { ChangeRecord } from './record.ts';
-import type { Origin } from './sdk.ts';
 import { attributesOf, logLevel, summary } from './views.ts';
 
 const SEVERITIES = {

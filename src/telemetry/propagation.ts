@@ -11,9 +11,9 @@ import {
   type TextMapPropagator,
   trace,
 } from '@opentelemetry/api';
-import type * as Core from '@opentelemetry/core';
 import type { Logger } from './log.ts';
 import { truncate } from './truncate.ts';
+import type * as Core from '@opentelemetry/core';
 
 /** Marks a trace that came from the environment or from a deploy, and so is in none of the caller's headers. */
 const INHERITED = createContextKey('specgate inherited trace');

@@ -43,7 +43,7 @@ export interface ChangeRecord extends Subject {
   readonly actor?: string;
   /** Absent on a write that the guard does not see. */
   readonly policy?: string;
-  /** As in `Specgate-Outcome`, or `refused`, `failed`, `outside` or `index-moved`. */
+  /** As in `Specgate-Outcome`, or `refused`, `failed` or `outside`. */
   readonly outcome: string;
   /** `applied`, `stale`, `invalid`, `failed`, `unsent` or `unknown`, and `planned` for a plan. */
   readonly status: string;
@@ -69,7 +69,7 @@ export interface ChangeRecord extends Subject {
 }
 
 /** One state of a Swarm rollout or a Nomad deployment. A later one with the same `id` and `startedAt` replaces it. */
-export interface Rollout extends Subject {
+export interface RolloutRecord extends Subject {
   readonly state:
     | 'running'
     | 'completed'
@@ -96,5 +96,5 @@ export interface HistoryReply {
   /** How many older matches `limit` left out. */
   readonly omitted: number;
   readonly records: readonly ChangeRecord[];
-  readonly rollouts: readonly Rollout[];
+  readonly rollouts: readonly RolloutRecord[];
 }

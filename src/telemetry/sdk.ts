@@ -1,21 +1,15 @@
 // Starts the parts of the OpenTelemetry SDK that the settings call for, and loads no others.
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { DiagLogLevel, diag } from '@opentelemetry/api';
+import { diag, DiagLogLevel } from '@opentelemetry/api';
 import { setGlobalErrorHandler } from '@opentelemetry/core';
-import { defaultResource, type Resource, resourceFromAttributes } from '@opentelemetry/resources';
+import { defaultResource, resourceFromAttributes } from '@opentelemetry/resources';
 import { throttle } from './export-health.ts';
 import type { Logger } from './log.ts';
 import type { Metrics } from './metrics.ts';
 import type { TelemetrySettings } from './otel-env.ts';
 import type { OtlpLogs } from './otlp-logs.ts';
 import type { Traces } from './traces.ts';
-
-export interface Origin {
-  readonly resource: Resource;
-  readonly version: string;
-  readonly log: Logger;
-}
 
 export async function startSdk(
   settings: TelemetrySettings,

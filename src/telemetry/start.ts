@@ -1,6 +1,6 @@
 // Starts tracing, metrics and the export of records. No SDK is loaded until something will read what it gathers.
 import type { RequestListener } from 'node:http';
-import { type Context, createNoopMeter, type Meter, ROOT_CONTEXT, type Tracer, trace } from '@opentelemetry/api';
+import { type Context, createNoopMeter, type Meter, ROOT_CONTEXT, trace, type Tracer } from '@opentelemetry/api';
 import { DeferredTasks } from '../relay/deferred.ts';
 import { surviveUncaughtErrors } from '../relay/faults.ts';
 import { type Logger, logInternalError } from './log.ts';

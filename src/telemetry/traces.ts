@@ -10,9 +10,8 @@ import {
 } from '@opentelemetry/sdk-trace';
 import { ExportHealth, exportsAtOnce } from './export-health.ts';
 import { traceExporter } from './exporters.ts';
-import type { TraceSettings } from './otel-env.ts';
+import type { Origin, TraceSettings } from './otel-env.ts';
 import { ReadSampler } from './read-sampler.ts';
-import type { Origin } from './sdk.ts';
 
 export interface Traces {
   readonly tracer: Tracer;

@@ -3,13 +3,12 @@ import type { Attributes } from '@opentelemetry/api';
 import { authorName } from './caller.ts';
 import type { ChangeRecord } from './record.ts';
 
-export function logMessage({ verb, outcome }: ChangeRecord): string {
-  if (outcome === 'outside') return 'outside change';
-  return verb === 'plan' ? 'plan' : 'write';
+export function logMessage({ outcome }: ChangeRecord): string {
+  return outcome === 'outside' ? 'outside change' : 'write';
 }
 
 export function logLevel({ status }: ChangeRecord): 'info' | 'warn' {
-  return status === 'applied' || status === 'planned' ? 'info' : 'warn';
+  return status === 'applied' ? 'info' : 'warn';
 }
 
 /** As in `update service shop_web by ci job 412: conflict`. */
@@ -21,7 +20,7 @@ export function summary(record: ChangeRecord): string {
 
 /** The logger adds the time. */
 export function logFields({ time: _time, notes, traceId, spanId, ...fields }: ChangeRecord): object {
-  return Object.assign(fields, notes, { trace_id: traceId, span_id: spanId });
+  return { ...fields, ...notes, trace_id: traceId, span_id: spanId };
 }
 
 export function attributesOf(record: ChangeRecord): Attributes {

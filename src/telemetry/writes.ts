@@ -20,14 +20,14 @@ const SECONDS = {
     explicitBucketBoundaries: [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60],
   },
 };
-const COLLISIONS = ['conflict', 'merged', 'unknown-base', 'index-moved'];
+const COLLISIONS = ['conflict', 'merged', 'unknown-base'];
 /** With any other status, the write may have been applied. */
 const NOT_APPLIED = ['stale', 'invalid', 'unsent'];
 
 export interface WriteFacts {
   readonly front: string;
   readonly object: ObjectRef;
-  /** Absent on a write that does not pass through the guard, such as a create. */
+  /** Absent on a write that takes no turn, such as a create. */
   readonly policy?: Policy;
   /** The client's precondition, if it gave one. */
   readonly version?: string;
@@ -56,8 +56,6 @@ export class WriteRecorder {
   readonly saved = { rebased: 0, merged: 0 };
   /** The first paths at which an applied write carried the live value in place of its caller's. */
   readonly kept = new Set<string>();
-  /** Writes that ended in a version conflict which reading again would settle. */
-  conflicts = 0;
 
   constructor(telemetry: Telemetry, { actor, history }: RecorderOptions = {}) {
     this.telemetry = telemetry;
@@ -75,7 +73,7 @@ export class WriteRecorder {
     });
   }
 
-  /** The record must then be given to the guard, which ends it. A front ends that of an unguarded write itself. */
+  /** The record must then be given to the guard, which ends it. */
   begin(facts: WriteFacts, parent: Context): WriteRecord {
     const object = { ...facts.object, id: truncate(facts.object.id) };
     return new WriteRecord(this, { ...facts, object, version: facts.version && truncate(facts.version) }, parent);
@@ -114,7 +112,7 @@ export class WriteRecord implements WriteObserver {
     this.#author = authorOf(parent, recorder.actor);
     this.#seq = recorder.records.nextSeq();
     const { tracer } = recorder.telemetry;
-    this.#span = tracer.startSpan(facts.verb === 'plan' ? 'specgate.plan' : 'specgate.write', {}, parent);
+    this.#span = tracer.startSpan('specgate.write', {}, parent);
     this.context = trace.setSpan(parent, this.#span);
     this.#wait = facts.policy && tracer.startSpan('specgate.wait', {}, this.context);
   }
@@ -172,20 +170,13 @@ export class WriteRecord implements WriteObserver {
     if (kept.length > 0) this.note('kept', kept.map(truncate));
     if (status === 'applied' && this.#recorder.kept.size < MAX_KEPT_PATHS)
       for (const path of kept) this.#recorder.kept.add(path);
-    // A conflict with a reason protects the cluster from the write itself, and must not be got round by a retry.
-    if (status === 'stale' && !reason) this.#recorder.conflicts++;
     if (status === 'applied' && (outcome === 'rebased' || outcome === 'merged')) this.#recorder.saved[outcome]++;
     this.end(result);
   }
 
   failed(error: unknown): void {
-    if (error instanceof NotSent) this.unanswered('unsent', error.reason);
-    else this.unanswered('lost');
-  }
-
-  unanswered(how: 'unsent' | 'lost', type = how === 'lost' ? 'no-reply' : 'not-sent'): void {
-    const refused = how === 'unsent';
-    this.note('error', type);
+    const refused = error instanceof NotSent;
+    this.note('error', refused ? error.reason : 'no-reply');
     this.#span.setStatus({ code: SpanStatusCode.ERROR });
     this.end({ outcome: refused ? 'refused' : 'failed', status: refused ? 'unsent' : 'unknown', paths: [] });
   }

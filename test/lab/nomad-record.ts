@@ -2,7 +2,7 @@
 //   node --import tsx test/lab/enter.ts node --import tsx test/lab/nomad-record.ts [PATTERN]
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { read } from '../../src/fronts/nomad/deploy/watch.ts';
+import { read } from '../../src/clusters/nomad/watch.ts';
 import { cleanUp, jobPath, type Nomad, startNomad } from './index.ts';
 import { CASES, type Case } from './nomad-catalogue.ts';
 import { jobOf, judgeFor, loadRecordings, type Recording, saveRecordings } from './nomad-recordings.ts';

@@ -2,9 +2,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { JobJudge } from '../../src/fronts/nomad/deploy/judge.ts';
-import { isUnchanged } from '../../src/fronts/nomad/deploy/steps.ts';
-import { readJob } from '../../src/fronts/nomad/job.ts';
+import { JobJudge } from '../../src/clusters/nomad/judge.ts';
+import { isUnchanged } from '../../src/clusters/nomad/effects.ts';
+import { readJob } from '../../src/clusters/nomad/job.ts';
 import { isFailure, Verdicts } from '../../src/release/verdicts.ts';
 import { ROOT } from './programs.ts';
 

@@ -1,10 +1,12 @@
 // Pipelines that deploy three services with the real code of `run --atomic` and its real lock, on a model of Swarm.
 import { ROOT_CONTEXT } from '@opentelemetry/api';
-import { ConfigLocks } from '../../src/fronts/docker/deploy/locks.ts';
-import { sleep } from '../../src/release/clock.ts';
-import type { Change, Tracking, Watch, WriteGate } from '../../src/release/contract.ts';
+import { sleep } from '../../src/abort.ts';
+import { ConfigLocks } from '../../src/clusters/swarm/locks.ts';
+import type { Watch } from '../../src/release/contract.ts';
+import { deploy as runDeploy } from '../../src/release/deploy.ts';
+import { Journal } from '../../src/release/journal.ts';
 import { Locks } from '../../src/release/locks.ts';
-import { runRelease } from '../../src/release/release.ts';
+import { memoryStore } from '../../src/release/record.ts';
 import { checkDeploys, type Deploy } from '../robustness/deploys/check.ts';
 import { Process, strike } from './process.ts';
 import { Configs } from './swarm-configs.ts';
@@ -20,8 +22,8 @@ interface Cluster {
   bad: Set<string>;
 }
 
-/** A front's part in a deploy: the command's writes, their journal, the watch and the undo. */
-function target(world: World, { services, bad }: Cluster, process: Process, deploy: Deploy) {
+/** The adapter of the model for the real journal and undo, and a command that writes through them. */
+function target(world: World, { services, bad }: Cluster, process: Process, deploy: Deploy, journal: () => Journal) {
   const read = (at: number, signal?: AbortSignal) => process.request(() => services[at], signal);
   const write = (at: number, version: number, release: string, signal?: AbortSignal) =>
     process.request(() => {
@@ -38,38 +40,36 @@ function target(world: World, { services, bad }: Cluster, process: Process, depl
     },
     pause: (hurry) => sleep(process, 2_000, hurry),
   });
-  const change = (at: number, earlier: string): Change => ({
-    kind: 'service',
-    name: String(at),
-    action: 'changed',
-    watch: watch(at, deploy.id),
-    async undo({ gate, signal }) {
-      const { release, version } = await read(at, signal);
-      if (release === deploy.id) {
-        await gate();
-        if (!(await write(at, version, earlier, signal))) throw new Error('update out of sequence');
-      } else if (release !== earlier) return { outcome: 'left', reason: 'another has changed it' };
-      return { outcome: 'restored', watch: watch(at, earlier) };
-    },
-  });
-
-  const changes: Change[] = [];
-  let admit: WriteGate;
-  let inFlight: Promise<unknown> = Promise.resolve();
+  const send = async (at: number, version: number, release: string, outgoing: object, signal?: AbortSignal) => {
+    const sent = await journal().intercept({ cluster: 'model', ...outgoing }, async () => {
+      return { status: (await write(at, version, release, signal)) ? 'applied' : 'stale', reply: undefined };
+    });
+    return sent.status === 'applied';
+  };
   return {
-    track({ gate }: Tracking) {
-      admit = gate;
-      // As a real journal does, it answers only when the write in flight has ended.
-      return { known: () => [...changes], changes: () => inFlight.then(() => [...changes]), refusals: () => [] };
+    name: 'model',
+    intend: async (intent) => ({ kind: 'service', name: `${intent.at}`, key: `${intent.at}`, exists: true, intent }),
+    answerIn: (sent) =>
+      sent instanceof Error ? { is: 'lost' } : sent.status === 'applied' ? { is: 'applied' } : undefined,
+    async settle({ at }, answer, signal) {
+      if (answer.is === 'lost') await sleep(process, 5_000, signal);
+      return answer.is === 'applied' || (await read(at, signal)).release === deploy.id;
     },
+    actionOf: () => 'changed',
+    track: ({ intents: [{ at, earlier }] }) => ({
+      watch: watch(at, deploy.id),
+      async undo({ signal }) {
+        const { release, version } = await read(at, signal);
+        if (release === deploy.id) {
+          if (!(await send(at, version, earlier, { isUndo: true }, signal))) throw new Error('update out of sequence');
+        } else if (release !== earlier) return { outcome: 'left', reason: 'another has changed it' };
+        return { outcome: 'restored', watch: watch(at, earlier) };
+      },
+    }),
     async command() {
       for (const at of services.keys()) {
-        const { release, version } = await read(at);
-        await admit();
-        changes.push(change(at, release));
-        const sending = write(at, version, deploy.id);
-        inFlight = sending.catch(() => undefined);
-        if (!(await sending)) return 1;
+        const { release: earlier, version } = await read(at);
+        if (!(await send(at, version, deploy.id, { request: { at, earlier } }))) return 1;
       }
       return 0;
     },
@@ -90,7 +90,7 @@ export async function simulateDeploys(world: World): Promise<Findings> {
     const deploy: Deploy = { id, bad: world.chance(0.3), applied: [], exit: undefined, output: '' };
     if (deploy.bad) cluster.bad.add(id);
     const process = (running[pipeline] = new Process(world));
-    const front = target(world, cluster, process, deploy);
+    const front = target(world, cluster, process, deploy, () => journal);
     const [stop, abandon] = [new AbortController(), new AbortController()];
     const terminate = () => {
       world.fault('SIGTERM');
@@ -108,17 +108,14 @@ export async function simulateDeploys(world: World): Promise<Findings> {
     }
     const store = new ConfigLocks(configs.clientFor(process));
     const progress = { say: (...lines) => (deploy.output += `${lines.join('\n')}\n`), update() {}, finish() {} };
-    const around = { clock: process, progress, tracer: TELEMETRY.tracer, context: ROOT_CONTEXT };
-    const locks = new Locks({ stores: [store], name: 'shop', holder: { id, actor: id }, timeoutMs: 600_000 }, around);
+    const deps = { clock: process, progress, tracer: TELEMETRY.tracer, context: ROOT_CONTEXT };
+    const locks = new Locks({ stores: [store], name: 'shop', holder: { id, actor: id }, timeoutMs: 600_000 }, deps);
     const command = { retries: 0, run: runCommand, cannotRepeat: () => undefined };
-    const release = { targets: [front as any], locks, command, wait: true, capMs: 60_000, undo: true, logLines: 0 };
+    const options = { locks, store: memoryStore(), undoes: true, capMs: 60_000, stop: stop.signal };
+    const journal = new Journal({ ...options, clusters: [front as any] }, deps);
+    const request = { journal, command, logLines: 0, unguarded: () => [], rejected: () => [], abandon: abandon.signal };
     const faultsBefore = world.faultCount;
-    const exit = await process.accept(() =>
-      runRelease(
-        { ...release, unguarded: () => [], rejected: () => [], stop: stop.signal, abandon: abandon.signal },
-        around,
-      ),
-    );
+    const exit = await process.accept(() => runDeploy(request, deps));
     deploy.exit = exit === 'SIGTERM' ? 143 : ((exit as number) ?? KILLED);
     if (world.faultCount > faultsBefore) deploy.fault = 'faults';
     if (!deploy.before && (deploy.exit !== KILLED || deploy.applied.length > 0)) unstarted.push(deploy);

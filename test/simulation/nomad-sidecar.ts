@@ -1,8 +1,9 @@
 // A sidecar before Nomad 1.x, with the front's real code for overdue writes and for the lock of --nomad-shared.
 import { ROOT_CONTEXT } from '@opentelemetry/api';
-import { Locks } from '../../src/fronts/nomad/multi-sidecar/locks.ts';
-import { Releases } from '../../src/fronts/nomad/multi-sidecar/releases.ts';
-import { HOLD_AFTER_LOST_REPLY_MS, Sends } from '../../src/fronts/nomad/sends.ts';
+import { HOLD_AFTER_LOST_REPLY_MS } from '../../src/clusters/nomad/api.ts';
+import { JobLocks } from '../../src/fronts/nomad/multi-sidecar/locks.ts';
+import { UnlockRetrier } from '../../src/fronts/nomad/multi-sidecar/unlock-retrier.ts';
+import { Sends } from '../../src/fronts/nomad/sends.ts';
 import { reply } from './nomad-variable.ts';
 import { NO_REPLY } from './process.ts';
 import { type FrontPart, type Request, Sidecar } from './sidecar.ts';
@@ -31,7 +32,7 @@ const snapshot = (stored?: Stored) => stored && { version: String(stored.version
 
 export class NomadSidecar extends Sidecar {
   readonly #sends = new Sends(this.#client(), CONTEXT);
-  readonly #locks = new Locks(this.#variables(), new Releases(TELEMETRY.log), this.settings.writeTimeoutMs);
+  readonly #locks = new JobLocks(this.#variables(), new UnlockRetrier(TELEMETRY.log), this.settings.writeTimeoutMs);
 
   protected describe(request: Request): FrontPart {
     const { id, hangUp } = request;

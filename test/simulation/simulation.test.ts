@@ -44,13 +44,13 @@ const CASES: (readonly [name: string, workload: string, kind: string, Replacemen
     'takes no lock beside other sidecars',
     'nomad',
     'lost-edit',
-    ['../fronts/nomad/multi-sidecar/locks', `export class Locks { async acquire() {} }`],
+    ['../fronts/nomad/multi-sidecar/locks', `export class JobLocks { async acquire() {} }`],
   ],
   [
     'keeps no live value',
     'swarm',
     'kept-overwritten',
-    ['kept', `export const keepLive = (_, spec) => ({ spec, paths: [] });`],
+    ['../spec/keep', `export const keepLive = (_, spec) => ({ spec, paths: [] });`],
   ],
   [
     'writes a state lock without a claim',

@@ -1,8 +1,8 @@
 // A Swarm service and a Nomad job. The checker sees a few fields, each of which holds the id of the write that set it.
 // Here each field has a place in a real spec: in a map, in a keyed list, or inside an element of one.
-import { SERVICE } from '../../src/fronts/docker/shapes.ts';
+import { SERVICE } from '../../src/clusters/swarm/shapes.ts';
 import { jobSelectors, keepInJob } from '../../src/fronts/nomad/keep.ts';
-import { JOB } from '../../src/fronts/nomad/merge/shapes.ts';
+import { JOB } from '../../src/clusters/nomad/shapes.ts';
 import { SPELLING, swarmKeep } from '../../src/fronts/shared/swarm/keep.ts';
 import type { Spec } from '../lab/guarded-cluster/history.ts';
 

@@ -1,12 +1,12 @@
 // Adds a sidecar's records to what a cluster keeps: authors, older changes, and the writes that were refused.
-import type { Entry, Explanation } from '../../fronts/explanation.ts';
+import type { TimelineEntry, Explanation } from '../../clusters/explanation.ts';
 import { authorName } from '../../telemetry/caller.ts';
-import type { ChangeRecord, HistoryReply, Rollout } from '../../telemetry/record.ts';
+import type { ChangeRecord, HistoryReply, RolloutRecord } from '../../telemetry/record.ts';
 
 /** How far apart the cluster's and the sidecar's times for one write may be. */
 const SAME_WRITE_MS = 10_000;
 /** Any other verb, such as `tag` or `promote`, changes no spec. */
-const KINDS: Readonly<Record<string, Entry['kind']>> = {
+const KINDS: Readonly<Record<string, TimelineEntry['kind']>> = {
   create: 'create',
   update: 'edit',
   register: 'edit',
@@ -19,9 +19,8 @@ const KINDS: Readonly<Record<string, Entry['kind']>> = {
   stop: 'stop',
   purge: 'remove',
   remove: 'remove',
-  plan: 'plan',
 };
-const FAILED_STATES: readonly Rollout['state'][] = ['paused', 'failed', 'rolling back', 'rolled back'];
+const FAILED_STATES: readonly RolloutRecord['state'][] = ['paused', 'failed', 'rolling back', 'rolled back'];
 
 export async function readHistory(
   url: string,
@@ -41,9 +40,7 @@ export async function readHistory(
 
 export function withRecords(object: Explanation, history: HistoryReply): Explanation {
   const unplaced = new Set(
-    history.records
-      .filter(({ id, status, verb }) => id === object.id && status !== 'planned' && verb !== 'scale-event')
-      .sort((a, b) => a.seq - b.seq),
+    history.records.filter(({ id, verb }) => id === object.id && verb !== 'scale-event').sort((a, b) => a.seq - b.seq),
   );
   const lastWrite = object.timeline.findLast(({ by }) => by !== 'Swarm');
   // Newest first, since the last write is the one whose record is certain.
@@ -88,7 +85,7 @@ export function removedIn(history: HistoryReply): Explanation[] {
 }
 
 /** The record of the write that made a version. To name no author is better than to name a wrong one. */
-function recordOf(entry: Entry, records: readonly ChangeRecord[], isLast: boolean): ChangeRecord | undefined {
+function recordOf(entry: TimelineEntry, records: readonly ChangeRecord[], isLast: boolean): ChangeRecord | undefined {
   const applied = records.filter(({ status, verb }) => status === 'applied' && Object.hasOwn(KINDS, verb));
   if (entry.index !== undefined) {
     // A register that changes nothing is answered with the index of the version that was there.
@@ -110,7 +107,7 @@ function recordOf(entry: Entry, records: readonly ChangeRecord[], isLast: boolea
   return isLast || fitting.length === 1 ? fitting.at(-1) : undefined;
 }
 
-function entryOf(record: ChangeRecord): Entry {
+function entryOf(record: ChangeRecord): TimelineEntry {
   const { verb, time, changed, outcome, status, paths, rivals = [], traceId } = record;
   const known = Object.hasOwn(KINDS, verb) ? KINDS[verb] : undefined;
   const isIdle = known === 'edit' && status === 'applied' && changed?.length === 0;

@@ -1,5 +1,6 @@
 // The text of `specgate explain`: first what went wrong, then the timeline, then where things stand.
-import type { Difference, Entry, Explanation, Subject } from '../../fronts/explanation.ts';
+import type { Explainable, Explanation, TimelineEntry } from '../../clusters/explanation.ts';
+import type { Difference } from '../../spec/difference.ts';
 
 const MAX_ROWS = 12;
 const MAX_PATHS = 4;
@@ -13,7 +14,7 @@ const CAUSES: Readonly<Record<string, string>> = {
   unknown: 'no answer proved either',
 };
 
-export function report(subject: Subject, objects: readonly Explanation[], gaps: readonly string[]): string[] {
+export function report(subject: Explainable, objects: readonly Explanation[], gaps: readonly string[]): string[] {
   const troubled = objects.filter((object) => problemsOf(object).length > 0);
   const names = troubled.map(({ name }) => name).join(', ');
   const calm = objects.every(({ rollout }) => rollout.state === 'removed') ? 'removed' : 'no problem found';
@@ -37,9 +38,7 @@ export function problemsOf({ timeline }: Explanation): (readonly [string, string
     const fields = describeFields(entry);
     const what = `the ${entry.kind}${byline(entry)}${fields && ` (${fields})`}`;
     if (entry.refusal) {
-      const isRepeated = later.some(
-        ({ by, kind }) => by === entry.by && (kind === entry.kind || entry.kind === 'plan'),
-      );
+      const isRepeated = later.some(({ by, kind }) => by === entry.by && kind === entry.kind);
       return isRepeated ? [] : [[`${what} ${fateOf(entry.refusal)}`, causeOf(entry.refusal)] as const];
     }
     const applied = later.filter(({ refusal }) => !refusal);
@@ -80,7 +79,7 @@ function labelled(label: string, ...lines: (string | undefined)[]): string[] {
   return lines.filter(Boolean).map((line, at) => `  ${(at === 0 ? label : '').padEnd(LABEL_WIDTH)}${line}`);
 }
 
-function table(timeline: readonly Entry[]): string[] {
+function table(timeline: readonly TimelineEntry[]): string[] {
   const entries = foldScales(timeline);
   const rows = entries.slice(-MAX_ROWS).map((entry) => {
     const { time, version, kind, by, note, failure, refusal } = entry;
@@ -98,9 +97,9 @@ function table(timeline: readonly Entry[]): string[] {
 }
 
 /** An autoscaler's many writes would push the edits out of sight, so only the last of a series gets a row. */
-function foldScales(timeline: readonly Entry[]): Entry[] {
-  const isPlainScale = (entry?: Entry): boolean => entry?.kind === 'scale' && !entry.refusal && !entry.failure;
-  const rows: Entry[] = [];
+function foldScales(timeline: readonly TimelineEntry[]): TimelineEntry[] {
+  const isPlainScale = (entry?: TimelineEntry): boolean => entry?.kind === 'scale' && !entry.refusal && !entry.failure;
+  const rows: TimelineEntry[] = [];
   let count = 1;
   for (const [at, entry] of timeline.entries()) {
     const next = timeline[at + 1];
@@ -113,7 +112,7 @@ function foldScales(timeline: readonly Entry[]): Entry[] {
   return rows;
 }
 
-type Refusal = NonNullable<Entry['refusal']>;
+type Refusal = NonNullable<TimelineEntry['refusal']>;
 
 function fateOf({ status }: Refusal): string {
   if (status === 'unknown') return 'may or may not have been applied';
@@ -122,7 +121,6 @@ function fateOf({ status }: Refusal): string {
 
 function causeOf({ outcome, status, paths, rivals }: Refusal): string {
   const who = rivals.map(byline).join(' and');
-  if (outcome === 'index-moved') return `the job's index had been moved${who}`;
   if (paths.length > 0) return `${describeFields({ changed: paths })} had been changed${who}`;
   return `${CAUSES[status] ?? status} (outcome ${outcome})${who && `, after a change${who}`}`;
 }
@@ -139,7 +137,7 @@ function shortDigest(image: string): string {
   return image.replace(/(@sha256:\w{12})\w+$/, '$1');
 }
 
-function byline({ by, time }: Pick<Entry, 'by' | 'time'>): string {
+function byline({ by, time }: Pick<TimelineEntry, 'by' | 'time'>): string {
   return `${by ? ` by ${by}` : ''}${time ? ` at ${clock(time)}` : ''}`;
 }
 

@@ -1,14 +1,9 @@
 // `specgate explain NAME`: finds what the name stands for, asks its cluster and a sidecar, and prints what they know.
-import type { Explanation, Subject } from '../../fronts/explanation.ts';
+import type { Explainable, Explanation } from '../../clusters/explanation.ts';
 import { UsageError, type Values } from '../../settings/setting.ts';
-import { createLogger } from '../../telemetry/log.ts';
-import { startTelemetry } from '../../telemetry/start.ts';
-import { readConfig } from '../flags/config.ts';
 import { EXPLAIN } from '../flags/table.ts';
-import { selectServeFronts } from '../select-fronts.ts';
-import { createCore } from '../sidecar.ts';
 import { printable } from '../terminal.ts';
-import { VERSION } from '../version.ts';
+import { connect, type Reached } from './connections.ts';
 import { readHistory, removedIn, withRecords } from './explain-records.ts';
 import { problemsOf, report } from './explain-report.ts';
 
@@ -76,31 +71,22 @@ export async function explain(values: Values, typed: string): Promise<number> {
 }
 
 /** A cluster that cannot be asked is reported, and does not hide what another has. */
-async function findSubjects(values: Values, name: string): Promise<{ subjects: Subject[]; failures: string[] }> {
-  const fronts = (await selectServeFronts(values)).filter(({ definition }) => definition.deploy);
-  if (fronts.length === 0) throw new UsageError('give --docker-upstream or --nomad-upstream');
-  const core = createCore(readConfig(values), await startTelemetry(await createLogger('silent', 'json'), VERSION));
+async function findSubjects(values: Values, name: string): Promise<{ subjects: Explainable[]; failures: string[] }> {
   const failures: string[] = [];
-  const found = await Promise.all(
-    fronts.map(async ({ definition, upstream, create }) => {
-      try {
-        return (
-          (await (await create({ ...core, upstream })).findSubjects?.(name, AbortSignal.timeout(TIMEOUT_MS))) ?? []
-        );
-      } catch (error) {
-        failures.push(`cannot ask ${definition.cluster} at ${upstream.endpoint.url}: ${(error as Error).message}`);
-        return [];
-      }
-    }),
-  );
+  const ask = (cluster: Reached): Promise<Explainable[]> =>
+    cluster.findSubjects(name, AbortSignal.timeout(TIMEOUT_MS)).catch(({ message }: Error) => {
+      failures.push(`cannot ask ${cluster.definition.cluster} at ${cluster.url}: ${message}`);
+      return [];
+    });
+  const found = await Promise.all((await connect(values)).map(ask));
   return { subjects: found.flat(), failures };
 }
 
 /** What the cluster no longer has. It has nothing to add, so the whole story comes from the records. */
-async function findRemoved(url: string, typed: string): Promise<Subject[]> {
+async function findRemoved(url: string, typed: string): Promise<Explainable[]> {
   const name = typed.replace(/^(service|stack|job)\//i, '');
   const subjects = await Promise.all(
-    ['name', 'stack'].map(async (key): Promise<Subject[]> => {
+    ['name', 'stack'].map(async (key): Promise<Explainable[]> => {
       const historyFilter = { [key]: name };
       const [removed] = removedIn(await readHistory(url, historyFilter, AbortSignal.timeout(TIMEOUT_MS)));
       if (!removed) return [];
@@ -111,9 +97,9 @@ async function findRemoved(url: string, typed: string): Promise<Subject[]> {
 }
 
 /** By the exact name, or else in any case, or else by the start of an id. */
-function matching(subjects: readonly Subject[], name: string): Subject[] {
-  const names = (subject: Subject): string[] => [subject.name, `${subject.kind}/${subject.name}`];
-  const tests: ((subject: Subject) => boolean)[] = [
+function matching(subjects: readonly Explainable[], name: string): Explainable[] {
+  const names = (subject: Explainable): string[] => [subject.name, `${subject.kind}/${subject.name}`];
+  const tests: ((subject: Explainable) => boolean)[] = [
     (subject) => names(subject).includes(name),
     (subject) => names(subject).some((each) => each.toLowerCase() === name.toLowerCase()),
     ({ id = '' }) => name.length >= MIN_ID_PREFIX && id.startsWith(name),
@@ -122,7 +108,7 @@ function matching(subjects: readonly Subject[], name: string): Subject[] {
   return tests.map((test) => reachable.filter(test)).find((found) => found.length > 0) ?? [];
 }
 
-function notFound(subjects: readonly Subject[], name: string, failures: readonly string[]): string[] {
+function notFound(subjects: readonly Explainable[], name: string, failures: readonly string[]): string[] {
   if (subjects.length === 0 && failures.length > 0) return [];
   const wanted = name.toLowerCase();
   const similar = subjects.filter(
@@ -137,7 +123,7 @@ function notFound(subjects: readonly Subject[], name: string, failures: readonly
   ];
 }
 
-function label({ kind, name, needs }: Subject): string {
+function label({ kind, name, needs }: Explainable): string {
   return `${kind}/${name}${needs ? ` (with ${needs})` : ''}`;
 }
 

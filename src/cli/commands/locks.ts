@@ -4,14 +4,9 @@ import { CALL_TIMEOUT_MS, LEASE_MS, RENEW_MS } from '../../release/lease.ts';
 import { deployOf, type ListedLock, type LockStore } from '../../release/lock-contract.ts';
 import { describeHolder, describeNamespace } from '../../release/lock-wait.ts';
 import { UsageError, type Values } from '../../settings/setting.ts';
-import { createLogger } from '../../telemetry/log.ts';
-import { startTelemetry } from '../../telemetry/start.ts';
-import { readConfig } from '../flags/config.ts';
 import { lockName } from '../flags/release.ts';
-import { selectServeFronts } from '../select-fronts.ts';
-import { createCore } from '../sidecar.ts';
 import { printable } from '../terminal.ts';
-import { VERSION } from '../version.ts';
+import { connect } from './connections.ts';
 
 interface Found {
   readonly cluster: string;
@@ -60,15 +55,10 @@ function nameToRelease([verb, name, ...rest]: readonly string[]): string {
 
 /** A cluster that cannot be asked is reported, and does not hide the locks of another. */
 async function findLocks(values: Values, list: typeof listAll): Promise<{ found: Found[]; complete: boolean }> {
-  const fronts = (await selectServeFronts(values)).filter(({ definition }) => definition.deploy);
-  if (fronts.length === 0) throw new UsageError('give --docker-upstream or --nomad-upstream');
-  const core = createCore(readConfig(values), await startTelemetry(await createLogger('silent', 'json'), VERSION));
   const found: Found[] = [];
   let complete = true;
-  for (const { definition, upstream, create } of fronts) {
+  for (const { definition, url, locks: store } of await connect(values)) {
     try {
-      const store = (await (await create({ ...core, upstream })).deployTarget?.())?.locks;
-      if (!store) continue;
       const chosen = store.namespace?.isChosen ? store.namespace.name : undefined;
       const flag = `--${definition.upstream.address.flag}`;
       for (const lock of await list(store))
@@ -80,7 +70,7 @@ async function findLocks(values: Values, list: typeof listAll): Promise<{ found:
         });
     } catch (error) {
       complete = false;
-      print(process.stderr, `specgate: cannot list the locks at ${upstream.endpoint.url}: ${(error as Error).message}`);
+      print(process.stderr, `specgate: cannot list the locks at ${url}: ${(error as Error).message}`);
     }
   }
   return { found, complete };

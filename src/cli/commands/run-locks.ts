@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Command } from '../../fronts/clients.ts';
 import { type FrontDefinition, ownSettingsOf } from '../../fronts/definition.ts';
-import type { DeployTarget } from '../../release/contract.ts';
+import type { Cluster } from '../../release/contract.ts';
 import type { Deps } from '../../release/deps.ts';
 import type { LockStore } from '../../release/lock-contract.ts';
 import { Locks } from '../../release/locks.ts';
@@ -19,7 +19,7 @@ export interface LockChoice {
   /** Absent if the deploy takes no lock. */
   readonly name: string | undefined;
   readonly timeoutMs: number;
-  readonly targets: ReadonlyMap<FrontConfig, DeployTarget>;
+  readonly targets: ReadonlyMap<FrontConfig, Cluster>;
   /** Where the sidecar listens, by front. */
   readonly urls: Readonly<Record<string, string>>;
 }

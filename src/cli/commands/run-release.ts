@@ -1,13 +1,15 @@
 // Wires `run --lock`, `--wait`, `--atomic` and `--retry` to the release layer.
+import { systemClock } from '../../abort.ts';
 import { FRONTS } from '../../fronts/index.ts';
 import { provisionerOf } from '../../fronts/shared/provisioners.ts';
 import type { Exit } from '../../release/command.ts';
-import type { DeployTarget } from '../../release/contract.ts';
-import { type Release, runRelease } from '../../release/release.ts';
+import type { Cluster } from '../../release/contract.ts';
+import { type Deploy, deploy } from '../../release/deploy.ts';
+import { Journal } from '../../release/journal.ts';
+import { memoryStore } from '../../release/record.ts';
 import { UsageError, type Values, variableName } from '../../settings/setting.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 import { RELEASE, type ReleaseOptions } from '../flags/release.ts';
-import { clock } from '../sidecar.ts';
 import { isInteractive } from '../terminal.ts';
 import type { ChildOptions } from './run-child.ts';
 import { RepeatableInput } from './run-input.ts';
@@ -33,13 +35,15 @@ export async function runAsRelease(
   const progress = await createProgress(values.env);
   if (options.wait || name !== undefined) checkGuarded(capable, invocation, bypass);
   else if (bypass) progress.say(bypass);
-  const targets = new Map<FrontConfig, DeployTarget>();
+  const targets = new Map<FrontConfig, Cluster>();
+  const joins: ((journal: Journal) => unknown)[] = [];
   for (const front of capable) {
-    const target = await sidecar.fronts.get(front.definition.name)?.deployTarget?.(invocation);
-    if (target) targets.set(front, target);
+    const opened = await sidecar.fronts.get(front.definition.name)?.openCluster?.();
+    if (!opened) continue;
+    targets.set(front, opened.cluster);
+    joins.push(opened.join);
   }
-  const { tracer, parent } = await telemetry();
-  const deps = { clock, progress, tracer, context: parent };
+  const deps = { clock: systemClock, progress, tracer: telemetry.tracer, context: telemetry.parent };
   const choice = { values, command: invocation, name, timeoutMs: options.lockTimeoutMs, targets, urls: sidecar.urls };
   const { locks, env: lockEnv } = await chooseLocks(choice, deps);
 
@@ -47,25 +51,33 @@ export async function runAsRelease(
   const commandEnv = { ...env, ...lockEnv };
   for (const setting of Object.values(RELEASE)) delete commandEnv[variableName(setting)];
   // The CLI's own wait sees a failure late or never, and follows one rollout at a time.
-  const detached = options.wait ? [...targets.values()].map((target) => target.detach(program, args)) : [];
+  const detached = options.wait ? capable.map(({ definition }) => definition.deploy?.detach(program, args)) : [];
   const commandArgs = detached.find(Boolean) ?? args;
   const input = options.retries > 0 ? new RepeatableInput(folder) : undefined;
-  const release: Release = {
-    targets: [...targets.values()],
-    locks,
-    wait: options.wait,
-    capMs: options.waitTimeoutMs,
-    undo: options.atomic,
+  const { stop, abandon } = listenForStops(values.env);
+  const store = options.wait ? memoryStore() : undefined;
+  const clusters = [...targets.values()];
+  const journal = new Journal(
+    { clusters, locks, store, undoes: options.atomic, capMs: options.waitTimeoutMs, stop },
+    deps,
+  );
+  if (options.wait || name !== undefined) {
+    sidecar.guard.intercept = journal.intercept;
+    for (const join of joins) join(journal);
+  }
+  const request: Deploy = {
+    journal,
+    abandon,
     logLines: options.logLines ?? (isInteractive(values.env) ? LOG_LINES_ON_A_TERMINAL : 0),
     provisioner: provisionerOf(program),
     command: {
       retries: options.retries,
       cannotRepeat: () => input?.obstacle(),
       async run() {
-        const before = sidecar.writes.conflicts;
+        const before = sidecar.guard.conflicts;
         const run = (stdin: number): Promise<Exit> => runCommand({ env: commandEnv, args: commandArgs, stdin });
         const exit = await (input ? input.feed(run) : run(0));
-        return { exit, conflicted: sidecar.writes.conflicts > before };
+        return { exit, conflicted: sidecar.guard.conflicts > before };
       },
     },
     rejected,
@@ -73,10 +85,9 @@ export async function runAsRelease(
       const { reached, unguarded } = traffic();
       return reached || options.allowEmpty || unguarded.length > 0 ? unguarded : [NOTHING_REACHED];
     },
-    ...listenForStops(values.env),
   };
   try {
-    return await runRelease(release, deps);
+    return await deploy(request, deps);
   } finally {
     input?.close();
   }

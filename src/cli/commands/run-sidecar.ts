@@ -6,10 +6,9 @@ import { ownSettingsOf } from '../../fronts/definition.ts';
 import type { Upstream } from '../../relay/upstream.ts';
 import type { Refusal } from '../../release/contract.ts';
 import type { Values } from '../../settings/setting.ts';
-import { createLogger, type Logger } from '../../telemetry/log.ts';
+import { createLogger } from '../../telemetry/log.ts';
 import { deployContext, traceHeaders } from '../../telemetry/propagation.ts';
 import { startTelemetry, type Telemetry } from '../../telemetry/start.ts';
-import { canStartEarly, startEarly } from '../early-start.ts';
 import { type Config, readConfig } from '../flags/config.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 import type { ReleaseOptions } from '../flags/release.ts';
@@ -30,8 +29,7 @@ export type Invocation = Command & { readonly folder: string };
 export interface PrivateSidecar {
   readonly sidecar: Sidecar;
   readonly fronts: readonly FrontConfig[];
-  /** Starts it at the first call. */
-  readonly telemetry: () => Promise<Telemetry>;
+  readonly telemetry: Telemetry;
   /** Why the command will not pass through the sidecar, if that is known. */
   readonly bypass: string | undefined;
   /** Whether any request of a client has arrived, and a sentence for each write or call that a deploy could not guard. */
@@ -78,13 +76,9 @@ export async function startPrivateSidecar(
       },
     };
   });
-  // The logger is made before the command starts, since its first use of stderr changes a mode that they share.
-  const { log, telemetry: plainTelemetry } = await prepareTelemetry(values, config);
-  const { telemetry = plainTelemetry, span, traceEnv } = release ? startDeployTrace(await plainTelemetry()) : NO_TRACE;
-  const sidecar =
-    !release && canStartEarly(config, fronts)
-      ? await startEarly(config, fronts, log, telemetry)
-      : await startSidecar(config, fronts, await telemetry());
+  const started = await startRunTelemetry(values, config);
+  const { telemetry = started, span, traceEnv } = release ? startDeployTrace(started) : NO_TRACE;
+  const sidecar = await startSidecar(config, fronts, telemetry);
   if (release?.wait) {
     for (const front of sidecar.fronts.values()) front.refuseOutsideDeploy?.((sentence) => traffic.refused(sentence));
   }
@@ -97,7 +91,7 @@ export async function startPrivateSidecar(
   const plans = chosen.map((front) => planRoute(front, surroundings));
   if (!isCli) for (const { warning } of plans) if (warning) say(warning);
   const { folder } = invocation;
-  router = new Router(plans, { folder, outerRoutes, telemetry, traffic: release?.wait ? traffic : undefined });
+  router = new Router(plans, { folder, outerRoutes, traffic: release?.wait ? traffic : undefined });
   const { call, bypass } = await router.start({ ...typed, env });
   if (bypass && !release) say(bypass);
 
@@ -133,7 +127,7 @@ function unusedWarning({ front: { definition }, redirect }: RoutePlan, values: V
 
 interface DeployTrace {
   readonly span?: Span;
-  readonly telemetry?: () => Promise<Telemetry>;
+  readonly telemetry?: Telemetry;
   /** With these, a tool that traces itself joins the deploy's trace too. */
   readonly traceEnv?: NodeJS.ProcessEnv;
 }
@@ -144,21 +138,12 @@ function startDeployTrace(started: Telemetry): DeployTrace {
   const span = started.tracer.startSpan('specgate.run', {}, started.parent);
   const parent = deployContext(span, started.parent);
   const headers = traceHeaders(span, parent);
-  const telemetry = async (): Promise<Telemetry> => ({ ...started, parent });
-  return { span, telemetry, traceEnv: headers && { TRACEPARENT: headers.traceparent } };
+  return { span, telemetry: { ...started, parent }, traceEnv: headers && { TRACEPARENT: headers.traceparent } };
 }
 
-async function prepareTelemetry(
-  values: Values,
-  config: Config,
-): Promise<{ log: Logger; telemetry: () => Promise<Telemetry> }> {
+async function startRunTelemetry(values: Values, config: Config): Promise<Telemetry> {
   const exportersLog = await createLogger(config.logLevel, config.logFormat);
   // The command reports its own failed writes, so by default only the exporters' warnings are logged.
   const log = values.has(GENERAL.logLevel) ? exportersLog : exportersLog.child({}, { level: 'error' });
-  const start = async (): Promise<Telemetry> => ({
-    ...(await startTelemetry(exportersLog, VERSION, { scraped: Boolean(config.admin), inherit: true })),
-    log,
-  });
-  let started: Promise<Telemetry> | undefined;
-  return { log, telemetry: () => (started ??= start()) };
+  return { ...(await startTelemetry(exportersLog, VERSION, { scraped: Boolean(config.admin), inherit: true })), log };
 }

@@ -2,7 +2,7 @@
 import { rmSync } from 'node:fs';
 import { constants } from 'node:os';
 import { type Span, SpanStatusCode } from '@opentelemetry/api';
-import { shortlist } from '../../guard/paths.ts';
+import { shortlist } from '../../spec/paths.ts';
 import type { Exit } from '../../release/command.ts';
 import type { Values } from '../../settings/setting.ts';
 import { readReleaseOptions } from '../flags/release.ts';

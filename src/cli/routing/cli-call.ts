@@ -1,19 +1,13 @@
 // Where one call of docker, nomad, etcdctl or swarmctl goes: to the listener if it is meant for the guarded cluster,
 // and else where it would have gone without `run`.
 import type { Cli } from '../../fronts/clients.ts';
-import type { Upstream } from '../../relay/upstream.ts';
-import type { Telemetry } from '../../telemetry/start.ts';
 import type { Decision, Detour, Guarded } from './decision.ts';
 import { listenersFor, ROUTES_VARIABLE, withoutRoute } from './route.ts';
+import { isSameCluster } from './same-cluster.ts';
 import { endpointsOf, placeOf, targetOf, upstreamsOf } from './servers.ts';
-import type { Call } from './shims.ts';
+import type { ShimCall } from './shims.ts';
 
-export async function routeCliCall(
-  guarded: Guarded,
-  cli: Cli,
-  call: Call,
-  telemetry: () => Promise<Telemetry>,
-): Promise<Decision> {
+export async function routeCliCall(guarded: Guarded, cli: Cli, call: ShimCall): Promise<Decision> {
   const { front, route } = guarded;
   const { definition } = front;
   const direct = { ...call, env: withoutRoute(route, call.env) };
@@ -24,22 +18,13 @@ export async function routeCliCall(
 
   // Only a deploy means the same on every server of a cluster. `docker ps` and `nomad node drain -self` do not.
   const [own] = intent === 'deploys' ? upstreamsOf(definition, direct.env, call) : [];
-  const isSame = own && (await askServers(guarded, own, telemetry));
+  const isSame = own && (await isSameCluster(definition, front.upstream, own));
   if (isSame) return toListeners(guarded, cli, direct, [route.listeners[0]?.url ?? '']);
   if (intent === 'reads') return { call: direct, detours: [] };
   return { call: direct, detours: [{ ...explain(guarded, cli, direct, isSame), deploys: intent === 'deploys' }] };
 }
 
-async function askServers(
-  { front }: Guarded,
-  other: Upstream,
-  telemetry: () => Promise<Telemetry>,
-): Promise<boolean | undefined> {
-  const { isSameCluster } = await import('./same-cluster.ts');
-  return isSameCluster(front.definition, front.upstream, other, await telemetry());
-}
-
-function toListeners({ front, givenUpstream }: Guarded, cli: Cli, call: Call, urls: readonly string[]): Decision {
+function toListeners({ front, givenUpstream }: Guarded, cli: Cli, call: ShimCall, urls: readonly string[]): Decision {
   const { parse } = front.definition.listen.address;
   const [first = '', ...others] = urls;
   const { env, args } = cli.guard({
@@ -54,7 +39,7 @@ function toListeners({ front, givenUpstream }: Guarded, cli: Cli, call: Call, ur
   };
 }
 
-function explain({ front }: Guarded, cli: Cli, call: Call, isSame: boolean | undefined): Omit<Detour, 'deploys'> {
+function explain({ front }: Guarded, cli: Cli, call: ShimCall, isSame: boolean | undefined): Omit<Detour, 'deploys'> {
   const { definition, upstream } = front;
   const detour = (kind: Detour['kind'], cause: string): Omit<Detour, 'deploys'> => ({
     front: definition.name,

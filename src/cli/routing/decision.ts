@@ -2,7 +2,7 @@
 import type { Endpoint } from '../../relay/endpoint.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 import type { Route } from './route.ts';
-import type { Call } from './shims.ts';
+import type { ShimCall } from './shims.ts';
 
 /** A running front, and how clients are sent to it. */
 export interface Guarded {
@@ -14,7 +14,7 @@ export interface Guarded {
 
 export interface Decision {
   /** What to start in place of the call. */
-  readonly call: Call;
+  readonly call: ShimCall;
   readonly detours: readonly Detour[];
 }
 

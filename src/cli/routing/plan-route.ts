@@ -9,7 +9,7 @@ import type { Guarded } from './decision.ts';
 import { describeTarget, findListener, type Route, toEnv, toVariables } from './route.ts';
 import { findOwnChoice, findOwnProxy, type Script } from './scripts.ts';
 import { endpointsOf, fingerprintOf, placeOf, targetOf, upstreamsOf } from './servers.ts';
-import { type Call, findProgram } from './shims.ts';
+import { type ShimCall, findProgram } from './shims.ts';
 import { holdsStateHere } from './terraform-files.ts';
 
 export interface RoutePlan extends Guarded {
@@ -21,7 +21,7 @@ export interface RoutePlan extends Guarded {
 export interface Surroundings {
   readonly values: Values;
   /** With the variables in which the upstreams were found. */
-  readonly command: Call;
+  readonly command: ShimCall;
   readonly scripts: readonly Script[];
   /** Where each front listens, by name. */
   readonly urls: Readonly<Record<string, string>>;

@@ -3,7 +3,7 @@ import { provisionerOf } from '../../fronts/shared/provisioners.ts';
 import type { Decision, Detour, Guarded } from './decision.ts';
 import { findListener, listenersFor, withoutRoute } from './route.ts';
 import { endpointsOf, placeOf, targetOf } from './servers.ts';
-import type { Call } from './shims.ts';
+import type { ShimCall } from './shims.ts';
 import { type Configuration, changesResources, readConfiguration } from './terraform-files.ts';
 
 export interface ProvisionerDecision extends Decision {
@@ -11,7 +11,7 @@ export interface ProvisionerDecision extends Decision {
   readonly backends: readonly string[];
 }
 
-export function routeProvisionerCall(all: readonly Guarded[], call: Call): ProvisionerDecision {
+export function routeProvisionerCall(all: readonly Guarded[], call: ShimCall): ProvisionerDecision {
   const configuration = readConfiguration(call);
   const detours: Detour[] = [];
   const backends: string[] = [];
@@ -35,7 +35,7 @@ export function routeProvisionerCall(all: readonly Guarded[], call: Call): Provi
   return { call: { ...call, env }, detours, backends };
 }
 
-function findDetours({ front, route }: Guarded, call: Call, files: Configuration, isRedirected: boolean): Detour[] {
+function findDetours({ front, route }: Guarded, call: ShimCall, files: Configuration, isRedirected: boolean): Detour[] {
   const { definition, upstream } = front;
   const { provider, variables } = definition.clients;
   if (!provider) return [];

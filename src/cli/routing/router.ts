@@ -3,19 +3,18 @@
 import type { Command } from '../../fronts/clients.ts';
 import type { FrontDefinition } from '../../fronts/definition.ts';
 import { FRONTS } from '../../fronts/index.ts';
-import { PROVISIONERS, provisionerOf } from '../../fronts/shared/provisioners.ts';
+import { provisionerOf, PROVISIONERS } from '../../fronts/shared/provisioners.ts';
 import { exempting } from '../../relay/proxy-rules.ts';
-import type { Telemetry } from '../../telemetry/start.ts';
 import { frontOfCli } from '../select-fronts.ts';
 import { say } from '../terminal.ts';
 import { routeCliCall } from './cli-call.ts';
 import type { Decision, Detour, Guarded } from './decision.ts';
 import { findMisroutedCall } from './misrouted.ts';
 import { routeProvisionerCall } from './provisioner-call.ts';
-import { ROUTES_VARIABLE, type Route, toEnv } from './route.ts';
-import { type Call, installShims, withoutShims } from './shims.ts';
-import { parseSudo, SUDO_NAMES } from './sudo.ts';
+import { type Route, ROUTES_VARIABLE, toEnv } from './route.ts';
+import { installShims, type ShimCall, withoutShims } from './shims.ts';
 import { routeSudoCall, routeSudoScript } from './sudo-call.ts';
+import { parseSudo, SUDO_NAMES } from './sudo.ts';
 import type { Traffic } from './traffic.ts';
 
 const PROXY_VARIABLES = ['HTTP_PROXY', 'HTTPS_PROXY', 'ALL_PROXY', 'NO_PROXY'].flatMap((name) => [
@@ -28,7 +27,6 @@ export interface RouterOptions {
   readonly outerRoutes: Readonly<Record<string, Route>>;
   /** Present if the deploy is awaited. A part of it that cannot be guarded is then not started. */
   readonly traffic?: Traffic;
-  readonly telemetry: () => Promise<Telemetry>;
 }
 
 export class Router {
@@ -46,7 +44,7 @@ export class Router {
   }
 
   /** Routes the command itself. `bypass` says why it will not pass through the sidecar, if that is known. */
-  async start(command: Call): Promise<{ call: Call; bypass?: string }> {
+  async start(command: ShimCall): Promise<{ call: ShimCall; bypass?: string }> {
     const { folder, outerRoutes, traffic } = this.#options;
     const env = { ...command.env };
     const routes = { ...outerRoutes };
@@ -86,7 +84,7 @@ export class Router {
     return false;
   }
 
-  async #route(given: Call, pid: number): Promise<Call> {
+  async #route(given: ShimCall, pid: number): Promise<ShimCall> {
     const { call, detours } = await this.#decide({ ...given, env: withoutShims(this.#options.folder, given.env) });
     const { traffic } = this.#options;
     const refusal = detours.find(({ kind, deploys }) => kind === 'unguardable' && deploys);
@@ -102,7 +100,7 @@ export class Router {
     return { ...call, env: { ...call.env, PATH: given.env.PATH } };
   }
 
-  async #decide(call: Call): Promise<Decision> {
+  async #decide(call: ShimCall): Promise<Decision> {
     const sudo = parseSudo(call);
     const command = sudo?.command ?? call;
     const definition = frontOfCli(command, call.env);
@@ -125,7 +123,7 @@ export class Router {
       return { call, detours: this.#options.traffic && cli.intent(command) === 'deploys' ? [detour] : [] };
     }
     if (cli.intent(command) === 'selects' && !sudo) this.#forgetStandIn(guarded);
-    return sudo ? routeSudoCall(guarded, cli, call, sudo) : routeCliCall(guarded, cli, call, this.#options.telemetry);
+    return sudo ? routeSudoCall(guarded, cli, call, sudo) : routeCliCall(guarded, cli, call);
   }
 
   /** A script that selects a context means that very server, and not the one that a flag put in place of the usual. */

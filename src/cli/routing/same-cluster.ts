@@ -3,21 +3,18 @@ import type { FrontDefinition } from '../../fronts/definition.ts';
 import { type Json, parseJson } from '../../json/value.ts';
 import { HttpClient } from '../../relay/http/client.ts';
 import type { Upstream } from '../../relay/upstream.ts';
-import { HttpSpans } from '../../telemetry/http.ts';
-import type { Telemetry } from '../../telemetry/start.ts';
 
 /** Long enough for an ssh login. */
 const TIMEOUT_MS = 10_000;
 
 /** Undefined if either server does not tell. */
 export async function isSameCluster(
-  { name, clients }: FrontDefinition,
+  { clients }: FrontDefinition,
   guarded: Upstream,
   other: Upstream,
-  telemetry: Telemetry,
 ): Promise<boolean | undefined> {
   const idOf = async (upstream: Upstream): Promise<string | undefined> => {
-    const client = new HttpClient(upstream, new HttpSpans(telemetry, name));
+    const client = new HttpClient(upstream);
     const signal = AbortSignal.timeout(TIMEOUT_MS);
     const get = async (target: string): Promise<Json | undefined> => {
       const { status, body } = await client.fetch({ method: 'GET', target, headers: [] }, { signal });

@@ -11,7 +11,7 @@ import { UsageError } from '../../settings/setting.ts';
 import { isProgram } from './folder.ts';
 
 /** A program with the environment in which it starts. */
-export interface Call extends Command {
+export interface ShimCall extends Command {
   readonly env: NodeJS.ProcessEnv;
 }
 
@@ -22,7 +22,7 @@ export interface ShimOptions {
   readonly env: NodeJS.ProcessEnv;
   readonly variables: readonly string[];
   /** What to execute in place of the call, under the same process id. If it rejects, the call fails with that message. */
-  readonly route: (call: Call, pid: number) => Promise<Call>;
+  readonly route: (call: ShimCall, pid: number) => Promise<ShimCall>;
 }
 
 const FIFO_FLAGS = constants.O_RDWR | constants.O_NONBLOCK;

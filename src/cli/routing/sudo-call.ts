@@ -7,17 +7,17 @@ import type { Decision, Detour, Guarded } from './decision.ts';
 import { findListener, listenersFor, withoutRoute } from './route.ts';
 import { readScripts } from './scripts.ts';
 import { endpointsOf, placeOf, targetOf } from './servers.ts';
-import type { Call } from './shims.ts';
+import type { ShimCall } from './shims.ts';
 import type { Sudo } from './sudo.ts';
 
 const REMEDY = 'put sudo before specgate, as in `sudo specgate run -- COMMAND`';
 
-export async function routeSudoCall(guarded: Guarded, cli: Cli, call: Call, sudo: Sudo): Promise<Decision> {
+export async function routeSudoCall(guarded: Guarded, cli: Cli, call: ShimCall, sudo: Sudo): Promise<Decision> {
   const { front, route } = guarded;
   const { command } = sudo;
   const intent = cli.intent(command);
   const direct = { ...call, env: withoutRoute(route, call.env) };
-  const past = (kind: Detour['kind'], cause: string, started: Call = direct): Decision => {
+  const past = (kind: Detour['kind'], cause: string, started: ShimCall = direct): Decision => {
     const sentence = `a call of sudo ${cli.name} is not guarded: ${cause}`;
     const detour = { front: front.definition.name, kind, sentence, deploys: intent === 'deploys' };
     return { call: started, detours: intent === 'reads' ? [] : [detour] };
@@ -40,7 +40,7 @@ export async function routeSudoCall(guarded: Guarded, cli: Cli, call: Call, sudo
 }
 
 /** A script under sudo finds no shims, and its clients find the listener only if sudo keeps their variable. */
-export function routeSudoScript(all: readonly Guarded[], call: Call, sudo: Sudo): Decision {
+export function routeSudoScript(all: readonly Guarded[], call: ShimCall, sudo: Sudo): Decision {
   const text = readScripts(sudo.command, call.env)
     .map((script) => script.text)
     .join('\n');
@@ -70,7 +70,7 @@ function findObstacle({ front: { upstream } }: Guarded, { user }: Sudo): string 
 }
 
 /** Root's contexts are in files that only root can read, so the CLI itself is asked, under the same sudo. */
-async function askCli({ front, route }: Guarded, cli: Cli, call: Call, sudo: Sudo): Promise<boolean | undefined> {
+async function askCli({ front, route }: Guarded, cli: Cli, call: ShimCall, sudo: Sudo): Promise<boolean | undefined> {
   const { definition, upstream } = front;
   const query = cli.contexts?.addressQuery(sudo.command.args);
   let target = targetOf(definition, {}, sudo.command);
@@ -87,7 +87,7 @@ async function askCli({ front, route }: Guarded, cli: Cli, call: Call, sudo: Sud
 }
 
 /** The sudoers file may keep the caller's variables or drop them, so the call is judged both ways. */
-function isMeantByVariables({ front, route }: Guarded, call: Call, sudo: Sudo): boolean | 'if kept' | undefined {
+function isMeantByVariables({ front, route }: Guarded, call: ShimCall, sudo: Sudo): boolean | 'if kept' | undefined {
   const { definition } = front;
   const isMeant = (env: NodeJS.ProcessEnv): boolean =>
     listenersFor(definition, route, { ...env, ...sudo.assigned }, sudo.command) !== undefined;

@@ -10,16 +10,16 @@ const TOKEN = /<<-?(\w+)\r?\n[^]*?^\s*\1\b|"(?:\$\{[^}\n]*\}|\\.|[^"\\\n])*"|(?:
 const COMMENT = /^(#|\/\/|\/\*)/;
 
 /** A block or a setting, by the words that lead to it, such as `provider nomad address`. */
-interface Entry {
+interface Assignment {
   readonly path: string;
   /** Present if it is set to plain text. */
   readonly text?: string;
 }
 
 export class Configuration {
-  readonly #entries: readonly Entry[];
+  readonly #entries: readonly Assignment[];
 
-  constructor(entries: readonly Entry[]) {
+  constructor(entries: readonly Assignment[]) {
     this.#entries = entries;
   }
 
@@ -75,9 +75,9 @@ export function changesResources({ args }: Command): boolean {
   return /^(apply|destroy)$/.test(args.find((arg) => !arg.startsWith('-')) ?? '');
 }
 
-function hclEntries(text: string): Entry[] {
+function hclEntries(text: string): Assignment[] {
   const tokens = [...text.matchAll(TOKEN)].filter(([token]) => !COMMENT.test(token));
-  const entries: Entry[] = [];
+  const entries: Assignment[] = [];
   const blocks: string[] = [];
   let words: string[] = [];
   let end = 0;
@@ -101,7 +101,7 @@ function plainText(token: string): string | undefined {
   return /^"([^$\\]*)"$/.exec(token)?.[1];
 }
 
-function jsonEntries(value: unknown, path: readonly string[]): Entry[] {
+function jsonEntries(value: unknown, path: readonly string[]): Assignment[] {
   if (Array.isArray(value)) return value.flatMap((item) => jsonEntries(item, path));
   if (typeof value !== 'object' || value === null)
     return [{ path: path.join(' '), text: plainText(JSON.stringify(value ?? '')) }];

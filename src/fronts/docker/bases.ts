@@ -1,58 +1,53 @@
 // The Engine API's side of the ledger: records objects as their replies stream past, and finds a write's base.
 import { LRUCache } from 'lru-cache';
-import { field, type JsonObject, parseJson } from '../../json/value.ts';
+import { olderThan } from '../../clusters/swarm/predict-stored.ts';
 import type { Ledger, Source } from '../../guard/ledger.ts';
-import { DeferredTasks } from '../../relay/deferred.ts';
-import { isTrue, queryValue } from '../../relay/http/target.ts';
 import { JsonScanner } from '../../json/scanner.ts';
+import { field, type JsonObject, parseJson } from '../../json/value.ts';
+import { DeferredTasks } from '../../relay/deferred.ts';
+import type { HttpClient } from '../../relay/http/client.ts';
+import { isTrue, queryValue } from '../../relay/http/target.ts';
+import type { SwarmContext } from '../shared/swarm/flags.ts';
+import { Names } from '../shared/swarm/names.ts';
 import {
   type Base,
-  type Entry,
   holdBase,
+  type LedgerEntry,
   ledgerKey,
   READ_BYTES_PER_REPLY,
   type View,
 } from '../shared/swarm/objects.ts';
-import { Names } from '../shared/swarm/names.ts';
 import { type Kind, versionedObjects } from './kinds.ts';
 import { type Opening, openingOf, skippingElements } from './openings.ts';
 import { Rereads } from './rereads.ts';
-import { type Call, olderThan } from './routes.ts';
+import type { Call } from './routes.ts';
 import { namedOf } from './sightings.ts';
 
 /** Twice the size of a service whose spec and previous spec are both at Swarm's limit. */
 export const MAX_OBJECT_BYTES = 8 * 1024 * 1024;
 const MAX_NAME_BYTES = 2 * 1024 * 1024;
 
-export const PLAIN: View = { name: 'engine', legacy: false, defaults: false };
+export const PLAIN: View = { name: 'engine', defaults: false };
+const WITH_DEFAULTS: View = { name: 'engine+defaults', defaults: true };
 
 /** The ways in which one version of a service can read differently. Other kinds have only the plain view. */
-export const VIEWS: readonly [View, ...View[]] = [
-  PLAIN,
-  { name: 'engine+defaults', legacy: false, defaults: true },
-  { name: 'engine+legacy', legacy: true, defaults: false },
-  { name: 'engine+legacy+defaults', legacy: true, defaults: true },
-];
+export const VIEWS: readonly [View, ...View[]] = [PLAIN, WITH_DEFAULTS];
 
-export function viewOf(call: Call): View {
-  const { role, target } = call;
-  if (!('kind' in role) || role.kind.name !== 'service') return PLAIN;
-  const legacy = olderThan(call, 25);
-  // The daemon ignores insertDefaults on a list.
-  const defaults = role.is === 'inspect' && target.rawQuery !== '' && isTrue(queryValue(target, 'insertDefaults'));
-  return VIEWS.find((view) => view.legacy === legacy && view.defaults === defaults) ?? PLAIN;
+/** The daemon ignores insertDefaults on a list. */
+export function viewOf({ role, target }: Call): View {
+  const isOfService = role.is === 'inspect' && role.kind.name === 'service';
+  return isOfService && isTrue(queryValue(target, 'insertDefaults')) ? WITH_DEFAULTS : PLAIN;
 }
 
-/** The API prefix for a side read in this view: the caller's own, unless that would give another view. */
-export function prefixFor(view: View, call: Call): string {
-  if (view.legacy !== viewOf(call).legacy) return view.legacy ? '/v1.24' : '';
-  return call.apiVersion === undefined ? '' : `/v${call.apiVersion}`;
+/** Before API 1.25, recent daemons show a service's networks twice, so what such a call reads is not recorded. */
+export function isComparable(call: Call): boolean {
+  return !olderThan(call, 25);
 }
 
 export interface Recorded {
   readonly id: string;
   readonly version: string;
-  readonly entry: Entry;
+  readonly entry: LedgerEntry;
 }
 
 export interface ReadOptions {
@@ -160,4 +155,10 @@ export class Bases {
 
 function nameKey(kind: Kind, ref: string, version: string): string {
   return [kind.name, version, ref].join(' ');
+}
+
+export interface Engine {
+  readonly sidecar: SwarmContext;
+  readonly client: HttpClient;
+  readonly bases: Bases;
 }

@@ -4,7 +4,7 @@ import { type FrontDefinition, listenSettings, upstreamSettings } from '../defin
 import { readSwarmOptions, SWARM_SETTINGS } from '../shared/swarm/flags.ts';
 import { withBasePath } from './clients/address.ts';
 import { dockerClients } from './clients/redirect.ts';
-import { dockerCommands } from './deploy/command.ts';
+import { dockerCommands } from './clients/deploy-command.ts';
 import { SWARM_FIELDS } from '../shared/swarm/keep.ts';
 
 const upstream = upstreamSettings('docker', {

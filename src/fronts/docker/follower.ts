@@ -2,15 +2,15 @@
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { JsonScanner } from '../../json/scanner.ts';
 import { field, type JsonObject, parseUnambiguous } from '../../json/value.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
-import { JsonScanner } from '../../json/scanner.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import type { FrontContext } from '../front.ts';
 import { keepFollowing } from '../shared/swarm/follow.ts';
-import { Sightings } from '../shared/swarm/sightings.ts';
-import { KINDS, type Kind } from './kinds.ts';
+import { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
 import { type Bases, MAX_OBJECT_BYTES, PLAIN } from './bases.ts';
+import { type Kind, KINDS } from './kinds.ts';
 import { sightingOf } from './sightings.ts';
 
 const FOLLOWED: readonly Kind[] = [KINDS.service, KINDS.node];
@@ -27,13 +27,13 @@ export class Follower {
   readonly #client: HttpClient;
   readonly #bases: Bases;
   readonly #log: Logger;
-  readonly #sightings: Sightings;
+  readonly #sightings: ExternalChangeDetector;
 
   constructor(client: HttpClient, bases: Bases, sidecar: FrontContext) {
     this.#client = client;
     this.#bases = bases;
     this.#log = sidecar.telemetry.log;
-    this.#sightings = new Sightings(sidecar, 'docker', PLAIN);
+    this.#sightings = new ExternalChangeDetector(sidecar, 'docker', PLAIN);
   }
 
   run(stop: AbortSignal): Promise<void> {
@@ -89,7 +89,7 @@ export class Follower {
     const reply = await this.#open(path, AbortSignal.timeout(READ_TIMEOUT_MS));
     const objects = new JsonScanner(MAX_OBJECT_BYTES, (json) => {
       const sighting = sightingOf(kind, json);
-      if (sighting) this.#sightings.saw(sighting);
+      if (sighting) this.#sightings.onObject(sighting);
     });
     if (reply.statusCode === 200)
       reply

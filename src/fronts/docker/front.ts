@@ -7,27 +7,28 @@ import { closeWhenPeerIsGone, HTTP2_PREFACE, opensWith, splice } from '../../rel
 import { bufferedIn } from '../../relay/transit.ts';
 import { HttpSpans } from '../../telemetry/http.ts';
 import type { Front } from '../front.ts';
+import type { DeployRouter } from '../shared/deploy-routes.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
-import { Bases, type Recorder, viewOf } from './bases.ts';
-import type { SwarmTarget } from './deploy/target.ts';
+import { Bases, type Engine, isComparable, type Recorder, viewOf } from './bases.ts';
 import { diagnose } from './doctor.ts';
 import { Follower } from './follower.ts';
 import { keepingOwnConfigs } from './own-configs.ts';
-import { recorded } from './records.ts';
+import { turnlessRoute } from './records.ts';
 import { errorReply } from './replies.ts';
 import { rereadsSpecs } from './rereads.ts';
 import { recognise } from './routes.ts';
-import { type Engine, writeObject } from './write.ts';
+import { writeObject } from './write.ts';
 
 export function createDockerFront(sidecar: SwarmContext, isUnderRun = false): Front {
   const { upstream, telemetry, limits, budget } = sidecar;
   const spans = new HttpSpans(telemetry, 'docker');
   const client = new HttpClient(upstream, spans);
   const engine: Engine = { sidecar, client, bases: new Bases(sidecar.ledger) };
-  let deploy: SwarmTarget | undefined;
+  let duringDeploy: DeployRouter | undefined;
   const api = {
     route(request: HttpRequest) {
-      const found = recorded(engine, request, deploy?.route(request) ?? route(engine, request));
+      const usual = route(engine, request);
+      const found = duringDeploy?.(request, usual) ?? usual;
       return isUnderRun ? keepingOwnConfigs(client, request, found) : found;
     },
     error: errorReply,
@@ -42,7 +43,7 @@ export function createDockerFront(sidecar: SwarmContext, isUnderRun = false): Fr
       opensWith(socket, HTTP2_PREFACE, limits.readTimeoutMs, (isHttp2) => {
         if (!isHttp2) return relay.accept(socket, admitted);
         // A whole deploy must see every write, and would see none that is made in HTTP/2.
-        if (!admitted || deploy?.isTracking) {
+        if (!admitted || duringDeploy) {
           socket.destroy();
           return;
         }
@@ -60,12 +61,11 @@ export function createDockerFront(sidecar: SwarmContext, isUnderRun = false): Fr
       if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
     },
     diagnose: (signal) => diagnose(client, signal),
-    async deployTarget() {
-      const { SwarmTarget } = await import('./deploy/target.ts');
-      deploy = new SwarmTarget(engine, spans, (request, tracked) => route({ ...engine, client: tracked }, request));
-      return deploy;
+    async openCluster() {
+      const { openSwarm, deployRouter } = await import('./deploy-routes.ts');
+      const cluster = openSwarm(engine);
+      return { cluster, join: (journal) => (duringDeploy = deployRouter(engine, cluster, journal)) };
     },
-    findSubjects: async (_name, signal) => (await import('./explain.ts')).findSubjects(client, signal),
     drain() {
       stopping.abort();
       return relay.drain();
@@ -77,11 +77,13 @@ function route(engine: Engine, request: HttpRequest): Route {
   const call = recognise(request);
   const { role, template } = call;
   if (role.is === 'hijack') return { mode: 'hijack', template };
-  if (!('kind' in role)) return { mode: 'pass', template, endless: role.is === 'stream' };
+  if (!('kind' in role))
+    return turnlessRoute(engine, request.method, call) ?? { mode: 'pass', template, endless: role.is === 'stream' };
   const { kind } = role;
   if (role.is === 'update') {
     return { mode: 'buffer', template, handle: (exchange) => writeObject(engine, call, kind, exchange) };
   }
+  if (kind.name === 'service' && !isComparable(call)) return { mode: 'pass', template };
   let recording: Recorder | undefined;
   const recorder = (): Recorder => {
     const rereads = kind.name === 'service' && rereadsSpecs(request.headers);

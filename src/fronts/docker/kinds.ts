@@ -1,8 +1,8 @@
 // The versioned objects of the Engine API, and what the ledger keeps of each.
 import { field, isObject, type Json, type JsonObject, stringifyJson } from '../../json/value.ts';
-import type { Shape } from '../../guard/shape.ts';
-import type { Entry, SwarmKind } from '../shared/swarm/objects.ts';
-import { LABELLED, SERVICE, SWARM, VOLUME } from './shapes.ts';
+import type { Shape } from '../../spec/shape.ts';
+import type { LedgerEntry, SwarmKind } from '../shared/swarm/objects.ts';
+import { LABELLED, SERVICE, SWARM, VOLUME } from '../../clusters/swarm/shapes.ts';
 
 export interface Kind {
   readonly name: SwarmKind;
@@ -10,12 +10,12 @@ export interface Kind {
   readonly template: string;
   readonly shape: Shape;
   /** `Spec` is in the form that an update posts. Tokens and payloads are left out. */
-  entry(object: JsonObject): Entry;
+  entry(object: JsonObject): LedgerEntry;
 }
 
 function labelled(name: SwarmKind, template: string): Kind {
   // Swarm does not let an update change a secret's or a config's Data, so the ledger does not keep it.
-  const entry = ({ Spec }: JsonObject): Entry => ({ Spec: isObject(Spec) ? { ...Spec, Data: undefined } : null });
+  const entry = ({ Spec }: JsonObject): LedgerEntry => ({ Spec: isObject(Spec) ? { ...Spec, Data: undefined } : null });
   return { name, template, shape: LABELLED, entry };
 }
 
@@ -25,7 +25,7 @@ function pausedRollout(status: Json | undefined): string | undefined {
   return stringifyJson([state, field(status, 'StartedAt') ?? null]);
 }
 
-function rollout(state: Json | undefined): Entry['Rollout'] {
+function rollout(state: Json | undefined): LedgerEntry['Rollout'] {
   if (!state) return undefined;
   return state === 'updating' || state === 'rollback_started' ? 'running' : 'stopped';
 }

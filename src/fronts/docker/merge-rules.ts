@@ -1,17 +1,17 @@
 // What the Engine API adds to the guard's merge: when a request cannot carry the rival's change, and when it may batch.
-import { same } from '../../guard/compare.ts';
+import { crossedNetworks, sameRepository } from '../../clusters/swarm/common-shapes.ts';
+import { isDuplicate } from '../../clusters/swarm/duplicate.ts';
+import { droppedPaths, without } from '../../clusters/swarm/predict-stored.ts';
 import { equal, field, type Json, parseUnambiguous } from '../../json/value.ts';
-import { FRAMING, type HttpReply, type HttpRequest, header, withoutHeaders } from '../../relay/http/message.ts';
-import { withQueryValue } from '../../relay/http/target.ts';
+import { FRAMING, header, type HttpReply, type HttpRequest, withoutHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
+import { withQueryValue } from '../../relay/http/target.ts';
 import { NO_BYTES } from '../../relay/sockets.ts';
-import type { SwarmSnapshot } from '../shared/swarm/precondition.ts';
-import { crossedNetworks, sameRepository } from '../shared/swarm/shapes.ts';
-import { isDuplicate } from './duplicate.ts';
+import { same } from '../../spec/compare.ts';
+import type { SwarmSnapshot } from '../shared/swarm/api.ts';
 import { jsonBody } from './replies.ts';
 import type { Call } from './routes.ts';
 import type { SideReads } from './side-reads.ts';
-import { droppedPaths, without } from './predict-stored.ts';
 
 const IMAGE_PATH = ['TaskTemplate', 'ContainerSpec', 'Image'];
 
@@ -27,7 +27,7 @@ const INCIDENTAL: ReadonlySet<string> = new Set([
   'user-agent',
 ]);
 
-export function bringsCredentials({ headers }: HttpRequest): boolean {
+function bringsCredentials({ headers }: HttpRequest): boolean {
   return Boolean(header(headers, 'x-registry-auth'));
 }
 

@@ -1,52 +1,55 @@
 // What the Engine API front says about each write in its record: updates, creates and removals.
-import { equal, field, isObject, type Json, parseUnambiguous } from '../../json/value.ts';
+import { classify } from '../../clusters/swarm/answers.ts';
+import { namedIn, updateVerb } from '../../clusters/swarm/names.ts';
+import { asStored, without } from '../../clusters/swarm/predict-stored.ts';
+import type { Sent } from '../../guard/contract.ts';
 import { pick, text } from '../../json/in-place.ts';
-import type { HttpRequest } from '../../relay/http/message.ts';
-import type { Route } from '../../relay/http/route.ts';
+import { equal, field, isObject, type Json, parseUnambiguous } from '../../json/value.ts';
+import type { HttpReply } from '../../relay/http/message.ts';
+import type { Exchange, Route } from '../../relay/http/route.ts';
+import { editedPaths } from '../../spec/edited-paths.ts';
 import { type Describe, type Description, inEffect, MAX_DESCRIBED_BYTES } from '../../telemetry/description.ts';
-import { editedPaths } from '../shared/edited-paths.ts';
-import { overheard, plainBody } from '../shared/overhear.ts';
-import { namedIn, updateVerb } from '../shared/swarm/names.ts';
+import { plainBody, refuseUnsent } from '../shared/http-write.ts';
+import type { SwarmUpdate } from '../shared/swarm/api.ts';
 import { holdBase, type SwarmKind, swarmObject } from '../shared/swarm/objects.ts';
-import type { SwarmUpdate } from '../shared/swarm/precondition.ts';
-import { VIEWS } from './bases.ts';
-import { asStored, without } from './predict-stored.ts';
-import { classify } from './replies.ts';
-import { recognise } from './routes.ts';
+import { type Engine, VIEWS } from './bases.ts';
+import type { Call } from './routes.ts';
 import type { SentSpec } from './sent-spec.ts';
-import type { SideReads } from './side-reads.ts';
-import type { Engine } from './write.ts';
+import { serviceWrite, type SideReads } from './side-reads.ts';
 
-const UNGUARDED = /^(?:POST \/(service|secret|config)s\/create|DELETE \/(service|secret|config|node)s\/\{id\})$/;
+const CREATES_OR_REMOVES =
+  /^(?:POST \/(service|secret|config)s\/create|DELETE \/(service|secret|config|node)s\/\{id\})$/;
 const NETWORKS = 'TaskTemplate.Networks';
 const ID = /^[a-z0-9]{25}$/;
 
-/** The same route. If the call creates or removes an object, it now leaves a record. */
-export function recorded({ sidecar, bases }: Engine, request: HttpRequest, route: Route): Route {
-  if (request.method === 'GET') return route;
-  const call = recognise(request);
-  const [, created, removed] = UNGUARDED.exec(`${request.method} ${call.template}`) ?? [];
+/** The route of a call that creates or removes an object. It takes no turn, and is sent once as it came. */
+export function turnlessRoute({ sidecar, client, bases }: Engine, method: string, call: Call): Route | undefined {
+  const { template, ref } = call;
+  const [, created, removed] = CREATES_OR_REMOVES.exec(`${method} ${template}`) ?? [];
   const kind = (created ?? removed) as SwarmKind | undefined;
-  if (!kind) return route;
-  return overheard(route, (context) => {
-    const known = removed ? bases.names.find(kind, call.ref) : undefined;
-    const object = swarmObject(kind, known?.id ?? call.ref);
+  if (!kind) return undefined;
+  const handle = async ({ request, context }: Exchange): Promise<HttpReply> => {
+    const known = removed ? bases.names.find(kind, ref) : undefined;
+    const object = swarmObject(kind, known?.id ?? ref);
     const record = sidecar.writes.begin({ front: 'docker', object, verb: created ? 'create' : 'remove' }, context);
-    record.sending(undefined);
-    return (heard) => {
-      const { requestBody, reply } = heard;
-      record.describeWith(() => {
-        if (removed) return known ?? { name: ID.test(call.ref) ? undefined : call.ref };
-        const named = namedIn(requestBody && parseUnambiguous(requestBody));
-        const id = text(pick(plainBody(heard), 'id').id);
-        if (id) bases.names.note(kind, id, named);
-        return { ...named, id };
-      });
-      if (typeof reply === 'string') record.unanswered(reply);
-      else
-        record.end({ outcome: 'forwarded', status: classify({ ...reply, body: plainBody(heard) }).status, paths: [] });
+    let reply: HttpReply | undefined;
+    record.describeWith(() => {
+      if (removed) return known ?? { name: ID.test(ref) ? undefined : ref };
+      const named = namedIn(request.body.length <= MAX_DESCRIBED_BYTES ? parseUnambiguous(request.body) : undefined);
+      const id = reply && text(pick(plainBody(reply), 'id').id);
+      if (id) bases.names.note(kind, id, named);
+      return { ...named, id };
+    });
+    const outgoing = {
+      cluster: 'swarm',
+      request: kind === 'service' ? serviceWrite(call, request, context) : undefined,
     };
-  });
+    const message = { ...request, body: request.body.length > 0 ? request.body : undefined };
+    const send = async (): Promise<Sent<HttpReply>> =>
+      classify((reply = await client.fetch(message, { context, template })));
+    return (await sidecar.guard.sendAtOnce(outgoing, record, send).catch(refuseUnsent)).reply;
+  };
+  return { mode: 'buffer', template, handle };
 }
 
 export function describeUpdate(

@@ -74,11 +74,3 @@ export function recognise({ method, target: text }: HttpRequest): Call {
   }
   return { role: { is: 'plain' }, template: undefined, target, apiVersion, ref: '' };
 }
-
-/** Whether a request is made under an API version before 1.`minor`. */
-export function olderThan({ apiVersion }: Pick<Call, 'apiVersion'>, minor: number): boolean {
-  if (apiVersion === undefined) return false;
-  const askedMajor = Number.parseInt(apiVersion, 10) || 0;
-  const askedMinor = Number(/\.(\d*)/.exec(apiVersion)?.[1] ?? 0);
-  return askedMajor < 1 || (askedMajor === 1 && askedMinor < minor);
-}

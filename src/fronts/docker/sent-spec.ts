@@ -1,8 +1,8 @@
 // A client's spec in the form in which the daemon would store it, so that a default that it left out, or a network that
 // it gave by name, does not look like an edit.
 import { field, isObject, type Json, parseUnambiguous } from '../../json/value.ts';
-import { TASK_NETWORKS, withIds } from './duplicate.ts';
-import { asStored } from './predict-stored.ts';
+import { TASK_NETWORKS, withIds } from '../../clusters/swarm/duplicate.ts';
+import { asStored } from '../../clusters/swarm/predict-stored.ts';
 import type { SideReads } from './side-reads.ts';
 
 export class SentSpec {

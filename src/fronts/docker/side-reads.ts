@@ -1,13 +1,14 @@
 // The side reads of one write. They carry its caller's headers, and what they see goes into the ledger.
 import type { Context } from '@opentelemetry/api';
+import type { ServiceWrite } from '../../clusters/swarm/cluster.ts';
 import { field, parseUnambiguous } from '../../json/value.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
-import type { HttpReply } from '../../relay/http/message.ts';
+import type { HttpReply, HttpRequest } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { sideReadHeaders } from '../shared/http-write.ts';
+import type { Found } from '../shared/swarm/api.ts';
 import type { View } from '../shared/swarm/objects.ts';
-import type { Found } from '../shared/swarm/precondition.ts';
-import { type Bases, PLAIN, prefixFor } from './bases.ts';
+import { type Bases, isComparable } from './bases.ts';
 import type { Kind } from './kinds.ts';
 import type { Call } from './routes.ts';
 
@@ -33,23 +34,27 @@ export class SideReads {
   /** The object that the write's path names now. Rejects if it cannot be read. */
   async current(view: View, signal: AbortSignal): Promise<Found<HttpReply>> {
     const { kind, call } = this.write;
-    const reply = await this.#get(kind.template, call.ref, view, view.defaults ? '?insertDefaults=true' : '', signal);
+    const reply = await this.#get(kind.template, call.ref, view.defaults ? '?insertDefaults=true' : '', signal);
     const [seen] = reply.status === 200 ? this.#bases.record(kind, view, 'read', reply.body) : [];
     if (!seen) throw new Error(`reading the ${kind.name} gave status ${reply.status} and no object`);
     return { reply, ...seen };
   }
 
   async networkId(name: string, signal: AbortSignal): Promise<string | undefined> {
-    const reply = await this.#get('/networks/{name}', name, PLAIN, '?scope=swarm', signal);
+    const reply = await this.#get('/networks/{name}', name, '?scope=swarm', signal);
     const id = field(parseUnambiguous(reply.body), 'Id');
     return reply.status === 200 && typeof id === 'string' ? id : undefined;
   }
 
-  #get(template: string, ref: string, view: View, query: string, signal: AbortSignal): Promise<HttpReply> {
+  #get(template: string, ref: string, query: string, signal: AbortSignal): Promise<HttpReply> {
     const { call, request, context } = this.write;
     const path = template.replace(/\{\w+\}/, () => encodeURIComponent(ref));
-    const target = `${prefixFor(view, call)}${path}${query}`;
+    const target = `${call.apiVersion && isComparable(call) ? `/v${call.apiVersion}` : ''}${path}${query}`;
     const headers = sideReadHeaders(request.headers);
     return this.#client.fetch({ method: 'GET', target, headers }, { context, template, signal });
   }
+}
+
+export function serviceWrite({ ref, apiVersion }: Call, request: HttpRequest, context: Context): ServiceWrite {
+  return { request, ref, apiVersion, headers: sideReadHeaders(request.headers), context };
 }

@@ -1,6 +1,6 @@
 // Reads the objects that the follower fetches, for the records of rollouts and of changes from outside.
+import { type Named, namedIn } from '../../clusters/swarm/names.ts';
 import { field, isObject, type Json, type JsonObject, parseJson } from '../../json/value.ts';
-import { type Named, namedIn } from '../shared/swarm/names.ts';
 import type { Sighting } from '../shared/swarm/sightings.ts';
 import type { Kind } from './kinds.ts';
 

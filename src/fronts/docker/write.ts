@@ -1,35 +1,29 @@
 // One versioned write of the Engine API: finds out which object it means, and takes it through the guard.
-import { stringifyJson } from '../../json/value.ts';
+import { classify } from '../../clusters/swarm/answers.ts';
 import type { Write } from '../../guard/contract.ts';
 import type { Policy } from '../../guard/decide.ts';
-import type { HttpClient } from '../../relay/http/client.ts';
+import { stringifyJson } from '../../json/value.ts';
 import { type HttpReply, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue, withQueryValue } from '../../relay/http/target.ts';
-import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { checkNesting, guardedReply, requestKeep, requestPolicy, writeHeaders } from '../shared/http-write.ts';
+import type { SwarmApi, SwarmUpdate } from '../shared/swarm/api.ts';
+import { changesRegistry, SPELLING, SWARM_FIELDS, swarmKeep } from '../shared/swarm/keep.ts';
 import { swarmObject } from '../shared/swarm/objects.ts';
-import { type SwarmApi, type SwarmUpdate, swarmPolicy, swarmPrecondition } from '../shared/swarm/precondition.ts';
-import { type Bases, PLAIN, VIEWS } from './bases.ts';
+import { swarmPolicy, swarmPrecondition } from '../shared/swarm/precondition.ts';
+import { type Engine, PLAIN, VIEWS } from './bases.ts';
 import type { Kind } from './kinds.ts';
 import { acknowledgeDuplicate, batchKey, keepsTaskTemplate, rollsBackOnFailure, vetoedPaths } from './merge-rules.ts';
 import { describeUpdate } from './records.ts';
-import { classify, explain } from './replies.ts';
+import { explain } from './replies.ts';
 import { rereadsSpecs } from './rereads.ts';
 import type { Call } from './routes.ts';
 import { SentSpec, withNetworkIds } from './sent-spec.ts';
-import { SideReads } from './side-reads.ts';
-import { changesRegistry, SPELLING, SWARM_FIELDS, swarmKeep } from '../shared/swarm/keep.ts';
+import { serviceWrite, SideReads } from './side-reads.ts';
 
 const ROTATIONS = ['rotateWorkerToken', 'rotateManagerToken', 'rotateManagerUnlockKey'];
 const CREDENTIALS: ReadonlySet<string> = new Set(['x-registry-auth']);
 const PATHS = { previousSpec: 'PreviousSpec', jobIteration: 'JobIteration', rolloutState: 'UpdateStatus.State' };
-
-export interface Engine {
-  readonly sidecar: SwarmContext;
-  readonly client: HttpClient;
-  readonly bases: Bases;
-}
 
 interface Rewritten {
   readonly target: string;
@@ -70,6 +64,8 @@ export async function writeObject(engine: Engine, call: Call, kind: Kind, exchan
     precondition:
       update &&
       swarmPrecondition(update, { keep, ...engineApi(engine, update, policy, sent, reads, send) }, sidecar.ledger),
+    describe: (rewritten) =>
+      kind.name === 'service' ? serviceWrite(call, { ...request, ...rewritten }, context) : undefined,
     send,
   };
   return guardedReply(sidecar.guard, write, explain);

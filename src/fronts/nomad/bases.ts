@@ -3,12 +3,12 @@
 import type { IncomingMessage } from 'node:http';
 import { gunzipSync } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
+import type { JobRef } from '../../clusters/nomad/api.ts';
+import type { NextChange } from '../../clusters/nomad/authored.ts';
+import { MAX_CACHED_BYTES } from '../../clusters/nomad/body.ts';
+import { type Job, readJob } from '../../clusters/nomad/job.ts';
 import type { Ledger, LedgerKey } from '../../guard/ledger.ts';
 import type { WatchRoute } from '../../relay/http/route.ts';
-import { MAX_CACHED_BYTES } from './body.ts';
-import type { JobRef } from './identify-job.ts';
-import type { NextChange } from './authored/history.ts';
-import { type Job, readJob } from './job.ts';
 
 /** A larger job is not recorded, so its base can come only from Nomad's history. */
 const MAX_JOB_BYTES = 1024 * 1024;
@@ -17,11 +17,11 @@ export class Bases {
   readonly #ledger: Ledger;
   readonly #maxDepth: number;
   /** The newest entries of the ledger as objects, so that writes with one base, and their records, parse it once. */
-  readonly #recent = new LRUCache<string, { readonly job: Job; readonly recordedAt: number }>({
+  readonly #recent = new LRUCache<string, Job>({
     max: 64,
     maxSize: 16 * MAX_CACHED_BYTES,
     maxEntrySize: MAX_CACHED_BYTES,
-    sizeCalculation: ({ job }) => job.json.length,
+    sizeCalculation: (job) => job.json.length,
   });
   #clock = 0;
 
@@ -40,7 +40,7 @@ export class Bases {
     if (job?.id !== ref.id) return undefined;
     // A job that is too large to keep still replaces what its index stood for.
     this.#ledger.remember(key(ref, job.index), json.length <= MAX_JOB_BYTES ? json.toString() : '', 'read');
-    this.#recent.set(recentKey(ref, job.index), { job, recordedAt: this.now() });
+    this.#recent.set(recentKey(ref, job.index), job);
     return job;
   }
 
@@ -75,14 +75,8 @@ export class Bases {
   hold(ref: JobRef, index: string): (() => Job | undefined) | undefined {
     const held = this.#ledger.hold(key(ref, index));
     const recent = held && this.#recent.get(recentKey(ref, index));
-    if (recent) return () => recent.job;
+    if (recent) return () => recent;
     return held && (() => readJob(Buffer.from(held() as string), this.#maxDepth));
-  }
-
-  /** A version, if it was read from Nomad after `time`. */
-  recordedSince(ref: JobRef, index: string, time: number): Job | undefined {
-    const recent = this.#recent.get(recentKey(ref, index));
-    return recent && recent.recordedAt > time ? recent.job : undefined;
   }
 
   /** A count that orders the arrival of writes and the reading of jobs and histories. */

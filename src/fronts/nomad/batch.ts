@@ -1,4 +1,7 @@
 // `--coalesce` on Nomad: which registers may go as one, and the job that each of them is merged with.
+import type { Rewritten } from '../../clusters/nomad/body.ts';
+import { type JobSnapshot, specOf, word } from '../../clusters/nomad/job.ts';
+import { JOB } from '../../clusters/nomad/shapes.ts';
 import type { Batching } from '../../guard/contract.ts';
 import { pick, replace } from '../../json/in-place.ts';
 import {
@@ -12,14 +15,11 @@ import {
 } from '../../json/value.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
-import { type JobSnapshot, specOf, word } from './job.ts';
 import { spelledAsStored } from './merge/equals-stored.ts';
-import { Plans } from './merge/plans.ts';
+import { PlanCache } from './merge/plan-cache.ts';
 import { hasKnownType, predictStored } from './merge/predict-stored.ts';
-import { JOB } from './merge/shapes.ts';
 import { isVerbatimEdit } from './merge/verbatim.ts';
 import { isIndirect } from './merge/vetoes.ts';
-import type { Rewritten } from './precondition.ts';
 import type { SideReads } from './side-reads.ts';
 
 /** The edits in one batch whose result Nomad is asked about. Their plans all count against one `--write-timeout`. */
@@ -46,7 +46,7 @@ export function batching({
     key: JSON.stringify(['nomad', caller, request.target, reads.job, options]),
     // A multiregion register can fail after some regions have stored it.
     allows: (spec) => !field(spec, 'Multiregion'),
-    after: (spec, before, deadline) => afterEdit(spec, before, new Plans((job) => reads.plan(job, deadline))),
+    after: (spec, before, deadline) => afterEdit(spec, before, new PlanCache((job) => reads.plan(job, deadline))),
     // Nomad refuses an invalid job with a bare 500, after which no member could be sent again. So it is asked first.
     async request(current, spec, deadline) {
       if (!isObject(spec) || !equal(kindOf(spec), kindOf(current.spec))) return undefined;
@@ -76,7 +76,7 @@ function kindOf(job: JsonObject): Json {
 }
 
 /** The job as Nomad would store `spec`. Undefined if that is not certain, since the batch would send the wrong guess. */
-async function afterEdit(spec: Json, before: JobSnapshot, plans: Plans): Promise<JobSnapshot | undefined> {
+async function afterEdit(spec: Json, before: JobSnapshot, plans: PlanCache): Promise<JobSnapshot | undefined> {
   if (!isObject(spec)) return undefined;
   const { plannedEdits = 0 } = before.unsent ?? {};
   const sent = specOf(spec);

@@ -1,25 +1,22 @@
 // The options of the Nomad front, and the long-lived objects that its handlers use.
-import type { Endpoint } from '../../relay/endpoint.ts';
+import type { CliCaller } from '../../clusters/nomad/api.ts';
+import type { Pools } from '../../clusters/nomad/pools.ts';
+import type { Regions } from '../../clusters/nomad/regions.ts';
 import type { RawHeaders } from '../../relay/http/message.ts';
 import type { Command } from '../clients.ts';
 import type { FrontContext } from '../front.ts';
 import type { Authorship } from './authored/authorship.ts';
-import type { NomadJournal } from './deploy/journal.ts';
-import type { LostEdits } from './lost-edits.ts';
+import type { PlanBindings } from './authored/plan-bindings.ts';
 import type { Bases } from './bases.ts';
 import type { JustWritten } from './just-written.ts';
-import type { Pools } from './pools.ts';
-import type { Deployments } from './records/deployments.ts';
-import type { Plans } from './records/plans.ts';
-import type { TokenNames } from './records/tokens.ts';
-import type { Regions } from './regions.ts';
-import type { Remarks } from './remarks.ts';
-import type { ServerVersions } from './server-versions.ts';
-import type { Sends } from './sends.ts';
+import type { LostEdits } from './lost-edits.ts';
+import type { Notes } from './multi-sidecar/notes.ts';
 import type { SharedTurns } from './multi-sidecar/shared-turns.ts';
 import type { UpstreamKinds } from './multi-sidecar/upstream-kind.ts';
-import type { Notes } from './multi-sidecar/notes.ts';
-import type { PlanBindings } from './authored/plan-bindings.ts';
+import type { Deployments } from './records/deployments.ts';
+import type { TokenNames } from './records/tokens.ts';
+import type { Remarks } from './remarks.ts';
+import type { Sends } from './sends.ts';
 
 export interface NomadOptions {
   /** Without one, the Nomad provider under `run` gets `authored`, and all others `live`. */
@@ -35,8 +32,8 @@ export interface NomadOptions {
   readonly maxConnections?: number;
   /** What the nomad CLI of whoever runs `doctor` would send. Nothing else uses it. */
   readonly user: { readonly token?: string; readonly namespace?: string };
-  /** Where a deploy's lock finds the token, namespace, region and login that the nomad CLI would use. */
-  readonly cli: { readonly env: NodeJS.ProcessEnv; readonly givenUpstream?: Endpoint };
+  /** Who the nomad CLI would be. A deploy takes its first lock as that caller. */
+  readonly cli: CliCaller;
 }
 
 export interface NomadContext {
@@ -46,13 +43,11 @@ export interface NomadContext {
   readonly justWritten: JustWritten;
   readonly coalesce: boolean;
   readonly regions: Regions;
-  readonly serverVersions: ServerVersions;
   readonly upstreams: UpstreamKinds;
   readonly sends: Sends;
   readonly lostEdits: LostEdits;
   readonly remarks: Remarks;
   readonly tokens: TokenNames;
-  readonly plans: Plans;
   readonly deployments: Deployments;
   /** For a request without Specgate-Nomad-Index. */
   readonly index: NomadOptions['index'];
@@ -62,6 +57,4 @@ export interface NomadContext {
   readonly planBindings: PlanBindings;
   /** Absent with `--no-nomad-shared`. */
   readonly multiSidecar?: { readonly locks: SharedTurns; readonly notes: Notes };
-  /** Set while `run` guards a whole deploy. Every write then passes through it. */
-  journal?: NomadJournal;
 }

@@ -5,8 +5,9 @@ import { type Setting, UsageError } from '../../settings/setting.ts';
 import { variable } from '../clients.ts';
 import { type FrontDefinition, listenSettings, upstreamSettings } from '../definition.ts';
 import { COALESCE } from '../shared/flags.ts';
-import type { NomadOptions } from './context.ts';
 import { isNomadCli, nomadClients, variablesOfFlags } from './clients.ts';
+import type { NomadOptions } from './context.ts';
+import { cliCaller, detach } from './deploy-command.ts';
 import { JOB_FIELDS } from './fields.ts';
 
 const SCHEMES = ['http', 'https', 'unix'];
@@ -52,7 +53,17 @@ export const nomad: FrontDefinition = {
   }),
   upstream: upstreamSettings('nomad', { schemes: SCHEMES, example: 'http://127.0.0.1:4646', help: 'the Nomad agent' }),
   clients: nomadClients,
-  deploy: { isClient: isNomadCli },
+  deploy: {
+    isClient: isNomadCli,
+    detach,
+    async connect(client, values) {
+      const caller = cliCaller(values.env, values.get(nomad.upstream.address));
+      const { DeployLocks } = await import('../../clusters/nomad/locks.ts');
+      const { findSubjects } = await import('../../clusters/nomad/explain/subjects.ts');
+      const locks = new DeployLocks(client, caller, caller.isChosen);
+      return { locks, findSubjects: (name, signal) => findSubjects(client, caller, name, signal) };
+    },
+  },
   fields: JOB_FIELDS,
   settings: Object.values(NOMAD),
   configure(values, command) {
@@ -66,7 +77,7 @@ export const nomad: FrontDefinition = {
       token: tokenFile === undefined ? undefined : watchToken(tokenFile),
       maxConnections: values.get(NOMAD.maxConnections),
       user: { token: variable(values.env, 'NOMAD_TOKEN'), namespace: variable(values.env, 'NOMAD_NAMESPACE') },
-      cli: { env: { ...values.env, ...variablesOfFlags(command) }, givenUpstream: values.get(nomad.upstream.address) },
+      cli: cliCaller({ ...values.env, ...variablesOfFlags(command) }, values.get(nomad.upstream.address), command),
     };
     return async (context) => (await import('./front.ts')).createNomadFront(context, options);
   },

@@ -4,16 +4,8 @@ import { ROOT_CONTEXT } from '@opentelemetry/api';
 import type { RawHeaders } from '../../relay/http/message.ts';
 import type { Finding } from '../front.ts';
 import type { NomadContext, NomadOptions } from './context.ts';
-import {
-  type Get,
-  lacksLocks,
-  leaderKeepsHistory,
-  losesUpdates,
-  rewritesHistory,
-  readServerVersions,
-  TURNS_ONLY,
-} from './server-versions.ts';
 import { describeFailure, type Variables } from './multi-sidecar/variables.ts';
+import { type Get, lacksLocks, lacksNodePools, losesUpdates, readServerVersions } from './server-versions.ts';
 
 const NO_LOCKS: Finding = {
   level: 'fail',
@@ -25,6 +17,12 @@ const LONE_SIDECAR: Finding = {
   level: 'warn',
   text: "this Nomad has no variable locks, so two sidecars can lose each other's edits",
   fix: 'upgrade every server to 1.7 or later, or send every write through one sidecar',
+};
+
+const TURNS_ONLY: Finding = {
+  level: 'warn',
+  text: 'before Nomad 1.6, writes only take turns: no rebase, no merge and no authored index',
+  fix: 'upgrade every server to 1.6 or later',
 };
 
 export async function diagnose(
@@ -45,7 +43,7 @@ export async function diagnose(
   }
   const versions = await readServerVersions(get);
   const findings = [
-    ...(await servers(get, versions, shared !== 'off' && !versions.some(lacksLocks))),
+    ...servers(versions, shared !== 'off' && !versions.some(lacksLocks)),
     await userRights(get, user.namespace ?? 'default'),
   ];
   if (shared === 'off') {
@@ -61,19 +59,11 @@ export async function diagnose(
   return [...findings, rights === NO_LOCKS ? LONE_SIDECAR : { ...rights, level: 'warn' }];
 }
 
-async function servers(get: Get, versions: string[], isShared: boolean): Promise<Finding[]> {
-  const turnsOnly = (cause: string): Finding => ({
-    level: 'warn',
-    text: `${cause}, so ${TURNS_ONLY}`,
-    fix: 'upgrade every server to 1.4 or later',
-  });
-  if (versions.length === 0) {
-    const fix = 'set a NOMAD_TOKEN that may read nodes';
-    const hidden: Finding = { level: 'warn', text: "the servers' version is hidden", fix };
-    return (await leaderKeepsHistory(get)) ? [hidden] : [hidden, turnsOnly('Nomad is not shown to be 1.4 or later')];
-  }
+function servers(versions: string[], isShared: boolean): Finding[] {
+  if (versions.length === 0)
+    return [{ level: 'warn', text: "the servers' version is hidden", fix: 'set a NOMAD_TOKEN that may read nodes' }];
   const findings: Finding[] = [{ level: 'ok', text: `Nomad ${versions.join(', ')}, with a leader` }];
-  if (versions.some(rewritesHistory)) findings.push(turnsOnly('before 1.4 a scale rewrites job history'));
+  if (versions.some(lacksNodePools)) findings.push(TURNS_ONLY);
   if (!versions.some(losesUpdates)) return [...findings, { level: 'ok', text: 'its check-index is atomic' }];
   const route = isShared ? 'specgate' : 'this one sidecar';
   const text = 'its check-index is not atomic: a write that bypasses specgate can be lost, or lose another';

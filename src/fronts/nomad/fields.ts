@@ -15,7 +15,7 @@ function common(parent: string): string[] {
     `${parent}.Services`,
     ...block(
       `${parent}.Services.<name>`,
-      `Tags CanaryTags EnableTagOverride PortLabel Address AddressMode Checks Connect Identity Weights OnUpdate Provider
+      `Tags CanaryTags EnableTagOverride PortLabel JobRequest AddressMode Checks Connect Identity Weights OnUpdate Provider
       Cluster Kind TaskName Meta Meta.<key> CanaryMeta CanaryMeta.<key> TaggedAddresses TaggedAddresses.<key>`,
     ),
   ];

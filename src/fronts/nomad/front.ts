@@ -1,38 +1,37 @@
 // The Nomad front: gives each job write its turn, records the jobs that clients read, and lets all else through.
-import { HttpError, type HttpRequest, header } from '../../relay/http/message.ts';
+import { createPools, MAX_WAITING, type Pools } from '../../clusters/nomad/pools.ts';
+import { Regions } from '../../clusters/nomad/regions.ts';
+import { header, HttpError, type HttpRequest } from '../../relay/http/message.ts';
 import { HttpRelay } from '../../relay/http/relay.ts';
 import type { Route } from '../../relay/http/route.ts';
 import { HttpSpans } from '../../telemetry/http.ts';
 import type { Front, FrontContext } from '../front.ts';
-import { jobInPath } from './identify-job.ts';
+import type { DeployRouter } from '../shared/deploy-routes.ts';
 import { Authorship } from './authored/authorship.ts';
+import { PlanBindings } from './authored/plan-bindings.ts';
 import { isFromProvider } from './authored/provider.ts';
 import { indexAskedFor, planJob, showJob } from './authored/reads.ts';
-import { diagnose } from './doctor.ts';
-import { JustWritten } from './just-written.ts';
-import { LostEdits } from './lost-edits.ts';
 import { Bases } from './bases.ts';
 import type { NomadContext, NomadOptions } from './context.ts';
+import { diagnose } from './doctor.ts';
+import { jobInPath } from './identify-job.ts';
+import { JustWritten } from './just-written.ts';
+import { LostEdits } from './lost-edits.ts';
+import { Callers } from './multi-sidecar/callers.ts';
+import { JobLocks } from './multi-sidecar/locks.ts';
+import { Notes } from './multi-sidecar/notes.ts';
+import { SharedTurns } from './multi-sidecar/shared-turns.ts';
+import { UnlockRetrier } from './multi-sidecar/unlock-retrier.ts';
+import { answerToProbe, UpstreamKinds } from './multi-sidecar/upstream-kind.ts';
+import { Variables } from './multi-sidecar/variables.ts';
 import { keepingOwnVariables } from './own-variables.ts';
-import { createPools, MAX_WAITING, type Pools } from './pools.ts';
 import { Deployments } from './records/deployments.ts';
-import { Plans } from './records/plans.ts';
 import { TokenNames } from './records/tokens.ts';
-import { Regions } from './regions.ts';
 import { Remarks } from './remarks.ts';
-import { ServerVersions } from './server-versions.ts';
 import { errorReply } from './replies.ts';
 import { type Call, recognise } from './routes.ts';
 import { Sends } from './sends.ts';
-import { Callers } from './multi-sidecar/callers.ts';
-import { Locks } from './multi-sidecar/locks.ts';
-import { Notes } from './multi-sidecar/notes.ts';
-import { Releases } from './multi-sidecar/releases.ts';
-import { SharedTurns } from './multi-sidecar/shared-turns.ts';
-import { answerToProbe, UpstreamKinds } from './multi-sidecar/upstream-kind.ts';
-import { Variables } from './multi-sidecar/variables.ts';
 import { writeJob } from './write.ts';
-import { PlanBindings } from './authored/plan-bindings.ts';
 
 export function createNomadFront(frontContext: FrontContext, options: NomadOptions): Front {
   const { upstream, telemetry, limits, budget } = frontContext;
@@ -52,20 +51,26 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
     bases,
     justWritten: new JustWritten(),
     coalesce: options.coalesce,
-    regions: new Regions(limits.writeTimeoutMs),
-    serverVersions: new ServerVersions(telemetry.log),
+    regions: new Regions(pools.writes, limits.writeTimeoutMs),
     sends: new Sends(pools.writes, frontContext),
     lostEdits: new LostEdits(frontContext, remarks),
     tokens: new TokenNames(pools.ordinary),
-    plans: new Plans(),
-    deployments: new Deployments(),
+    deployments: new Deployments({ frontContext, pools }),
     index: options.index,
     isFromProvider: (headers) => isFromProvider(options.command, headers),
     authorship: new Authorship(multiSidecar?.notes, bases),
     planBindings: new PlanBindings(),
   };
+  let duringDeploy: DeployRouter | undefined;
   const api = {
-    route: (request: HttpRequest) => route(nomad, request, options.command !== undefined),
+    route(request: HttpRequest): Route {
+      const call = recognise(request);
+      const answer = multiSidecar && call.role === 'read' ? answerToProbe(request) : undefined;
+      if (answer) return { mode: 'buffer', template: call.template, handle: () => Promise.resolve(answer) };
+      const usual = routeOf(nomad, request, call);
+      const found = duringDeploy?.(request, usual) ?? usual;
+      return options.command ? keepingOwnVariables(call, request, found) : found;
+    },
     error: errorReply,
   };
   const relay = new HttpRelay({ api, client: pools.ordinary, observer: spans, limits, budget });
@@ -83,9 +88,11 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
       if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
     },
     diagnose: (signal) => diagnose(nomad, variables, options, signal),
-    deployTarget: async (command) => (await import('./deploy/target.ts')).deployTarget(nomad, options.cli, command),
-    findSubjects: async (name, signal) =>
-      (await import('./explain/subjects.ts')).findSubjects(nomad, options.cli, name, signal),
+    async openCluster() {
+      const { openNomad, deployRouter } = await import('./deploy-routes.ts');
+      const cluster = openNomad(nomad, options.cli);
+      return { cluster, join: (journal) => (duringDeploy = deployRouter(nomad, cluster, journal)) };
+    },
     async checkAfterRun() {
       await nomad.lostEdits.settled();
       return remarks.all();
@@ -109,7 +116,7 @@ function share(
   const isRequired = shared === 'required';
   return {
     locks: new SharedTurns(
-      new Locks(variables, new Releases(log), limits.writeTimeoutMs),
+      new JobLocks(variables, new UnlockRetrier(log), limits.writeTimeoutMs),
       new Callers(pools.writes),
       upstreams,
       log,
@@ -117,15 +124,6 @@ function share(
     ),
     notes: new Notes(variables, log, isRequired),
   };
-}
-
-function route(nomad: NomadContext, request: HttpRequest, isUnderRun: boolean): Route {
-  const call = recognise(request);
-  const answer = nomad.multiSidecar && call.role === 'read' ? answerToProbe(request) : undefined;
-  if (answer) return { mode: 'buffer', template: call.template, handle: () => Promise.resolve(answer) };
-  const usual = routeOf(nomad, request, call);
-  const found = nomad.plans.recorded(nomad, call, request, nomad.journal?.route(call, request, usual) ?? usual);
-  return isUnderRun ? keepingOwnVariables(call, request, found) : found;
 }
 
 function routeOf(nomad: NomadContext, request: HttpRequest, call: Call): Route {

@@ -1,34 +1,20 @@
 // Works out which job a request means, with which token and which enforced index, as Nomad does for each route.
+import type { JobRef, JobRequest } from '../../clusters/nomad/api.ts';
+import type { Verb } from '../../clusters/nomad/effects.ts';
+import { digits, isNull, pick, type Slice, slices, text } from '../../json/in-place.ts';
 import { field, parseUnambiguous } from '../../json/value.ts';
 import { header, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
-import { queryValue } from '../../relay/http/target.ts';
+import { isTrue, queryValue } from '../../relay/http/target.ts';
 import { sideReadHeaders } from '../shared/http-write.ts';
 import type { Call } from './routes.ts';
-import { digits, isNull, pick, type Slice, slices, text } from '../../json/in-place.ts';
-
-export interface JobRef {
-  /** Empty for the agent's own region. */
-  readonly region: string;
-  readonly namespace: string;
-  readonly id: string;
-}
-
-export interface Address {
-  /** On a deployment's route, the id is the deployment's. */
-  readonly job: JobRef;
-  /** The caller's headers, token included, as side reads send them. */
-  readonly headers: RawHeaders;
-  /** The JobModifyIndex that the request enforces. Absent for zero too, by which Nomad means "create only". */
-  readonly index?: string;
-}
 
 const TOKEN_HEADER: ReadonlySet<string> = new Set(['x-nomad-token']);
 /** Headers that say nothing about who the caller is. A gateway may take credentials from any other. */
 const INCIDENTAL: ReadonlySet<string> = new Set(['accept', 'baggage', 'traceparent', 'tracestate', 'user-agent']);
 
 /** Equal for requests with the same credentials. */
-export function callerOf({ headers }: Address): string {
+export function callerOf({ headers }: JobRequest): string {
   return JSON.stringify(withoutHeaders(headers, INCIDENTAL));
 }
 
@@ -41,7 +27,7 @@ export function jobInPath({ target, ref }: Call, region = '', namespace = ''): J
   };
 }
 
-export function identifyJob(call: Call, { body, headers }: Exchange['request']): Address {
+export function identifyJob(call: Call, { body, headers }: Exchange['request']): JobRequest {
   const { role } = call;
   if (role === 'register' || role === 'plan') return identifySubmitted(call, body, headers);
   if (role === 'revert' || role === 'stable' || (role === 'deployment' && !call.template?.includes('/fail/'))) {
@@ -52,7 +38,7 @@ export function identifyJob(call: Call, { body, headers }: Exchange['request']):
   return { job: jobInPath(call), headers: sideReadHeaders(headers), index };
 }
 
-function identifySubmitted({ target }: Call, body: Buffer, headers: RawHeaders): Address {
+function identifySubmitted({ target }: Call, body: Buffer, headers: RawHeaders): JobRequest {
   const top: Record<string, Slice | undefined> = {};
   let job: Record<string, Slice | undefined> = {};
   for (const slice of slices(body, ['job', 'region', 'namespace', 'secretid', 'enforceindex', 'jobmodifyindex'])) {
@@ -91,4 +77,13 @@ function withToken(callers: RawHeaders, token: string): RawHeaders {
 function nonZero(slice: Slice | undefined): string | undefined {
   const index = digits(slice);
   return index === '0' ? undefined : index;
+}
+
+/** Undefined for a write that stores no version of its own, such as a promotion, a tag or a scale without a count. */
+export function verbOf({ role, target }: Call, address: JobRequest, body: Buffer): Verb | undefined {
+  // Nomad refuses a body that names no job, and words that better than we could.
+  if (address.job.id === '') return undefined;
+  if (role === 'stop') return isTrue(queryValue(target, 'purge')) ? 'purge' : 'stop';
+  if (role === 'scale') return digits(pick(body, 'count').count) === undefined ? undefined : 'scale';
+  return role === 'register' || role === 'revert' ? role : undefined;
 }

@@ -1,6 +1,6 @@
 // Hands the job that one turn has stored to the next turn, which then needs no side read. If a writer outside has come
 // between, Nomad's index check refuses the next write, and that one reads the job after all.
-import type { JobSnapshot } from './job.ts';
+import type { JobSnapshot } from '../../clusters/nomad/job.ts';
 
 interface Handed {
   readonly caller: string;

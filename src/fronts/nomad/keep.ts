@@ -1,16 +1,15 @@
 // `--keep` on Nomad, and Nomad's own PreserveCounts and PreserveResources, which say the same of two fields.
-import type { Kept, Write } from '../../guard/contract.ts';
-import { keepLive, type Selector } from '../../guard/kept.ts';
+import { enforcing, isSet, type Rewritten, submittedJob, withJob } from '../../clusters/nomad/body.ts';
+import { named } from '../../clusters/nomad/job.ts';
+import { JOB } from '../../clusters/nomad/shapes.ts';
+import type { Write } from '../../guard/contract.ts';
 import { mapField, withFields } from '../../json/edit.ts';
 import { equal, field, isObject, type Json, type JsonObject } from '../../json/value.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
+import { keepLive, type Kept, type Selector } from '../../spec/keep.ts';
 import { selectorsFor } from '../shared/keep-paths.ts';
-import { enforcing, isSet, submittedJob, withJob } from './body.ts';
 import { JOB_FIELDS } from './fields.ts';
-import { named } from './job.ts';
 import { withCount } from './merge/predict-stored.ts';
-import { JOB } from './merge/shapes.ts';
-import type { Rewritten } from './precondition.ts';
 import type { SideReads } from './side-reads.ts';
 
 const COUNTS = jobSelectors(['replicas']);

@@ -4,16 +4,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Counter } from '@opentelemetry/api';
 import { LRUCache } from 'lru-cache';
+import { type Job, withoutCounts } from '../../clusters/nomad/job.ts';
+import { jobName } from '../../clusters/nomad/regions.ts';
 import { equal, field, isObject, type Json, type JsonObject } from '../../json/value.ts';
-import { truncate } from '../../telemetry/truncate.ts';
 import type { Logger } from '../../telemetry/log.ts';
+import { truncate } from '../../telemetry/truncate.ts';
 import type { FrontContext } from '../front.ts';
-import { type Job, withoutCounts } from './job.ts';
 import type { NoLockReason } from './multi-sidecar/shared-turns.ts';
 import { THE_POLICY } from './multi-sidecar/variables.ts';
 import type { Remarks } from './remarks.ts';
 import type { SideReads } from './side-reads.ts';
-import { jobName } from './regions.ts';
 
 /** A write that took this long is checked even if it had the lock: one that raced another in a stalled server is slow. */
 const SLOW_MS = 100;

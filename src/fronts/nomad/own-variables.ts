@@ -1,10 +1,10 @@
 // Keeps the command of `run` from purging the variables of deploy locks.
+import { DEPLOYS_FOLDER } from '../../clusters/nomad/lock-variables.ts';
 import type { HttpRequest } from '../../relay/http/message.ts';
 import type { Route } from '../../relay/http/route.ts';
 import { isRemovalByCommand, refusingOwn } from '../shared/own-objects.ts';
 import type { Call } from './routes.ts';
 
-export const DEPLOYS_FOLDER = 'specgate/deploys/';
 const ROUTE = '/v1/var/';
 
 export function keepingOwnVariables({ target: { path } }: Call, request: HttpRequest, route: Route): Route {

@@ -1,43 +1,31 @@
 // The index that a register or scale enforces, as the guard needs it: how to find its base, and how to merge.
+import type { JobRequest } from '../../clusters/nomad/api.ts';
+import { isSet, type Rewritten, rewritten, submittedJob } from '../../clusters/nomad/body.ts';
+import { type Job, type JobSnapshot, specOf } from '../../clusters/nomad/job.ts';
+import { JOB } from '../../clusters/nomad/shapes.ts';
+import { objectKey, type ObjectRef, type Precondition } from '../../guard/contract.ts';
 import type { Policy } from '../../guard/decide.ts';
-import { type ObjectRef, objectKey, type Precondition } from '../../guard/contract.ts';
+import { isObject, type Json, type JsonObject } from '../../json/value.ts';
 import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
+import type { Selector } from '../../spec/keep.ts';
 import type { Authorship } from './authored/authorship.ts';
 import { batching } from './batch.ts';
-import { isSet, MAX_CACHED_BYTES, rewritten, submittedJob } from './body.ts';
-import { type Address, callerOf } from './identify-job.ts';
-import { type Job, type JobSnapshot, specOf } from './job.ts';
+import type { NomadContext } from './context.ts';
+import { callerOf } from './identify-job.ts';
+import { keepInBody, keepInJob, keepInRegister, preservedBy, RESOURCES } from './keep.ts';
 import { acknowledgeDuplicate } from './merge/duplicate.ts';
 import { registerEdit, scaleEdit } from './merge/edits.ts';
-import { JOB } from './merge/shapes.ts';
 import { isVerbatimEdit } from './merge/verbatim.ts';
-import type { NomadContext } from './context.ts';
-import type { SideReads } from './side-reads.ts';
 import { withIndex } from './replies.ts';
 import type { Call } from './routes.ts';
-import { keepInBody, keepInJob, keepInRegister, preservedBy, RESOURCES } from './keep.ts';
-import type { Selector } from '../../guard/kept.ts';
-import { isObject, type Json, type JsonObject } from '../../json/value.ts';
-
-/** A request's body, made conditional on a newer index. */
-export interface Rewritten {
-  readonly index: string;
-  readonly body: Buffer;
-  readonly isMerged: boolean;
-  /** The job in the body, where the sidecar has it parsed. */
-  readonly job?: JsonObject;
-  /** It carries the edits of several registers. */
-  readonly isBatch?: boolean;
-  /** Called if Nomad has stored the body as a new version, with that version's index. */
-  readonly onStored?: (index: string) => void;
-}
+import type { SideReads } from './side-reads.ts';
 
 /** A register or scale that enforces an index. */
 interface CheckedWrite {
   readonly call: Call;
   readonly exchange: Exchange;
-  readonly address: Address;
+  readonly address: JobRequest;
   readonly object: ObjectRef;
   readonly index: string;
   /** The policy that the caller asked for, which `guardPolicy` may change for the guard. */
@@ -65,17 +53,16 @@ export function guardPolicy(asked: Policy, authorship: Authorship | undefined): 
 }
 
 export function precondition(
-  { frontContext, bases, journal, justWritten, coalesce }: NomadContext,
+  { frontContext, bases, justWritten, coalesce }: NomadContext,
   { call, exchange, address, object, index, policy, reads, authorship, keep }: CheckedWrite,
 ): Precondition<HttpReply, Rewritten, JobSnapshot> {
   const held = bases.hold(reads.job, index);
   const arrived = bases.now();
   const { body } = exchange.request;
   const isRegister = call.role === 'register';
-  if (policy === 'merge' && isRegister && body.length <= MAX_CACHED_BYTES) setImmediate(parseAhead, body, held);
   const caller = callerOf(address);
-  // Notes and the journal need the job as Nomad gives it.
-  const skipsReads = policy === 'merge' && !authorship && !journal;
+  // Notes need the job as Nomad gives it.
+  const skipsReads = policy === 'merge' && !authorship;
   const snapshot = (job: Job, replyHeaders: RawHeaders = []): JobSnapshot => ({
     version: job.index,
     spec: job.spec,
@@ -86,7 +73,7 @@ export function precondition(
 
   // The guard asks for a base only after the caller's own token has read the job. Nomad requires the same right for a
   // job's history, so a recorded base shows the caller nothing that it may not read.
-  async function findBase({ job: live, unbrokenSince }: JobSnapshot, deadline: AbortSignal): Promise<Job | undefined> {
+  async function findBase({ job: live }: JobSnapshot, deadline: AbortSignal): Promise<Job | undefined> {
     if (live.index === index) return live;
     const latest = () => inRegionOf(live, bases.hold(reads.job, index)?.());
     const remembered = () => latest() ?? inRegionOf(live, held?.());
@@ -98,8 +85,6 @@ export function precondition(
     // reading of the history serves all the writes that were waiting by then.
     const checked = bases.isCheckedSince(reads.job, live, arrived) ? latest() : undefined;
     if (checked) return checked;
-    const fresh = unbrokenSince && inRegionOf(live, bases.recordedSince(reads.job, index, unbrokenSince));
-    if (fresh) return fresh;
     const began = bases.now();
     const history = await reads.history(deadline);
     bases.markChecked(reads.job, live, began);
@@ -120,13 +105,12 @@ export function precondition(
 
   /** Spares the next turn its read, if it is certain what Nomad has stored for `sent`. */
   function handOver(current: JobSnapshot, sent: JsonObject, stored: string): void {
-    const { job: before, replyHeaders, unbrokenSince } = current;
+    const { job: before, replyHeaders } = current;
     const spec = specOf(sent);
-    // A job without a node pool is from a server that has to be checked at each read.
-    if (!spec.NodePool || !isVerbatimEdit(spec, before.spec)) return;
+    if (!isVerbatimEdit(spec, before.spec)) return;
     // A merge looks at nothing else that a register changes.
     const job = { ...before, index: stored, version: before.version + 1, spec };
-    justWritten.put(objectKey(object), caller, { ...snapshot(job, replyHeaders), unbrokenSince });
+    justWritten.put(objectKey(object), caller, snapshot(job, replyHeaders));
   }
 
   return {
@@ -136,7 +120,7 @@ export function precondition(
       const handed = skipsReads ? justWritten.take(objectKey(object), caller) : undefined;
       if (handed) return handed;
       const { job, headers } = await reads.currentWithHeaders(deadline);
-      return { ...snapshot(job, headers), unbrokenSince: bases.now() };
+      return snapshot(job, headers);
     },
     async base(current, deadline) {
       const base = await findBase(current, deadline);
@@ -156,7 +140,6 @@ export function precondition(
     async acknowledge(merged, current, deadline) {
       if (call.role === 'scale') return undefined;
       const reply = await acknowledgeDuplicate(merged, current, reads, deadline);
-      if (reply) await journal?.acknowledged(address, current.job, reads.context, deadline);
       return reply && withIndex(reply, await authorship?.indexFor(current.version, reads, deadline));
     },
     keep: keep.length > 0 ? (spec, current) => keepInRegister(keep, spec, current.spec) : undefined,
@@ -174,16 +157,6 @@ export function precondition(
           })
         : undefined,
   };
-}
-
-/** Parses a write and its base while Nomad is busy with an earlier one, so that its own turn only has to merge. */
-function parseAhead(body: Buffer, held: (() => Job | undefined) | undefined): unknown {
-  try {
-    return [submittedJob(body), held?.()?.spec];
-  } catch {
-    // The turn meets the same fault, and reports it.
-    return undefined;
-  }
 }
 
 /** The ledger's keys leave out the region, so a recorded job may be one of the same name in another region. */

@@ -1,7 +1,7 @@
 // Reads Nomad's answers, and words everything that the sidecar adds to them.
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
-import { conflictNote, keptNote, mergeNote } from '../../guard/paths.ts';
+import { conflictNote, keptNote, mergeNote } from '../../spec/paths.ts';
 import type { Result, Sent } from '../../guard/contract.ts';
 import {
   type HttpError,

@@ -1,19 +1,18 @@
 // Sends job writes. Nomad goes on with a write whose connection was closed, and before 2.0.1 it would check the next
 // write against the old job and accept both. So a write that has gone out keeps its connection past its deadline.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { unlessAborted } from '../../abort.ts';
+import type { JobRef, JobRequest } from '../../clusters/nomad/api.ts';
+import { MAX_WAITING } from '../../clusters/nomad/pools.ts';
+import { jobName } from '../../clusters/nomad/regions.ts';
 import { LostReply, NotSent, type Sent } from '../../guard/contract.ts';
 import type { CallOptions, HttpClient } from '../../relay/http/client.ts';
 import { type HttpReply, type HttpRequest, NoReply } from '../../relay/http/message.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import { truncate } from '../../telemetry/truncate.ts';
 import type { FrontContext } from '../front.ts';
-import type { Address, JobRef } from './identify-job.ts';
-import { MAX_WAITING } from './pools.ts';
-import { jobName } from './regions.ts';
 import { classify } from './replies.ts';
 
-/** How long a turn is kept after a lost reply, once Nomad answers again. A commit takes milliseconds. */
-export const HOLD_AFTER_LOST_REPLY_MS = 2_000;
 /** Past this many overdue writes no other is sent. Over TCP the pool as a rule runs out of connections first. */
 const MAX_OVERDUE = 64;
 const HELD = 'Nomad has not answered a write, so the job takes no other until it does';
@@ -53,7 +52,7 @@ export class Sends {
     const cancel = new AbortController();
     const { reply, isConnected } = this.#client.start(message, { ...options, signal: cancel.signal });
     const sending = reply.then(classify);
-    const sent = await untilDeadline(deadline, sending).catch((error: unknown) => {
+    const sent = await unlessAborted(sending, deadline).catch((error: unknown) => {
       throw error instanceof NoReply ? new LostReply(error) : error;
     });
     if (sent) return sent;
@@ -70,11 +69,11 @@ export class Sends {
    * Resolves when Nomad's leader answers again. An agent gives up on a stalled server after 40 s, and a gateway sooner,
    * while the server still has the write.
    */
-  untilAnswering(address: Address, bytes: number): Promise<void> {
+  untilAnswering(address: JobRequest, bytes: number): Promise<void> {
     return this.#counted(bytes, this.#awaitLeader(address));
   }
 
-  async #awaitLeader(address: Address): Promise<void> {
+  async #awaitLeader(address: JobRequest): Promise<void> {
     if (await this.#hasLeader(address)) return;
     this.#log.warn(logFields(address.job), HELD);
     do await sleep(PROBE.pauseMs);
@@ -82,7 +81,7 @@ export class Sends {
   }
 
   /** The leader itself answers this route. A 4xx counts as an answer, since waiting would not change it. */
-  async #hasLeader({ job: { region }, headers }: Address): Promise<boolean> {
+  async #hasLeader({ job: { region }, headers }: JobRequest): Promise<boolean> {
     if (this.isBackedUp) return false;
     const target = `/v1/status/leader${region && `?region=${encodeURIComponent(region)}`}`;
     const signal = AbortSignal.timeout(PROBE.timeoutMs);
@@ -110,13 +109,4 @@ export class Sends {
 
 function logFields(job: JobRef): object {
   return { front: 'nomad', id: truncate(jobName(job)) };
-}
-
-/** Undefined if the deadline comes first. The work goes on. */
-function untilDeadline<Value>(deadline: AbortSignal, work: Promise<Value>): Promise<Value | undefined> {
-  return new Promise((resolve, reject) => {
-    const onDeadline = (): void => resolve(undefined);
-    deadline.addEventListener('abort', onDeadline);
-    void work.then(resolve, reject).finally(() => deadline.removeEventListener('abort', onDeadline));
-  });
 }

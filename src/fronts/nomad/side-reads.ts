@@ -1,16 +1,16 @@
 // The reads that the sidecar makes for one request. They carry the caller's token, and never use Nomad's `stale` mode.
 import { type Context, ROOT_CONTEXT } from '@opentelemetry/api';
+import { ask, type JobRef, type JobRequest, type Query } from '../../clusters/nomad/api.ts';
+import { jobsIn } from '../../clusters/nomad/job-reads.ts';
+import type { Job } from '../../clusters/nomad/job.ts';
+import { pick, text } from '../../json/in-place.ts';
 import { isObject, type Json, type JsonObject, parseJson, stringifyJson } from '../../json/value.ts';
 import type { BufferBudget } from '../../relay/buffer-budget.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import { HttpError, type HttpReply, type RawHeaders } from '../../relay/http/message.ts';
-import { JsonScanner } from '../../json/scanner.ts';
-import type { Address, JobRef } from './identify-job.ts';
-import type { Job } from './job.ts';
+import type { FrontContext } from '../front.ts';
 import type { Bases } from './bases.ts';
-import type { NomadContext } from './context.ts';
-import { type ServerVersions, withoutRewritten } from './server-versions.ts';
-import { pick, text } from '../../json/in-place.ts';
+import { isTrusted } from './server-versions.ts';
 
 interface JobReply {
   readonly job: Job;
@@ -43,13 +43,12 @@ export class SideReads {
   readonly #client: HttpClient;
   readonly #bases: Bases;
   readonly #budget: BufferBudget;
-  readonly #serverVersions: ServerVersions;
   readonly #isTraced: boolean;
 
   constructor(
     client: HttpClient,
-    { bases, serverVersions, frontContext }: NomadContext,
-    { job, headers }: Address,
+    { bases, frontContext }: { readonly bases: Bases; readonly frontContext: FrontContext },
+    { job, headers }: JobRequest,
     context?: Context,
   ) {
     this.job = job;
@@ -58,7 +57,6 @@ export class SideReads {
     this.#client = client;
     this.#bases = bases;
     this.#budget = frontContext.budget;
-    this.#serverVersions = serverVersions;
     this.headers = headers;
   }
 
@@ -68,7 +66,7 @@ export class SideReads {
 
   async currentWithHeaders(signal: AbortSignal): Promise<JobReply> {
     const reply = await this.#getJob(signal);
-    await this.#checkServers(reply.job.json, signal);
+    if (!isTrusted(reply.job.json)) throw new Error('before Nomad 1.6, writes only take turns');
     this.lastCurrent = reply.job;
     return reply;
   }
@@ -81,12 +79,7 @@ export class SideReads {
   /** The job's versions, newest first and perhaps with gaps. The first need not be the current one. */
   async history(signal: AbortSignal): Promise<Job[]> {
     const { body } = await this.#get('/v1/job/{id}/versions', signal);
-    const { versions } = pick(body, 'versions');
-    const all: Buffer[] = [];
-    if (versions) new JsonScanner(Infinity, (json) => all.push(json)).push(versions.bytes);
-    const isUpgraded = all[0] && (await this.#checkServers(all[0], signal)) === 'upgraded';
-    const jobs = (isUpgraded ? withoutRewritten(all) : all).map((json) => this.#bases.record(this.job, json));
-    return jobs.filter((job) => job !== undefined).sort((a, b) => b.version - a.version);
+    return jobsIn(body, (json) => (isTrusted(json) ? this.#bases.record(this.job, json) : undefined));
   }
 
   /** The source that a version was registered from, if Nomad has kept one. */
@@ -100,13 +93,7 @@ export class SideReads {
   /** The job that Nomad makes of a file in HCL, with no defaults filled in. Undefined if Nomad refuses to. */
   async parse(request: object, signal: AbortSignal): Promise<Json | undefined> {
     const template = '/v1/jobs/parse';
-    const { status, body } = await this.#fetch(
-      template,
-      signal,
-      undefined,
-      undefined,
-      Buffer.from(JSON.stringify(request)),
-    );
+    const { status, body } = await this.#fetch(template, signal, undefined, undefined, request);
     if (mayPass(new BadStatus(template, status))) throw new BadStatus(template, status);
     return status === 200 ? parseJson(body.toString()) : undefined;
   }
@@ -136,21 +123,12 @@ export class SideReads {
     return { region: this.job.region, namespace: text(namespace), id: text(jobid) };
   }
 
-  async servers(region: string, signal: AbortSignal): Promise<string[]> {
-    const { body } = await this.#get('/v1/status/peers', signal, { region });
-    return JSON.parse(body.toString()) as string[];
-  }
-
   /** Whether Nomad says that it has no job with this id in the same namespace. */
   async isGone(id: string, signal: AbortSignal): Promise<boolean> {
     // Nomad routes by the end of the path, so the job's own path is wrong for an id like `a/summary`. This one never
     // is.
     const { status, body } = await this.#fetch('/v1/job/{id}/versions', signal, { id });
     return status === 404 && body.toString() === 'job versions not found';
-  }
-
-  #checkServers(job: Buffer, signal: AbortSignal): Promise<'current' | 'upgraded'> {
-    return this.#serverVersions.check(job, (path, query) => this.#fetch(path, signal, undefined, query));
   }
 
   async #getJob(signal: AbortSignal): Promise<JobReply> {
@@ -170,15 +148,15 @@ export class SideReads {
     template: string,
     signal: AbortSignal,
     elsewhere?: Partial<JobRef>,
-    more?: Record<string, string>,
-    body?: Buffer,
+    query?: Query,
+    body?: object,
   ): Promise<HttpReply> {
     const { region, namespace, id } = { ...this.job, ...elsewhere };
-    const query = new URLSearchParams({ namespace, ...(region && { region }), ...more });
-    const target = `${template.replace('{id}', () => encodeURIComponent(id))}?${query.toString()}`;
-    const request = { method: body ? 'PUT' : 'GET', target, headers: this.headers, body };
     const context = this.#isTraced ? this.context : undefined;
     const reservation = this.#budget.reserve();
-    return this.#client.fetch(request, { context, template, signal, reservation }).finally(() => reservation.release());
+    const caller = { region, namespace, headers: this.headers };
+    return ask(this.#client, caller, { template, id, query, body }, { context, signal, reservation }).finally(() =>
+      reservation.release(),
+    );
   }
 }

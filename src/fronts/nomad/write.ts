@@ -1,29 +1,36 @@
 // One write of a job: finds out which job it means, and takes it through the guard.
+import { HOLD_AFTER_LOST_REPLY_MS, type JobRequest } from '../../clusters/nomad/api.ts';
+import { isSet, type Rewritten } from '../../clusters/nomad/body.ts';
+import type { JobWrite } from '../../clusters/nomad/cluster.ts';
+import { withSource } from '../../clusters/nomad/source.ts';
 import type { Sent, Write } from '../../guard/contract.ts';
-import { type HttpReply, header, type RawHeaders } from '../../relay/http/message.ts';
+import { digits, pick } from '../../json/in-place.ts';
+import { header, type HttpReply, type RawHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../relay/http/target.ts';
 import type { Describe } from '../../telemetry/description.ts';
 import type { WriteRecord } from '../../telemetry/writes.ts';
 import { checkNesting, guardedReply, requestKeep, requestPolicy } from '../shared/http-write.ts';
-import { type Address, identifyJob } from './identify-job.ts';
-import { isSet } from './body.ts';
+import type { Authorship } from './authored/authorship.ts';
+import { keepCounts, registerWith } from './authored/counts.ts';
+import { authorshipFor, indexAskedFor, towardsUpstream } from './authored/reads.ts';
+import type { NomadContext } from './context.ts';
+import { JOB_FIELDS } from './fields.ts';
+import { identifyJob, verbOf } from './identify-job.ts';
+import { jobSelectors, keepUnchecked } from './keep.ts';
 import type { NoLockReason } from './multi-sidecar/shared-turns.ts';
 import { SHARED_HEADER } from './multi-sidecar/upstream-kind.ts';
-import { keepCounts, registerWith } from './authored/counts.ts';
-import type { NomadContext } from './context.ts';
-import { guardPolicy, precondition, type Rewritten } from './precondition.ts';
+import { guardPolicy, precondition } from './precondition.ts';
 import { describeWrite } from './records/describe.ts';
-import { SideReads } from './side-reads.ts';
 import { explain, forCaller, forUpstream, isDenied, withIndex, withWarning } from './replies.ts';
 import type { Call } from './routes.ts';
-import { HOLD_AFTER_LOST_REPLY_MS } from './sends.ts';
-import { digits, pick } from '../../json/in-place.ts';
-import { withSource } from './source.ts';
-import type { Authorship } from './authored/authorship.ts';
-import { authorshipFor, indexAskedFor, towardsUpstream } from './authored/reads.ts';
-import { JOB_FIELDS } from './fields.ts';
-import { jobSelectors, keepUnchecked } from './keep.ts';
+import { SideReads } from './side-reads.ts';
+
+/** A request's body as it is sent. */
+type Prepared = Partial<Rewritten> & {
+  readonly body: Buffer;
+  readonly counts?: Awaited<ReturnType<typeof keepCounts>>;
+};
 
 const batchReplies = new WeakSet<HttpReply>();
 
@@ -40,20 +47,18 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
   const { request, hangUp } = exchange;
   const { address: found, kind } = await findTurn(nomad, call, exchange);
   const { address, added } = await towardsUpstream(nomad, found, authorship, exchange.context);
-  await nomad.journal?.beforeTurn(call, address, request.body, hangUp);
-  const object = await nomad.regions.object(new SideReads(pools.writes, nomad, address, exchange.context), kind);
+  const object = await nomad.regions.object(address, kind, exchange.context);
 
   const { job, index } = address;
   const observer = frontContext.writes.begin({ front: 'nomad', object, policy, version: index }, exchange.context);
   observer.describeWith(
     withOwnChanges(describeWrite(nomad, { call, request, address, isAuthored: authorship !== undefined })),
   );
-  nomad.plans.forget(address, exchange.context);
   if (object.cluster !== 'nomad') observer.note('region', job.region);
   const reads = new SideReads(pools.writes, nomad, address, observer.context);
   // A write that the guard hands a lock from the one before takes none itself.
   let noLock: Sending['noLock'] = multiSidecar ? undefined : 'off';
-  const write: Write<HttpReply, Rewritten> = {
+  const write: Write<HttpReply, Prepared> = {
     object,
     policy: guardPolicy(policy, authorship),
     hangUp,
@@ -74,8 +79,23 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
             return lock;
           }
         : undefined,
-    send: (deadline, rewrite) =>
-      send(nomad, { call, exchange, address, added, reads, observer, authorship, noLock }, deadline, rewrite),
+    async prepare(deadline, rewrite) {
+      const sourced = rewrite ? withSource(rewrite.body, rewrite) : request.body;
+      const sent = { body: sourced, request: request.body };
+      const counts =
+        authorship && call.role === 'register'
+          ? await keepCounts(sent, reads, exchange.reservation, deadline)
+          : undefined;
+      return { ...rewrite, body: counts ? registerWith(counts, sourced, request.body) : sourced, counts };
+    },
+    describe({ body } = request): JobWrite | undefined {
+      const verb = verbOf(call, address, body);
+      return (
+        verb && { verb, address, body, context: observer.context, byProvisioner: nomad.isFromProvider(address.headers) }
+      );
+    },
+    send: (deadline, prepared = request) =>
+      send(nomad, { call, exchange, address, added, reads, observer, authorship, noLock }, deadline, prepared),
   };
   return forCaller(await guardedReply(frontContext.guard, write, explain), request);
 }
@@ -99,7 +119,7 @@ async function findTurn(
   nomad: NomadContext,
   call: Call,
   exchange: Exchange,
-): Promise<{ address: Address; kind: string }> {
+): Promise<{ address: JobRequest; kind: string }> {
   const address = identifyJob(call, exchange.request);
   if (call.role !== 'deployment') return { address, kind: 'job' };
   const reads = new SideReads(nomad.pools.writes, nomad, address, exchange.context);
@@ -112,7 +132,7 @@ async function findTurn(
 interface Sending {
   readonly call: Call;
   readonly exchange: Exchange;
-  readonly address: Address;
+  readonly address: JobRequest;
   /** Headers for a sidecar further on. */
   readonly added: RawHeaders;
   readonly reads: SideReads;
@@ -125,27 +145,22 @@ async function send(
   nomad: NomadContext,
   { call, exchange, address, added, reads, observer, authorship, noLock }: Sending,
   signal: AbortSignal,
-  rewrite: Rewritten | undefined,
+  { body, counts, ...rewrite }: Prepared,
 ): Promise<Sent<HttpReply>> {
   const { pools, sends, lostEdits, multiSidecar } = nomad;
   const { role, template } = call;
-  const { request, reservation } = exchange;
+  const { request } = exchange;
   const { context, resendCount } = observer;
   const authored = role === 'register' ? authorship : undefined;
-  const asked = rewrite?.body ?? request.body;
-  const sourced = rewrite ? withSource(asked, rewrite) : asked;
-  const counts = authored && (await keepCounts({ body: sourced, request: request.body }, reads, reservation, signal));
-  const body = counts ? registerWith(counts, sourced, request.body) : sourced;
   const passesDuty = noLock === 'next-sidecar' && multiSidecar?.locks.isRequiredFor(address);
   const message = forUpstream(request, body, passesDuty ? [...added, SHARED_HEADER, 'on'] : added);
   const sentAt = performance.now();
-  const transmit = () => sends.send(address.job, message, { context, template, resendCount }, signal);
-  const sent = await (nomad.journal?.send({ call, address, body, context, signal }, transmit) ?? transmit());
-  if (rewrite?.isBatch && isDenied(sent.reply)) return { ...sent, status: 'invalid' };
+  const sent = await sends.send(address.job, message, { context, template, resendCount }, signal);
+  if (rewrite.isBatch && isDenied(sent.reply)) return { ...sent, status: 'invalid' };
   if (sent.status !== 'applied') return sent;
 
   // A create enforces zero, which is no version's index.
-  const enforced = rewrite?.index === '0' ? undefined : (rewrite?.index ?? address.index);
+  const enforced = rewrite.index === '0' ? undefined : (rewrite.index ?? address.index);
   // A scale without a count writes no version.
   const isScale = role === 'scale' && pick(request.body, 'count').count !== undefined;
   // Another sidecar on the way may have rebased or merged the write, which then enforced an index unknown here.
@@ -165,9 +180,9 @@ async function send(
   const shown = (await authored?.indexFor(version, reads, signal)) ?? version;
   // A register that writes a version commits it together with its evaluation.
   if (version !== undefined && version === digits(pick(sent.reply.body, 'evalcreateindex').evalcreateindex))
-    rewrite?.onStored?.(version);
+    rewrite.onStored?.(version);
   const reply = withWarning(withIndex(sent.reply, shown), counts?.warning);
-  if (rewrite?.isBatch) batchReplies.add(reply);
+  if (rewrite.isBatch) batchReplies.add(reply);
   return { ...sent, version, reply };
 }
 

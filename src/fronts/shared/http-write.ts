@@ -1,24 +1,21 @@
 // What a guarded write has in common on every HTTP front: its policy, its limits and its outcome header.
-import { POLICIES, type Policy, parsePolicy } from '../../guard/decide.ts';
-import type { Guard } from '../../guard/guard.ts';
+import { gunzipSync } from 'node:zlib';
 import { NotSent, type Result, type Write } from '../../guard/contract.ts';
+import { parsePolicy, POLICIES, type Policy } from '../../guard/decide.ts';
+import type { Guard } from '../../guard/guard.ts';
+import { countValues, MAX_VALUES, nestingDepth } from '../../json/scanner.ts';
 import {
   FRAMING,
-  HttpError,
-  type HttpReply,
   header,
   headerPairs,
+  HttpError,
+  type HttpReply,
   type RawHeaders,
   withoutHeaders,
 } from '../../relay/http/message.ts';
-import { countValues, nestingDepth } from '../../json/scanner.ts';
+import { MAX_DESCRIBED_BYTES } from '../../telemetry/description.ts';
 import { type Catalogue, parseKeep } from './keep-paths.ts';
 
-/**
- * The most JSON values in a body. A Nomad job with one task has under 200, while ten million empty objects would fit
- * the size limit and exhaust the heap.
- */
-const MAX_VALUES = 250_000;
 const OWN_HEADERS: ReadonlySet<string> = new Set(['specgate-policy', 'specgate-keep', 'specgate-nomad-index']);
 /**
  * A side read carries all of the caller's headers but these, because a gateway may take credentials from any header.
@@ -77,9 +74,22 @@ export async function guardedReply<Request>(
   write: Write<HttpReply, Request>,
   explain: (result: Result<HttpReply>) => HttpReply | Promise<HttpReply>,
 ): Promise<HttpReply> {
-  const result = await guard.write(write).catch((error: unknown) => {
-    throw error instanceof NotSent ? new HttpError(503, error.message) : error;
-  });
+  const result = await guard.write(write).catch(refuseUnsent);
   const reply = await explain(result);
   return { ...reply, headers: [...reply.headers, 'Specgate-Outcome', result.outcome] };
+}
+
+export function refuseUnsent(error: unknown): never {
+  throw error instanceof NotSent ? new HttpError(503, error.message) : error;
+}
+
+/** The body of a reply, unzipped. Empty if it is too large to read. */
+export function plainBody({ headers, body }: HttpReply): Buffer {
+  try {
+    return header(headers, 'content-encoding') === 'gzip'
+      ? gunzipSync(body, { maxOutputLength: MAX_DESCRIBED_BYTES })
+      : body;
+  } catch {
+    return Buffer.alloc(0);
+  }
 }

@@ -1,6 +1,6 @@
 // Paths as people type them in `--keep` and Specgate-Keep, checked against the fields that a spec can have.
 import { distance } from 'fastest-levenshtein';
-import type { Selector } from '../../guard/kept.ts';
+import type { Selector } from '../../spec/keep.ts';
 
 const MAX_PATHS = 64;
 const MAX_PATH_LENGTH = 256;

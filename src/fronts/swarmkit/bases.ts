@@ -2,12 +2,14 @@
 import type { Timestamp } from '../../generated/swarmkit/common.ts';
 import { ObjectEnvelope, ObjectsEnvelope, WatchEnvelope } from '../../generated/swarmkit/envelopes.ts';
 import type { Ledger, Source } from '../../guard/ledger.ts';
+import type { GrpcClient } from '../../relay/grpc/client.ts';
+import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { Names } from '../shared/swarm/names.ts';
 import { ledgerKey, READ_BYTES_PER_REPLY, type View } from '../shared/swarm/objects.ts';
-import { KINDS, type Kind } from './kinds.ts';
+import { type Kind, KINDS } from './kinds.ts';
 
-export const PLAIN: View = { name: 'swarmkit', defaults: false, legacy: false };
-export const WITH_DEFAULTS: View = { name: 'swarmkit+defaults', defaults: true, legacy: false };
+export const PLAIN: View = { name: 'swarmkit', defaults: false };
+export const WITH_DEFAULTS: View = { name: 'swarmkit+defaults', defaults: true };
 
 export interface Recorded {
   readonly id: string;
@@ -72,4 +74,10 @@ export function ifReadable<T>(decode: () => T): T | undefined {
   } catch {
     return undefined;
   }
+}
+
+export interface Control {
+  readonly sidecar: SwarmContext;
+  readonly client: GrpcClient;
+  readonly bases: Bases;
 }

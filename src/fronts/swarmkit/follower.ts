@@ -2,7 +2,7 @@
 import { WatchRequest } from '../../generated/swarmkit/watch.ts';
 import type { GrpcClient } from '../../relay/grpc/client.ts';
 import { NO_BYTES } from '../../relay/sockets.ts';
-import type { Sightings } from '../shared/swarm/sightings.ts';
+import type { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
 import { CONTROL, KINDS, WATCH } from './kinds.ts';
 import { type Bases, ifReadable, PLAIN } from './bases.ts';
 import { sightEvents, sightList } from './records.ts';
@@ -21,7 +21,7 @@ const WATCH_MS = 10 * 60_000;
 export async function watchOnce(
   client: GrpcClient,
   bases: Bases,
-  sightings: Sightings,
+  sightings: ExternalChangeDetector,
   stop: AbortSignal,
   onSeeded: () => void,
 ): Promise<void> {

@@ -12,7 +12,7 @@ import { RpcSpans } from '../../telemetry/rpc.ts';
 import { keepFollowing } from '../shared/swarm/follow.ts';
 import type { Front } from '../front.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
-import { Sightings } from '../shared/swarm/sightings.ts';
+import { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
 import { selfSigned } from './self-signed.ts';
 import { watchOnce } from './follower.ts';
 import { CONTROL } from './kinds.ts';
@@ -37,7 +37,7 @@ export function createSwarmkitFront(sidecar: SwarmContext): Front {
   let route = usualRoute;
   const relay = new GrpcRelay({ route: (call) => route(call), upstream, dial, observer: spans, limits, budget });
   const stopping = new AbortController();
-  const sightings = new Sightings(sidecar, 'swarmkit', PLAIN);
+  const sightings = new ExternalChangeDetector(sidecar, 'swarmkit', PLAIN);
   if (sidecar.follow)
     void keepFollowing('swarmkit', log, stopping.signal, (onSeeded) =>
       watchOnce(client, bases, sightings, stopping.signal, onSeeded),

@@ -15,9 +15,9 @@ import {
   SecretSpec,
   VolumeSpec,
 } from '../../generated/swarmkit/specs.ts';
-import type { Shape } from '../../guard/shape.ts';
+import type { Shape } from '../../spec/shape.ts';
 import { NO_BYTES } from '../../relay/sockets.ts';
-import type { Entry, SwarmKind } from '../shared/swarm/objects.ts';
+import type { LedgerEntry, SwarmKind } from '../shared/swarm/objects.ts';
 import { CLUSTER, LABELLED, RESOURCE, SERVICE, VOLUME } from './shapes.ts';
 import type { Codec } from './spec-codec.ts';
 import { StrictReader } from './wire.ts';
@@ -32,7 +32,7 @@ export interface Kind {
   readonly codec: Codec;
   readonly shape: Shape;
   /** Specs are messages in base64. Payloads and keys are left out: a watch shows them, and a read does not. */
-  entry(object: Uint8Array): Entry;
+  entry(object: Uint8Array): LedgerEntry;
 }
 
 function base64(bytes: Uint8Array = NO_BYTES): string {
@@ -43,7 +43,7 @@ function specOf(object: Uint8Array): Uint8Array {
   return ObjectEnvelope.decode(object).spec ?? NO_BYTES;
 }
 
-function plainEntry(object: Uint8Array): Entry {
+function plainEntry(object: Uint8Array): LedgerEntry {
   return { Spec: base64(specOf(object)) };
 }
 
@@ -55,7 +55,7 @@ function entryWithoutData(codec: Codec): Kind['entry'] {
   };
 }
 
-function serviceEntry(object: Uint8Array): Entry {
+function serviceEntry(object: Uint8Array): LedgerEntry {
   const { spec, previous_spec, job_status, update_status } = ServiceEnvelope.decode(object);
   const { state, started_at } = update_status ?? {};
   const paused = state === RolloutState.PAUSED || state === RolloutState.ROLLBACK_PAUSED;
@@ -69,13 +69,13 @@ function serviceEntry(object: Uint8Array): Entry {
   };
 }
 
-function clusterEntry(object: Uint8Array): Entry {
+function clusterEntry(object: Uint8Array): LedgerEntry {
   const spec = ClusterSpec.decode(new StrictReader(specOf(object)));
   const ca_config = { ...spec.ca_config, signing_ca_cert: undefined, signing_ca_key: undefined };
   return { Spec: base64(ClusterSpec.encode({ ...spec, ca_config }).finish()) };
 }
 
-function resourceEntry(object: Uint8Array): Entry {
+function resourceEntry(object: Uint8Array): LedgerEntry {
   const { annotations, payload } = ResourceEnvelope.decode(object);
   return { Spec: base64(ResourceUpdateEnvelope.encode({ annotations, payload }).finish()) };
 }

@@ -1,10 +1,10 @@
 // What the Control API adds to the guard's merge: what must not be combined, and when a write may batch.
 import { Rollout_FailureAction } from '../../generated/swarmkit/service.ts';
-import { same } from '../../guard/compare.ts';
+import { same } from '../../spec/compare.ts';
 import { equal, field, isObject, type Json, type JsonObject } from '../../json/value.ts';
 import { type Metadata, withoutMetadata } from '../../relay/grpc/message.ts';
 import { sideReadMetadata } from '../shared/grpc-write.ts';
-import { crossedNetworks, sameRepository } from '../shared/swarm/shapes.ts';
+import { crossedNetworks, sameRepository } from '../../clusters/swarm/common-shapes.ts';
 import type { UpdateRequest } from './request.ts';
 import { SERVICE } from './shapes.ts';
 

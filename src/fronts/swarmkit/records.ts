@@ -1,20 +1,20 @@
 // What the SwarmKit front says about each write in its record, and about what its follower sees.
+import { type Named, namedIn, updateVerb } from '../../clusters/swarm/names.ts';
 import { ObjectEnvelope, ObjectsEnvelope, ServiceEnvelope, WatchEnvelope } from '../../generated/swarmkit/envelopes.ts';
+import { NotSent, type Sent } from '../../guard/contract.ts';
 import { field, type Json, type JsonObject } from '../../json/value.ts';
-import type { GrpcReply } from '../../relay/grpc/message.ts';
+import { GrpcError, type GrpcReply, Status } from '../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../relay/grpc/route.ts';
+import { editedPaths } from '../../spec/edited-paths.ts';
 import { type Describe, inEffect, MAX_DESCRIBED_BYTES } from '../../telemetry/description.ts';
-import { editedPaths } from '../shared/edited-paths.ts';
-import { type Named, namedIn, updateVerb } from '../shared/swarm/names.ts';
 import { holdBase, swarmObject } from '../shared/swarm/objects.ts';
-import type { Sightings } from '../shared/swarm/sightings.ts';
-import { type Bases, PLAIN, WITH_DEFAULTS } from './bases.ts';
-import { KINDS, type Kind } from './kinds.ts';
+import type { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
+import { type Bases, type Control, PLAIN, WITH_DEFAULTS } from './bases.ts';
+import { type Kind, KINDS } from './kinds.ts';
+import { classify } from './replies.ts';
 import type { UpdateRequest } from './request.ts';
 import { decodeTree } from './spec-codec.ts';
 import { fields, repeated } from './wire.ts';
-import { classify } from './replies.ts';
-import type { Control } from './write.ts';
 
 const ACTION = { create: 1, remove: 4 };
 /** By their numbers in SwarmKit's UpdateStatus. */
@@ -60,12 +60,12 @@ export async function sendRecorded(
     { front: 'swarmkit', object: swarmObject(kind.name, id), verb },
     exchange.context,
   );
-  record.sending(undefined);
-  const reply = await exchange.send({ context: record.context, signal: exchange.hangUp }).catch((error: unknown) => {
-    record.unanswered('lost');
-    throw error;
-  });
-  const created = verb === 'create' && reply.message ? bases.record(kind, PLAIN, 'read', reply.message) : undefined;
+  let created: ReturnType<Bases['record']>;
+  const send = async (): Promise<Sent<GrpcReply>> => {
+    const reply = await exchange.send({ context: record.context, signal: exchange.hangUp });
+    if (verb === 'create' && reply.message) created = bases.record(kind, PLAIN, 'read', reply.message);
+    return { status: classify(kind, { ...reply, message: undefined }, bases).status, reply };
+  };
   record.describeWith(() => {
     if (verb === 'remove') return { ...bases.names.find(kind.name, id), id };
     // Only what SwarmKit has accepted is decoded, since the request has not been checked against any limit.
@@ -74,16 +74,14 @@ export async function sendRecorded(
     bases.names.note(kind.name, created.id, object);
     return { ...object, id: created.id };
   });
-  record.end({
-    outcome: 'forwarded',
-    status: classify(kind, { ...reply, message: undefined }, bases).status,
-    paths: [],
+  const sent = await sidecar.guard.sendAtOnce({ cluster: 'swarm' }, record, send).catch((error: unknown) => {
+    throw error instanceof NotSent ? new GrpcError(Status.UNAVAILABLE, error.message) : error;
   });
-  return reply;
+  return sent.reply;
 }
 
 /** Takes one message of the follower's watch. */
-export function sightEvents(sightings: Sightings, bases: Bases, message: Uint8Array): void {
+export function sightEvents(sightings: ExternalChangeDetector, bases: Bases, message: Uint8Array): void {
   for (const { action, object: { service, node } = {} } of WatchEnvelope.decode(message).events ?? []) {
     const serviceId = service && ObjectEnvelope.decode(service).id;
     if (serviceId && action === ACTION.create) sightings.created(serviceId);
@@ -93,18 +91,18 @@ export function sightEvents(sightings: Sightings, bases: Bases, message: Uint8Ar
   }
 }
 
-export function sightList(sightings: Sightings, bases: Bases, kind: Kind, list: Uint8Array): void {
+export function sightList(sightings: ExternalChangeDetector, bases: Bases, kind: Kind, list: Uint8Array): void {
   for (const object of ObjectsEnvelope.decode(list).objects ?? []) sight(sightings, bases, kind, object);
 }
 
-function sight(sightings: Sightings, bases: Bases, kind: Kind, object: Uint8Array): void {
+function sight(sightings: ExternalChangeDetector, bases: Bases, kind: Kind, object: Uint8Array): void {
   const { id = '', meta } = ObjectEnvelope.decode(object);
   const entry = kind.entry(object);
   const names = named(decode(kind, entry.Spec));
   const { state = 0, started_at } = (kind.name === 'service' && ServiceEnvelope.decode(object).update_status) || {};
   const startedAtMs = Number(started_at?.seconds) * 1000 + Math.floor((started_at?.nanos ?? 0) / 1e6);
   bases.names.note(kind.name, id, names);
-  sightings.saw({
+  sightings.onObject({
     ...names,
     kind: kind.name,
     id,

@@ -2,11 +2,11 @@
 import { GetRequest } from '../../generated/swarmkit/control.ts';
 import { GrpcError, Status } from '../../relay/grpc/message.ts';
 import type { GrpcRoute, GrpcRouter } from '../../relay/grpc/route.ts';
+import { type Control, PLAIN, WITH_DEFAULTS } from './bases.ts';
 import { CONTROL, KINDS, WATCH } from './kinds.ts';
-import { PLAIN, WITH_DEFAULTS } from './bases.ts';
 import { sendRecorded } from './records.ts';
 import { NAMED_METHODS } from './span-names.ts';
-import { type Control, writeObject } from './write.ts';
+import { writeObject } from './write.ts';
 
 const STREAMS = ['Logs/SubscribeLogs', 'LogBroker/ListenSubscriptions', 'LogBroker/PublishLogs'];
 const SERVICE_WRITES = ['Create', 'Update', 'Remove'].map((verb) => `${CONTROL}/${verb}Service`);

@@ -1,7 +1,7 @@
 // The maps, list keys and single values in SwarmKit's specs. Names are those in proto/swarmkit.
 import { field, stringifyJson } from '../../json/value.ts';
-import { COUNTER, list, MAP, oneValue, SET, type Shape, struct } from '../../guard/shape.ts';
-import { configKey, ENV, IMAGE, keyedBy, NETWORKS } from '../shared/swarm/shapes.ts';
+import { COUNTER, list, MAP, oneValue, SET, type Shape, struct } from '../../spec/shape.ts';
+import { configKey, ENV, IMAGE, keyedBy, NETWORKS } from '../../clusters/swarm/common-shapes.ts';
 
 const HOLLOW = { emptyIsAbsent: true };
 /** One value that is compared exactly, since it may hold a map. */

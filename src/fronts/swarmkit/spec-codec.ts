@@ -1,7 +1,7 @@
 // A spec as the guard compares it. Every encoding of one spec gives one tree, and the tree gives the spec back.
 import type { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
 import { isObject, type Json, type JsonObject } from '../../json/value.ts';
-import { emptyIsAbsent, memberShape, type Shape } from '../../guard/shape.ts';
+import { emptyIsAbsent, memberShape, type Shape } from '../../spec/shape.ts';
 import { StrictReader } from './wire.ts';
 
 /** What ts-proto generates for a message. */

@@ -1,32 +1,25 @@
 // One versioned write of the Control API, taken through the guard.
 import type { Context } from '@opentelemetry/api';
 import { GetRequest } from '../../generated/swarmkit/control.ts';
-import { same } from '../../guard/compare.ts';
 import type { Snapshot } from '../../guard/decide.ts';
 import type { JsonObject } from '../../json/value.ts';
-import type { GrpcClient } from '../../relay/grpc/client.ts';
 import { type GrpcReply, Status } from '../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../relay/grpc/route.ts';
-import type { SwarmContext } from '../shared/swarm/flags.ts';
+import { same } from '../../spec/compare.ts';
 import { guardedReply, requestKeep, requestPolicy, sideReadMetadata } from '../shared/grpc-write.ts';
+import type { SwarmApi } from '../shared/swarm/api.ts';
+import { SPELLING, SWARM_FIELDS, swarmKeep } from '../shared/swarm/keep.ts';
 import { swarmObject } from '../shared/swarm/objects.ts';
-import { type SwarmApi, swarmPolicy, swarmPrecondition } from '../shared/swarm/precondition.ts';
-import { type Bases, PLAIN, WITH_DEFAULTS } from './bases.ts';
+import { swarmPolicy, swarmPrecondition } from '../shared/swarm/precondition.ts';
+import { type Control, PLAIN, WITH_DEFAULTS } from './bases.ts';
 import { CONTROL, type Kind } from './kinds.ts';
 import { batchKey, keepsTaskTemplate, rollsBackOnFailure, vetoedPaths } from './merge-rules.ts';
 import { describeUpdate } from './records.ts';
 import { classify } from './replies.ts';
 import { UpdateRequest } from './request.ts';
 import { decodeTree } from './spec-codec.ts';
-import { SPELLING, SWARM_FIELDS, swarmKeep } from '../shared/swarm/keep.ts';
 
 const PATHS = { previousSpec: 'previous_spec', jobIteration: 'job_iteration', rolloutState: 'update_status.state' };
-
-export interface Control {
-  readonly sidecar: SwarmContext;
-  readonly client: GrpcClient;
-  readonly bases: Bases;
-}
 
 interface Rewritten {
   readonly message: Uint8Array;

@@ -12,11 +12,11 @@ export interface BodyLimits {
   readonly readTimeoutMs: number;
 }
 
-export function tooLarge({ maxBodyBytes }: BodyLimits): HttpError {
+function tooLarge({ maxBodyBytes }: BodyLimits): HttpError {
   return new HttpError(413, `the body is larger than ${maxBodyBytes} bytes (--max-body); the write was not sent`);
 }
 
-export function noRoom(): HttpError {
+function noRoom(): HttpError {
   return new HttpError(503, 'too many large writes are in memory (--max-buffered); the write was not sent');
 }
 

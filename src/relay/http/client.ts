@@ -51,13 +51,13 @@ export interface CallOptions {
 
 export class HttpClient {
   readonly upstream: Upstream;
-  readonly #observer: HttpObserver;
+  readonly #observer: HttpObserver | undefined;
   readonly #pool: Pool;
   /** Behind a proxy, an upgrade needs a connection that leads to the upstream itself. */
   readonly #upgrades: Pool | undefined;
   #budget: BufferBudget | undefined;
 
-  constructor(upstream: Upstream, observer: HttpObserver, pool: PoolOptions = {}) {
+  constructor(upstream: Upstream, observer?: HttpObserver, pool: PoolOptions = {}) {
     this.upstream = upstream;
     this.#observer = observer;
     this.#pool = new Pool(() => upstream.dial({ ...pool.dialOptions?.(), forRequests: true }), pool.maxConnections);
@@ -77,7 +77,7 @@ export class HttpClient {
 
   /** Starts a request, whose body the caller writes. */
   open({ method, target, headers }: HttpRequest, options: CallOptions): ClientRequest {
-    const span = options.context && this.#observer.client(method, target, this.upstream, options.context, options);
+    const span = options.context && this.#observer?.client(method, target, this.upstream, options.context, options);
     const given = this.upstream.ownHost ? withoutHeaders(headers, HOST) : headers;
     const sent = span?.inject(given) ?? [...given];
     if (header(sent, 'host') === undefined) sent.push('Host', authority(this.upstream));

@@ -41,7 +41,7 @@ export interface HttpRelayOptions {
 }
 
 /** One request that is being served, other than through a tunnel. */
-interface Call {
+interface Relayed {
   readonly request: HttpRequest;
   readonly incoming: IncomingMessage;
   readonly response: ServerResponse;
@@ -138,12 +138,11 @@ export class HttpRelay {
     return new HttpError(503, 'too many connections are open (--max-connections); the request was not sent');
   }
 
-  #forward(call: Call, route: PassRoute | WatchRoute): void {
+  #forward(call: Relayed, route: PassRoute | WatchRoute): void {
     const { request, incoming, response, span, transfer } = call;
     const client = route.client ?? this.#options.client;
     try {
       const sent = { ...retargeted(request, route), headers: withoutHeaders(request.headers, NOT_PASSED) };
-      if (route.mode === 'watch') route.onSend?.(incoming, response, span.context);
       const outgoing = client.open(sent, { context: span.context, template: route.template });
       forward(incoming, response, transfer.through(outgoing), route, {
         onFailure: (error) => {
@@ -158,7 +157,7 @@ export class HttpRelay {
   }
 
   /** Runs a front's handler, and answers with whatever it throws. */
-  async #handle(call: Call, { endless }: Route, work: (hangUp: AbortSignal) => Promise<void>): Promise<void> {
+  async #handle(call: Relayed, { endless }: Route, work: (hangUp: AbortSignal) => Promise<void>): Promise<void> {
     const { socket } = call.incoming;
     const hangUp = new AbortController();
     const onHangUp = (): void => hangUp.abort();
@@ -177,7 +176,11 @@ export class HttpRelay {
     }
   }
 
-  async #buffer({ request, incoming, response, span }: Call, route: BufferRoute, hangUp: AbortSignal): Promise<void> {
+  async #buffer(
+    { request, incoming, response, span }: Relayed,
+    route: BufferRoute,
+    hangUp: AbortSignal,
+  ): Promise<void> {
     const reservation = this.#options.budget.reserve();
     try {
       const body = await readBody(incoming, response, this.#options.limits, reservation);
@@ -193,7 +196,7 @@ export class HttpRelay {
     }
   }
 
-  async #stream(call: Call, route: StreamRoute, hangUp: AbortSignal): Promise<void> {
+  async #stream(call: Relayed, route: StreamRoute, hangUp: AbortSignal): Promise<void> {
     const { request, incoming, response, span, transfer } = call;
     const streamed = new StreamedRequest(response, request, route, route.client ?? this.#options.client, transfer);
     const send = streamed.send.bind(streamed);
@@ -228,7 +231,7 @@ export class HttpRelay {
     });
   }
 
-  #fail({ request, incoming, response, span }: Call, error: unknown): void {
+  #fail({ request, incoming, response, span }: Relayed, error: unknown): void {
     this.#closeOnFault(incoming.socket, () => {
       const reply = this.#errorReply(error, request, span);
       if (response.headersSent) incoming.socket.destroy();

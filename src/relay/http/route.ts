@@ -1,5 +1,5 @@
 // What a front tells the HTTP relay about a request, and what it gets when it handles one itself.
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import type { Transform } from 'node:stream';
 import type { Context } from '@opentelemetry/api';
 import type { Reservation } from '../buffer-budget.ts';
@@ -34,11 +34,9 @@ export interface PassRoute extends RouteBase {
 /** The request and its reply pass through, and the front sees the reply. */
 export interface WatchRoute extends RouteBase {
   readonly mode: 'watch';
-  /** Called as the request goes out, for a front that listens to its body too. `context` is the server span. */
-  readonly onSend?: (incoming: IncomingMessage, response: ServerResponse, context: Context) => void;
   /** Returns a function that sees each chunk of this reply before the caller's next request is read. */
   readonly watch: (reply: IncomingMessage) => ((chunk: Buffer) => void) | undefined;
-  /** How much of the two bodies the front holds now. It counts against the budget. */
+  /** How much of the reply the front holds now. It counts against the budget. */
   readonly keptBytes: () => number;
 }
 

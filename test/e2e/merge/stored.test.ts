@@ -1,8 +1,8 @@
 // The prediction of what dockerd stores for a body, held against dockerd.
 import fc from 'fast-check';
 import { beforeAll, expect, test } from 'vitest';
-import { isDuplicate } from '../../../src/fronts/docker/duplicate.ts';
-import { asStored } from '../../../src/fronts/docker/predict-stored.ts';
+import { isDuplicate } from '../../../src/clusters/swarm/duplicate.ts';
+import { asStored } from '../../../src/clusters/swarm/predict-stored.ts';
 import { createService, edit, startSwarm, unique } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 import { SEEDED } from '../../lab/seeded.ts';

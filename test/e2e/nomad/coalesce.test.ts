@@ -20,7 +20,7 @@ import {
 } from '../../lab/index.ts';
 import { jobFile, richJob } from '../../lab/nomad-files.ts';
 import { suite } from '../../lab/suite.ts';
-import { expectEnd, pause, startDeploy } from './deploying.ts';
+import { expectEnd, pause, startDeploy } from '../releases/nomad/deploying.ts';
 import { tapped } from './queueing.ts';
 
 const MOVING = /^(Version|SubmitTime|Status|\w+Index)$/;

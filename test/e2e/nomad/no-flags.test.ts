@@ -19,7 +19,7 @@ import {
 import { documentedPolicy, sidecarToken } from '../../lab/nomad-files.ts';
 import { lostIncrements } from '../../lab/nomad-traffic.ts';
 import { suite } from '../../lab/suite.ts';
-import { deploy, expectEnd, jobRun, pause, startDeploy } from './deploying.ts';
+import { deploy, expectEnd, jobRun, pause, startDeploy } from '../releases/nomad/deploying.ts';
 
 const WRITE_ONLY = 'namespace "default" { policy = "write" }';
 const lockPath = (id: string) => `/v1/var/specgate/locks/${createHash('sha256').update(`default/${id}`).digest('hex')}`;

@@ -22,7 +22,7 @@ import {
 } from '../../lab/index.ts';
 import { jobFile } from '../../lab/nomad-files.ts';
 import { suite } from '../../lab/suite.ts';
-import { expectEnd, pause, release, startGateway, startSpecgate } from './deploying.ts';
+import { expectEnd, pause, release, startGateway, startSpecgate } from '../releases/nomad/deploying.ts';
 import { CHANGED, provider } from './provider.ts';
 
 const GO_CLIENT = { 'User-Agent': 'Go-http-client/1.1' };

@@ -3,13 +3,13 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { Cluster } from '../../../src/fronts/docker/deploy/cluster.ts';
-import { RolloutJudge } from '../../../src/fronts/docker/deploy/judge.ts';
-import { survey, wasDown } from '../../../src/fronts/docker/deploy/survey.ts';
+import { RolloutJudge } from '../../../src/clusters/swarm/judge.ts';
+import { survey, wasDown } from '../../../src/clusters/swarm/survey.ts';
+import { Session } from '../../../src/clusters/swarm/session.ts';
 import { cleanUp, docker, tempDir, unique } from '../index.ts';
 import { DOCKERD } from '../programs.ts';
 import { startCatalogueCluster } from './cluster.ts';
-import { type Recording, readRecordings, writeRecordings } from './recordings.ts';
+import { readRecordings, type Recording, writeRecordings } from './recordings.ts';
 import { CATALOGUE, type Release, type Story } from './table.ts';
 
 const AT_ONCE = 8;
@@ -24,7 +24,7 @@ async function recordAll(stories: Story[]) {
     const { status, headers, text } = await api.send(method, target);
     return { status, headers: Object.entries(headers).flat(), body: Buffer.from(text) };
   }
-  const cluster = new Cluster({ fetch, upstream: { endpoint: { url: host } } } as any);
+  const cluster = new Session({ fetch, upstream: { endpoint: { url: host } } } as any, undefined);
 
   async function record(stack: string, { part, verdict }: Release): Promise<Recording> {
     const file = join(dir, `${stack}.yml`);

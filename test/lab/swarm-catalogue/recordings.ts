@@ -1,9 +1,9 @@
 // Where the readings of the catalogue's releases are kept: one file for each dockerd.
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
-import type { Expectation } from '../../../src/fronts/docker/deploy/judge.ts';
-import type { Reading } from '../../../src/fronts/docker/deploy/readings.ts';
-import type { Survey } from '../../../src/fronts/docker/deploy/survey.ts';
+import type { Expectation } from '../../../src/clusters/swarm/judge.ts';
+import type { Reading } from '../../../src/clusters/swarm/readings.ts';
+import type { Survey } from '../../../src/clusters/swarm/survey.ts';
 
 export interface Recording {
   /** The service in the stack file, so that a test can tell when the table has moved on. */

@@ -1,16 +1,16 @@
 // The judge's verdict on each release of the catalogue, from readings that real daemons gave.
 import { describe, expect, test } from 'vitest';
-import { toChange } from '../../../src/fronts/docker/deploy/changes.ts';
-import type { Step } from '../../../src/fronts/docker/deploy/steps.ts';
-import { wasDown } from '../../../src/fronts/docker/deploy/survey.ts';
+import type { Effect } from '../../../src/clusters/swarm/effects.ts';
+import { actionOf, track } from '../../../src/clusters/swarm/tracker.ts';
+import { wasDown } from '../../../src/clusters/swarm/survey.ts';
 import type { Finding } from '../../../src/release/contract.ts';
-import { type Recording, readRecordings } from '../../lab/swarm-catalogue/recordings.ts';
+import { readRecordings, type Recording } from '../../lab/swarm-catalogue/recordings.ts';
 import { CATALOGUE } from '../../lab/swarm-catalogue/table.ts';
 
 /** The findings up to the first that ends a wait, and the change as it stands then. */
 function replay({ before, stored, frames }: Recording, excused = false) {
-  const named = { id: 'id', name: 'it', stored };
-  const step: Step = before
+  const named = { id: 'id', stored };
+  const effect: Effect = before
     ? {
         ...named,
         did: 'update',
@@ -30,7 +30,7 @@ function replay({ before, stored, frames }: Recording, excused = false) {
       if (!['starting', 'running'].includes(findings.at(-1).state)) return;
     }
   }
-  const change = toChange([step], { watch } as any, { isReplacement: false });
+  const change = track({ action: actionOf([effect]), effects: [effect] }, { watch } as any);
   return { change, findings, last: findings.at(-1), readings };
 }
 

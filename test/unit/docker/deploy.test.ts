@@ -1,10 +1,10 @@
 // The pure parts of a whole deploy on Swarm, in states that a real cluster shows only by chance.
 import { describe, expect, test } from 'vitest';
-import { detached, dockerCommands } from '../../../src/fronts/docker/deploy/command.ts';
-import { meets } from '../../../src/fronts/docker/deploy/placement.ts';
-import { withoutUpdates } from '../../../src/fronts/docker/deploy/earlier-spec.ts';
-import { RolloutJudge } from '../../../src/fronts/docker/deploy/judge.ts';
-import { wasDown } from '../../../src/fronts/docker/deploy/survey.ts';
+import { detached, dockerCommands } from '../../../src/fronts/docker/clients/deploy-command.ts';
+import { meets } from '../../../src/clusters/swarm/placement.ts';
+import { withoutUpdates } from '../../../src/clusters/swarm/earlier-spec.ts';
+import { RolloutJudge } from '../../../src/clusters/swarm/judge.ts';
+import { wasDown } from '../../../src/clusters/swarm/survey.ts';
 import { Verdicts } from '../../../src/release/verdicts.ts';
 
 const at = (seconds: number) => new Date(seconds * 1000).toISOString();

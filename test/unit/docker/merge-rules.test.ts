@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { isDuplicate } from '../../../src/fronts/docker/duplicate.ts';
+import { isDuplicate } from '../../../src/clusters/swarm/duplicate.ts';
 import { batchKey, vetoedPaths } from '../../../src/fronts/docker/merge-rules.ts';
 import { recognise } from '../../../src/fronts/docker/routes.ts';
 

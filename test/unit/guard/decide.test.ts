@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { SERVICE } from '../../../src/fronts/docker/shapes.ts';
+import { SERVICE } from '../../../src/clusters/swarm/shapes.ts';
 import { decide, POLICIES } from '../../../src/guard/decide.ts';
 import { holds } from '../../lab/seeded.ts';
 import { cells, changed, edits, toSpec } from './specs.ts';

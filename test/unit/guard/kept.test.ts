@@ -1,6 +1,6 @@
 // Kept paths: how they are typed, and what they do to a spec.
 import { expect, test } from 'vitest';
-import { SERVICE } from '../../../src/fronts/docker/shapes.ts';
+import { SERVICE } from '../../../src/clusters/swarm/shapes.ts';
 import { JOB_FIELDS } from '../../../src/fronts/nomad/fields.ts';
 import { jobSelectors, keepInJob } from '../../../src/fronts/nomad/keep.ts';
 import { parseKeep } from '../../../src/fronts/shared/keep-paths.ts';

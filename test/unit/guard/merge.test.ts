@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { SERVICE } from '../../../src/fronts/docker/shapes.ts';
-import { merge } from '../../../src/guard/merge.ts';
+import { SERVICE } from '../../../src/clusters/swarm/shapes.ts';
+import { merge } from '../../../src/spec/merge.ts';
 import { holds } from '../../lab/seeded.ts';
 import { cells, changed, edits, NAMES, toCells, toSpec } from './specs.ts';
 

@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { SERVICE } from '../../../src/fronts/docker/shapes.ts';
-import { JOB } from '../../../src/fronts/nomad/merge/shapes.ts';
+import { SERVICE } from '../../../src/clusters/swarm/shapes.ts';
+import { JOB } from '../../../src/clusters/nomad/shapes.ts';
 import { SERVICE as GRPC_SERVICE } from '../../../src/fronts/swarmkit/shapes.ts';
-import { changedPaths } from '../../../src/guard/compare.ts';
-import { childPath } from '../../../src/guard/paths.ts';
+import { changedPaths } from '../../../src/spec/compare.ts';
+import { childPath } from '../../../src/spec/paths.ts';
 import { holds } from '../../lab/seeded.ts';
 
 const URL = 'postgres://u:hunter2@h/db?sslmode=off';

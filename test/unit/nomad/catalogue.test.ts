@@ -1,6 +1,6 @@
 // The judge of a Nomad rollout, on readings that were recorded from a real Nomad.
 import { describe, expect, test } from 'vitest';
-import { detach } from '../../../src/fronts/nomad/deploy/command.ts';
+import { detach } from '../../../src/fronts/nomad/deploy-command.ts';
 import { CASES } from '../../lab/nomad-catalogue.ts';
 import { loadRecordings, replay } from '../../lab/nomad-recordings.ts';
 

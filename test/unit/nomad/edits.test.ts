@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { keepCounts } from '../../../src/fronts/nomad/authored/counts.ts';
 import { registerEdit } from '../../../src/fronts/nomad/merge/edits.ts';
-import { JOB } from '../../../src/fronts/nomad/merge/shapes.ts';
+import { JOB } from '../../../src/clusters/nomad/shapes.ts';
 import { predictStored } from '../../../src/fronts/nomad/merge/predict-stored.ts';
 import { decide } from '../../../src/guard/decide.ts';
 import { richJob } from '../../lab/nomad-files.ts';

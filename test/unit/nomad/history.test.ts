@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { lastAuthored, nextChangeOf } from '../../../src/fronts/nomad/authored/history.ts';
-import { readJob } from '../../../src/fronts/nomad/job.ts';
+import { lastAuthored, nextChangeOf } from '../../../src/clusters/nomad/authored.ts';
+import { readJob } from '../../../src/clusters/nomad/job.ts';
 
 /** Versions as `NUMBER:SPEC:COUNT@TIME`, with `!` after a stable one. Times differ only past 2^53. */
 function history(text: string) {

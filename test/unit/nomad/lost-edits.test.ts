@@ -1,6 +1,6 @@
 // Which histories show a lost edit. A real server cannot be told in which order to commit two writes.
 import { expect, test } from 'vitest';
-import { readJob } from '../../../src/fronts/nomad/job.ts';
+import { readJob } from '../../../src/clusters/nomad/job.ts';
 import { findLoss } from '../../../src/fronts/nomad/lost-edits.ts';
 
 /** Version N has the index 10 + N. */

@@ -1,5 +1,5 @@
 // One place's lock and queue in memory. Like Swarm's, it has an atomic version check and no expiry of its own.
-import { sleep } from '../../../src/release/clock.ts';
+import { sleep } from '../../../src/abort.ts';
 
 export function lockModel(clock, place = 'here') {
   const model = {

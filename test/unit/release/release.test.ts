@@ -64,7 +64,7 @@ describe('the exit code', () => {
   });
 
   test('is not 0 if it is unknown what the command changed, and what is known goes back', async () => {
-    const journal = { changes: () => Promise.reject(new Error('no route')) };
+    const journal = { settle: () => Promise.reject(new Error('no route')) };
     const web = change('web');
     expect([(await deploy([web], { journal })).exit, web.undone]).toEqual([4, 1]);
     expect((await deploy([], { journal, undo: false })).exit).toBe(3);

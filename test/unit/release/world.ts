@@ -1,8 +1,10 @@
 // A cluster in memory and a virtual clock, for the real release code.
 import { ROOT_CONTEXT, trace } from '@opentelemetry/api';
-import { sleep } from '../../../src/release/clock.ts';
+import { sleep } from '../../../src/abort.ts';
+import { deploy as runDeploy } from '../../../src/release/deploy.ts';
+import { Journal } from '../../../src/release/journal.ts';
+import { memoryStore } from '../../../src/release/record.ts';
 import { Locks } from '../../../src/release/locks.ts';
-import { runRelease } from '../../../src/release/release.ts';
 import { manualClock, settled } from '../guard/clock.ts';
 import { lockModel } from './lock-model.ts';
 
@@ -30,20 +32,20 @@ export function world() {
   /** Starts a `run --atomic`. Its command runs until `end` is called. */
   function start(
     actor: string,
-    { changes = [], timeoutMs = 60_000, store = storeFor(actor), retries = 0, journal, obstacle, ...options }: any = {},
+    {
+      changes = [],
+      timeoutMs = 60_000,
+      store = storeFor(actor),
+      retries = 0,
+      journal: faults,
+      obstacle,
+      undo = true,
+      capMs,
+      ...options
+    }: any = {},
   ) {
     const [stop, abandon] = [new AbortController(), new AbortController()];
     const run: any = { said: [], starts: 0, signal: (name) => stop.abort(name), abandon: () => abandon.abort() };
-    for (const each of changes) each.clock = clock;
-    const track = (tracking) => {
-      run.tracking = tracking;
-      run.write = () =>
-        tracking.gate().then(
-          () => 'sent',
-          (error) => error.message,
-        );
-      return { known: () => changes, changes: async () => changes, refusals: () => [], ...journal };
-    };
     const command = {
       retries,
       cannotRepeat: () => obstacle,
@@ -56,17 +58,31 @@ export function world() {
     const progress = { say: (...lines) => run.said.push(...lines), update() {}, finish() {} };
     const deps = { clock, progress, tracer: trace.getTracer('test'), context: ROOT_CONTEXT };
     const locks = new Locks({ stores: [store], name: 'shop', holder: { id: actor, actor }, timeoutMs }, deps);
-    const release = {
-      targets: [{ track }],
-      locks,
-      command,
-      wait: true,
-      undo: true,
-      logLines: 0,
-      unguarded: () => [],
-      rejected: () => [],
-    };
-    void runRelease({ ...release, stop: stop.signal, abandon: abandon.signal, ...options }, deps).then((exit) => {
+    const events = memoryStore();
+    const model: any = { name: 'model', actionOf: ([action]) => action, track: ({ key }) => changes[key] };
+    const journal = new Journal(
+      { clusters: [model], locks, store: events, undoes: undo, capMs, stop: stop.signal },
+      deps,
+    );
+    const send = (isUndo = false) => journal.intercept({ cluster: 'model', isUndo }, async () => undefined);
+    for (const [seq, each] of changes.entries()) {
+      const { kind, name, action } = each;
+      Object.assign(each, { clock, awaitedAs: name, sendUndo: () => send(true) });
+      void events.append({ is: 'intent', seq, cluster: 'model', key: seq, kind, name } as any);
+      void events.append({ is: 'settled', seq, effect: action });
+      journal.news.on(
+        'dismissal',
+        () => journal.dismissals.has(name) && each.dismissWaiters?.(journal.dismissals.get(name)),
+      );
+    }
+    run.tracking = Object.assign(journal, faults);
+    run.write = () =>
+      send().then(
+        () => 'sent',
+        (error) => error.message,
+      );
+    const request = { journal, command, logLines: 0, unguarded: () => [], rejected: () => [], abandon: abandon.signal };
+    void runDeploy({ ...request, ...options }, deps).then((exit) => {
       Object.assign(run, { exit, endedAt: time.monotonic });
     });
     return run;
@@ -106,10 +122,11 @@ export function change(name: string, findingAt: any = healthy, { after = healthy
     action: 'changed',
     watch: watchOf(findingAt),
     undone: 0,
-    async undo({ gate }) {
+    async undo() {
       if (self.isOneShot) return { outcome: 'one-shot' };
       if (self.action === 'unchanged') return { outcome: 'unchanged' };
-      await gate();
+      if (self.action === 'removed') return { outcome: 'left', reason: 'the command removed it' };
+      await self.sendUndo();
       self.undone++;
       self.undoneAt = seconds();
       if (self.action === 'created') return { outcome: 'removed' };

@@ -5,7 +5,7 @@ import { KINDS } from '../../../src/fronts/swarmkit/kinds.ts';
 import { holdBase } from '../../../src/fronts/shared/swarm/objects.ts';
 import { Bases, PLAIN } from '../../../src/fronts/swarmkit/bases.ts';
 import { UpdateRequest } from '../../../src/fronts/swarmkit/request.ts';
-import { changedPaths } from '../../../src/guard/compare.ts';
+import { changedPaths } from '../../../src/spec/compare.ts';
 import { Ledger } from '../../../src/guard/ledger.ts';
 import { GrpcError } from '../../../src/relay/grpc/message.ts';
 import { field, labels, updateRequest } from '../../lab/swarmkit-store.ts';

@@ -4,7 +4,7 @@ import { parseEndpoint } from '../../../relay/endpoint.ts';
 import { type CallOptions, GrpcClient } from '../../../relay/grpc/client.ts';
 import { GrpcError, Status } from '../../../relay/grpc/message.ts';
 import { NO_BYTES } from '../../../relay/sockets.ts';
-import { withTimeout } from '../../../relay/timeout.ts';
+import { withTimeout } from '../../../abort.ts';
 import { createUpstream } from '../../../relay/upstream.ts';
 import type { RpcSpans } from '../../../telemetry/rpc.ts';
 import { pause } from './deadline.ts';
@@ -66,7 +66,7 @@ export class Peers {
 
   async #read(client: GrpcClient, method: string, { awaitsToken, ...options }: PeerCall): Promise<Buffer> {
     const ask = (asked: string, changes?: CallOptions): Promise<Buffer> =>
-      withTimeout(ANSWER_MS, options.signal, (signal) =>
+      withTimeout(ANSWER_MS, [options.signal], (signal) =>
         client.read(asked, NO_BYTES, { ...this.call, ...options, ...changes, signal }),
       );
     const answersAnyone = (): Promise<boolean> => ask(METHOD.status, { metadata: {} }).then(() => true, wantsUser);

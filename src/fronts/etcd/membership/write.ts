@@ -1,17 +1,17 @@
 // One membership change: takes its turn, moves leadership, resends after transient errors, and waits for the members.
-import { type ObjectRef, NotSent, type Sent } from '../../../guard/contract.ts';
+import { anyOf, withTimeout } from '../../../abort.ts';
+import { NotSent, type ObjectRef, type Sent } from '../../../guard/contract.ts';
 import type { GrpcClient } from '../../../relay/grpc/client.ts';
 import { type GrpcReply, timeoutMs } from '../../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../../relay/grpc/route.ts';
-import { anySignal, withTimeout } from '../../../relay/timeout.ts';
 import { guardedReply, requestPolicy, sideReadMetadata } from '../../shared/grpc-write.ts';
+import type { Etcd } from '../context.ts';
+import { classifyChange } from '../replies.ts';
 import { awaitApplied } from './await-applied.ts';
 import { type Change, readCommitted, targetOf } from './changes.ts';
-import type { Etcd } from '../context.ts';
-import { moveLeadership } from './move-leader.ts';
 import { CallerDeadline, pause } from './deadline.ts';
+import { moveLeadership } from './move-leader.ts';
 import { Peers } from './peers.ts';
-import { classifyChange } from '../replies.ts';
 
 const MEMBER_LIST: ObjectRef = { cluster: 'etcd', kind: 'members', id: 'list' };
 /**
@@ -30,7 +30,7 @@ export async function changeMembers(etcd: Etcd, change: Change, exchange: GrpcEx
   const { context } = record;
   const peers = new Peers(etcd.client, etcd.spans, { metadata: sideReadMetadata(exchange.metadata), context });
   const deadline = new CallerDeadline(timeoutMs(exchange.metadata) ?? limits.writeTimeoutMs, etcd.stopping);
-  const hangUp = anySignal(exchange.hangUp, deadline.signal);
+  const hangUp = anyOf([exchange.hangUp, deadline.signal]).signal;
   const trailers: Record<string, string> = {};
   const report = (name: string, value: string | string[]): void => {
     record.note(name, value);
@@ -45,7 +45,7 @@ export async function changeMembers(etcd: Etcd, change: Change, exchange: GrpcEx
   const moveLeaderOff = async (leaving: bigint, turn: AbortSignal): Promise<GrpcClient | undefined> => {
     // Half of the time stays for the removal, which goes ahead whether leadership moved or not.
     const limitMs = Math.min(MOVE_MS, deadline.leftMs / 2);
-    const proposer = await withTimeout(limitMs, anySignal(turn, hangUp), (signal) =>
+    const proposer = await withTimeout(limitMs, [turn, hangUp], (signal) =>
       moveLeadership(peers, leaving, signal).then(
         (handover) => {
           if (handover.successor) report('leader', handover.successor);
@@ -73,7 +73,7 @@ export async function changeMembers(etcd: Etcd, change: Change, exchange: GrpcEx
     if (!committed) return sent;
     record.note('member', committed.id.toString(16));
     // The wait goes on if the caller hangs up, because the next change needs every member to have applied this one.
-    const behind = await awaitApplied(peers, committed, anySignal(turn, deadline.signal));
+    const behind = await awaitApplied(peers, committed, anyOf([turn, deadline.signal]).signal);
     for (const [state, members] of Object.entries(behind)) if (members.length > 0) report(state, members);
     return sent;
   };

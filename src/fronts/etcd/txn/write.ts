@@ -1,16 +1,15 @@
 // One Txn. If it is scoped, a compare that fails only on the revision is tried again with the current one.
-import { setMaxListeners } from 'node:events';
+import { anyOf } from '../../../abort.ts';
 import { type Compare, type PutRequest, TxnRequest } from '../../../generated/etcd/etcd.ts';
-import type { Edit } from '../../../guard/decide.ts';
-import { struct } from '../../../guard/shape.ts';
 import type { Precondition } from '../../../guard/contract.ts';
+import type { Edit } from '../../../guard/decide.ts';
 import type { GrpcReply } from '../../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../../relay/grpc/route.ts';
-import { anySignal } from '../../../relay/timeout.ts';
+import { struct } from '../../../spec/shape.ts';
 import { guardedReply, requestPolicy, sideReadMetadata } from '../../shared/grpc-write.ts';
 import type { Etcd } from '../context.ts';
-import { type KeySnapshot, readKey, specAfter } from './history.ts';
 import { classifyTxn } from '../replies.ts';
+import { type KeySnapshot, readKey, specAfter } from './history.ts';
 import { EQUAL, MOD, recognise, type Scoped } from './recognise.ts';
 
 const KEY_SHAPE = struct({});
@@ -29,9 +28,7 @@ export async function writeTxn(
   const { context } = record;
   const metadata = sideReadMetadata(exchange.metadata);
   const read = (revision: bigint, deadline: AbortSignal): Promise<KeySnapshot> => {
-    const signal = anySignal(deadline, exchange.hangUp);
-    // Every read listens to this signal, and past ten listeners Node would print a warning among the logs.
-    setMaxListeners(0, signal);
+    const { signal } = anyOf([deadline, exchange.hangUp]);
     return readKey(client, scoped, revision, { metadata, context, signal });
   };
   const precondition: Precondition<GrpcReply, Uint8Array, KeySnapshot> = {

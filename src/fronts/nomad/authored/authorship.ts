@@ -1,13 +1,13 @@
 // `--nomad-index authored`: from a live index to the one that clients are shown, and back.
-import type { Job } from '../job.ts';
+import type { Job } from '../../../clusters/nomad/job.ts';
 import type { Bases } from '../bases.ts';
 import type { SideReads } from '../side-reads.ts';
 import type { Notes } from '../multi-sidecar/notes.ts';
 import { equal, type Json } from '../../../json/value.ts';
 import { withCountsOf } from './counts.ts';
 import { versionRead } from './earlier-counts.ts';
-import { authoredSpec, beforeCountEdit, lastAuthored, nextChangeOf } from './history.ts';
-import { SourceCache, type Sources } from './sources.ts';
+import { authoredSpec, beforeCountEdit, lastAuthored, nextChangeOf } from '../../../clusters/nomad/authored.ts';
+import { SourceCache, type Sources } from '../../../clusters/nomad/sources.ts';
 
 interface History {
   readonly jobs: readonly Job[];

@@ -1,17 +1,17 @@
 // Keeps the live count of each autoscaled group whose count the job file has left alone, and would otherwise set back.
 import { field, type Json, type JsonObject } from '../../../json/value.ts';
 import { NotSent } from '../../../guard/contract.ts';
-import { shortlist } from '../../../guard/paths.ts';
+import { shortlist } from '../../../spec/paths.ts';
 import type { Reservation } from '../../../relay/buffer-budget.ts';
-import { submittedJob, withJob, withMembers } from '../body.ts';
-import { countPath, type Job, named } from '../job.ts';
+import { submittedJob, withJob, withMembers } from '../../../clusters/nomad/body.ts';
+import { countPath, type Job, named } from '../../../clusters/nomad/job.ts';
 import { withCount } from '../merge/predict-stored.ts';
-import { jobName } from '../regions.ts';
+import { jobName } from '../../../clusters/nomad/regions.ts';
 import { mayPass, type SideReads } from '../side-reads.ts';
 import { mapField, withFields } from '../../../json/edit.ts';
-import { isAutoscaled } from './history.ts';
+import { isAutoscaled } from '../../../clusters/nomad/authored.ts';
 import { pick } from '../../../json/in-place.ts';
-import { withSource } from '../source.ts';
+import { withSource } from '../../../clusters/nomad/source.ts';
 import { truncate } from '../../../telemetry/truncate.ts';
 import { changedCounts } from './earlier-counts.ts';
 

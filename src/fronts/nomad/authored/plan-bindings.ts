@@ -2,10 +2,10 @@
 // is enforced on the register of that job that the same token sends next.
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
+import type { JobRequest } from '../../../clusters/nomad/api.ts';
+import { enforcing, isSet } from '../../../clusters/nomad/body.ts';
 import { pick } from '../../../json/in-place.ts';
 import { header, HttpError } from '../../../relay/http/message.ts';
-import { enforcing, isSet } from '../body.ts';
-import type { Address } from '../identify-job.ts';
 
 /** An apply plans again just before it registers, even from a saved plan. */
 const BINDING_MS = 5 * 60_000;
@@ -23,13 +23,13 @@ interface Plan {
 export class PlanBindings {
   readonly #plans = new LRUCache<string, Plan>({ max: 2 * MAX_BINDINGS, ttl: BINDING_MS });
 
-  record(address: Address, body: Buffer, index: Plan['index']): void {
+  record(address: JobRequest, body: Buffer, index: Plan['index']): void {
     const plan: Plan = { index, isUsed: false };
     for (const key of keysOf(address, body)) this.#plans.set(key, plan);
   }
 
   /** The register's body with its plan's index enforced. One without a plan, or with an index of its own, stays. */
-  bind(address: Address, body: Buffer): Buffer {
+  bind(address: JobRequest, body: Buffer): Buffer {
     if (this.#plans.size === 0) return body;
     const [ofText, ofJob] = keysOf(address, body);
     const plan = this.#plans.get(ofText) ?? this.#plans.get(ofJob);
@@ -46,7 +46,7 @@ export class PlanBindings {
  * A register takes the plan of its very text, because two applies often share a token and must not use up each other's
  * plan. A file that calls `uuidv4()` gives another text each time, so it takes the token's last plan of the job.
  */
-function keysOf({ job, headers }: Address, body: Buffer): [ofText: string, ofJob: string] {
+function keysOf({ job, headers }: JobRequest, body: Buffer): [ofText: string, ofJob: string] {
   const caller = JSON.stringify([job, header(headers, 'x-nomad-token'), header(headers, 'authorization')]);
   const hash = createHash('sha256').update(caller);
   const ofJob = hash.copy().digest('base64');

@@ -1,22 +1,23 @@
 // GET job under `authored`, and plan under that or `--keep`. Neither waits for a turn, and no side read can make either fail:
 // Terraform skips its check when a plan fails.
 import type { Context } from '@opentelemetry/api';
-import { HttpError, type HttpReply, header, type RawHeaders } from '../../../relay/http/message.ts';
+import type { JobRequest } from '../../../clusters/nomad/api.ts';
+import { isDecodable } from '../../../clusters/nomad/job.ts';
+import { header, HttpError, type HttpReply, type RawHeaders } from '../../../relay/http/message.ts';
 import type { Exchange } from '../../../relay/http/route.ts';
 import { queryValue } from '../../../relay/http/target.ts';
-import { type Address, identifyJob } from '../identify-job.ts';
-import { isDecodable } from '../job.ts';
+import { keptNote } from '../../../spec/paths.ts';
+import { requestKeep } from '../../shared/http-write.ts';
 import type { NomadContext } from '../context.ts';
-import { SideReads } from '../side-reads.ts';
+import { JOB_FIELDS } from '../fields.ts';
+import { identifyJob } from '../identify-job.ts';
+import { jobSelectors, keepInBody } from '../keep.ts';
 import { forCaller, forUpstream, indexIn, isOutage, withIndex, withWarning } from '../replies.ts';
 import type { Call } from '../routes.ts';
+import { SideReads } from '../side-reads.ts';
 import type { Authorship } from './authorship.ts';
 import { keepCounts } from './counts.ts';
 import { UNANSWERED } from './plan-bindings.ts';
-import { keptNote } from '../../../guard/paths.ts';
-import { requestKeep } from '../../shared/http-write.ts';
-import { JOB_FIELDS } from '../fields.ts';
-import { jobSelectors, keepInBody } from '../keep.ts';
 
 /** The index that a request is shown. In a script it depends on the moment, so ask once for each request. */
 export function indexAskedFor(nomad: NomadContext, headers: RawHeaders): string {
@@ -34,10 +35,10 @@ export function authorshipFor(nomad: NomadContext, index: string): Authorship | 
 /** A request's address for its side reads, and the headers that it gains on its way upstream. */
 export async function towardsUpstream(
   { upstreams, frontContext }: NomadContext,
-  address: Address,
+  address: JobRequest,
   authorship: Authorship | undefined,
   context: Context,
-): Promise<{ address: Address; added: RawHeaders }> {
+): Promise<{ address: JobRequest; added: RawHeaders }> {
   if (!authorship) return { address, added: [] };
   const added = await upstreams.askingForLive(
     address,

@@ -2,10 +2,10 @@
 // an identical job, so such a register is not sent.
 import { isObject, type Json, stringifyJson } from '../../../json/value.ts';
 import { type HttpReply, withoutHeaders } from '../../../relay/http/message.ts';
-import type { JobSnapshot } from '../job.ts';
+import type { JobSnapshot } from '../../../clusters/nomad/job.ts';
 import type { SideReads } from '../side-reads.ts';
 import { equalsStored } from './equals-stored.ts';
-import { Plans } from './plans.ts';
+import { PlanCache } from './plan-cache.ts';
 import { predictStored } from './predict-stored.ts';
 
 const QUERY_META_HEADERS: ReadonlySet<string> = new Set([
@@ -23,7 +23,7 @@ export async function acknowledgeDuplicate(
 ): Promise<HttpReply | undefined> {
   if (!isObject(merged) || !equalsStored(predictStored(merged, spec), spec, 'job')) return undefined;
   // This reply claims a write that is never sent, so Nomad must agree. If it cannot say, the register is sent.
-  const plans = new Plans((job) => reads.plan(job, deadline));
+  const plans = new PlanCache((job) => reads.plan(job, deadline));
   if (!(await plans.isLive(merged, index).catch(() => false))) return undefined;
   const JobModifyIndex = BigInt(index);
   // The CLI follows the evaluation to its deployment, and fails without one unless the job only launches others.

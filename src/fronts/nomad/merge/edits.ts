@@ -1,22 +1,22 @@
 // The client's side of a merge, for a register and for a scale.
-import type { Reading } from '../../../guard/contract.ts';
+import type { Comparison } from '../../../guard/contract.ts';
 import type { Edit } from '../../../guard/decide.ts';
 import { equal, field, type JsonObject, parseUnambiguous } from '../../../json/value.ts';
 import type { Exchange } from '../../../relay/http/route.ts';
-import { submittedJob } from '../body.ts';
-import { countPath, type JobSnapshot, named, specOf } from '../job.ts';
+import { submittedJob } from '../../../clusters/nomad/body.ts';
+import { countPath, type JobSnapshot, named, specOf } from '../../../clusters/nomad/job.ts';
 import type { SideReads } from '../side-reads.ts';
 import { mapField } from '../../../json/edit.ts';
 import { fillSparse, type Sides, withEmptyCollections } from './fill-sparse.ts';
 import { repeatsConstraints, withoutParts } from './generated.ts';
-import { Plans } from './plans.ts';
+import { PlanCache } from './plan-cache.ts';
 import { isVerbatimEdit } from './verbatim.ts';
 import { vetoes, isIndirect } from './vetoes.ts';
 import { predictStored, hasKnownType } from './predict-stored.ts';
 
 interface RegisterEdit {
   readonly edit: Edit<JobSnapshot>;
-  forMerge(reading: Reading<JobSnapshot>, deadline: AbortSignal): Promise<Reading<JobSnapshot>>;
+  forMerge(reading: Comparison<JobSnapshot>, deadline: AbortSignal): Promise<Comparison<JobSnapshot>>;
 }
 
 export function registerEdit({ request, reservation }: Exchange, reads: Pick<SideReads, 'plan'>): RegisterEdit {
@@ -53,18 +53,18 @@ export function registerEdit({ request, reservation }: Exchange, reads: Pick<Sid
       // All three sides then have the same defaults and generated parts, so they merge as they are.
       const isVerbatim = isVerbatimEdit(current.spec, base.spec) && isVerbatimEdit(specOf(sent), base.spec);
       if (isVerbatim && !repeatsConstraints(base.spec))
-        return { base: Object.assign({}, base, { submitted: sent, isVerbatim: true }), current };
-      return withoutGenerated(reading, sent, new Plans((job) => reads.plan(job, deadline)));
+        return { base: { ...base, submitted: sent, isVerbatim: true }, current };
+      return withoutGenerated(reading, sent, new PlanCache((job) => reads.plan(job, deadline)));
     },
   };
 }
 
 /** All three sides as a file would give them. The caller's has generated parts too if it posts a stored job back. */
 async function withoutGenerated(
-  { base, current }: Reading<JobSnapshot>,
+  { base, current }: Comparison<JobSnapshot>,
   sent: JsonObject,
-  plans: Plans,
-): Promise<Reading<JobSnapshot>> {
+  plans: PlanCache,
+): Promise<Comparison<JobSnapshot>> {
   const inCurrent = await plans.generatedIn(current.spec, { index: current.unsent ? undefined : current.version });
   const inBase = await plans.generatedIn(base.spec, { settled: inCurrent });
   // A file may spell out a part that was generated before, and drop the block that caused it. So it is asked afresh.

@@ -1,7 +1,7 @@
 // Whether a predicted part of a job says the same as a stored one, which spells out every zero.
-import { isAbsent } from '../../../guard/compare.ts';
+import { isAbsent } from '../../../spec/compare.ts';
 import { equal, isObject, type Json, type JsonObject, own } from '../../../json/value.ts';
-import { memberShape, members, type Shape, struct } from '../../../guard/shape.ts';
+import { memberShape, members, type Shape, struct } from '../../../spec/shape.ts';
 import { BLOCKS, MAPS_OF_BLOCKS } from './defaults.ts';
 
 type Value = Json | undefined;

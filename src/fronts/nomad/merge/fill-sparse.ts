@@ -1,12 +1,12 @@
 // Readies a sparse job for the guard's merge. Where the rival changed something, the job is put in its stored form, so
 // that the three sides compare. Everything else stays as sent, and gets its defaults from Nomad.
 import { equal, field, foldName, isObject, type Json, type JsonObject, own } from '../../../json/value.ts';
-import { type ListShape, memberShape, members, type Shape, type StructShape } from '../../../guard/shape.ts';
-import { named } from '../job.ts';
+import { type ListShape, memberShape, members, type Shape, type StructShape } from '../../../spec/shape.ts';
+import { named } from '../../../clusters/nomad/job.ts';
 import { mapField, withFields } from '../../../json/edit.ts';
 import { equalsStored } from './equals-stored.ts';
 import { BLOCKS, MAPS_OF_BLOCKS } from './defaults.ts';
-import { JOB } from './shapes.ts';
+import { JOB } from '../../../clusters/nomad/shapes.ts';
 import { withCount, withoutCheckRestart } from './predict-stored.ts';
 
 type Value = Json | undefined;

@@ -2,7 +2,7 @@
 // the server confirm each one. A merge leaves the confirmed parts out, and Nomad makes them again for the merged job.
 import { mapField, withFields } from '../../../json/edit.ts';
 import { field, isObject, type Json, type JsonObject, stringifyJson } from '../../../json/value.ts';
-import { blocks, word } from '../job.ts';
+import { blocks, word } from '../../../clusters/nomad/job.ts';
 
 /** Says whether to leave out the part with this id. Equal parts in the same place have the same id in any version. */
 type Drop = (id: string) => boolean;

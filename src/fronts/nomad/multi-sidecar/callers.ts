@@ -1,11 +1,10 @@
 // Finds the callers that Nomad is sure to refuse, so that no Raft writes are spent on locks for them.
 import type { Context } from '@opentelemetry/api';
 import { LRUCache } from 'lru-cache';
+import { ask, type JobRequest } from '../../../clusters/nomad/api.ts';
 import type { HttpClient } from '../../../relay/http/client.ts';
-import type { Address } from '../identify-job.ts';
 import { tokenKey } from '../records/tokens.ts';
 
-const TEMPLATE = '/v1/namespace/{id}';
 /** Nomad's own words. A gateway's 403 says nothing about what Nomad would do with a write. */
 const REFUSAL = /^(rpc error: )*(Permission denied|ACL token (not found|expired))$/;
 
@@ -19,15 +18,16 @@ export class Callers {
   }
 
   /** Nomad shows a namespace to any caller with any right in it, the anonymous one included. False when in doubt. */
-  async hasNoRights({ job, headers }: Address, context: Context, signal: AbortSignal): Promise<boolean> {
+  async hasNoRights({ job, headers }: JobRequest, context: Context, signal: AbortSignal): Promise<boolean> {
     const { region, namespace } = job;
     const key = JSON.stringify([region, namespace, tokenKey(headers)]);
     if (this.#admitted.has(key)) return false;
-    const query = region ? `?${new URLSearchParams({ region }).toString()}` : '';
-    const target = `/v1/namespace/${encodeURIComponent(namespace)}${query}`;
-    const reply = await this.#client
-      .fetch({ method: 'GET', target, headers }, { context, template: TEMPLATE, signal })
-      .catch(() => undefined);
+    const reply = await ask(
+      this.#client,
+      { region, namespace, headers },
+      { template: '/v1/namespace/{id}', id: namespace },
+      { context, signal },
+    ).catch(() => undefined);
     if (reply?.status === 403 && REFUSAL.test(reply.body.toString())) return true;
     if (reply) this.#admitted.set(key, true, { size: key.length });
     return false;

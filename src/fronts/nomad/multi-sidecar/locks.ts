@@ -2,10 +2,10 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context } from '@opentelemetry/api';
+import type { JobRequest } from '../../../clusters/nomad/api.ts';
 import { type Lock, NotSent } from '../../../guard/contract.ts';
 import { HttpError, MAY_BE_APPLIED, NoReply } from '../../../relay/http/message.ts';
-import type { Address } from '../identify-job.ts';
-import type { Grant, Releases } from './releases.ts';
+import type { Grant, UnlockRetrier } from './unlock-retrier.ts';
 import { describeFailure, type Variables } from './variables.ts';
 
 /** The shortest TTL that Nomad allows. Nomad frees a crashed holder's lock after twice the TTL, plus LockDelay. */
@@ -36,26 +36,26 @@ export class LockUnavailable extends NotSent {
   }
 }
 
-export class Locks {
+export class JobLocks {
   readonly #variables: Variables;
-  readonly #releases: Releases;
+  readonly #unlocks: UnlockRetrier;
   readonly #waitMs: number;
 
-  constructor(variables: Variables, releases: Releases, writeTimeoutMs: number) {
+  constructor(variables: Variables, unlocks: UnlockRetrier, writeTimeoutMs: number) {
     this.#variables = variables;
-    this.#releases = releases;
+    this.#unlocks = unlocks;
     // Half of --write-timeout may go to waiting for the lock, which leaves the other half for the write.
     this.#waitMs = Math.ceil(writeTimeoutMs / 2);
   }
 
   /** Throws NotSent if the lock cannot be had, or the HttpError that a write would get if Nomad cannot be reached. */
-  async acquire(address: Address, context: Context, hangUp: AbortSignal, deadline: AbortSignal): Promise<Lock> {
+  async acquire(address: JobRequest, context: Context, hangUp: AbortSignal, deadline: AbortSignal): Promise<Lock> {
     const { job, headers } = address;
     const variable = this.#variables.of('locks', job, context, headers);
     // With an id of our own, a lock whose grant was lost on the way can still be released.
     const grant = { job, variable, id: randomUUID() };
     const releaseAndFail = (cause: string): NotSent => {
-      void this.#releases.release(grant);
+      void this.#unlocks.release(grant);
       return noLock(cause);
     };
     // This timeout is checked only between tries: Nomad could grant a request that was cut short after we had released
@@ -73,9 +73,9 @@ export class Locks {
       );
       const { status, body } = reply;
       if (status === 200)
-        return new Lease(
+        return new HeldJobLock(
           grant,
-          this.#releases,
+          this.#unlocks,
           sentAt,
           pauseMs === RETRY_MS.first ? PASS_ON_MS.free : PASS_ON_MS.contended,
         );
@@ -94,24 +94,24 @@ export class Locks {
 
   /** Gives the unfinished releases a last moment, and logs those that remain. */
   drain(): Promise<void> {
-    return this.#releases.drain();
+    return this.#unlocks.drain();
   }
 }
 
 /** A lock that this sidecar holds, and renews until it is released. */
-class Lease implements Lock {
+class HeldJobLock implements Lock {
   readonly #grant: Grant;
-  readonly #releases: Releases;
+  readonly #unlocks: UnlockRetrier;
   readonly #renewal: NodeJS.Timeout;
   /** When the last request that Nomad granted was sent. Nomad's own count starts no earlier. */
   #grantedAt: number;
   readonly #passesUntil: number;
   #isTakenOver = false;
 
-  constructor(grant: Grant, releases: Releases, grantedAt: number, passOnMs: number) {
+  constructor(grant: Grant, unlocks: UnlockRetrier, grantedAt: number, passOnMs: number) {
     this.#passesUntil = performance.now() + passOnMs;
     this.#grant = grant;
-    this.#releases = releases;
+    this.#unlocks = unlocks;
     this.#grantedAt = grantedAt;
     this.#renewal = setInterval(() => void this.#renew(), RENEW_MS);
   }
@@ -126,7 +126,7 @@ class Lease implements Lock {
 
   async release(isWantedNext = false): Promise<void> {
     clearInterval(this.#renewal);
-    await this.#releases.release(this.#grant);
+    await this.#unlocks.release(this.#grant);
     if (isWantedNext) await sleep(YIELD_MS);
   }
 

@@ -1,13 +1,13 @@
 // A note per job in Nomad Variables, which keeps its authored index when history no longer shows it. It is a cache.
 import { createHash, randomInt } from 'node:crypto';
-import { field, isObject, type Json, parseUnambiguous, stringifyJson } from '../../../json/value.ts';
-import { truncate } from '../../../telemetry/truncate.ts';
-import type { Logger } from '../../../telemetry/log.ts';
-import { type Authored, authoredSpec } from '../authored/history.ts';
-import type { Job } from '../job.ts';
-import type { SideReads } from '../side-reads.ts';
-import { jobName } from '../regions.ts';
+import { type Authored, authoredSpec } from '../../../clusters/nomad/authored.ts';
+import type { Job } from '../../../clusters/nomad/job.ts';
+import { jobName } from '../../../clusters/nomad/regions.ts';
 import { digits, pick, text } from '../../../json/in-place.ts';
+import { field, isObject, type Json, parseUnambiguous, stringifyJson } from '../../../json/value.ts';
+import type { Logger } from '../../../telemetry/log.ts';
+import { truncate } from '../../../telemetry/truncate.ts';
+import type { SideReads } from '../side-reads.ts';
 import { requireOk, type Variable, type Variables } from './variables.ts';
 
 const FORMAT = '1';

@@ -1,13 +1,13 @@
 // Decides whether a write takes its job's lock, and what becomes of one that cannot.
 import type { Context } from '@opentelemetry/api';
 import { LRUCache } from 'lru-cache';
+import type { JobRequest } from '../../../clusters/nomad/api.ts';
 import type { Lock } from '../../../guard/contract.ts';
-import { HttpError, header } from '../../../relay/http/message.ts';
+import { header, HttpError } from '../../../relay/http/message.ts';
 import type { Logger } from '../../../telemetry/log.ts';
-import type { Address } from '../identify-job.ts';
 import { tokenKey } from '../records/tokens.ts';
 import type { Callers } from './callers.ts';
-import { type Locks, LockUnavailable, noLock } from './locks.ts';
+import { type JobLocks, LockUnavailable, noLock } from './locks.ts';
 import { SHARED_HEADER, type UpstreamKinds } from './upstream-kind.ts';
 
 /**
@@ -29,14 +29,14 @@ export interface SharedTurnsOptions {
 }
 
 export class SharedTurns {
-  readonly #locks: Locks;
+  readonly #locks: JobLocks;
   readonly #callers: Callers;
   readonly #upstreams: UpstreamKinds;
   readonly #log: Logger;
   readonly #options: SharedTurnsOptions;
   readonly #warnedTokens = new LRUCache<string, true>({ max: 1024, ttl: 3_600_000 });
 
-  constructor(locks: Locks, callers: Callers, upstreams: UpstreamKinds, log: Logger, options: SharedTurnsOptions) {
+  constructor(locks: JobLocks, callers: Callers, upstreams: UpstreamKinds, log: Logger, options: SharedTurnsOptions) {
     this.#locks = locks;
     this.#callers = callers;
     this.#upstreams = upstreams;
@@ -44,12 +44,12 @@ export class SharedTurns {
     this.#options = options;
   }
 
-  isRequiredFor({ headers }: Address): boolean {
+  isRequiredFor({ headers }: JobRequest): boolean {
     return this.#options.isRequired || header(headers, SHARED_HEADER.toLowerCase()) === 'on';
   }
 
   /** Throws if the write must not be sent. */
-  async acquire(address: Address, context: Context, hangUp: AbortSignal, deadline: AbortSignal): Promise<JobLock> {
+  async acquire(address: JobRequest, context: Context, hangUp: AbortSignal, deadline: AbortSignal): Promise<JobLock> {
     const isRequired = this.isRequiredFor(address);
     const upstream = await this.#upstreams.of(address, context, deadline);
     // In a chain only the sidecar nearest to Nomad locks. Otherwise it would wait for the lock that this one holds.
@@ -76,7 +76,7 @@ export class SharedTurns {
     return this.#locks.drain();
   }
 
-  #warnOnce({ headers }: Address, cause: string): void {
+  #warnOnce({ headers }: JobRequest, cause: string): void {
     const token = this.#options.hasOwnToken ? '' : (tokenKey(headers) ?? '');
     if (this.#warnedTokens.has(token)) return;
     this.#warnedTokens.set(token, true);

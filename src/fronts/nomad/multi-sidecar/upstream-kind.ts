@@ -1,15 +1,15 @@
 // Finds out whether a job's lock is any use on this upstream, which may be a Nomad of any release or another sidecar.
 import type { Context } from '@opentelemetry/api';
 import { LRUCache } from 'lru-cache';
+import type { JobRequest } from '../../../clusters/nomad/api.ts';
 import type { HttpClient } from '../../../relay/http/client.ts';
 import {
+  header,
   type HttpReply,
   type HttpRequest,
-  header,
   type RawHeaders,
   withoutHeaders,
 } from '../../../relay/http/message.ts';
-import type { Address } from '../identify-job.ts';
 import { tokenKey } from '../records/tokens.ts';
 import { INDEX_HEADER } from '../replies.ts';
 import { lacksLocks, losesUpdates, readServerVersions } from '../server-versions.ts';
@@ -42,7 +42,7 @@ export class UpstreamKinds {
   }
 
   /** Never rejects. */
-  of({ job: { region }, headers }: Address, context: Context, signal: AbortSignal): Promise<UpstreamKind> {
+  of({ job: { region }, headers }: JobRequest, context: Context, signal: AbortSignal): Promise<UpstreamKind> {
     const key = JSON.stringify([region, tokenKey(headers)]);
     let kind = this.#known.get(key);
     if (!kind) this.#known.set(key, (kind = this.#ask(key, region, headers, context, signal)), { size: key.length });
@@ -53,7 +53,7 @@ export class UpstreamKinds {
    * For a request that gets the authored index here: the header that keeps a sidecar further on from applying it again,
    * to the request and to its side reads. Nomad itself is sent none.
    */
-  async askingForLive(address: Address, context: Context, signal: AbortSignal): Promise<RawHeaders> {
+  async askingForLive(address: JobRequest, context: Context, signal: AbortSignal): Promise<RawHeaders> {
     const kind = await this.of(address, context, signal);
     return kind === 'locking-sidecar' || kind === 'other-sidecar' ? [INDEX_HEADER, 'live'] : [];
   }

@@ -1,12 +1,11 @@
 // The sidecar's own Nomad Variables. Its token is sent from here and nowhere else. Without one, the caller's is.
 import { createHash } from 'node:crypto';
 import type { Context } from '@opentelemetry/api';
+import { ask, type JobRef, type Query, VARIABLE } from '../../../clusters/nomad/api.ts';
+import { jobName } from '../../../clusters/nomad/regions.ts';
 import type { HttpClient } from '../../../relay/http/client.ts';
 import type { HttpReply, RawHeaders } from '../../../relay/http/message.ts';
-import type { JobRef } from '../identify-job.ts';
-import { jobName } from '../regions.ts';
 
-const LIST = '/v1/vars';
 export const THE_POLICY = 'the policy in docs/nomad.md#the-policy';
 
 type Folder = 'locks' | 'notes';
@@ -14,7 +13,7 @@ type Folder = 'locks' | 'notes';
 export type Variable = (
   method: 'GET' | 'PUT' | 'DELETE',
   signal: AbortSignal,
-  query?: Record<string, string>,
+  query?: Query,
   body?: object,
 ) => Promise<HttpReply>;
 
@@ -33,7 +32,7 @@ export class Variables {
    */
   of(folder: Folder, job: JobRef, context: Context, callers: RawHeaders = []): Variable {
     const hash = createHash('sha256').update(jobName(job)).digest('hex');
-    return this.#at(`/v1/var/specgate/${folder}/${hash}`, job.region, context, callers);
+    return this.#at(`specgate/${folder}/${hash}`, job.region, context, callers);
   }
 
   async all(
@@ -44,23 +43,26 @@ export class Variables {
     callers: RawHeaders,
   ): Promise<Variable[]> {
     const { body } = requireOk(
-      await this.#at(LIST, region, context, callers)('GET', signal, { prefix: `specgate/${folder}/` }),
+      await this.#at(undefined, region, context, callers)('GET', signal, { prefix: `specgate/${folder}/` }),
     );
     return (JSON.parse(body.toString()) as { Path: string }[]).map(({ Path }) =>
-      this.#at(`/v1/var/${Path}`, region, context, callers),
+      this.#at(Path, region, context, callers),
     );
   }
 
-  #at(path: string, region: string, context: Context, callers: RawHeaders): Variable {
-    return async (method, signal, query, body) => {
-      const search = new URLSearchParams({ namespace: 'default', ...(region && { region }), ...query });
-      const request = {
-        method,
-        target: `${path}?${search.toString()}`,
+  #at(id: string | undefined, region: string, context: Context, callers: RawHeaders): Variable {
+    return (method, signal, query, body) => {
+      const caller = {
+        region,
+        namespace: 'default',
         headers: this.#token ? ['X-Nomad-Token', this.#token()] : callers,
-        body: body && Buffer.from(JSON.stringify(body)),
       };
-      return this.#client.fetch(request, { context, template: path === LIST ? LIST : '/v1/var/{id}', signal });
+      return ask(
+        this.#client,
+        caller,
+        { method, template: id ? VARIABLE : '/v1/vars', id, query, body },
+        { context, signal },
+      );
     };
   }
 }

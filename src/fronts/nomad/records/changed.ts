@@ -1,17 +1,11 @@
 // The fields that a job write changed: from its body and its base, or else from two versions in Nomad's history.
-import { pick } from '../../../json/in-place.ts';
-import { JsonScanner } from '../../../json/scanner.ts';
-import type { HttpClient } from '../../../relay/http/client.ts';
-import type { HttpReply } from '../../../relay/http/message.ts';
-import { editedPaths } from '../../shared/edited-paths.ts';
-import { submittedJob } from '../body.ts';
-import type { NomadContext } from '../context.ts';
-import type { Address } from '../identify-job.ts';
-import { type Job, readJob } from '../job.ts';
+import { submittedJob } from '../../../clusters/nomad/body.ts';
+import type { Job } from '../../../clusters/nomad/job.ts';
+import { JOB } from '../../../clusters/nomad/shapes.ts';
+import { editedPaths } from '../../../spec/edited-paths.ts';
 import { spelledAsStored } from '../merge/equals-stored.ts';
 import { candidates, withoutParts } from '../merge/generated.ts';
 import { hasKnownType, predictStored } from '../merge/predict-stored.ts';
-import { JOB } from '../merge/shapes.ts';
 import { isVerbatimEdit } from '../merge/verbatim.ts';
 
 export interface Predicted {
@@ -35,33 +29,8 @@ export function changedByRegister(body: Buffer, base: Job): Predicted | undefine
   };
 }
 
-/** A job's versions, newest first. They stay out of the ledger: a record must not alter what the guard decides. */
-export async function readVersions(nomad: NomadContext, address: Address, signal: AbortSignal): Promise<Job[]> {
-  const { body } = await readOfJob(nomad.pools.ordinary, address, '/v1/job/{id}/versions', {}, signal);
-  const found: (Job | undefined)[] = [];
-  const scanner = new JsonScanner(Infinity, (json) => found.push(readJob(json, nomad.frontContext.limits.maxDepth)));
-  const { versions } = pick(body, 'versions');
-  if (versions) scanner.push(versions.bytes);
-  return found.filter((job) => job !== undefined).sort((a, b) => b.version - a.version);
-}
-
 /** Undefined if the version before it has left the history. */
 export function changedInVersion(job: Job, versions: readonly Job[]): string[] | undefined {
   const before = versions.find(({ version }) => version === job.version - 1);
   return before && editedPaths(before.spec, job.spec, JOB);
-}
-
-/** A read with the caller's token, outside the write's trace. Rejects unless Nomad answers 200. */
-export async function readOfJob(
-  client: HttpClient,
-  { job: { id, namespace, region }, headers }: Address,
-  template: string,
-  more: Record<string, string>,
-  signal: AbortSignal,
-): Promise<HttpReply> {
-  const query = new URLSearchParams({ namespace, ...(region && { region }), ...more });
-  const target = `${template.replace('{id}', () => encodeURIComponent(id))}?${query.toString()}`;
-  const reply = await client.fetch({ method: 'GET', target, headers }, { template, signal });
-  if (reply.status !== 200) throw new Error(`${template} gave status ${reply.status}`);
-  return reply;
 }

@@ -1,16 +1,17 @@
 // Under `--history`, follows the deployment that a write starts, with that caller's token, to show it as a rollout.
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { JobRequest } from '../../../clusters/nomad/api.ts';
+import { JobReads } from '../../../clusters/nomad/job-reads.ts';
+import type { Pools } from '../../../clusters/nomad/pools.ts';
+import { jobName } from '../../../clusters/nomad/regions.ts';
 import { digits, pick, text } from '../../../json/in-place.ts';
 import { JsonScanner } from '../../../json/scanner.ts';
 import { header } from '../../../relay/http/message.ts';
-import { withTimeout } from '../../../relay/timeout.ts';
 import { recordOutside } from '../../../telemetry/outside.ts';
-import type { Rollout } from '../../../telemetry/record.ts';
+import type { RolloutRecord } from '../../../telemetry/record.ts';
 import { shown, truncate } from '../../../telemetry/truncate.ts';
-import type { NomadContext } from '../context.ts';
-import type { Address } from '../identify-job.ts';
-import { jobName } from '../regions.ts';
-import { changedInVersion, readOfJob, readVersions } from './changed.ts';
+import type { FrontContext } from '../../front.ts';
+import { changedInVersion } from './changed.ts';
 
 /** Each holds a connection to Nomad, of which callers' own blocking queries need most. */
 const MAX_WATCHED = 16;
@@ -19,9 +20,7 @@ const WATCH_MS = 30 * 60_000;
 /** How long to wait for a deployment to begin. A batch job never has one. */
 const BEGIN_MS = 5_000;
 const PAUSE_MS = 100;
-/** Well past the longest blocking query. */
-const POLL_TIMEOUT_MS = 90_000;
-const ENDED: Readonly<Record<string, Rollout['state']>> = {
+const ENDED: Readonly<Record<string, RolloutRecord['state']>> = {
   successful: 'completed',
   failed: 'failed',
   cancelled: 'replaced',
@@ -29,28 +28,39 @@ const ENDED: Readonly<Record<string, Rollout['state']>> = {
 
 interface Watched {
   /** The latest write's. */
-  address: Address;
+  address: JobRequest;
   /** The job index of the first write. Deployments of earlier versions are no news. */
   readonly since: bigint;
   /** With no deployment running, the watch ends at this time. */
   idleAt: number;
   endAt: number;
   /** By deployment id. */
-  readonly rollouts: Map<string, Rollout>;
+  readonly rollouts: Map<string, RolloutRecord>;
+}
+
+interface Deps {
+  readonly frontContext: FrontContext;
+  readonly pools: Pools;
 }
 
 export class Deployments {
+  readonly #deps: Deps;
   readonly #watched = new Map<string, Watched>();
   readonly #stop = new AbortController();
 
-  watch(nomad: NomadContext, address: Address, index: string): void {
+  constructor(deps: Deps) {
+    this.#deps = deps;
+  }
+
+  watch(address: JobRequest, index: string): void {
+    const nomad = this.#deps;
     if (!nomad.frontContext.writes.records.history) return;
     const key = `${address.job.region} ${jobName(address.job)}`;
     const times = { address, idleAt: performance.now() + BEGIN_MS, endAt: performance.now() + WATCH_MS };
     const known = this.#watched.get(key);
     if (known) Object.assign(known, times);
     if (known || this.#watched.size >= MAX_WATCHED) return;
-    const watched = { ...times, since: BigInt(index), rollouts: new Map<string, Rollout>() };
+    const watched = { ...times, since: BigInt(index), rollouts: new Map<string, RolloutRecord>() };
     this.#watched.set(key, watched);
     void follow(nomad, watched, this.#stop.signal)
       // A token that may not read deployments still gets its write recorded.
@@ -66,22 +76,21 @@ export class Deployments {
   }
 }
 
-async function follow(nomad: NomadContext, watched: Watched, stop: AbortSignal): Promise<void> {
+async function follow(nomad: Deps, watched: Watched, stop: AbortSignal): Promise<void> {
   let index = '0';
   while (performance.now() < (running(watched).length > 0 ? watched.endAt : watched.idleAt)) {
     const query = { index, wait: running(watched).length > 0 ? '60s' : `${BEGIN_MS}ms` };
-    await withTimeout(POLL_TIMEOUT_MS, stop, async (signal) => {
-      const reply = await readOfJob(nomad.pools.endless, watched.address, '/v1/job/{id}/deployments', query, signal);
-      index = header(reply.headers, 'x-nomad-index') ?? index;
-      const deployments: Buffer[] = [];
-      new JsonScanner(Infinity, (json) => deployments.unshift(json)).push(reply.body);
-      for (const deployment of deployments) await note(nomad, watched, deployment, signal);
-    });
+    const reads = new JobReads(nomad.pools.endless, watched.address, nomad.frontContext.limits.maxDepth);
+    const reply = await reads.get('/deployments', stop, query);
+    index = header(reply.headers, 'x-nomad-index') ?? index;
+    const deployments: Buffer[] = [];
+    new JsonScanner(Infinity, (json) => deployments.unshift(json)).push(reply.body);
+    for (const deployment of deployments) await note(nomad, watched, deployment, reads);
     await sleep(PAUSE_MS, undefined, { ref: false });
   }
 }
 
-async function note(nomad: NomadContext, watched: Watched, json: Buffer, signal: AbortSignal): Promise<void> {
+async function note(nomad: Deps, watched: Watched, json: Buffer, reads: JobReads): Promise<void> {
   const found = pick(json, 'id', 'status', 'statusdescription', 'jobversion', 'jobspecmodifyindex');
   const last = watched.rollouts.get(text(found.id));
   if (BigInt(digits(found.jobspecmodifyindex) ?? 0) < watched.since || last?.endedAt) return;
@@ -99,7 +108,7 @@ async function note(nomad: NomadContext, watched: Watched, json: Buffer, signal:
   if (!reverts) return;
 
   const atMs = Date.now();
-  const versions = await readVersions(nomad, watched.address, signal);
+  const versions = await reads.history();
   const reverted = versions.find(({ version }) => version === Number(digits(found.jobversion)) + 1);
   if (!reverted) return;
   const changed = changedInVersion(reverted, versions);
@@ -113,11 +122,11 @@ async function note(nomad: NomadContext, watched: Watched, json: Buffer, signal:
   });
 }
 
-function running({ rollouts }: Watched): Rollout[] {
+function running({ rollouts }: Watched): RolloutRecord[] {
   return [...rollouts.values()].filter(({ endedAt }) => !endedAt);
 }
 
-function publish({ frontContext }: NomadContext, rollout: Rollout): void {
+function publish({ frontContext }: Deps, rollout: RolloutRecord): void {
   frontContext.writes.records.history?.addRollout(rollout);
 }
 

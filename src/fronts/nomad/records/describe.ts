@@ -1,38 +1,43 @@
 // What the Nomad front says about each write in its record.
+import type { JobRequest } from '../../../clusters/nomad/api.ts';
+import { JobReads } from '../../../clusters/nomad/job-reads.ts';
+import { countPath } from '../../../clusters/nomad/job.ts';
 import { digits, pick, text } from '../../../json/in-place.ts';
 import type { HttpReply } from '../../../relay/http/message.ts';
 import type { Exchange } from '../../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../../relay/http/target.ts';
 import { type Describe, type Description, type Ending, MAX_DESCRIBED_BYTES } from '../../../telemetry/description.ts';
 import type { NomadContext } from '../context.ts';
-import type { Address } from '../identify-job.ts';
-import { countPath } from '../job.ts';
 import type { Call } from '../routes.ts';
-import { changedByRegister, changedInVersion, readVersions } from './changed.ts';
+import { changedByRegister, changedInVersion } from './changed.ts';
 import { tokenKey } from './tokens.ts';
 
-export interface JobWrite {
+export interface DescribedWrite {
   readonly call: Call;
   readonly request: Exchange['request'];
-  readonly address: Address;
+  readonly address: JobRequest;
   readonly isAuthored: boolean;
 }
 
-export function describeWrite(nomad: NomadContext, write: JobWrite): Describe<HttpReply> {
+export function describeWrite(nomad: NomadContext, write: DescribedWrite): Describe<HttpReply> {
   return (ending) => {
     const verb = verbOf(write);
     const change = changeOf(nomad, write, ending);
     if (ending.status === 'applied' && ending.version !== undefined && (change.lookUp || change.changed?.length !== 0))
-      nomad.deployments.watch(nomad, write.address, ending.version);
+      nomad.deployments.watch(write.address, ending.version);
     return withCaller(nomad, write.address, { verb, ...change });
   };
 }
 
 /** Adds the job's name and the token's. */
-export function withCaller({ tokens }: NomadContext, { job, headers }: Address, description: Description): Description {
+export function withCaller(
+  { tokens }: NomadContext,
+  { job, headers }: JobRequest,
+  description: Description,
+): Description {
   const key = tokenKey(headers);
   const token = key && tokens.cached(key);
-  const named = Object.assign({}, description, { name: job.id, namespace: job.namespace, token });
+  const named = { ...description, name: job.id, namespace: job.namespace, token };
   if (key === undefined || token !== undefined) return named;
   const lookUp = async (deadline: AbortSignal): Promise<Description> => {
     const rest = description.lookUp?.(deadline).catch(() => undefined);
@@ -41,7 +46,7 @@ export function withCaller({ tokens }: NomadContext, { job, headers }: Address, 
   return { ...named, lookUp };
 }
 
-function verbOf({ call: { role, template = '', target }, request }: JobWrite): string {
+function verbOf({ call: { role, template = '', target }, request }: DescribedWrite): string {
   if (role === 'deployment') return template.split('/')[3] ?? role;
   if (role === 'stop') return isTrue(queryValue(target, 'purge')) ? 'purge' : 'stop';
   if (role === 'tag') return request.method === 'DELETE' ? 'untag' : 'tag';
@@ -49,7 +54,7 @@ function verbOf({ call: { role, template = '', target }, request }: JobWrite): s
   return role;
 }
 
-function changeOf(nomad: NomadContext, write: JobWrite, ending: Ending<HttpReply>): Description {
+function changeOf(nomad: NomadContext, write: DescribedWrite, ending: Ending<HttpReply>): Description {
   const { call, request, address, isAuthored } = write;
   const verb = verbOf(write);
   if (ending.outcome === 'skipped') return { changed: [] };
@@ -74,7 +79,9 @@ function changeOf(nomad: NomadContext, write: JobWrite, ending: Ending<HttpReply
   if (isSure || version === undefined || evaluation !== version) return { changed };
 
   const lookUp = async (deadline: AbortSignal): Promise<Description> => {
-    const versions = await readVersions(nomad, address, deadline);
+    const versions = await new JobReads(nomad.pools.ordinary, address, nomad.frontContext.limits.maxDepth).history(
+      deadline,
+    );
     const written = versions.find(({ index }) => index === version);
     if (written?.version === 0) return { verb: 'create' };
     return { changed: written && changedInVersion(written, versions) };

@@ -3,8 +3,8 @@
 // A sidecar writes its claim only if it found none, and within SETTLE_MS of looking. So after a wait of SETTLE_MS every
 // rival's claim has landed, all rivals read the same one, and its writer has the turn. The times are part of the format.
 import { randomUUID } from 'node:crypto';
-import { type Clock, sleep } from '../../../release/clock.ts';
-import { type ObjectStore, readNewest, type StoreCall, sideFailure, succeeded } from './store.ts';
+import { type Clock, sleep } from '../../../abort.ts';
+import { type ObjectStore, readNewest, sideFailure, type StoreCall, succeeded } from './store.ts';
 
 const FORMAT = 1;
 const SETTLE_MS = 2_000;
@@ -26,7 +26,7 @@ export interface ClaimedTurn {
  * Both backends list workspaces by the start of a name, and the swift backend fails on a workspace that holds only a
  * claim. So claims have a folder of their own.
  */
-export function claimName(lockName: string): string {
+function claimName(lockName: string): string {
   return `specgate-claims/${lockName}.claim`;
 }
 

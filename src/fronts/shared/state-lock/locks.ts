@@ -1,10 +1,10 @@
 // Terraform's state locks in an object store: what a front calls for each request that touches a lock or its state.
 import type { Context } from '@opentelemetry/api';
+import { withTimeout } from '../../../abort.ts';
 import { NotSent, type Sent } from '../../../guard/contract.ts';
-import { InFlight } from '../../../relay/in-flight.ts';
 import { HttpError, type HttpReply, type ReplyHead } from '../../../relay/http/message.ts';
 import type { StreamedReply } from '../../../relay/http/route.ts';
-import { withDeadline } from '../../../release/clock.ts';
+import { InFlight } from '../../../relay/in-flight.ts';
 import type { FrontContext } from '../../front.ts';
 import {
   acquire,
@@ -126,7 +126,7 @@ export class StateLocks {
     const write = async (turn: LockTurn): Promise<Sent<Reply | HttpReply>> => {
       // The guard sets no deadline for a write that streams, so each side read gets one here.
       const bounded = <T>(rule: (turn: LockTurn) => Promise<T>): Promise<T> =>
-        withDeadline(clock, limits.writeTimeoutMs, [], (signal) => rule({ ...turn, call: { ...turn.call, signal } }));
+        withTimeout(limits.writeTimeoutMs, [], (signal) => rule({ ...turn, call: { ...turn.call, signal } }), clock);
       const refusal = await bounded((each) => checkHolder(each, id));
       if (refusal) return refusal;
       const reply = await send(turn.call.context);

@@ -1,8 +1,8 @@
 // The rules for one write to a lock or its state. Each runs in its turn, and reads the store before it lets the write go.
-import { type Tracer, trace } from '@opentelemetry/api';
+import { trace, type Tracer } from '@opentelemetry/api';
+import { type Clock, withTimeout } from '../../../abort.ts';
 import { NotSent, type Sent } from '../../../guard/contract.ts';
-import { HttpError, type HttpReply, header, MAY_BE_APPLIED, type ReplyHead } from '../../../relay/http/message.ts';
-import { type Clock, withDeadline } from '../../../release/clock.ts';
+import { header, HttpError, type HttpReply, MAY_BE_APPLIED, type ReplyHead } from '../../../relay/http/message.ts';
 import { truncate } from '../../../telemetry/truncate.ts';
 import type { WriteRecord } from '../../../telemetry/writes.ts';
 import { Claimant, type ClaimedTurn } from './claim.ts';
@@ -48,11 +48,14 @@ export async function acquire(turn: LockTurn, id: string, send: SendLock): Promi
     return isOwn ? confirmLock(turn, id, await send(false, call)) : refuseHeld(turn, claimed);
   }
   // If this throws, the lock may still be on its way, so the claim is left to expire.
-  const sent = await withDeadline(clock, claimed.remainingMs(), [call.signal], (signal) =>
-    writeIfAbsent({ ...turn, call: { ...call, signal } }, claimed, id, send),
+  const sent = await withTimeout(
+    claimed.remainingMs(),
+    [call.signal],
+    (signal) => writeIfAbsent({ ...turn, call: { ...call, signal } }, claimed, id, send),
+    clock,
   );
   if (sent.reply.status < 500) {
-    await withDeadline(clock, CLAIM_RELEASE_MS, [], (signal) => claimed.release({ ...call, signal }));
+    await withTimeout(CLAIM_RELEASE_MS, [], (signal) => claimed.release({ ...call, signal }), clock);
   }
   return sent;
 }

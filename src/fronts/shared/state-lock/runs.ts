@@ -1,6 +1,6 @@
 // What each run has done with each lock. Neither backend names its lock when it deletes it or writes the state.
 import { LRUCache } from 'lru-cache';
-import type { Clock } from '../../../release/clock.ts';
+import type { Clock } from '../../../abort.ts';
 
 /** For each of the four kinds of memory. They are apart, so that reads cannot push out the record of a held lock. */
 const MAX_BYTES = 8 * 1024 * 1024;

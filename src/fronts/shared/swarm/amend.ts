@@ -1,18 +1,15 @@
 // What --skip-unchanged and --await-rollout do to a service update that the policy has let through.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Amendment, Postponed } from '../../../guard/contract.ts';
-import { keepSpelling } from '../../../guard/keep-spelling.ts';
 import { equal, type Json } from '../../../json/value.ts';
-import type { SwarmOptions } from './flags.ts';
-import type { SwarmApi, SwarmSnapshot, SwarmUpdate } from './precondition.ts';
+import { preserveStoredForm } from '../../../spec/stored-form.ts';
+import type { SwarmApi, SwarmSnapshot, SwarmUpdate } from './api.ts';
 
 const POLL_MS = 250;
 /** Swarm marks a rollout a few milliseconds after the update that causes it, and never if no task has to be replaced. */
 const START_MS = 2000;
 /** No object has this version, so Swarm checks the caller's rights and the spec, and then refuses the update as stale. */
 const NO_VERSION = '0';
-
-export type AmendOptions = Pick<SwarmOptions, 'skipUnchanged' | 'awaitRollout'>;
 
 export class Amender<Reply, Request> {
   readonly #update: SwarmUpdate;
@@ -61,7 +58,7 @@ export class Amender<Reply, Request> {
     if (found.version !== current.version) return undefined;
     const stored = api.decode(found.entry.Spec);
     const sent = (await api.withNetworkIds?.(spec, stored, deadline)) ?? spec;
-    const spelled = keepSpelling(sent, stored, api.shape);
+    const spelled = preserveStoredForm(sent, stored, api.shape);
     return spelled === undefined || equal(spelled, sent) ? undefined : { action: 'send', spec: spelled };
   }
 

@@ -47,3 +47,5 @@ export function readSwarmOptions(values: Values): SwarmOptions {
     follow: (values.command === 'serve' || values.command === 'run') && values.get(FOLLOW),
   };
 }
+
+export type AmendOptions = Pick<SwarmOptions, 'skipUnchanged' | 'awaitRollout'>;

@@ -1,9 +1,8 @@
 // `--keep` on Swarm: the fields that a caller can disown, as the Engine API and the Control API spell them.
 import type { Snapshot } from '../../../guard/decide.ts';
-import type { Kept } from '../../../guard/contract.ts';
-import { keepLive, type Selector } from '../../../guard/kept.ts';
-import type { Shape } from '../../../guard/shape.ts';
 import { field, type Json } from '../../../json/value.ts';
+import { keepLive, type Kept, type Selector } from '../../../spec/keep.ts';
+import type { Shape } from '../../../spec/shape.ts';
 import { type Catalogue, type Field, selectorsFor } from '../keep-paths.ts';
 import type { SwarmKind } from './objects.ts';
 

@@ -1,36 +1,11 @@
 // What people call Swarm's objects. A removal gives only an id or only a name, and its record should have both.
 import { LRUCache } from 'lru-cache';
-import { field, isObject, type Json, own } from '../../../json/value.ts';
-import { shown } from '../../../telemetry/truncate.ts';
+import type { Named } from '../../../clusters/swarm/names.ts';
 import type { SwarmKind } from './objects.ts';
 
 const MAX_BYTES = 2 * 1024 * 1024;
 /** A shorter word that begins some id is more likely the name of an object that has not been seen. */
 const MIN_PREFIX_LENGTH = 6;
-const STACK_LABEL = 'com.docker.stack.namespace';
-
-export interface Named {
-  readonly name?: string;
-  readonly stack?: string;
-}
-
-/** `annotations` holds a name and labels: it is the spec itself on the Engine API. */
-export function namedIn(annotations: Json | undefined): Named {
-  const labels = field(annotations, 'Labels');
-  const text = (value: Json | undefined): string | undefined => (typeof value === 'string' ? shown(value) : undefined);
-  return {
-    name: text(field(annotations, 'Name')),
-    stack: text(isObject(labels) ? own(labels, STACK_LABEL) : undefined),
-  };
-}
-
-/** `paths` are in either front's spelling. */
-export function updateVerb(paths: readonly string[] | undefined, rollsBack: boolean): string {
-  const [only = '', another] = paths ?? [];
-  if (rollsBack) return 'rollback';
-  if (another === undefined && /^mode\.replicated\.replicas$/i.test(only)) return 'scale';
-  return another === undefined && /^task(template)?\.force_?update$/i.test(only) ? 'restart' : 'update';
-}
 
 export class Names {
   readonly #objects = new LRUCache<string, Named & { readonly id: string }>({

@@ -16,12 +16,10 @@ export interface View {
   readonly name: string;
   /** The daemon was asked to fill in its defaults. */
   readonly defaults: boolean;
-  /** Before Engine API 1.25, recent daemons add a second copy of the networks. */
-  readonly legacy: boolean;
 }
 
 /** One version of an object. Each front chooses how the specs in it are encoded. */
-export interface Entry extends JsonObject {
+export interface LedgerEntry extends JsonObject {
   Spec: Json;
   PreviousSpec?: Json;
   /** How often a job-mode service has been run. */
@@ -34,7 +32,7 @@ export interface Entry extends JsonObject {
 
 export interface Base {
   readonly view: View;
-  readonly entry: () => Entry;
+  readonly entry: () => LedgerEntry;
 }
 
 export function swarmObject(kind: SwarmKind, id: string): ObjectRef {
@@ -42,8 +40,7 @@ export function swarmObject(kind: SwarmKind, id: string): ObjectRef {
 }
 
 export function ledgerKey(kind: SwarmKind, id: string, version: string, view: View): LedgerKey {
-  // A key is built for every object of every list, where a spread would cost several times as much as Object.assign.
-  return Object.assign(swarmObject(kind, id), { version, view: view.name });
+  return { cluster: 'swarm', kind, id, version, view: view.name };
 }
 
 /** A version in the first of these views in which the ledger has it. */
@@ -55,7 +52,7 @@ export function holdBase(
 ): Base | undefined {
   for (const view of views) {
     const entry = ledger.hold(ledgerKey(kind, id, version, view));
-    if (entry) return { view, entry: entry as () => Entry };
+    if (entry) return { view, entry: entry as () => LedgerEntry };
   }
   return undefined;
 }

@@ -1,75 +1,11 @@
 // Swarm's rules for a versioned write, which are the same over the Engine API and over SwarmKit's Control API.
-import type { Edit, Policy, Snapshot } from '../../../guard/decide.ts';
-import type { Json, JsonObject } from '../../../json/value.ts';
+import type { Comparison, Objection, Precondition } from '../../../guard/contract.ts';
+import type { Policy } from '../../../guard/decide.ts';
 import type { Ledger } from '../../../guard/ledger.ts';
-import type { Shape } from '../../../guard/shape.ts';
-import type { Objection, Precondition, Reading, Sent } from '../../../guard/contract.ts';
-import { Amender, type AmendOptions } from './amend.ts';
-import { type Base, type Entry, holdBase, type SwarmKind, type View } from './objects.ts';
-import type { Keep } from './keep.ts';
-
-/** What an update request asks for. */
-export interface SwarmUpdate {
-  readonly kind: SwarmKind;
-  readonly id: string;
-  readonly version: string;
-  /** The service is to go back to its previous spec. */
-  readonly rollsBack: boolean;
-  /** What the request does depends on the previous spec, which can change while the spec does not. */
-  readonly usesPreviousSpec: boolean;
-}
-
-/** What a side read found. */
-export interface Found<Reply> {
-  readonly id: string;
-  readonly version: string;
-  readonly entry: Entry;
-  readonly reply: Reply;
-}
-
-export interface SwarmSnapshot<Reply> extends Snapshot {
-  readonly id: string;
-  readonly view: View;
-  readonly pausedRollout: string | undefined;
-  readonly entry: Entry;
-  /** The reply to the side read. A base has none. */
-  readonly reply?: Reply;
-}
-
-/** What one of the two APIs brings to those rules, for one request. */
-export interface SwarmApi<Reply, Request> {
-  readonly shape: Shape;
-  /** The plain view comes first. */
-  readonly views: readonly [View, ...View[]];
-  /** How this API spells the fields outside the spec that a conflict can name. */
-  readonly paths: { readonly previousSpec: string; readonly jobIteration: string; readonly rolloutState: string };
-  /** Turns a spec in a ledger entry into the tree that is compared. */
-  readonly decode: (spec: Json) => Json;
-  /** Puts into the ledger whatever has passed through and is not there yet. */
-  readonly flush?: () => void;
-  readonly read: (view: View, deadline: AbortSignal) => Promise<Found<Reply>>;
-  /** Present for a client that may have read the object again: the later versions that it may have used, if known. */
-  readonly rereads?: () => { readonly version: string; readonly view: View }[] | undefined;
-  /** Makes the side reads that `edit` needs. It is given the base's spec. */
-  readonly beforeMerge?: (base: Json, deadline: AbortSignal) => Promise<void>;
-  readonly edit: Edit;
-  /** Present if the caller does not own some fields of this object. */
-  readonly keep?: Keep;
-  /** Whether a service with `spec` would have the task template of `current`, a forced restart aside. */
-  readonly keepsTaskTemplate: (spec: Json, current: Json, deadline: AbortSignal) => Promise<boolean>;
-  readonly acknowledge: (
-    merged: Json,
-    current: SwarmSnapshot<Reply>,
-    deadline: AbortSignal,
-  ) => Promise<Reply | undefined>;
-  readonly rewrite: (version: string, merged: Json | undefined) => Request;
-  readonly options: AmendOptions;
-  send(deadline: AbortSignal, request: Request): Promise<Sent<Reply>>;
-  /** Present if clients may name networks where Swarm stores their ids. */
-  readonly withNetworkIds?: (spec: Json, stored: Json, deadline: AbortSignal) => Promise<Json>;
-  /** Present if writes may be coalesced. The key is equal for requests with the same credentials and options. */
-  readonly batch?: { readonly key: string; readonly rollsBackOnFailure: (spec: Json) => boolean };
-}
+import type { Json, JsonObject } from '../../../json/value.ts';
+import { Amender } from './amend.ts';
+import type { Found, SwarmApi, SwarmSnapshot, SwarmUpdate } from './api.ts';
+import { type Base, holdBase, type View } from './objects.ts';
 
 /** Rotating a join token or the unlock key leaves no mark on the spec, so only the version shows that another came first. */
 export function swarmPolicy(asked: Policy, rotates: boolean): Policy {
@@ -108,7 +44,7 @@ export function swarmPrecondition<Reply, Request>(
       await api.beforeMerge?.(snapshot.spec, deadline);
       return snapshot;
     },
-    laterReads: rereads && ((current, deadline) => laterReads(update, api, ledger, current, deadline)),
+    otherPossibleBases: rereads && ((current, deadline) => otherPossibleBases(update, api, ledger, current, deadline)),
     edit: api.edit,
     // A rollback ignores the spec in its request.
     keep: update.rollsBack ? undefined : api.keep,
@@ -149,17 +85,17 @@ function toSnapshot<Reply>(
 }
 
 /** Pairs each version that the client read later with the current object, read in the same view. */
-async function laterReads<Reply>(
+async function otherPossibleBases<Reply>(
   update: SwarmUpdate,
   api: SwarmApi<Reply, unknown>,
   ledger: Ledger,
   first: SwarmSnapshot<Reply>,
   deadline: AbortSignal,
-): Promise<Reading<SwarmSnapshot<Reply>>[] | undefined> {
+): Promise<Comparison<SwarmSnapshot<Reply>>[] | undefined> {
   const rereads = api.rereads?.();
   if (!rereads) return undefined;
   const currents = new Map([[first.view, first]]);
-  const readings: Reading<SwarmSnapshot<Reply>>[] = [];
+  const readings: Comparison<SwarmSnapshot<Reply>>[] = [];
   for (const { version, view } of rereads) {
     const entry = holdBase(ledger, update, version, [view])?.entry();
     if (!entry) return undefined;
@@ -179,7 +115,7 @@ async function restartsPausedRollout<Reply>(
   update: SwarmUpdate,
   api: SwarmApi<Reply, unknown>,
   resultingSpec: () => Json | undefined,
-  { base, current }: Reading<SwarmSnapshot<Reply>>,
+  { base, current }: Comparison<SwarmSnapshot<Reply>>,
   deadline: AbortSignal,
 ): Promise<Objection | undefined> {
   const pausedSinceRead = current.pausedRollout !== undefined && current.pausedRollout !== base.pausedRollout;
@@ -192,9 +128,7 @@ async function restartsPausedRollout<Reply>(
   if (spec === undefined || (await api.keepsTaskTemplate(spec, current.spec, deadline))) return objection;
   // A client that read the service in another view posts back that view's defaults, which do not make a new task
   // template.
-  const otherView = api.views.find(
-    ({ defaults, legacy }) => defaults !== current.view.defaults && legacy === current.view.legacy,
-  );
+  const otherView = api.views.find(({ defaults }) => defaults !== current.view.defaults);
   const other = otherView && (await read(update, api, otherView, deadline));
   if (other && (await api.keepsTaskTemplate(spec, other.spec, deadline))) return objection;
   return undefined;

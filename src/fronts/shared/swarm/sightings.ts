@@ -1,23 +1,23 @@
 // What a follower sees, turned into records: rollouts, and changes that passed through no front of this sidecar.
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { Shape } from '../../../guard/shape.ts';
+import { type Named, updateVerb } from '../../../clusters/swarm/names.ts';
 import { type Json, stringifyJson } from '../../../json/value.ts';
+import { editedPaths } from '../../../spec/edited-paths.ts';
+import type { Shape } from '../../../spec/shape.ts';
 import { logInternalError } from '../../../telemetry/log.ts';
 import { recordOutside } from '../../../telemetry/outside.ts';
-import type { Rollout } from '../../../telemetry/record.ts';
+import type { RolloutRecord } from '../../../telemetry/record.ts';
 import { keyOf } from '../../../telemetry/writes.ts';
 import type { FrontContext } from '../../front.ts';
-import { editedPaths } from '../edited-paths.ts';
-import { type Named, updateVerb } from './names.ts';
-import { type Entry, holdBase, type SwarmKind, swarmObject, type View } from './objects.ts';
+import { holdBase, type LedgerEntry, type SwarmKind, swarmObject, type View } from './objects.ts';
 
 const MAX_OBJECTS = 20_000;
 /** A sighting waits for the writes under way to end. Past this many, further ones go unrecorded. */
 const MAX_UNDECIDED = 1024;
 
 /** By the names that both APIs give to a service's update status. */
-const ROLLOUT_STATES: Readonly<Record<string, Rollout['state']>> = {
+const ROLLOUT_STATES: Readonly<Record<string, RolloutRecord['state']>> = {
   updating: 'running',
   paused: 'paused',
   completed: 'completed',
@@ -31,7 +31,7 @@ export interface Sighting extends Named {
   readonly kind: SwarmKind;
   readonly id: string;
   readonly version: string;
-  readonly entry: Entry;
+  readonly entry: LedgerEntry;
   readonly shape: Shape;
   /** Turns a spec in an entry into the tree that is compared. */
   readonly decode: (spec: Json) => Json;
@@ -41,10 +41,10 @@ export interface Sighting extends Named {
 interface Seen extends Named {
   readonly version: string;
   readonly digest: string;
-  readonly rollout: Rollout | undefined;
+  readonly rollout: RolloutRecord | undefined;
 }
 
-export class Sightings {
+export class ExternalChangeDetector {
   readonly #sidecar: FrontContext;
   readonly #front: string;
   readonly #view: View;
@@ -71,7 +71,7 @@ export class Sightings {
     void this.#recordUnlessOurs({ kind: 'service', id: serviceId, name, stack }, { verb: 'remove' });
   }
 
-  saw(sighting: Sighting): void {
+  onObject(sighting: Sighting): void {
     const { id, version, name, stack, entry } = sighting;
     const found = this.#seen.get(id);
     const last = typeof found === 'object' ? found : undefined;
@@ -126,7 +126,7 @@ export class Sightings {
     }
   }
 
-  #noteRollout({ kind, id, name, stack, update }: Sighting, last: Seen | undefined): Rollout | undefined {
+  #noteRollout({ kind, id, name, stack, update }: Sighting, last: Seen | undefined): RolloutRecord | undefined {
     const state = update && ROLLOUT_STATES[update.state];
     const startedAt = state && new Date(update.startedAtMs).toISOString();
     if (last?.rollout?.startedAt !== startedAt) this.#endRollout(last?.rollout);
@@ -139,7 +139,7 @@ export class Sightings {
     return rollout;
   }
 
-  #endRollout(rollout: Rollout | undefined): void {
+  #endRollout(rollout: RolloutRecord | undefined): void {
     if (!rollout || rollout.endedAt) return;
     this.#sidecar.writes.records.history?.addRollout({
       ...rollout,

@@ -1,0 +1,189 @@
+// Nomad's part in a deploy.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Context } from '@opentelemetry/api';
+import { LostReply, objectKey, type Outgoing, type Sent } from '../../guard/contract.ts';
+import type { HttpReply } from '../../relay/http/message.ts';
+import {
+  type Answer,
+  type Cluster,
+  type Earlier,
+  type Tracker,
+  type Undone,
+  type UndoOptions,
+  unrecoverable,
+} from '../../release/contract.ts';
+import type { LockStore } from '../../release/lock-contract.ts';
+import type { Action, Change, Intended } from '../../release/record.ts';
+import { Limiter } from '../limiter.ts';
+import { type CliCaller, HOLD_AFTER_LOST_REPLY_MS, type JobRequest } from './api.ts';
+import { type Effect, effectOf, type Intent, isUnchanged, type Verb, withEffect } from './effects.ts';
+import { JobEvents } from './events.ts';
+import { JobReads, readOrRefuse } from './job-reads.ts';
+import { type Job, readJob } from './job.ts';
+import type { Watched } from './judge.ts';
+import { DeployLocks } from './locks.ts';
+import type { Pools } from './pools.ts';
+import { jobName, jobSubject, type Regions } from './regions.ts';
+import { isOneShot } from './spec.ts';
+import { type SendUndo, UndoWrites } from './undo-writes.ts';
+import { undoJob } from './undo.ts';
+import { JobWatch, type Watching } from './watch.ts';
+
+/** Of the twenty connections for ordinary calls, some stay for the command, and an undo never queues behind a wait. */
+const AT_ONCE = { readings: 12, undos: 8 };
+
+export interface JobWrite {
+  readonly verb: Verb;
+  readonly address: JobRequest;
+  /** As it is sent. */
+  readonly body: Buffer;
+  readonly context: Context;
+  readonly byProvisioner?: boolean;
+  readonly launchedAt?: string;
+}
+
+export interface NomadDeps {
+  readonly pools: Pools;
+  readonly regions: Regions;
+  readonly caller: CliCaller;
+  readonly maxDepth: number;
+  readonly sendUndo: SendUndo;
+}
+
+export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
+  readonly name = 'nomad';
+  readonly locks: LockStore;
+  readonly watching: Watching;
+  readonly #deps: NomadDeps;
+  readonly #undos = new Limiter(AT_ONCE.undos);
+  /** Of the latest write to each job, whose token the wait and the undo use. */
+  readonly #addresses = new Map<string, JobRequest>();
+  readonly #decoded = new WeakMap<Effect<string>, Effect>();
+
+  constructor(deps: NomadDeps) {
+    const { pools, caller } = deps;
+    this.#deps = deps;
+    this.locks = new DeployLocks(pools.variables, caller, caller.isChosen);
+    const events = new JobEvents(pools.endless, () => [...this.#addresses.values()]);
+    this.watching = { events, readings: new Limiter(AT_ONCE.readings) };
+  }
+
+  /** The locks of a job's namespace. The agent's own region gets one spelling, or a deploy would wait for itself. */
+  async locksFor({ job, headers }: JobRequest): Promise<LockStore> {
+    const { pools, regions, caller } = this.#deps;
+    const clusterOf = async (region: string): Promise<string> =>
+      (await regions.object({ job: { ...job, region }, headers }, 'job')).cluster;
+    const cluster = job.region === caller.region ? undefined : await clusterOf(job.region);
+    const isCallers = !cluster || cluster === (await clusterOf(caller.region));
+    const region = isCallers ? caller.region : cluster === 'nomad' ? '' : job.region;
+    return new DeployLocks(pools.variables, { region, namespace: job.namespace, headers });
+  }
+
+  reads(address: JobRequest, pool: keyof Pools = 'ordinary', context?: Context): JobReads {
+    return new JobReads(this.#deps.pools[pool], address, this.#deps.maxDepth, context);
+  }
+
+  async intend(write: JobWrite, earlier: Earlier<Effect<string>>, outgoing: Outgoing): Promise<Intended<Intent>> {
+    const { address, context, launchedAt, byProvisioner } = write;
+    const { signal, isSkipped } = outgoing;
+    const { job } = address;
+    const key = objectKey(await this.#deps.regions.object(address, 'job', context));
+    const reads = this.reads(address, 'writes', context);
+    const read = async (): Promise<Pick<Intent, 'from' | 'submission'>> => {
+      const isFirst = (await earlier.settled(key)).length === 0;
+      const from = await reads.job(signal);
+      const submission = from && isFirst ? await reads.submission(from.version, signal) : undefined;
+      return { from: from?.json.toString(), submission: submission?.toString() };
+    };
+    const before = launchedAt ? {} : await readOrRefuse(signal, read);
+    this.#addresses.set(JSON.stringify(job), address);
+    const verb = isSkipped && !launchedAt ? 'keep' : write.verb;
+    const intent = { verb, job, body: write.body.toString(), launchedAt, ...before } as const;
+    return { ...jobSubject(job), key, exists: Boolean(before.from), removes: verb === 'purge', byProvisioner, intent };
+  }
+
+  answerIn(outcome: Sent<HttpReply> | Error): Answer | undefined {
+    const lost = { is: 'lost', atMs: performance.now() } as const;
+    if (outcome instanceof Error)
+      return outcome instanceof LostReply ? { ...lost, pending: outcome.pending } : undefined;
+    const { status, reply, version } = outcome;
+    if (status === 'stale' || (reply.status >= 300 && reply.status < 500)) return undefined;
+    // Any other server error may have come after the commit.
+    return outcome.lost ? lost : { is: 'applied', receipt: version };
+  }
+
+  async settle(intent: Intent, answer: Answer, signal?: AbortSignal): Promise<Effect<string> | undefined> {
+    const { verb, from, body, launchedAt } = intent;
+    if (verb === 'keep') return { from, to: from, isCertain: true };
+    const reads = this.reads(this.#addressOf(intent));
+    if (answer.is === 'lost') {
+      // A write whose reply was lost can still be on its way into the store for a moment after Nomad answers again.
+      await answer.pending?.catch(() => undefined);
+      await reads.job(signal);
+      await sleep(HOLD_AFTER_LOST_REPLY_MS, undefined, { signal });
+    }
+    const acknowledged = answer.is === 'applied' ? (launchedAt ?? answer.receipt) : undefined;
+    const effect = await effectOf(
+      { verb, body: Buffer.from(body), from: this.#job(from), acknowledged },
+      reads,
+      signal,
+    );
+    return effect && { ...effect, from: effect.from?.json.toString(), to: effect.to?.json.toString() };
+  }
+
+  actionOf(stored: readonly Effect<string>[]): Action | undefined {
+    const effects = this.#joined(stored);
+    const [before, last] = [effects[0]?.from, effects.at(-1)];
+    if (!last || (!last.to && last.isCertain)) return before && 'removed';
+    return last.to && last.isCertain && isUnchanged(before, last.to) ? 'unchanged' : before ? 'changed' : 'created';
+  }
+
+  track({ action, intents, effects: all }: Change<Intent, Effect<string>>, sinceMs: number): Tracker {
+    if (action === 'removed') return unrecoverable('the command removed it');
+    const effects = this.#joined(all);
+    const { to: stored, isCertain } = effects.at(-1) as Effect;
+    const address = this.#addressOf(intents.at(-1) as Intent);
+    const watch = (watched: Watched): JobWatch => new JobWatch(watched, this.reads(address), this.watching);
+    const own = stored && isCertain ? watch({ stored, isUnchanged: action === 'unchanged', sinceMs }) : undefined;
+    const doubt = stored ? 'it is not known whether Nomad stored what the command sent' : 'another has purged the job';
+    const undo = (options: UndoOptions): Promise<Undone> => {
+      const reads = this.reads(address, 'ordinary', options.context);
+      const writes = new UndoWrites(this.#deps.sendUndo, address, options);
+      return undoJob({ effects, submission: intents[0]?.submission, reads, writes, watch }, options.signal);
+    };
+    return {
+      get isBystander() {
+        return own?.isBystander;
+      },
+      // To end the CLI's wait for a bystander would fail the script, and with it a release that is not to blame.
+      get awaitedAs() {
+        return own?.isBystander ? undefined : jobName(address.job);
+      },
+      isOneShot: stored && isOneShot(stored),
+      watch: own ?? unrecoverable(doubt).watch,
+      lastLines: own && ((count, signal) => own.lastLines(count, signal)),
+      undo: (options) => this.#undos.run(() => undo(options), options.signal),
+    };
+  }
+
+  #addressOf({ job }: Intent): JobRequest {
+    return this.#addresses.get(JSON.stringify(job)) ?? { job, headers: this.#deps.caller.headers };
+  }
+
+  #joined(stored: readonly Effect<string>[]): Effect[] {
+    const decode = (effect: Effect<string>): Effect => {
+      const decoded = this.#decoded.get(effect) ?? {
+        ...effect,
+        from: this.#job(effect.from),
+        to: this.#job(effect.to),
+      };
+      this.#decoded.set(effect, decoded);
+      return decoded;
+    };
+    return stored.map(decode).reduce(withEffect, []);
+  }
+
+  #job(json: string | undefined): Job | undefined {
+    return json === undefined ? undefined : readJob(Buffer.from(json), this.#deps.maxDepth);
+  }
+}

@@ -1,0 +1,128 @@
+// Follows a job for a wait. It reads Nomad whenever an event mentions the job.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { anyOf } from '../../abort.ts';
+import type { Watch } from '../../release/contract.ts';
+import { mask } from '../../release/mask.ts';
+import { isFailure } from '../../release/verdicts.ts';
+import type { Limiter } from '../limiter.ts';
+import type { JobEvents } from './events.ts';
+import type { JobReads } from './job-reads.ts';
+import type { Judgement } from './job-state.ts';
+import { type Job, named } from './job.ts';
+import { JobJudge, type Watched } from './judge.ts';
+import { type Allocation, type Deployment, type Evaluation, newest, type Reading } from './reading.ts';
+import { countChecks, haveSameTasks, isOneShot, privateValues } from './spec.ts';
+
+/** For checks, which make no event, and for a server whose event stream is turned off or held back. */
+const WITHOUT_EVENT_MS = { starting: 2_000, healthy: 10_000 };
+/** A large job has many events a second, and each reading lists all its allocations. */
+const BETWEEN_READINGS_MS = 100;
+const CHECKS_AT_ONCE = 4;
+const MAX_LOG_BYTES = 16 * 1024;
+const MAX_LINE_LENGTH = 400;
+
+/** What all the watches of a deploy share. */
+export interface Watching {
+  readonly events: JobEvents;
+  readonly readings: Limiter;
+  /** When the command last wrote a variable, by the monotonic clock. */
+  variableAtMs?: number;
+}
+
+export class JobWatch implements Watch {
+  readonly #stored: Job;
+  readonly #judge: JobJudge;
+  readonly #reads: JobReads;
+  readonly #shared: Watching;
+  readonly #waits = new WeakSet<AbortSignal>();
+  #mentioned = new AbortController();
+  #latest: Judgement | undefined;
+
+  constructor(watched: Watched, reads: JobReads, shared: Watching) {
+    this.#stored = watched.stored;
+    this.#judge = new JobJudge(watched);
+    this.#reads = reads;
+    this.#shared = shared;
+  }
+
+  get isBystander(): boolean {
+    return this.#judge.isBystander;
+  }
+
+  async look(excused: boolean, signal: AbortSignal): Promise<Judgement> {
+    const judge = async (): Promise<Judgement> => {
+      const reading = await this.#shared.readings.run(() => {
+        this.#mentioned = new AbortController();
+        return read(this.#reads, signal);
+      }, signal);
+      return this.#judge.judge(reading, { excused, variableAtMs: this.#shared.variableAtMs });
+    };
+    const first = await judge();
+    // A reading is several calls, and Nomad may have acted between them. So a failure must show in two readings.
+    this.#latest = isFailure(first) ? await judge() : first;
+    return this.#latest;
+  }
+
+  async pause(hurry: AbortSignal, signal: AbortSignal): Promise<void> {
+    if (!this.#waits.has(signal) && !signal.aborted) {
+      this.#waits.add(signal);
+      const unsubscribe = this.#shared.events.subscribe(this.#reads.address, () => this.#mentioned.abort());
+      signal.addEventListener('abort', unsubscribe);
+    }
+    await sleep(BETWEEN_READINGS_MS, undefined, { signal: hurry });
+    const { state, lookAgainMs = Infinity } = this.#latest ?? {};
+    const delayMs = Math.min(lookAgainMs, WITHOUT_EVENT_MS[state === 'healthy' ? state : 'starting']);
+    await sleep(delayMs, undefined, { signal: anyOf([hurry, this.#mentioned.signal]).signal });
+  }
+
+  /** Nomad keeps the two streams apart, with no times. Errors go last, since they say more as a rule. */
+  async lastLines(count: number, signal: AbortSignal): Promise<string[]> {
+    const suspect = this.#latest?.cause?.suspect;
+    if (!suspect) return [];
+    const linesOf = async (type: 'stdout' | 'stderr'): Promise<string[]> => {
+      const tail = await this.#reads.logs(suspect, type, MAX_LOG_BYTES, signal);
+      const lines = mask(tail.toString(), privateValues(this.#stored)).split('\n');
+      // A line that was cut may begin in the middle of a password.
+      return lines.slice(tail.length < MAX_LOG_BYTES ? 0 : 1).filter((line) => line.trim() !== '');
+    };
+    const lines = await Promise.all([linesOf('stdout'), linesOf('stderr')]);
+    return lines
+      .flat()
+      .slice(-count)
+      .map((line) => line.slice(0, MAX_LINE_LENGTH));
+  }
+}
+
+/**
+ * The order matters. Once an evaluation has ended, the allocations that it placed are there, and an allocation is never
+ * there before its deployment. `stop` is heeded only between calls, since a call that is cut short costs its connection.
+ */
+export async function read(
+  reads: Pick<JobReads, 'job' | 'list' | 'checks' | 'allocatedJob'>,
+  stop: AbortSignal,
+): Promise<Reading> {
+  const next = <T>(call: () => Promise<T>): Promise<T> => {
+    stop.throwIfAborted();
+    return call();
+  };
+  const job = await reads.job();
+  const evaluations = await next(() => reads.list<Evaluation>('evaluations'));
+  const allocations = await next(() => reads.list<Allocation>('allocations'));
+  const deployments = await next(() => reads.list<Deployment>('deployments'));
+  const groups = named(job && !isOneShot(job) ? job.spec : undefined, 'TaskGroups');
+  const checked = allocations.filter(
+    ({ ClientStatus, DesiredStatus, TaskGroup }) =>
+      ClientStatus === 'running' && DesiredStatus === 'run' && countChecks(groups.get(TaskGroup) ?? {}) > 0,
+  );
+  const checks: Record<string, Reading['checks'][string]> = {};
+  for (let at = 0; at < checked.length; at += CHECKS_AT_ONCE) {
+    const readOne = async ({ ID }: Allocation): Promise<void> => {
+      checks[ID] = await reads.checks(ID).catch(({ message }: Error) => message);
+    };
+    await next(() => Promise.all(checked.slice(at, at + CHECKS_AT_ONCE).map(readOne)));
+  }
+  const last = job?.spec.Type === 'sysbatch' ? newest(allocations) : undefined;
+  const hasRunTheseTasks =
+    last && last.JobVersion !== job?.version && haveSameTasks(await next(() => reads.allocatedJob(last.ID)), job?.spec);
+  return { job, evaluations, allocations, deployments, checks, hasRunTheseTasks, atMs: performance.now() };
+}

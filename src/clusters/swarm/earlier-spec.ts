@@ -1,0 +1,52 @@
+// What a service would be without the command's writes: its spec, and its registry credentials.
+import { mapField, withFields } from '../../json/edit.ts';
+import { equal, field, type Json, type JsonObject } from '../../json/value.ts';
+import { merge } from '../../spec/merge.ts';
+import type { Service } from './daemon.ts';
+import { wentBack } from './fate.ts';
+import { SERVICE } from './shapes.ts';
+import { imageOf } from './specs.ts';
+import type { Update } from './update.ts';
+
+/** Where the registry credentials from before the command are. No read shows them, but a write can take them over. */
+export type Credentials = 'in the spec' | 'in the previous spec' | 'overwritten';
+
+/** Takes the command's writes out of a spec, the latest first, so that edits between them are kept too. */
+export function withoutUpdates(
+  current: JsonObject,
+  updates: readonly Pick<Update, 'before' | 'stored'>[],
+): { readonly spec: JsonObject } | { readonly paths: readonly string[] } {
+  let spec = current;
+  for (const { before, stored } of updates.toReversed()) {
+    // The merge counts restarts up, never down, so it is shown none.
+    const restarts = restartsIn(equal(restartsIn(spec), restartsIn(stored)) ? before : spec);
+    const merged = merge(withRestarts(stored, 0), withRestarts(spec, 0), withRestarts(before, 0), SERVICE);
+    if (merged.outcome === 'conflict') return merged;
+    spec = withRestarts(merged.spec as JsonObject, restarts);
+  }
+  return { spec };
+}
+
+function restartsIn(spec: JsonObject): Json | undefined {
+  return field(spec, 'TaskTemplate', 'ForceUpdate');
+}
+
+function withRestarts(spec: JsonObject, count: Json | undefined): JsonObject {
+  return mapField(spec, 'TaskTemplate', (template) => withFields(template, { ForceUpdate: count }));
+}
+
+export function findCredentials(service: Service, updates: readonly Update[]): Credentials {
+  const { Spec, PreviousSpec } = service;
+  const first = updates.findIndex(({ replacesAuth }) => replacesAuth);
+  const last = updates.at(-1);
+  if (first < 0 || !last) return 'in the spec';
+  if (first < updates.length - 1) return 'overwritten';
+  if (equal(Spec, last.stored) && equal(PreviousSpec, last.before)) return 'in the previous spec';
+  return equal(Spec, last.before) && wentBack(service) ? 'in the spec' : 'overwritten';
+}
+
+/** Empty for Docker Hub. An image's first part names a registry only if it looks like a host. */
+export function registryOf(spec: JsonObject): string {
+  const host = /^(localhost|[^/]*[.:][^/]*)\//.exec(imageOf(spec.TaskTemplate))?.[1];
+  return host === undefined || host === 'docker.io' ? '' : host;
+}

@@ -1,0 +1,150 @@
+// Finds out what one write to a service has stored. Swarm's reply does not say, and may never come.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Sent } from '../../guard/contract.ts';
+import { pick, text } from '../../json/in-place.ts';
+import { equal, isObject, type JsonObject } from '../../json/value.ts';
+import { type HttpReply, NoReply } from '../../relay/http/message.ts';
+import type { Answer } from '../../release/contract.ts';
+import { errorMessage } from './answers.ts';
+import { type Daemon, type Service, SWARM_TIMEOUT_MS } from './daemon.ts';
+import { isDuplicate } from './duplicate.ts';
+import type { LocalNode } from './local-node.ts';
+import { asStored, type Versioned } from './predict-stored.ts';
+import type { Session } from './session.ts';
+import { imageOf } from './specs.ts';
+import { type Survey, wasDown } from './survey.ts';
+import type { Update } from './update.ts';
+
+const POLL_MS = 250;
+/** With these words the daemon gives up on a write that the managers may still commit. */
+const GAVE_UP = /deadline|leader|cancel|unavailable/i;
+
+interface Posted extends Versioned {
+  /** Absent if the daemon might read it otherwise than we do. */
+  readonly body: JsonObject | undefined;
+}
+
+/** A write, with what was there just before it was sent. */
+export type Intent =
+  | ({ readonly verb: 'create'; readonly name: string; readonly namesakeId: string | undefined } & Posted)
+  | ({ readonly verb: 'update'; readonly rollsBack: boolean } & Pick<Update, 'wasDown' | 'replacesAuth'> &
+      Posted &
+      Survey)
+  /** `keep` is an update that was acknowledged unsent. */
+  | ({ readonly verb: 'keep' | 'remove' } & Survey)
+  /** It names no service, or adds nothing to what is known of one. */
+  | { readonly verb: 'miss' | 'repeat' };
+
+export type Effect = { readonly id: string } & (
+  | { readonly did: 'create'; readonly stored: JsonObject }
+  | ({ readonly did: 'update' } & Update)
+  | { readonly did: 'remove' }
+  | { readonly did: 'unknown'; readonly reason: string }
+);
+
+export function answerIn(outcome: Sent<HttpReply> | Error): Answer | undefined {
+  const lost = { is: 'lost', atMs: performance.now() } as const;
+  if (outcome instanceof Error) return outcome instanceof NoReply ? lost : undefined;
+  const { status, reply } = outcome;
+  if (status === 'applied') return { is: 'applied', receipt: text(pick(reply.body, 'id').id) };
+  if (status !== 'failed' || reply.status < 500) return undefined;
+  return reply.status > 500 || GAVE_UP.test(errorMessage(reply)) ? lost : { ...lost, atMs: -Infinity };
+}
+
+/** Rejects if the cluster cannot be read, and may then be called again. */
+export async function settle(
+  session: Session,
+  intent: Intent,
+  answer: Answer,
+  signal?: AbortSignal,
+): Promise<Effect | undefined> {
+  const build = intent.verb === 'update' ? buildBefore(intent, session.node) : undefined;
+  for (;;) {
+    // A write whose answer was lost may be on its way still, until the daemon's own time for it has run out.
+    const isFinal = answer.is === 'applied' || performance.now() - answer.atMs > SWARM_TIMEOUT_MS;
+    const effect = await session.slots.run(() => look(session.daemon({ signal }), intent, answer));
+    if (effect || isFinal) return effect?.did === 'update' ? { ...effect, build: await build } : effect;
+    await sleep(POLL_MS, undefined, { signal });
+  }
+}
+
+/** A stopped container stays until Swarm drops its task, so this can be asked after the write. */
+async function buildBefore({ service, tasks }: Survey, node: LocalNode): Promise<string | undefined> {
+  if (imageOf(service.Spec.TaskTemplate).includes('@')) return undefined;
+  return (await node.buildRunBy(tasks).catch(() => undefined)) ?? '';
+}
+
+async function look(daemon: Daemon, intent: Intent, answer: Answer): Promise<Effect | undefined> {
+  const applied = answer.is === 'applied';
+  if (intent.verb === 'create') return lookAtCreate(daemon, intent, answer);
+  if (!('service' in intent)) {
+    const reason = 'another writer created it just as the command wrote to it';
+    return applied && intent.verb === 'miss' ? { id: '', did: 'unknown', reason } : undefined;
+  }
+  const { service, tasks } = intent;
+  const { ID: id, Spec: before, PreviousSpec, Version } = service;
+  if (intent.verb === 'remove') return applied || !(await daemon.service(id)) ? { id, did: 'remove' } : undefined;
+
+  const now = await daemon.service(id);
+  if (intent.verb !== 'update') {
+    // The spec may have got there by another's write, after the survey.
+    const stored = now?.Spec ?? before;
+    return { id, did: 'update', before: stored, stored, tasks, wasDown: wasDown(intent), replacesAuth: false };
+  }
+  if (!applied && now?.Version.Index === Version.Index) return undefined;
+  const stored = intent.rollsBack ? PreviousSpec : await storedBy(daemon, intent, applied, now);
+  if (!stored) return { id, did: 'unknown', reason: 'it is not known what the command stored' };
+  return { id, did: 'update', before, stored, tasks, wasDown: intent.wasDown, replacesAuth: intent.replacesAuth };
+}
+
+async function storedBy(
+  daemon: Daemon,
+  update: Extract<Intent, { verb: 'update' }>,
+  applied: boolean,
+  now: Service | undefined,
+): Promise<JsonObject | undefined> {
+  const { Spec: before } = update.service;
+  // The spec that directly follows `before` is ours, unless ours changed nothing and another's came on top of it.
+  if (applied && now && equal(now.PreviousSpec, before)) {
+    if (equal(now.Spec, before) || !(await isPosted(daemon, update, before))) return now.Spec;
+  }
+  return (await findPosted(daemon, update, now)) ?? predict(update);
+}
+
+async function lookAtCreate(
+  daemon: Daemon,
+  intent: Extract<Intent, { verb: 'create' }>,
+  answer: Answer,
+): Promise<Effect | undefined> {
+  const { name } = intent;
+  if (answer.is === 'applied' && answer.receipt) {
+    const now = await daemon.service(answer.receipt);
+    // A service with no previous spec is as it was created.
+    const stored = now && !now.PreviousSpec ? now.Spec : ((await findPosted(daemon, intent, now)) ?? predict(intent));
+    return { id: answer.receipt, did: 'create', stored: stored ?? {} };
+  }
+  const reason = 'the reply to its creation was lost, and it cannot be told whether the command made it';
+  if (!name) return { id: '', did: 'unknown', reason };
+  const now = await daemon.serviceNamed(name);
+  if (!now || now.ID === intent.namesakeId) return undefined;
+  const stored = await findPosted(daemon, intent, now);
+  return stored ? { id: now.ID, did: 'create', stored } : { id: now.ID, did: 'unknown', reason };
+}
+
+/** The service's spec or its previous one, if that is what the body turns into. */
+async function findPosted(daemon: Daemon, posted: Posted, now?: Service): Promise<JsonObject | undefined> {
+  for (const spec of [now?.Spec, now?.PreviousSpec]) {
+    if (spec && (await isPosted(daemon, posted, spec))) return spec;
+  }
+  return undefined;
+}
+
+async function isPosted(daemon: Daemon, posted: Posted, spec: JsonObject): Promise<boolean> {
+  return posted.body !== undefined && isDuplicate(posted.body, spec, (name) => daemon.networkId(name), posted);
+}
+
+/** For a spec that is stored no longer, or never was. A flaw in it can make a deploy fail, but not succeed. */
+function predict(posted: Posted): JsonObject | undefined {
+  const spec = posted.body && asStored(posted.body, posted);
+  return isObject(spec) ? spec : undefined;
+}

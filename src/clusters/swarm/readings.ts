@@ -1,0 +1,138 @@
+// One reading of the cluster at a time, shared by every rollout that is being followed.
+// A service's event, such as the end of its rollout, brings the next reading forward. The Engine API has no events for
+// tasks, so readings also come a few times a second.
+import type { ClientRequest } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { HttpClient } from '../../relay/http/client.ts';
+import type { RawHeaders } from '../../relay/http/message.ts';
+import type { Daemon, Node, Service, Task } from './daemon.ts';
+import type { Check, LocalNode } from './local-node.ts';
+import { constraintsOf } from './placement.ts';
+import { isGlobal } from './specs.ts';
+import { hasEnded } from './tasks.ts';
+
+const TASK_POLL_MS = 250;
+/** More ids make a longer URL than gateways take, and the whole list is read instead. */
+const MAX_FILTER_IDS = 100;
+const EVENTS = `/events?filters=${encodeURIComponent(JSON.stringify({ type: ['service'] }))}`;
+
+/** One service as it was read. Its tasks were read after it. */
+export interface Reading {
+  /** Absent if it is gone. */
+  readonly service: Service | undefined;
+  readonly tasks: readonly Task[];
+  /** Up to date only if some service's placement depends on them. */
+  readonly nodes: readonly Node[];
+  /** By task id. */
+  readonly checks: Readonly<Record<string, Check>>;
+  /** By the monotonic clock. */
+  readonly startedAt: number;
+  readonly endedAt: number;
+}
+
+interface Source {
+  readonly client: HttpClient;
+  readonly headers: RawHeaders;
+  readonly node: LocalNode;
+  daemon(): Daemon;
+}
+
+interface Waiter {
+  readonly id: string;
+  resolve(reading: Reading): void;
+  reject(error: unknown): void;
+}
+
+export class Readings {
+  readonly #source: Source;
+  readonly #followsEvents: boolean;
+  readonly #waiters = new Set<Waiter>();
+  #nodes: readonly Node[] | undefined;
+  #running = false;
+  #events: ClientRequest | undefined;
+  /** Fires at the first event since the latest reading began. */
+  #news = new AbortController();
+
+  constructor(source: Source, { followsEvents }: { readonly followsEvents: boolean }) {
+    this.#source = source;
+    this.#followsEvents = followsEvents;
+  }
+
+  /** A reading that begins after this call. */
+  next(id: string, signal: AbortSignal): Promise<Reading> {
+    signal.throwIfAborted();
+    let leave = (): void => undefined;
+    const reading = new Promise<Reading>((resolve, reject) => {
+      const waiter = { id, resolve, reject };
+      leave = () => {
+        this.#waiters.delete(waiter);
+        reject(new Error('the wait has ended'));
+      };
+      signal.addEventListener('abort', leave);
+      this.#waiters.add(waiter);
+    });
+    if (!this.#running) void this.#run();
+    return reading.finally(() => signal.removeEventListener('abort', leave));
+  }
+
+  async #run(): Promise<void> {
+    this.#running = true;
+    // The other rollouts start to wait in this same tick.
+    await sleep(0);
+    while (this.#waiters.size > 0) {
+      const waiters = [...this.#waiters];
+      this.#waiters.clear();
+      this.#news = new AbortController();
+      if (this.#followsEvents) this.#subscribe();
+      const startedAt = performance.now();
+      await this.#read(waiters, startedAt).catch((error: unknown) => {
+        for (const waiter of waiters) waiter.reject(error);
+      });
+      // However many events come, the managers get as long a rest as the reading took, up to the usual pause.
+      const restMs = Math.min(performance.now() - startedAt, TASK_POLL_MS);
+      await sleep(restMs);
+      await sleep(TASK_POLL_MS - restMs, undefined, { signal: this.#news.signal }).catch(() => undefined);
+    }
+    this.#events?.destroy();
+    this.#events = undefined;
+    this.#running = false;
+  }
+
+  async #read(waiters: readonly Waiter[], startedAt: number): Promise<void> {
+    const daemon = this.#source.daemon();
+    const ids = new Set(waiters.map(({ id }) => id));
+    const isFew = ids.size <= MAX_FILTER_IDS;
+    const listed = await daemon.list<Service>('services', isFew ? { id: [...ids] } : {});
+    const services = new Map(listed.filter(({ ID }) => ids.has(ID)).map((service) => [service.ID, service]));
+    const isPlaced = ({ Spec }: Service): boolean => isGlobal(Spec) || constraintsOf(Spec.TaskTemplate).length > 0;
+    const [all, nodes] = await Promise.all([
+      services.size > 0 ? daemon.list<Task>('tasks', isFew ? { service: [...services.keys()] } : {}) : [],
+      [...services.values()].some(isPlaced) ? daemon.list<Node>('nodes') : this.#nodes,
+    ]);
+    const tasks = new Map([...services.keys()].map((id): [string, Task[]] => [id, []]));
+    for (const task of all) tasks.get(task.ServiceID)?.push(task);
+    const endedAt = performance.now();
+    const own = [...tasks.values()].flat();
+    // A failure is reported with its node's name, or else with the node's id.
+    const mayFail = own.some((task) => hasEnded(task) && task.Status.State !== 'shutdown');
+    this.#nodes = nodes ?? (mayFail ? await daemon.list<Node>('nodes').catch(() => []) : undefined);
+    const shared = { nodes: this.#nodes ?? [], checks: await this.#source.node.checksOf(own), startedAt, endedAt };
+    for (const waiter of waiters)
+      waiter.resolve({ ...shared, service: services.get(waiter.id), tasks: tasks.get(waiter.id) ?? [] });
+  }
+
+  /** Events only save time, so a stream that fails is just opened again. One that a gateway refuses is not. */
+  #subscribe(): void {
+    if (this.#events) return;
+    const { client, headers } = this.#source;
+    const events = client.open({ method: 'GET', target: EVENTS, headers }, {});
+    const forget = (): void => {
+      if (this.#events === events) this.#events = undefined;
+    };
+    events.on('error', forget).on('response', (reply) => {
+      reply.on('error', () => undefined).resume();
+      if (reply.statusCode === 200) reply.on('data', () => this.#news.abort()).on('close', forget);
+    });
+    this.#events = events.end();
+  }
+}

@@ -1,0 +1,57 @@
+// The connections through which a deploy reads its services and puts them back.
+import type { HttpClient } from '../../relay/http/client.ts';
+import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
+import type { UndoOptions, Watch } from '../../release/contract.ts';
+import { Limiter } from '../limiter.ts';
+import { type CallScope, Daemon, type DaemonCall } from './daemon.ts';
+import type { RolloutJudge } from './judge.ts';
+import { LocalNode } from './local-node.ts';
+import { Readings } from './readings.ts';
+
+/** An undo writes to every service at once, and over ssh each connection is a login. sshd allows ten at a time. */
+const MAX_CALLS = 6;
+
+/** Takes an undo's write through the guard, which calls `send` when it may go. */
+export type SendUndo = (
+  call: DaemonCall,
+  options: UndoOptions,
+  send: (options: UndoOptions) => Promise<HttpReply>,
+) => Promise<HttpReply>;
+
+export class Session {
+  readonly client: HttpClient;
+  readonly slots = new Limiter(MAX_CALLS);
+  readonly node = new LocalNode(() => this.daemon(), this.slots);
+  /** For the waits. */
+  readonly readings: Readings;
+  /** For the undo, whose writes must not queue behind a wait's reading. */
+  readonly undoReadings: Readings;
+  /** Those of the command's latest write. The wait and the undo carry them, and so have no rights but the command's. */
+  headers: RawHeaders = [];
+
+  readonly #send: SendUndo;
+
+  constructor(client: HttpClient, send: SendUndo) {
+    this.#send = send;
+    this.client = client;
+    this.readings = new Readings(this, { followsEvents: true });
+    this.undoReadings = new Readings(this, { followsEvents: false });
+  }
+
+  daemon(scope: Omit<CallScope, 'headers'> = {}): Daemon {
+    return new Daemon(this.client, { ...scope, headers: this.headers });
+  }
+
+  /** Call it in one of the slots. */
+  write(call: DaemonCall, options: UndoOptions): Promise<HttpReply> {
+    return this.#send(call, options, (inner) => this.daemon(inner).call(call));
+  }
+
+  watch(id: string, judge: RolloutJudge): Watch {
+    return {
+      look: async (excused, signal) => judge.judge(await this.readings.next(id, signal), excused),
+      // The readings set the pace.
+      pause: () => Promise.resolve(),
+    };
+  }
+}

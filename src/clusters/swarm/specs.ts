@@ -1,0 +1,75 @@
+// What a service's spec says about how its tasks run and roll out.
+import { field, isObject, type Json } from '../../json/value.ts';
+import { mask } from '../../release/mask.ts';
+
+/** Swarm's own, for a service that sets none. */
+const DEFAULT_MS = { monitor: 5_000, restartDelay: 5_000, stopGrace: 10_000 };
+/** Nobody makes a server wait this long for its restart. It is how people run work on a schedule. */
+const SCHEDULE_DELAY_MS = 60_000;
+
+/** The Engine API counts time in nanoseconds, and a zero stands for the default. */
+export function millisecondsOf(duration: Json | undefined, fallbackMs = 0): number {
+  return Number(duration ?? 0) / 1e6 || fallbackMs;
+}
+
+export function isJob(spec: Json): boolean {
+  return Boolean(field(spec, 'Mode', 'ReplicatedJob') ?? field(spec, 'Mode', 'GlobalJob'));
+}
+
+export function isGlobal(spec: Json): boolean {
+  return Boolean(field(spec, 'Mode', 'Global') ?? field(spec, 'Mode', 'GlobalJob'));
+}
+
+/** Undefined for a global service, whose count depends on the nodes. */
+export function replicasOf(spec: Json): number | undefined {
+  if (isGlobal(spec)) return undefined;
+  const mode = field(spec, 'Mode');
+  return Number(field(mode, 'ReplicatedJob', 'TotalCompletions') ?? field(mode, 'Replicated', 'Replicas') ?? 1);
+}
+
+export function restartCondition(template: Json | undefined): Json {
+  return field(template, 'RestartPolicy', 'Condition') ?? 'any';
+}
+
+export function restartDelayMs(template: Json | undefined): number {
+  return Number(field(template, 'RestartPolicy', 'Delay') ?? DEFAULT_MS.restartDelay * 1e6) / 1e6;
+}
+
+/** Swarm starts such a task again after it has exited with 0, but only after a long delay. */
+export function isScheduled(template: Json | undefined): boolean {
+  return restartCondition(template) === 'any' && restartDelayMs(template) >= SCHEDULE_DELAY_MS;
+}
+
+/** Whether an exit with 0 can be what the task is for. */
+export function mayComplete(template: Json | undefined): boolean {
+  return restartCondition(template) !== 'any' || isScheduled(template);
+}
+
+/** `config` is a spec's UpdateConfig or RollbackConfig. */
+export function monitorMs(config: Json | undefined): number {
+  return millisecondsOf(field(config, 'Monitor'), DEFAULT_MS.monitor);
+}
+
+/** The time that the spec lets pass between the end of one task and the start of the next. */
+export function handoverMs(template: Json | undefined, config: Json | undefined): number {
+  const graceMs = millisecondsOf(field(template, 'ContainerSpec', 'StopGracePeriod'), DEFAULT_MS.stopGrace);
+  return graceMs + millisecondsOf(field(config, 'Delay'));
+}
+
+export function imageOf(template: Json | undefined): string {
+  const image = field(template, 'ContainerSpec', 'Image');
+  return typeof image === 'string' ? image : '';
+}
+
+/** Hides the variables and arguments of a task's spec in a text that may quote them. */
+export function masked(text: string, template: Json | undefined): string {
+  const container = field(template, 'ContainerSpec');
+  const texts = (...path: string[]): string[] => {
+    const list = isObject(container) ? field(container, ...path) : undefined;
+    return Array.isArray(list) ? list.filter((item) => typeof item === 'string') : [];
+  };
+  const words = [...texts('Command'), ...texts('Args'), ...texts('Healthcheck', 'Test')];
+  // A program that is given `--password=VALUE` quotes only the value, and a log may hold one line of a key.
+  const values = [...texts('Env'), ...words].map((entry) => entry.slice(entry.indexOf('=') + 1));
+  return mask(text, [...words, ...values, ...values.flatMap((value) => value.split('\n'))]);
+}
