@@ -29,8 +29,9 @@ interface ViewText {
 type Half = LRUCache<string, readonly ViewText[]>;
 
 export class Ledger {
+  /** How many writes needed a base that was not here. */
+  misses = 0;
   readonly #halves: Record<Source, Half>;
-  #misses = 0;
   /** Writes that queue together mostly share a base. */
   #lastDecoded: { readonly text: string; readonly entry: Json } | undefined;
 
@@ -49,11 +50,6 @@ export class Ledger {
 
   get entries(): number {
     return this.#halves.read.size + this.#halves.bulk.size;
-  }
-
-  /** How many writes needed a base that was not here. */
-  get misses(): number {
-    return this.#misses;
   }
 
   /** Marks an entry as fresh. If it is there with this stamp, the caller can skip decoding the object. */
@@ -92,10 +88,6 @@ export class Ledger {
     if (text === undefined) return undefined;
     let entry: Json | undefined;
     return () => (entry ??= this.#decode(text));
-  }
-
-  countMiss(): void {
-    this.#misses++;
   }
 
   #decode(text: string): Json {

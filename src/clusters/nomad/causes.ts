@@ -87,6 +87,6 @@ function quote(text: string, job: Job): string {
   return mask(text, privateValues(job)).replace(/\s+/g, ' ').trim().slice(0, MAX_QUOTE_LENGTH);
 }
 
-function shellWord(text: string): string {
+export function shellWord(text: string): string {
   return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

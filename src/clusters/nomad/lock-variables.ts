@@ -35,7 +35,7 @@ export class LockVariables {
 
   /** Nomad leaves out what the token may not see. */
   async list(prefix: string, signal: AbortSignal): Promise<(Variable & { readonly idleMs?: number })[]> {
-    const reply = await this.#call('GET', { template: '/v1/vars' }, signal, { prefix });
+    const reply = await this.#call('GET', { template: '/v1/vars', query: { prefix } }, signal);
     if (reply.status === 404) throw new PermanentError(TOO_OLD);
     const date = header(reply.headers, 'date');
     return parse<Variable[]>(reply).map((each) => ({ ...each, idleMs: idleSince(each.ModifyTime / 1e6, date) }));
@@ -53,28 +53,22 @@ export class LockVariables {
   }
 
   put(path: string, query: Query, body: object, signal: AbortSignal): Promise<HttpReply> {
-    return this.#call('PUT', { template: VARIABLE, id: path }, signal, query, body);
+    return this.#call('PUT', { template: VARIABLE, id: path, query, body }, signal);
   }
 
   /** Nomad deletes no variable that is locked, or that has moved on from `index`. */
   async delete(path: string, index: number | undefined, signal: AbortSignal): Promise<void> {
     const query = index === undefined ? undefined : { cas: String(index) };
-    const { status } = await this.#call('DELETE', { template: VARIABLE, id: path }, signal, query);
+    const { status } = await this.#call('DELETE', { template: VARIABLE, id: path, query }, signal);
     // Before 1.4 Nomad has no variables, and so no such route.
     if (status === 404) throw new PermanentError(TOO_OLD);
   }
 
   /** Resolves to a success, a 404 or a 409. */
-  async #call(
-    method: keyof typeof CAPABILITIES,
-    route: ApiCall,
-    signal: AbortSignal,
-    query?: Query,
-    body?: object,
-  ): Promise<HttpReply> {
+  async #call(method: keyof typeof CAPABILITIES, call: ApiCall, signal: AbortSignal): Promise<HttpReply> {
     const { caller } = this;
     const headers = [...caller.headers, OWN_CALL_HEADER, '1'];
-    const reply = await askTwice(this.client, { ...caller, headers }, { ...route, method, query, body }, { signal });
+    const reply = await askTwice(this.client, { ...caller, headers }, { ...call, method }, { signal });
     if (reply.status < 300 || reply.status === 404 || reply.status === 409) return reply;
     const right = `the capability "${CAPABILITIES[method]}" on the variables ${DEPLOYS_FOLDER}* in namespace "${caller.namespace}"`;
     const error = refusal(reply, right);

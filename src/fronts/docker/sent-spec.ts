@@ -6,21 +6,19 @@ import { asStored } from '../../clusters/swarm/predict-stored.ts';
 import type { SideReads } from './side-reads.ts';
 
 export class SentSpec {
-  readonly #body: Buffer;
   readonly #reads: SideReads;
   #spec: Json | undefined;
   #hasIds = false;
 
-  constructor(body: Buffer, reads: SideReads) {
-    this.#body = body;
+  constructor(reads: SideReads) {
     this.#reads = reads;
   }
 
   /** Undefined if the body cannot be read exactly. */
   get(): Json | undefined {
     if (this.#spec !== undefined) return this.#spec;
-    const { call, kind } = this.#reads.write;
-    const body = parseUnambiguous(this.#body);
+    const { call, kind, request } = this.#reads.write;
+    const body = parseUnambiguous(request.body);
     this.#spec = body && kind.name === 'service' ? asStored(body, call) : body;
     return this.#spec;
   }

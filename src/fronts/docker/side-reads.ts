@@ -2,13 +2,12 @@
 import type { Context } from '@opentelemetry/api';
 import type { ServiceWrite } from '../../clusters/swarm/cluster.ts';
 import { field, parseUnambiguous } from '../../json/value.ts';
-import type { HttpClient } from '../../relay/http/client.ts';
 import type { HttpReply, HttpRequest } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { sideReadHeaders } from '../shared/http-write.ts';
 import type { Found } from '../shared/swarm/api.ts';
 import type { View } from '../shared/swarm/objects.ts';
-import { type Bases, isComparable } from './bases.ts';
+import { type Engine, isComparable } from './bases.ts';
 import type { Kind } from './kinds.ts';
 import type { Call } from './routes.ts';
 
@@ -22,12 +21,10 @@ export interface EngineWrite {
 
 export class SideReads {
   readonly write: EngineWrite;
-  readonly #client: HttpClient;
-  readonly #bases: Bases;
+  readonly #engine: Engine;
 
-  constructor(client: HttpClient, bases: Bases, write: EngineWrite) {
-    this.#client = client;
-    this.#bases = bases;
+  constructor(engine: Engine, write: EngineWrite) {
+    this.#engine = engine;
     this.write = write;
   }
 
@@ -35,7 +32,7 @@ export class SideReads {
   async current(view: View, signal: AbortSignal): Promise<Found<HttpReply>> {
     const { kind, call } = this.write;
     const reply = await this.#get(kind.template, call.ref, view.defaults ? '?insertDefaults=true' : '', signal);
-    const [seen] = reply.status === 200 ? this.#bases.record(kind, view, 'read', reply.body) : [];
+    const [seen] = reply.status === 200 ? this.#engine.bases.record(kind, view, 'read', reply.body) : [];
     if (!seen) throw new Error(`reading the ${kind.name} gave status ${reply.status} and no object`);
     return { reply, ...seen };
   }
@@ -51,7 +48,7 @@ export class SideReads {
     const path = template.replace(/\{\w+\}/, () => encodeURIComponent(ref));
     const target = `${call.apiVersion && isComparable(call) ? `/v${call.apiVersion}` : ''}${path}${query}`;
     const headers = sideReadHeaders(request.headers);
-    return this.#client.fetch({ method: 'GET', target, headers }, { context, template, signal });
+    return this.#engine.client.fetch({ method: 'GET', target, headers }, { context, template, signal });
   }
 }
 

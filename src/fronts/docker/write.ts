@@ -47,9 +47,9 @@ export async function writeObject(engine: Engine, call: Call, kind: Kind, exchan
   const object = swarmObject(kind.name, id);
   const record = sidecar.writes.begin({ front: 'docker', object, policy, version }, exchange.context);
   const { context } = record;
-  const reads = new SideReads(client, bases, { call, kind, request, context });
+  const reads = new SideReads(engine, { call, kind, request, context });
   const update = version === undefined ? undefined : updateIn(call, kind, id, version);
-  const sent = new SentSpec(request.body, reads);
+  const sent = new SentSpec(reads);
   record.describeWith(describeUpdate(engine, id, update, sent, reads));
   const send: Send = async (signal, { target, headers, body } = request) => {
     const message = { method: request.method, target, headers: writeHeaders(headers), body };
@@ -84,14 +84,10 @@ function versionIn({ target }: Call): string | undefined {
  * Writes by name and by id must wait in the same queue. If the name cannot be resolved, the write goes ahead under
  * that name and gets the daemon's own error.
  */
-async function resolveName(
-  { sidecar, client, bases }: Engine,
-  call: Call,
-  kind: Kind,
-  { request, context }: Exchange,
-): Promise<string> {
-  const reads = new SideReads(client, bases, { call, kind, request, context });
-  const found = await reads.current(PLAIN, AbortSignal.timeout(sidecar.limits.writeTimeoutMs)).catch(() => undefined);
+async function resolveName(engine: Engine, call: Call, kind: Kind, { request, context }: Exchange): Promise<string> {
+  const reads = new SideReads(engine, { call, kind, request, context });
+  const deadline = AbortSignal.timeout(engine.sidecar.limits.writeTimeoutMs);
+  const found = await reads.current(PLAIN, deadline).catch(() => undefined);
   return found?.id ?? call.ref;
 }
 

@@ -1,5 +1,4 @@
 // The etcd front: guards membership changes and scoped Txns, and lets all else through, over gRPC or HTTP/1.
-import { setMaxListeners } from 'node:events';
 import { notSent } from '../../relay/grpc/body.ts';
 import { GrpcClient } from '../../relay/grpc/client.ts';
 import { type GrpcCall, Status } from '../../relay/grpc/message.ts';
@@ -11,12 +10,12 @@ import { HTTP2_PREFACE, NO_BYTES, opensWith } from '../../relay/sockets.ts';
 import { HttpSpans } from '../../telemetry/http.ts';
 import { RpcSpans } from '../../telemetry/rpc.ts';
 import type { Front, FrontContext } from '../front.ts';
-import { CHANGES } from './membership/changes.ts';
 import type { Etcd, EtcdOptions } from './context.ts';
 import { diagnose } from './doctor.ts';
+import { CHANGES } from './membership/changes.ts';
 import { changeMembers } from './membership/write.ts';
 import { httpErrorReply } from './replies.ts';
-import { grpcRoute, httpRoute, METHOD } from './routes.ts';
+import { GRPC_ROUTES, httpRoute, METHOD } from './routes.ts';
 import { writeTxn } from './txn/write.ts';
 
 /** A shutdown waits 7 s for replies, so membership changes stop waiting sooner and can still report a commit. */
@@ -28,8 +27,6 @@ export function createEtcdFront(sidecar: FrontContext, options: EtcdOptions): Fr
   const { upstream, telemetry, limits, budget } = sidecar;
   const spans = new RpcSpans(telemetry, 'etcd');
   const stopping = new AbortController();
-  // Every queued membership change listens to this signal, and Node would print a warning past ten listeners.
-  setMaxListeners(0, stopping.signal);
   const etcd: Etcd = { ...options, sidecar, spans, client: new GrpcClient(upstream, spans), stopping: stopping.signal };
   const grpc = new GrpcRelay({
     upstream,
@@ -74,5 +71,5 @@ function route(etcd: Etcd, { method }: GrpcCall): GrpcRoute {
   if (change) return { mode: 'buffer', known: true, handle: (exchange) => changeMembers(etcd, change, exchange) };
   if (method === METHOD.txn && etcd.scopes.length > 0)
     return { mode: 'buffer', known: true, handle: (exchange) => writeTxn(etcd, exchange) };
-  return grpcRoute(method);
+  return GRPC_ROUTES.get(method) ?? { mode: 'pass', known: false };
 }

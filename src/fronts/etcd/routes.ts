@@ -25,13 +25,9 @@ const ENDLESS_METHODS = [
   'grpc.health.v1.Health/Watch',
 ];
 
-const GRPC_ROUTES = new Map<string, GrpcRoute>();
+export const GRPC_ROUTES = new Map<string, GrpcRoute>();
 for (const method of NAMED_METHODS) GRPC_ROUTES.set(method, { mode: 'pass', known: true, endless: false });
 for (const method of ENDLESS_METHODS) GRPC_ROUTES.set(method, { mode: 'pass', known: true, endless: true });
-
-export function grpcRoute(method: string): GrpcRoute {
-  return GRPC_ROUTES.get(method) ?? { mode: 'pass', known: false };
-}
 
 const PLAIN = /^\/(health|version|metrics|livez|readyz)$/;
 const GATEWAY = /^\/v3(?:beta)?\/(kv|watch|lease|cluster|maintenance|auth|lock|election)(\/.*)?$/;

@@ -12,6 +12,7 @@ import type { JustWritten } from './just-written.ts';
 import type { LostEdits } from './lost-edits.ts';
 import type { Notes } from './multi-sidecar/notes.ts';
 import type { SharedTurns } from './multi-sidecar/shared-turns.ts';
+import type { UnlockRetrier } from './multi-sidecar/unlock-retrier.ts';
 import type { UpstreamKinds } from './multi-sidecar/upstream-kind.ts';
 import type { Deployments } from './records/deployments.ts';
 import type { TokenNames } from './records/tokens.ts';
@@ -56,5 +57,5 @@ export interface NomadContext {
   readonly authorship: Authorship;
   readonly planBindings: PlanBindings;
   /** Absent with `--no-nomad-shared`. */
-  readonly multiSidecar?: { readonly locks: SharedTurns; readonly notes: Notes };
+  readonly multiSidecar?: { readonly locks: SharedTurns; readonly unlocks: UnlockRetrier; readonly notes: Notes };
 }

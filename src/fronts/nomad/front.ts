@@ -101,7 +101,7 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
       nomad.deployments.stop();
       await relay.drain();
       // `run` waits for its checks here already, so that a loss is in the last export of the metrics.
-      await Promise.all([multiSidecar?.locks.drain(), remarks.areRead && nomad.lostEdits.settled()]);
+      await Promise.all([multiSidecar?.unlocks.drain(), remarks.areRead && nomad.lostEdits.settled()]);
     },
   };
 }
@@ -114,9 +114,11 @@ function share(
   { shared, token, command }: NomadOptions,
 ): NomadContext['multiSidecar'] {
   const isRequired = shared === 'required';
+  const unlocks = new UnlockRetrier(log);
   return {
+    unlocks,
     locks: new SharedTurns(
-      new JobLocks(variables, new UnlockRetrier(log), limits.writeTimeoutMs),
+      new JobLocks(variables, unlocks, limits.writeTimeoutMs),
       new Callers(pools.writes),
       upstreams,
       log,

@@ -125,7 +125,7 @@ export function precondition(
     async base(current, deadline) {
       const base = await findBase(current, deadline);
       if (!base) {
-        frontContext.ledger.countMiss();
+        frontContext.ledger.misses++;
         return undefined;
       }
       if (base.createIndex === current.job.createIndex) {

@@ -1,6 +1,6 @@
 // The reads that the sidecar makes for one request. They carry the caller's token, and never use Nomad's `stale` mode.
 import { type Context, ROOT_CONTEXT } from '@opentelemetry/api';
-import { ask, type JobRef, type JobRequest, type Query } from '../../clusters/nomad/api.ts';
+import { type ApiCall, ask, type JobRef, type JobRequest } from '../../clusters/nomad/api.ts';
 import { jobsIn } from '../../clusters/nomad/job-reads.ts';
 import type { Job } from '../../clusters/nomad/job.ts';
 import { pick, text } from '../../json/in-place.ts';
@@ -85,7 +85,7 @@ export class SideReads {
   /** The source that a version was registered from, if Nomad has kept one. */
   async submission(version: number, signal: AbortSignal): Promise<Buffer | undefined> {
     const template = '/v1/job/{id}/submission';
-    const { status, body } = await this.#fetch(template, signal, undefined, { version: String(version) });
+    const { status, body } = await this.#fetch({ template, query: { version: String(version) } }, signal);
     if (status !== 200 && status !== 404) throw new BadStatus(template, status);
     return status === 200 ? body : undefined;
   }
@@ -93,7 +93,7 @@ export class SideReads {
   /** The job that Nomad makes of a file in HCL, with no defaults filled in. Undefined if Nomad refuses to. */
   async parse(request: object, signal: AbortSignal): Promise<Json | undefined> {
     const template = '/v1/jobs/parse';
-    const { status, body } = await this.#fetch(template, signal, undefined, undefined, request);
+    const { status, body } = await this.#fetch({ template, body: request }, signal);
     if (mayPass(new BadStatus(template, status))) throw new BadStatus(template, status);
     return status === 200 ? parseJson(body.toString()) : undefined;
   }
@@ -107,7 +107,7 @@ export class SideReads {
   /** Nomad's plan for a job, with its diff. A plan stores nothing, and any token that may register may ask for one. */
   async plan(job: JsonObject, signal: AbortSignal): Promise<Json> {
     const request = Buffer.from(stringifyJson({ Job: job, Diff: true }));
-    const { status, body } = await this.#fetch('/v1/job/{id}/plan', signal, undefined, undefined, request);
+    const { status, body } = await this.#fetch({ template: '/v1/job/{id}/plan', body: request }, signal);
     if (status !== 200) throw new Error(`a plan gave status ${status}`);
     return parseJson(body.toString());
   }
@@ -117,7 +117,7 @@ export class SideReads {
    * this read must too.
    */
   async deployedJob(signal: AbortSignal): Promise<JobRef> {
-    const { body } = await this.#get('/v1/deployment/{id}', signal, { namespace: '*' });
+    const { body } = await this.#get('/v1/deployment/{id}', signal, { ...this.job, namespace: '*' });
     const { namespace, jobid } = pick(body, 'namespace', 'jobid');
     if (!jobid) throw new Error('the reply is not a deployment');
     return { region: this.job.region, namespace: text(namespace), id: text(jobid) };
@@ -127,7 +127,7 @@ export class SideReads {
   async isGone(id: string, signal: AbortSignal): Promise<boolean> {
     // Nomad routes by the end of the path, so the job's own path is wrong for an id like `a/summary`. This one never
     // is.
-    const { status, body } = await this.#fetch('/v1/job/{id}/versions', signal, { id });
+    const { status, body } = await this.#fetch({ template: '/v1/job/{id}/versions', id }, signal);
     return status === 404 && body.toString() === 'job versions not found';
   }
 
@@ -138,24 +138,17 @@ export class SideReads {
     return { job, headers };
   }
 
-  async #get(template: string, signal: AbortSignal, elsewhere?: Partial<JobRef>): Promise<HttpReply> {
-    const reply = await this.#fetch(template, signal, elsewhere);
+  async #get(template: string, signal: AbortSignal, job?: JobRef): Promise<HttpReply> {
+    const reply = await this.#fetch({ template }, signal, job);
     if (reply.status !== 200) throw new BadStatus(template, reply.status);
     return reply;
   }
 
-  #fetch(
-    template: string,
-    signal: AbortSignal,
-    elsewhere?: Partial<JobRef>,
-    query?: Query,
-    body?: object,
-  ): Promise<HttpReply> {
-    const { region, namespace, id } = { ...this.job, ...elsewhere };
+  #fetch(call: ApiCall, signal: AbortSignal, { region, namespace, id } = this.job): Promise<HttpReply> {
     const context = this.#isTraced ? this.context : undefined;
     const reservation = this.#budget.reserve();
     const caller = { region, namespace, headers: this.headers };
-    return ask(this.#client, caller, { template, id, query, body }, { context, signal, reservation }).finally(() =>
+    return ask(this.#client, caller, { id, ...call }, { context, signal, reservation }).finally(() =>
       reservation.release(),
     );
   }

@@ -43,19 +43,12 @@ export function sideReadMetadata(callers: Metadata): Metadata {
 
 /** Runs a write through the guard. The upstream's code and message stay exact: what happened goes in trailers. */
 export async function guardedReply<Request>(guard: Guard, write: Write<GrpcReply, Request>): Promise<GrpcReply> {
-  const {
-    reply,
-    outcome,
-    paths,
-    reason,
-    rivals,
-    kept = [],
-    status,
-  } = await guard.write(write).catch((error: unknown) => {
+  const result = await guard.write(write).catch((error: unknown) => {
     if (!(error instanceof NotSent)) throw error;
     if (error.reason === 'hung-up' && write.hangUp.reason instanceof GrpcError) throw write.hangUp.reason;
     throw new GrpcError(error.reason === 'queue-full' ? Status.RESOURCE_EXHAUSTED : Status.UNAVAILABLE, error.message);
   });
+  const { reply, outcome, paths, reason, rivals, kept = [], status } = result;
   const changed = paths.length > 0 ? paths.join(', ').slice(0, MAX_PATHS_LENGTH).trim() : undefined;
   const ours = { 'specgate-outcome': outcome, 'specgate-paths': changed, 'specgate-reason': reason };
   // A trailer holds only ASCII, so the rest of a name is percent-encoded, as in gRPC's own messages.

@@ -1,7 +1,7 @@
 // SwarmKit's methods: which write a versioned object, which show one, and which stream.
 import { GetRequest } from '../../generated/swarmkit/control.ts';
 import { GrpcError, Status } from '../../relay/grpc/message.ts';
-import type { GrpcRoute, GrpcRouter } from '../../relay/grpc/route.ts';
+import type { GrpcBufferRoute, GrpcRoute, GrpcRouter } from '../../relay/grpc/route.ts';
 import { type Control, PLAIN, WITH_DEFAULTS } from './bases.ts';
 import { CONTROL, KINDS, WATCH } from './kinds.ts';
 import { sendRecorded } from './records.ts';
@@ -25,21 +25,11 @@ export function createRouter(control: Control): GrpcRouter {
       watch: (reply) => void bases.record(kind, PLAIN, 'read', reply),
     };
     for (const name of [`Get${kind.title}`, `List${kind.title}s`]) routes.set(`${CONTROL}/${name}`, recordsReply);
-    for (const [method, verb] of [
-      ['Create', 'create'],
-      ['Remove', 'remove'],
-    ] as const) {
-      routes.set(`${CONTROL}/${method}${kind.title}`, {
-        mode: 'buffer',
-        known: true,
-        handle: (exchange) => sendRecorded(control, kind, verb, exchange),
-      });
-    }
-    routes.set(`${CONTROL}/Update${kind.title}`, {
-      mode: 'buffer',
-      known: true,
-      handle: (exchange) => writeObject(control, kind, exchange),
-    });
+    const buffer = (method: string, handle: GrpcBufferRoute['handle']): void =>
+      void routes.set(`${CONTROL}/${method}${kind.title}`, { mode: 'buffer', known: true, handle });
+    buffer('Create', (exchange) => sendRecorded(control, kind, 'create', exchange));
+    buffer('Remove', (exchange) => sendRecorded(control, kind, 'remove', exchange));
+    buffer('Update', (exchange) => writeObject(control, kind, exchange));
   }
   // This replaces the route set above: only GetService can ask for defaults, which makes its reply another view.
   routes.set(`${CONTROL}/GetService`, {

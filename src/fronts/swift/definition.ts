@@ -24,6 +24,6 @@ export const swift: FrontDefinition = {
   settings: [],
   configure(values) {
     const options = { listenScheme: values.has(listen.cert) ? 'https' : 'http', env: values.env };
-    return async (context) => new (await import('./front.ts')).SwiftFront(context, options);
+    return async (context) => (await import('./front.ts')).createSwiftFront(context, options);
   },
 };

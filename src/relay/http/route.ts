@@ -64,25 +64,23 @@ export interface StreamRoute extends RouteBase {
   readonly handle: (exchange: StreamExchange) => Promise<HttpReply | StreamedReply>;
 }
 
-export interface Exchange {
-  readonly request: HttpRequest & { readonly body: Buffer };
+interface ExchangeBase {
   /** The server span. */
   readonly context: Context;
   readonly hangUp: AbortSignal;
   /** Absent on a unix socket. */
   readonly remoteAddress?: string;
+}
+
+export interface Exchange extends ExchangeBase {
+  readonly request: HttpRequest & { readonly body: Buffer };
   /** Holds the body's bytes. A front that expands the body takes the difference from it too. */
   readonly reservation: Reservation;
 }
 
-export interface StreamExchange {
+export interface StreamExchange extends ExchangeBase {
   /** It has no body. */
   readonly request: HttpRequest;
-  /** The server span. */
-  readonly context: Context;
-  readonly hangUp: AbortSignal;
-  /** Absent on a unix socket. */
-  readonly remoteAddress?: string;
   /**
    * Streams the request to the upstream, and resolves at the head of its reply. It can be called once.
    *

@@ -1,9 +1,10 @@
 // Where a job stands: its rollout, what a revert would restore, and why Terraform's index would differ.
 import { equal } from '../../../json/value.ts';
-import type { TimelineEntry, Explanation } from '../../explanation.ts';
+import type { Explanation, TimelineEntry } from '../../explanation.ts';
 import { lastAuthored } from '../authored.ts';
-import { describePlacement, placementFailures } from '../reading.ts';
+import { shellWord } from '../causes.ts';
 import type { Job } from '../job.ts';
+import { describePlacement, placementFailures } from '../reading.ts';
 import { compare, deploymentOf, errorIn, isScale, type JobFacts, timelineOf } from './timeline.ts';
 
 export function explainJob(kept: JobFacts): Pick<Explanation, 'timeline' | 'rollout' | 'rollback' | 'terraform'> {
@@ -56,10 +57,9 @@ function rollbackOf(live: Job, kept: JobFacts): Explanation['rollback'] {
   const choices = releases.length > 0 ? releases : others;
   const target = choices.find(({ stable }) => stable) ?? choices[0];
   if (!target) return { detail: 'Nomad keeps no other spec of this job that has not failed' };
-  const id = /^[\w./-]+$/.test(live.id) ? live.id : `'${live.id.replaceAll("'", "'\\''")}'`;
   return {
     detail: `version ${target.version}, which ${target.stable ? 'is stable' : 'was never marked stable'}`,
-    command: `nomad job revert ${id} ${target.version}`,
+    command: `nomad job revert ${shellWord(live.id)} ${target.version}`,
     ...compare(live, target),
   };
 }

@@ -21,12 +21,8 @@ export interface DaemonFlags extends TlsFiles {
   readonly verify?: boolean;
 }
 
-function configFolder(env: NodeJS.ProcessEnv): string {
-  return variable(env, 'DOCKER_CONFIG') ?? join(env.HOME ?? homedir(), '.docker');
-}
-
 export function findDaemon(env: NodeJS.ProcessEnv, cwd = '.', flags: DaemonFlags = {}): Daemon {
-  const home = resolve(cwd, configFolder(env));
+  const home = resolve(cwd, variable(env, 'DOCKER_CONFIG') ?? join(env.HOME ?? homedir(), '.docker'));
   const context =
     (flags.host ?? variable(env, 'DOCKER_HOST'))
       ? undefined

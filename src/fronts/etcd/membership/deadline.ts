@@ -1,5 +1,6 @@
 // How long the sidecar may work on a membership change, if its reply is to reach the caller before the caller's deadline.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { anyOf } from '../../../abort.ts';
 import { notSent } from '../../../relay/grpc/body.ts';
 import { Status } from '../../../relay/grpc/message.ts';
 
@@ -7,24 +8,20 @@ import { Status } from '../../../relay/grpc/message.ts';
 const MAX_MARGIN_MS = 1_000;
 
 export class CallerDeadline {
-  readonly #expired = new AbortController();
+  readonly #expired: AbortController;
   readonly #timer: NodeJS.Timeout;
   readonly #startedAt = performance.now();
   readonly #limitMs: number;
-  readonly #stopping: AbortSignal;
-  readonly #stop = (): void => this.#expired.abort(this.#stopping.reason);
+
   /** Fires when it is time to answer. */
-  readonly signal = this.#expired.signal;
+  readonly signal: AbortSignal;
 
   constructor(timeoutMs: number, stopping: AbortSignal) {
+    this.#expired = anyOf([stopping]);
+    this.signal = this.#expired.signal;
     this.#limitMs = timeoutMs - Math.min(timeoutMs / 10, MAX_MARGIN_MS);
     const late = notSent(Status.DEADLINE_EXCEEDED, 'earlier membership changes held the turn until the deadline');
     this.#timer = setTimeout(() => this.#expired.abort(late), this.#limitMs);
-    // `stopping` lives as long as the process. With AbortSignal.any(), Node 20 would leak an entry on it for every
-    // poll.
-    this.#stopping = stopping;
-    if (stopping.aborted) this.#stop();
-    else stopping.addEventListener('abort', this.#stop);
   }
 
   get spentMs(): number {
@@ -37,7 +34,8 @@ export class CallerDeadline {
 
   end(): void {
     clearTimeout(this.#timer);
-    this.#stopping.removeEventListener('abort', this.#stop);
+    // `stopping` lives as long as the process, and must let go of this deadline.
+    this.#expired.abort();
   }
 }
 

@@ -91,11 +91,6 @@ export class JobLocks {
       if (waited.aborted) throw noLock(`another sidecar held it for ${this.#waitMs / 1000} s`);
     }
   }
-
-  /** Gives the unfinished releases a last moment, and logs those that remain. */
-  drain(): Promise<void> {
-    return this.#unlocks.drain();
-  }
 }
 
 /** A lock that this sidecar holds, and renews until it is released. */

@@ -71,11 +71,6 @@ export class SharedTurns {
     }
   }
 
-  /** Gives the unfinished releases a last moment, and logs those that remain. */
-  drain(): Promise<void> {
-    return this.#locks.drain();
-  }
-
   #warnOnce({ headers }: JobRequest, cause: string): void {
     const token = this.#options.hasOwnToken ? '' : (tokenKey(headers) ?? '');
     if (this.#warnedTokens.has(token)) return;

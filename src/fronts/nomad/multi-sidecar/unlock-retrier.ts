@@ -41,6 +41,7 @@ export class UnlockRetrier {
     return withTimeout(WAIT_MS, [], (signal) => unlessAborted(tries, signal));
   }
 
+  /** Gives the unfinished releases a last moment, and logs those that remain. */
   async drain(): Promise<void> {
     await unlessAborted(Promise.all(this.#unfinished.values()), AbortSignal.timeout(WAIT_MS));
     for (const grant of this.#unfinished.keys()) this.#leave(grant, 'the sidecar is shutting down');

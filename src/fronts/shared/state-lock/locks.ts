@@ -1,11 +1,12 @@
 // Terraform's state locks in an object store: what a front calls for each request that touches a lock or its state.
 import type { Context } from '@opentelemetry/api';
 import { withTimeout } from '../../../abort.ts';
-import { NotSent, type Sent } from '../../../guard/contract.ts';
+import type { Sent } from '../../../guard/contract.ts';
 import { HttpError, type HttpReply, type ReplyHead } from '../../../relay/http/message.ts';
 import type { StreamedReply } from '../../../relay/http/route.ts';
 import { InFlight } from '../../../relay/in-flight.ts';
 import type { FrontContext } from '../../front.ts';
+import { refuseUnsent } from '../http-write.ts';
 import {
   acquire,
   checkHolder,
@@ -158,13 +159,10 @@ export class StateLocks {
         if (error instanceof Denied) return outcomeOf(error.reply);
         throw error;
       });
-    try {
-      const streams = kind === 'state';
-      const { reply, outcome } = await guard.write({ object, policy, observer: record, hangUp, streams, send });
-      return { ...reply, headers: [...reply.headers, 'Specgate-Outcome', outcome] };
-    } catch (error) {
-      throw error instanceof NotSent ? new HttpError(503, error.message) : error;
-    }
+    const streams = kind === 'state';
+    const write = { object, policy, observer: record, hangUp, streams, send };
+    const { reply, outcome } = await guard.write(write).catch(refuseUnsent);
+    return { ...reply, headers: [...reply.headers, 'Specgate-Outcome', outcome] };
   }
 }
 

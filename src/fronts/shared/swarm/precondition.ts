@@ -37,7 +37,7 @@ export function swarmPrecondition<Reply, Request>(
     current: (deadline) => read(update, api, findBase(api.views)?.view ?? plain, deadline),
     async base(current, deadline) {
       const base = findBase([current.view]);
-      if (!base && current.version !== version) ledger.countMiss();
+      if (!base && current.version !== version) ledger.misses++;
       // The name in the request may have been given to another object since.
       if (!base || current.id !== id) return undefined;
       const snapshot = toSnapshot(update, api, { id, version, entry: base.entry() }, base.view);
