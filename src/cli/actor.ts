@@ -1,6 +1,7 @@
 // Who is running this command, as others should see it: the CI job, or else user@host.
 import { hostname, userInfo } from 'node:os';
 import { MAX_ACTOR_LENGTH } from '../telemetry/caller.ts';
+import { unlessThrown } from '../unless-thrown.ts';
 import { printable } from './terminal.ts';
 
 /** The value of `--actor`. */
@@ -18,14 +19,7 @@ export function defaultActor(env: NodeJS.ProcessEnv): string {
   if (env.CIRCLE_BUILD_NUM) return `${env.CIRCLE_PROJECT_REPONAME ?? 'ci'} job ${env.CIRCLE_BUILD_NUM}`;
   if (env.CI_PIPELINE_NUMBER) return `${env.CI_REPO ?? 'ci'} pipeline ${env.CI_PIPELINE_NUMBER}`;
   if (env.JOB_NAME && env.BUILD_NUMBER) return `${env.JOB_NAME} build ${env.BUILD_NUMBER}`;
-  return `${userName()}@${hostname()}`;
-}
-
-function userName(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // A container may run under an id that /etc/passwd does not list.
-    return `uid ${process.getuid?.()}`;
-  }
+  // A container may run under an id that /etc/passwd does not list.
+  const user = unlessThrown(() => userInfo().username) ?? `uid ${process.getuid?.()}`;
+  return `${user}@${hostname()}`;
 }

@@ -1,6 +1,7 @@
 // Reads and replaces members of a JSON object in place. JSON.parse would not read a body as Nomad does: Go's decoder
 // takes every occurrence of a repeated name, and ignores whatever follows the first value. For text that is not JSON
 // the results mean nothing, which is safe because Nomad rejects such a body.
+import { unlessThrown } from '../unless-thrown.ts';
 import {
   BACKSLASH,
   CLOSE_ARRAY,
@@ -84,12 +85,8 @@ function mayBeAmong(names: readonly string[], json: Buffer, start: number, end: 
 function unquote(json: Buffer, start: number, end: number): string {
   const inside = json.toString('utf8', start + 1, end - 1);
   if (!inside.includes('\\')) return inside;
-  try {
-    // The trip through UTF-8 replaces a lone surrogate, as Go does.
-    return Buffer.from(JSON.parse(`"${inside}"`) as string).toString();
-  } catch {
-    return '';
-  }
+  // The trip through UTF-8 replaces a lone surrogate, as Go does.
+  return unlessThrown(() => Buffer.from(JSON.parse(`"${inside}"`) as string).toString()) ?? '';
 }
 
 function skipSpace(json: Buffer, from: number): number {

@@ -107,6 +107,18 @@ export function field(value: Json | undefined, ...path: string[]): Json | undefi
   return at;
 }
 
+/** The string at a path, which is empty if there is none. */
+export function word(value: Json | undefined, ...path: string[]): string {
+  const found = field(value, ...path);
+  return typeof found === 'string' ? found : '';
+}
+
+/** The list at a path, which is empty if there is none. */
+export function listAt(value: Json | undefined, ...path: string[]): Json[] {
+  const found = field(value, ...path);
+  return Array.isArray(found) ? found : [];
+}
+
 /** Exact equality, but for the order of an object's members. A null member is an absent one. */
 export function equal(a: Json | undefined, b: Json | undefined): boolean {
   if ((a ?? null) === (b ?? null)) return true;

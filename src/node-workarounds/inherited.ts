@@ -6,6 +6,7 @@
 // Can go: when Node can start a child with the descriptors and the signal mask that it was started with itself.
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { basename } from 'node:path';
+import { unlessThrown } from '../unless-thrown.ts';
 
 const FIRST_EXTRA_DESCRIPTOR = 3;
 /** Node leaves a descriptor from here on as it was, and so a child has it anyway. */
@@ -17,8 +18,8 @@ const SIGHUP_BIT = 1n;
 /** The descriptors beyond stderr that this process was given, and that a child would lose. Call it before anything is opened. */
 export function inheritedDescriptors(): number[] {
   const targets = new Map<number, string>();
-  for (const name of fromProc(() => readdirSync('/proc/self/fd')) ?? []) {
-    const target = fromProc(() => readlinkSync(`/proc/self/fd/${name}`));
+  for (const name of unlessThrown(() => readdirSync('/proc/self/fd')) ?? []) {
+    const target = unlessThrown(() => readlinkSync(`/proc/self/fd/${name}`));
     if (target && Number(name) >= FIRST_EXTRA_DESCRIPTOR) targets.set(Number(name), target);
   }
   // Node's own are its event loops' and the pipes that it has to itself, of which it holds both ends.
@@ -35,21 +36,13 @@ export function isUnderNohup(env: NodeJS.ProcessEnv): boolean {
   // bash and zsh name the program that they start in `_`, and nohup passes that on.
   if (basename(env._ ?? '') === 'nohup') return true;
   // nohup replaces a terminal on stdin with /dev/null, which it opens for writing.
-  if (fromProc(() => readlinkSync('/proc/self/fd/0')) === '/dev/null' && accessMode(0) === WRITE_ONLY) return true;
-  const parent = fromProc(() => readFileSync(`/proc/${process.ppid}/status`, 'utf8'));
+  if (unlessThrown(() => readlinkSync('/proc/self/fd/0')) === '/dev/null' && accessMode(0) === WRITE_ONLY) return true;
+  const parent = unlessThrown(() => readFileSync(`/proc/${process.ppid}/status`, 'utf8'));
   const ignored = /^SigIgn:\s*(\w+)/m.exec(parent ?? '')?.[1] ?? '0';
   return (BigInt(`0x${ignored}`) & SIGHUP_BIT) !== 0n;
 }
 
 function accessMode(fd: number): number {
-  const info = fromProc(() => readFileSync(`/proc/self/fdinfo/${fd}`, 'utf8'));
+  const info = unlessThrown(() => readFileSync(`/proc/self/fdinfo/${fd}`, 'utf8'));
   return Number.parseInt(/^flags:\s*(\d+)/m.exec(info ?? '')?.[1] ?? '0', 8) & ACCESS_MODE;
-}
-
-function fromProc<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { isIPv4, type Socket } from 'node:net';
 import { endianness } from 'node:os';
+import { unlessThrown } from '../unless-thrown.ts';
 
 /**
  * A client may reach an IPv4 listener from an IPv6 socket, as Java does. The second file is absent without IPv6. For each
@@ -96,11 +97,7 @@ function inWords(bytes: Buffer): string {
 }
 
 export function readOr(path: string, fallback: string): string {
-  try {
-    return readFileSync(path, 'latin1');
-  } catch {
-    return fallback;
-  }
+  return unlessThrown(() => readFileSync(path, 'latin1')) ?? fallback;
 }
 
 function ignore(): void {}

@@ -1,5 +1,6 @@
 // Sockets that systemd has bound for us. It keeps them open across a restart, so no connection is refused meanwhile.
 import { fstatSync, readFileSync, realpathSync } from 'node:fs';
+import { unlessThrown } from '../unless-thrown.ts';
 import type { Endpoint } from './endpoint.ts';
 
 const FIRST_DESCRIPTOR = 3;
@@ -30,20 +31,13 @@ function inodesAtPort(port: number): string[] {
 }
 
 function rows(table: string): string[][] {
-  try {
-    const lines = readFileSync(`/proc/self/net/${table}`, 'utf8').trim().split('\n');
-    return lines.slice(1).map((line) => line.trim().split(/\s+/));
-  } catch {
-    // A kernel without IPv6 has no tcp6.
-    return [];
-  }
+  // A kernel without IPv6 has no tcp6.
+  const text = unlessThrown(() => readFileSync(`/proc/self/net/${table}`, 'utf8')) ?? '';
+  const [, ...lines] = text.trim().split('\n');
+  return lines.map((line) => line.trim().split(/\s+/));
 }
 
 /** /var/run is a link to /run, and a unit may spell either. */
 function resolved(path: string): string {
-  try {
-    return realpathSync(path);
-  } catch {
-    return path;
-  }
+  return unlessThrown(() => realpathSync(path)) ?? path;
 }

@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { rootCertificates } from 'node:tls';
+import { unlessThrown } from '../unless-thrown.ts';
 
 /** Where systems keep their CAs. The first file that exists is read, and every folder. */
 const SYSTEM_FILES = [
@@ -40,18 +41,10 @@ export function systemAnchors(env: NodeJS.ProcessEnv): string[] {
 }
 
 function filesIn(folder: string): string[] {
-  try {
-    return readdirSync(folder).map((name) => join(folder, name));
-  } catch {
-    return [];
-  }
+  return unlessThrown(() => readdirSync(folder))?.map((name) => join(folder, name)) ?? [];
 }
 
 /** Go passes over a file of the system's that it cannot read. */
 function readIfPossible(path: string | undefined): string {
-  try {
-    return path !== undefined && statSync(path).isFile() ? readFileSync(path, 'latin1') : '';
-  } catch {
-    return '';
-  }
+  return unlessThrown(() => (path !== undefined && statSync(path).isFile() ? readFileSync(path, 'latin1') : '')) ?? '';
 }

@@ -4,35 +4,26 @@ import { execFileSync } from 'node:child_process';
 import { closeSync, constants, fstatSync, open, openSync, readFileSync, readSync, rmSync, writeSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { join } from 'node:path';
+import { unlessThrown } from '../../unless-thrown.ts';
 
 const MAX_KEPT_BYTES = 64 * 1024 * 1024;
 const CHUNK_BYTES = 64 * 1024;
 const CALL_MS = 50;
 const OWN_INPUT = '/proc/self/fd/0';
 
-export class RepeatableInput {
-  readonly #source: FileInput | PipeInput | undefined;
-
-  /** A terminal or /dev/null is the same for every try. */
-  constructor(folder: string) {
-    const stats = fstatSync(0);
-    if (stats.isFile()) this.#source = new FileInput();
-    else if (stats.isFIFO() || stats.isSocket()) this.#source = new PipeInput(join(folder, 'stdin'));
-  }
-
+export interface RepeatableInput {
   /** Runs one try, with the descriptor that it is to read. */
-  feed<T>(run: (stdin: number) => Promise<T>): Promise<T> {
-    return this.#source ? this.#source.feed(run) : run(0);
-  }
-
+  feed<T>(run: (stdin: number) => Promise<T>): Promise<T>;
   /** Why another try cannot get the same input. */
-  obstacle(): string | undefined {
-    return this.#source?.obstacle();
-  }
+  obstacle(): string | undefined;
+  giveBack?(): void;
+}
 
-  close(): void {
-    if (this.#source instanceof PipeInput) this.#source.giveBack();
-  }
+/** Undefined for a terminal or /dev/null, which is the same for every try. */
+export function repeatableInput(folder: string): RepeatableInput | undefined {
+  const stats = fstatSync(0);
+  if (stats.isFile()) return new FileInput();
+  return stats.isFIFO() || stats.isSocket() ? new PipeInput(join(folder, 'stdin')) : undefined;
 }
 
 /** The first try shares our place in the file, so a loop that reads the same file loses nothing. */
@@ -138,10 +129,6 @@ class PipeInput {
 
 function leftovers(descriptor: number): Buffer {
   const buffer = Buffer.alloc(CHUNK_BYTES);
-  try {
-    return buffer.subarray(0, readSync(descriptor, buffer));
-  } catch {
-    // The pipe is empty.
-    return Buffer.alloc(0);
-  }
+  // The read throws if the pipe is empty.
+  return buffer.subarray(0, unlessThrown(() => readSync(descriptor, buffer)) ?? 0);
 }

@@ -12,7 +12,7 @@ import type { FrontConfig } from '../flags/front-config.ts';
 import { RELEASE, type ReleaseOptions } from '../flags/release.ts';
 import { isInteractive } from '../terminal.ts';
 import type { ChildOptions } from './run-child.ts';
-import { RepeatableInput } from './run-input.ts';
+import { repeatableInput } from './run-input.ts';
 import { chooseLocks, lockNameFor, upstreamFlags } from './run-locks.ts';
 import { createProgress } from './run-progress.ts';
 import type { Invocation, PrivateSidecar } from './run-sidecar.ts';
@@ -53,7 +53,7 @@ export async function runAsRelease(
   // The CLI's own wait sees a failure late or never, and follows one rollout at a time.
   const detached = options.wait ? capable.map(({ definition }) => definition.deploy?.detach(program, args)) : [];
   const commandArgs = detached.find(Boolean) ?? args;
-  const input = options.retries > 0 ? new RepeatableInput(folder) : undefined;
+  const input = options.retries > 0 ? repeatableInput(folder) : undefined;
   const { stop, abandon } = listenForStops(values.env);
   const store = options.wait ? memoryStore() : undefined;
   const clusters = [...targets.values()];
@@ -89,7 +89,7 @@ export async function runAsRelease(
   try {
     return await deploy(request, deps);
   } finally {
-    input?.close();
+    input?.giveBack?.();
   }
 }
 

@@ -7,6 +7,7 @@ import type { FrontDefinition } from '../../fronts/definition.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
 import { watchTlsFiles } from '../../relay/tls.ts';
 import { createUpstream, type Upstream } from '../../relay/upstream.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 
 /** Undefined if the client is set up so that it finds no server, or if that is not certain. */
 export function targetOf(
@@ -14,20 +15,13 @@ export function targetOf(
   env: NodeJS.ProcessEnv,
   command?: Command,
 ): ClientTarget | undefined {
-  try {
-    return clients.findTarget(env, command);
-  } catch {
-    return undefined;
-  }
+  return unlessThrown(() => clients.findTarget(env, command));
 }
 
 /** Empty if an address is not valid. */
 export function endpointsOf({ upstream }: FrontDefinition, target: ClientTarget | undefined): Endpoint[] {
-  try {
-    return target ? [target.address, ...(target.otherAddresses ?? [])].map(upstream.address.parse) : [];
-  } catch {
-    return [];
-  }
+  const addresses = target ? [target.address, ...(target.otherAddresses ?? [])] : [];
+  return unlessThrown(() => addresses.map(upstream.address.parse)) ?? [];
 }
 
 /** The ways to the client's servers, with its own certificates and proxy. Empty if the sidecar cannot use those. */

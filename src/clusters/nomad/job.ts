@@ -3,7 +3,7 @@ import type { Snapshot } from '../../guard/decide.ts';
 import { mapField, withFields, without } from '../../json/edit.ts';
 import { digits, pick, replace, text } from '../../json/in-place.ts';
 import { countValues, MAX_VALUES, nestingDepth } from '../../json/scanner.ts';
-import { field, isObject, type Json, type JsonObject, parseJson, stringifyJson } from '../../json/value.ts';
+import { field, isObject, type Json, type JsonObject, listAt, parseJson, stringifyJson } from '../../json/value.ts';
 import type { RawHeaders } from '../../relay/http/message.ts';
 import { elementPath } from '../../spec/paths.ts';
 
@@ -122,14 +122,7 @@ function withoutRepeats(owner: JsonObject): JsonObject {
 
 /** The blocks in a list. */
 export function blocks(owner: Json | undefined, list: string): JsonObject[] {
-  const all = field(owner, list);
-  return Array.isArray(all) ? all.filter(isObject) : [];
-}
-
-/** A string field, which is empty if it is left out. */
-export function word(block: JsonObject, name: string): string {
-  const value = field(block, name);
-  return typeof value === 'string' ? value : '';
+  return listAt(owner, list).filter(isObject);
 }
 
 export type NamedList = 'TaskGroups' | 'Tasks' | 'Services';

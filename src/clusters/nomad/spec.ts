@@ -1,6 +1,6 @@
 // What a job's spec says about how to judge it.
-import { equal, field, isObject, type Json, type JsonObject } from '../../json/value.ts';
-import { blocks, type Job, word } from './job.ts';
+import { equal, field, isObject, type Json, type JsonObject, word } from '../../json/value.ts';
+import { blocks, type Job } from './job.ts';
 
 export const WAIT_KEY = 'specgate_wait';
 /** Nomad's defaults, for a group without an `update` block and a template without a `wait` block. */

@@ -1,7 +1,7 @@
 // The calls that a whole deploy makes of its own accord, and the parts of Swarm's objects that it reads.
 import type { Context } from '@opentelemetry/api';
 import { withTimeout } from '../../abort.ts';
-import { field, type Json, type JsonObject, parseJson, stringifyJson } from '../../json/value.ts';
+import { type Json, type JsonObject, parseJson, stringifyJson, word } from '../../json/value.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import { header, type HttpReply, type RawHeaders } from '../../relay/http/message.ts';
 import type { Upstream } from '../../relay/upstream.ts';
@@ -142,8 +142,7 @@ export class Daemon {
 }
 
 export function nameOf(spec: JsonObject): string {
-  const name = field(spec, 'Name');
-  return typeof name === 'string' ? name : '';
+  return word(spec, 'Name');
 }
 
 /** The body of a successful reply. Any other reply is thrown as an error. */

@@ -1,6 +1,6 @@
 // Which nodes a service's constraints allow. Swarm does not say, and a missing task looks the same as an unwanted one.
 import { BlockList, isIP } from 'node:net';
-import { field, type Json, type JsonObject } from '../../json/value.ts';
+import { type Json, type JsonObject, listAt } from '../../json/value.ts';
 import type { Node } from './daemon.ts';
 import { isJob } from './specs.ts';
 
@@ -8,8 +8,7 @@ const CONSTRAINT = /^\s*(.*?)\s*(==|!=)\s*(.*?)\s*$/s;
 const LABEL = /^(node|engine)\.labels\.(.+)$/is;
 
 export function constraintsOf(template: Json | undefined): string[] {
-  const constraints = field(template, 'Placement', 'Constraints');
-  return Array.isArray(constraints) ? constraints.filter((constraint) => typeof constraint === 'string') : [];
+  return listAt(template, 'Placement', 'Constraints').filter((constraint) => typeof constraint === 'string');
 }
 
 /** The nodes on which a global service is meant to have a task. A job's go only to nodes that are known to be ready. */

@@ -1,5 +1,5 @@
 // What a service's spec says about how its tasks run and roll out.
-import { field, isObject, type Json } from '../../json/value.ts';
+import { field, type Json, listAt, word } from '../../json/value.ts';
 import { mask } from '../../release/mask.ts';
 
 /** Swarm's own, for a service that sets none. */
@@ -57,17 +57,13 @@ export function handoverMs(template: Json | undefined, config: Json | undefined)
 }
 
 export function imageOf(template: Json | undefined): string {
-  const image = field(template, 'ContainerSpec', 'Image');
-  return typeof image === 'string' ? image : '';
+  return word(template, 'ContainerSpec', 'Image');
 }
 
 /** Hides the variables and arguments of a task's spec in a text that may quote them. */
 export function masked(text: string, template: Json | undefined): string {
-  const container = field(template, 'ContainerSpec');
-  const texts = (...path: string[]): string[] => {
-    const list = isObject(container) ? field(container, ...path) : undefined;
-    return Array.isArray(list) ? list.filter((item) => typeof item === 'string') : [];
-  };
+  const texts = (...path: string[]): string[] =>
+    listAt(template, 'ContainerSpec', ...path).filter((item) => typeof item === 'string');
   const words = [...texts('Command'), ...texts('Args'), ...texts('Healthcheck', 'Test')];
   // A program that is given `--password=VALUE` quotes only the value, and a log may hold one line of a key.
   const values = [...texts('Env'), ...words].map((entry) => entry.slice(entry.indexOf('=') + 1));

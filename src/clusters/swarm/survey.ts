@@ -1,12 +1,12 @@
 // A service just before the command writes to it: whether it was down, and whether the write would stop a one-shot.
+import { equal, field, type Json, type JsonObject, listAt } from '../../json/value.ts';
 import { STALL_MS } from '../../release/verdicts.ts';
-import { equal, field, type Json, type JsonObject } from '../../json/value.ts';
-import { isDuplicate } from './duplicate.ts';
-import { without } from './predict-stored.ts';
 import type { Daemon, Service, Task } from './daemon.ts';
+import { isDuplicate } from './duplicate.ts';
 import { Failures } from './failures.ts';
 import { History } from './history.ts';
 import type { LocalNode } from './local-node.ts';
+import { without } from './predict-stored.ts';
 import { isJob, mayComplete, replicasOf } from './specs.ts';
 import { hasEnded, isActive, isRunning, isWanted, placeOf, runs } from './tasks.ts';
 import { declaredIn, labelledAs, workloadOf } from './workload.ts';
@@ -67,11 +67,7 @@ export async function keepsTasks(daemon: Daemon, { Spec }: Service, sent: JsonOb
   // The order of these means nothing to a comparison of specs, but Swarm replaces a task for it.
   const order = (spec: Json): Json => {
     const container = field(spec, 'TaskTemplate', 'ContainerSpec');
-    const mounts = field(container, 'Mounts');
-    return [
-      field(container, 'Env') ?? [],
-      Array.isArray(mounts) ? mounts.map((each) => field(each, 'Target') ?? '') : [],
-    ];
+    return [field(container, 'Env') ?? [], listAt(container, 'Mounts').map((each) => field(each, 'Target') ?? '')];
   };
   const endpoint = { EndpointSpec: { Mode: 'vip' } };
   const [posted, stored] = [ofTasks({ ...endpoint, ...sent }), ofTasks({ ...endpoint, ...Spec })];

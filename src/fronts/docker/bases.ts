@@ -3,10 +3,11 @@ import { LRUCache } from 'lru-cache';
 import { olderThan } from '../../clusters/swarm/predict-stored.ts';
 import type { Ledger, Source } from '../../guard/ledger.ts';
 import { JsonScanner } from '../../json/scanner.ts';
-import { field, type JsonObject, parseJson } from '../../json/value.ts';
+import { field, parseJson } from '../../json/value.ts';
 import { DeferredTasks } from '../../relay/deferred.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import { isTrue, queryValue } from '../../relay/http/target.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { Names } from '../shared/swarm/names.ts';
 import {
@@ -119,12 +120,7 @@ export class Bases {
 
   /** Records the objects in one JSON document, and returns them. What cannot be read is left out. */
   record(kind: Kind, view: View, source: Source, document: Buffer): Recorded[] {
-    let objects: JsonObject[];
-    try {
-      objects = versionedObjects(kind, parseJson(document.toString()));
-    } catch {
-      return [];
-    }
+    const objects = unlessThrown(() => versionedObjects(kind, parseJson(document.toString()))) ?? [];
     return objects.flatMap((object) => {
       const { ID: id, UpdatedAt } = object;
       const index = field(object, 'Version', 'Index');

@@ -5,11 +5,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { JsonScanner } from '../../json/scanner.ts';
 import { field, type JsonObject, parseUnambiguous } from '../../json/value.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
-import type { Logger } from '../../telemetry/log.ts';
-import type { FrontContext } from '../front.ts';
-import { keepFollowing } from '../shared/swarm/follow.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 import { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
-import { type Bases, MAX_OBJECT_BYTES, PLAIN } from './bases.ts';
+import { type Engine, MAX_OBJECT_BYTES, PLAIN } from './bases.ts';
 import { type Kind, KINDS } from './kinds.ts';
 import { sightingOf } from './sightings.ts';
 
@@ -23,90 +21,82 @@ const MAX_PENDING = 200;
 const READ_TIMEOUT_MS = 60_000;
 const MAX_EVENT_BYTES = 64 * 1024;
 
-export class Follower {
-  readonly #client: HttpClient;
-  readonly #bases: Bases;
-  readonly #log: Logger;
-  readonly #sightings: ExternalChangeDetector;
-
-  constructor(client: HttpClient, bases: Bases, sidecar: FrontContext) {
-    this.#client = client;
-    this.#bases = bases;
-    this.#log = sidecar.telemetry.log;
-    this.#sightings = new ExternalChangeDetector(sidecar, 'docker', PLAIN);
-  }
-
-  run(stop: AbortSignal): Promise<void> {
-    return keepFollowing('docker', this.#log, stop, (onSeeded) => this.#follow(stop, onSeeded));
-  }
-
-  async #follow(stop: AbortSignal, onSeeded: () => void): Promise<void> {
-    // A daemon logs an error for each Swarm call that it cannot serve. Where a gateway hides /info, they are tried anyway.
-    const info = await this.#client.fetch(INFO, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
-    if (field(parseUnambiguous(info.body), 'Swarm', 'ControlAvailable') === false) throw new Error('not a manager');
-    // The subscription comes before the lists, because a change between the two would otherwise be missed.
-    const events = await this.#open(EVENTS, stop);
-    /** The paths to read. */
-    const pending = new Map<string, Kind>();
-    const listAll = (): void => {
-      pending.clear();
-      for (const kind of FOLLOWED) pending.set(`/${kind.name}s`, kind);
-    };
-    let wake = (): void => undefined;
-    const scanner = new JsonScanner(MAX_EVENT_BYTES, (bytes) => {
-      const event = parseEvent(bytes);
-      const kind = FOLLOWED.find(({ name }) => name === event?.Type);
-      const id = field(event, 'Actor', 'ID');
-      if (kind === KINDS.service && typeof id === 'string') {
-        if (event?.Action === 'create') this.#sightings.created(id);
-        if (event?.Action === 'remove') this.#sightings.removed(id);
-      }
-      if (!kind || typeof id !== 'string' || event?.Action === 'remove' || pending.has(`/${kind.name}s`)) return;
-      pending.set(`/${kind.name}s/${encodeURIComponent(id)}`, kind);
-      if (pending.size > MAX_PENDING) listAll();
-      wake();
-    });
-    events.on('data', (chunk: Buffer) => scanner.push(chunk)).on('close', () => wake());
-
-    try {
-      listAll();
-      let seeded = false;
-      while (!events.destroyed) {
-        const round = [...pending];
-        pending.clear();
-        for (const [path, kind] of round) await this.#read(path, kind);
-        if (!seeded) onSeeded();
-        seeded = true;
-        await sleep(ROUND_MS);
-        if (pending.size === 0 && !events.destroyed) await new Promise<void>((resolve) => (wake = resolve));
-      }
-    } finally {
-      events.destroy();
+/** One stream of events, from its start to its end. */
+export async function followOnce(
+  engine: Engine,
+  sightings: ExternalChangeDetector,
+  stop: AbortSignal,
+  onSeeded: () => void,
+): Promise<void> {
+  const { client } = engine;
+  // A daemon logs an error for each Swarm call that it cannot serve. Where a gateway hides /info, they are tried anyway.
+  const info = await client.fetch(INFO, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
+  if (field(parseUnambiguous(info.body), 'Swarm', 'ControlAvailable') === false) throw new Error('not a manager');
+  // The subscription comes before the lists, because a change between the two would otherwise be missed.
+  const events = await open(client, EVENTS, stop);
+  /** The paths to read. */
+  const pending = new Map<string, Kind>();
+  const listAll = (): void => {
+    pending.clear();
+    for (const kind of FOLLOWED) pending.set(`/${kind.name}s`, kind);
+  };
+  let wake = (): void => undefined;
+  const scanner = new JsonScanner(MAX_EVENT_BYTES, (bytes) => {
+    const event = parseEvent(bytes);
+    const kind = FOLLOWED.find(({ name }) => name === event?.Type);
+    const id = field(event, 'Actor', 'ID');
+    if (kind === KINDS.service && typeof id === 'string') {
+      if (event?.Action === 'create') sightings.created(id);
+      if (event?.Action === 'remove') sightings.removed(id);
     }
-  }
+    if (!kind || typeof id !== 'string' || event?.Action === 'remove' || pending.has(`/${kind.name}s`)) return;
+    pending.set(`/${kind.name}s/${encodeURIComponent(id)}`, kind);
+    if (pending.size > MAX_PENDING) listAll();
+    wake();
+  });
+  events.on('data', (chunk: Buffer) => scanner.push(chunk)).on('close', () => wake());
 
-  async #read(path: string, kind: Kind): Promise<void> {
-    const reply = await this.#open(path, AbortSignal.timeout(READ_TIMEOUT_MS));
-    const objects = new JsonScanner(MAX_OBJECT_BYTES, (json) => {
-      const sighting = sightingOf(kind, json);
-      if (sighting) this.#sightings.onObject(sighting);
-    });
-    if (reply.statusCode === 200)
-      reply
-        .on('data', this.#bases.recorder(kind, PLAIN, 'bulk').push)
-        .on('data', (chunk: Buffer) => objects.push(chunk));
-    await once(reply.resume(), 'end');
+  try {
+    listAll();
+    let seeded = false;
+    while (!events.destroyed) {
+      const round = [...pending];
+      pending.clear();
+      for (const [path, kind] of round) await read(engine, sightings, path, kind);
+      if (!seeded) onSeeded();
+      seeded = true;
+      await sleep(ROUND_MS);
+      if (pending.size === 0 && !events.destroyed) await new Promise<void>((resolve) => (wake = resolve));
+    }
+  } finally {
+    events.destroy();
   }
+}
 
-  async #open(target: string, signal: AbortSignal): Promise<IncomingMessage> {
-    const outgoing = this.#client.open({ method: 'GET', target, headers: [] }, { signal });
-    const [reply] = (await once(outgoing.on('error', () => undefined).end(), 'response')) as [IncomingMessage];
-    reply.on('error', () => undefined);
-    // An object may be gone by the time that we ask for it.
-    if (reply.statusCode === 200 || reply.statusCode === 404) return reply;
-    reply.resume();
-    throw new Error(`the daemon answered ${reply.statusCode}`);
-  }
+async function read(
+  { client, bases }: Engine,
+  sightings: ExternalChangeDetector,
+  path: string,
+  kind: Kind,
+): Promise<void> {
+  const reply = await open(client, path, AbortSignal.timeout(READ_TIMEOUT_MS));
+  const objects = new JsonScanner(MAX_OBJECT_BYTES, (json) => {
+    const sighting = sightingOf(kind, json);
+    if (sighting) sightings.onObject(sighting);
+  });
+  if (reply.statusCode === 200)
+    reply.on('data', bases.recorder(kind, PLAIN, 'bulk').push).on('data', (chunk: Buffer) => objects.push(chunk));
+  await once(reply.resume(), 'end');
+}
+
+async function open(client: HttpClient, target: string, signal: AbortSignal): Promise<IncomingMessage> {
+  const outgoing = client.open({ method: 'GET', target, headers: [] }, { signal });
+  const [reply] = (await once(outgoing.on('error', () => undefined).end(), 'response')) as [IncomingMessage];
+  reply.on('error', () => undefined);
+  // An object may be gone by the time that we ask for it.
+  if (reply.statusCode === 200 || reply.statusCode === 404) return reply;
+  reply.resume();
+  throw new Error(`the daemon answered ${reply.statusCode}`);
 }
 
 /**
@@ -114,9 +104,5 @@ export class Follower {
  * it.
  */
 function parseEvent(bytes: Buffer): JsonObject | undefined {
-  try {
-    return JSON.parse(bytes.toString()) as JsonObject;
-  } catch {
-    return undefined;
-  }
+  return unlessThrown(() => JSON.parse(bytes.toString()) as JsonObject);
 }

@@ -9,9 +9,11 @@ import { HttpSpans } from '../../telemetry/http.ts';
 import type { Front } from '../front.ts';
 import type { DeployRouter } from '../shared/deploy-routes.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
-import { Bases, type Engine, isComparable, type Recorder, viewOf } from './bases.ts';
+import { keepFollowing } from '../shared/swarm/follow.ts';
+import { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
+import { Bases, type Engine, isComparable, PLAIN, type Recorder, viewOf } from './bases.ts';
 import { diagnose } from './doctor.ts';
-import { Follower } from './follower.ts';
+import { followOnce } from './follower.ts';
 import { keepingOwnConfigs } from './own-configs.ts';
 import { turnlessRoute } from './records.ts';
 import { errorReply } from './replies.ts';
@@ -35,7 +37,12 @@ export function createDockerFront(sidecar: SwarmContext, isUnderRun = false): Fr
   };
   const relay = new HttpRelay({ api, client, observer: spans, limits, budget });
   const stopping = new AbortController();
-  if (sidecar.follow) void new Follower(client, engine.bases, sidecar).run(stopping.signal);
+  if (sidecar.follow) {
+    const sightings = new ExternalChangeDetector(sidecar, 'docker', PLAIN);
+    void keepFollowing('docker', telemetry.log, stopping.signal, (onSeeded) =>
+      followOnce(engine, sightings, stopping.signal, onSeeded),
+    );
+  }
 
   return {
     alpn: ['http/1.1', 'h2'],

@@ -4,7 +4,7 @@ import { namedIn, updateVerb } from '../../clusters/swarm/names.ts';
 import { asStored, without } from '../../clusters/swarm/predict-stored.ts';
 import type { Sent } from '../../guard/contract.ts';
 import { pick, text } from '../../json/in-place.ts';
-import { equal, field, isObject, type Json, parseUnambiguous } from '../../json/value.ts';
+import { equal, field, isObject, type Json, parseUnambiguous, word } from '../../json/value.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange, Route } from '../../relay/http/route.ts';
 import { editedPaths } from '../../spec/edited-paths.ts';
@@ -118,12 +118,7 @@ function networkPairs(before: Json, after: Json): { sent: string; stored: string
   if (!Array.isArray(stored) || !Array.isArray(sent)) return undefined;
   if (!equal(without(stored, ['*', 'Target']), without(sent, ['*', 'Target']))) return undefined;
   const pairs = sent
-    .map((network, i) => ({ sent: targetOf(network), stored: targetOf(stored[i]) }))
+    .map((network, i) => ({ sent: word(network, 'Target'), stored: word(stored[i], 'Target') }))
     .filter((pair) => pair.sent !== pair.stored);
   return pairs.length > 0 && !pairs.some((pair) => ID.test(pair.sent)) ? pairs : undefined;
-}
-
-function targetOf(network: Json | undefined): string {
-  const target = field(network, 'Target');
-  return typeof target === 'string' ? target : '';
 }

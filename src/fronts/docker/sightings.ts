@@ -1,28 +1,21 @@
 // Reads the objects that the follower fetches, for the records of rollouts and of changes from outside.
 import { type Named, namedIn } from '../../clusters/swarm/names.ts';
-import { field, isObject, type Json, type JsonObject, parseJson } from '../../json/value.ts';
+import { field, isObject, type JsonObject, parseJson, word } from '../../json/value.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 import type { Sighting } from '../shared/swarm/sightings.ts';
 import type { Kind } from './kinds.ts';
 
 /** Undefined if the bytes are no such object. */
 export function sightingOf(kind: Kind, json: Buffer): Sighting | undefined {
-  let object: Json;
-  try {
-    object = parseJson(json.toString());
-  } catch {
-    return undefined;
-  }
+  const object = unlessThrown(() => parseJson(json.toString()));
   const index = field(object, 'Version', 'Index');
   if (!isObject(object) || typeof object.ID !== 'string' || (typeof index !== 'number' && typeof index !== 'bigint'))
     return undefined;
-  const words = (...path: string[]): string => {
-    const value = field(object, ...path);
-    return typeof value === 'string' ? value : '';
-  };
+
   const update = {
-    state: words('UpdateStatus', 'State'),
-    startedAtMs: Date.parse(words('UpdateStatus', 'StartedAt')),
-    isAutomatic: words('UpdateStatus', 'Message').startsWith('update rolled back'),
+    state: word(object, 'UpdateStatus', 'State'),
+    startedAtMs: Date.parse(word(object, 'UpdateStatus', 'StartedAt')),
+    isAutomatic: word(object, 'UpdateStatus', 'Message').startsWith('update rolled back'),
   };
   return {
     kind: kind.name,

@@ -3,6 +3,7 @@ import { BinaryReader } from '@bufbuild/protobuf/wire';
 import { limitFields } from '../../relay/grpc/decode-limit.ts';
 import type { GrpcClient } from '../../relay/grpc/client.ts';
 import type { RpcSpans } from '../../telemetry/rpc.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 import type { FrontContext } from '../front.ts';
 
 export interface EtcdOptions {
@@ -22,9 +23,5 @@ export interface Etcd extends EtcdOptions {
 
 /** Undefined if the bytes are not such a message or hold too many fields. The caller then lets etcd answer them. */
 export function tryDecode<T>(codec: { decode(reader: BinaryReader): T }, bytes: Uint8Array | undefined): T | undefined {
-  try {
-    return bytes && codec.decode(limitFields(new BinaryReader(bytes)));
-  } catch {
-    return undefined;
-  }
+  return bytes && unlessThrown(() => codec.decode(limitFields(new BinaryReader(bytes))));
 }

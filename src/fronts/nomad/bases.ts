@@ -9,6 +9,7 @@ import { MAX_CACHED_BYTES } from '../../clusters/nomad/body.ts';
 import { type Job, readJob } from '../../clusters/nomad/job.ts';
 import type { Ledger, LedgerKey } from '../../guard/ledger.ts';
 import type { WatchRoute } from '../../relay/http/route.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 
 /** A larger job is not recorded, so its base can come only from Nomad's history. */
 const MAX_JOB_BYTES = 1024 * 1024;
@@ -52,11 +53,8 @@ export class Bases {
       if (bytes > MAX_JOB_BYTES) return;
       const body = Buffer.concat(chunks);
       const zipped = headers['content-encoding'] === 'gzip';
-      try {
-        this.record(ref, zipped ? gunzipSync(body, { maxOutputLength: MAX_JOB_BYTES }) : body);
-      } catch {
-        // The job is too large once it is unzipped, so it is not recorded.
-      }
+      // A job that is too large once it is unzipped is not recorded.
+      unlessThrown(() => this.record(ref, zipped ? gunzipSync(body, { maxOutputLength: MAX_JOB_BYTES }) : body));
     };
     return {
       watch(reply) {

@@ -1,6 +1,6 @@
 // `--coalesce` on Nomad: which registers may go as one, and the job that each of them is merged with.
 import type { Rewritten } from '../../clusters/nomad/body.ts';
-import { type JobSnapshot, specOf, word } from '../../clusters/nomad/job.ts';
+import { type JobSnapshot, specOf } from '../../clusters/nomad/job.ts';
 import { JOB } from '../../clusters/nomad/shapes.ts';
 import type { Batching } from '../../guard/contract.ts';
 import { pick, replace } from '../../json/in-place.ts';
@@ -12,6 +12,7 @@ import {
   type JsonObject,
   parseUnambiguous,
   stringifyJson,
+  word,
 } from '../../json/value.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';

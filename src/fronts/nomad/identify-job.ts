@@ -2,7 +2,7 @@
 import type { JobRef, JobRequest } from '../../clusters/nomad/api.ts';
 import type { Verb } from '../../clusters/nomad/effects.ts';
 import { digits, isNull, pick, type Slice, slices, text } from '../../json/in-place.ts';
-import { field, parseUnambiguous } from '../../json/value.ts';
+import { field, listAt, parseUnambiguous } from '../../json/value.ts';
 import { header, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../relay/http/target.ts';
@@ -62,8 +62,7 @@ function identifySubmitted({ target }: Call, body: Buffer, headers: RawHeaders):
 /** A multiregion job that is sent to a region outside its list goes to the first on it. */
 function homeRegion(region: string, multiregion: Slice | undefined): string {
   if (region === '' || !multiregion || isNull(multiregion)) return region;
-  const regions = field(parseUnambiguous(multiregion.bytes), 'Regions');
-  const names = Array.isArray(regions) ? regions.map((each) => field(each, 'Name')) : [];
+  const names = listAt(parseUnambiguous(multiregion.bytes), 'Regions').map((each) => field(each, 'Name'));
   return !names.includes(region) && typeof names[0] === 'string' ? names[0] : region;
 }
 

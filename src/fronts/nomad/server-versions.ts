@@ -1,6 +1,6 @@
 // What the version of Nomad's servers means for the sidecar.
 import { pick, text } from '../../json/in-place.ts';
-import { field, parseUnambiguous } from '../../json/value.ts';
+import { field, listAt, parseUnambiguous } from '../../json/value.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 
 export type Get = (path: string, query?: Record<string, string>) => Promise<HttpReply>;
@@ -32,8 +32,7 @@ export function losesUpdates(version: string): boolean {
 /** The versions of a region's servers, by default the agent's own. Empty if the token may not read nodes. */
 export async function readServerVersions(get: Get, region?: string): Promise<string[]> {
   const list = parseUnambiguous((await get('/v1/agent/members')).body);
-  const members = field(list, 'Members');
-  const builds = (Array.isArray(members) ? members : [])
+  const builds = listAt(list, 'Members')
     .filter((member) => field(member, 'Tags', 'region') === (region ?? field(list, 'ServerRegion')))
     .filter((member) => field(member, 'Status') !== 'left')
     .map((member) => field(member, 'Tags', 'build'));

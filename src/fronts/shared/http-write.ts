@@ -14,6 +14,7 @@ import {
   withoutHeaders,
 } from '../../relay/http/message.ts';
 import { MAX_DESCRIBED_BYTES } from '../../telemetry/description.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 import { type Catalogue, parseKeep } from './keep-paths.ts';
 
 const OWN_HEADERS: ReadonlySet<string> = new Set(['specgate-policy', 'specgate-keep', 'specgate-nomad-index']);
@@ -85,11 +86,6 @@ export function refuseUnsent(error: unknown): never {
 
 /** The body of a reply, unzipped. Empty if it is too large to read. */
 export function plainBody({ headers, body }: HttpReply): Buffer {
-  try {
-    return header(headers, 'content-encoding') === 'gzip'
-      ? gunzipSync(body, { maxOutputLength: MAX_DESCRIBED_BYTES })
-      : body;
-  } catch {
-    return Buffer.alloc(0);
-  }
+  if (header(headers, 'content-encoding') !== 'gzip') return body;
+  return unlessThrown(() => gunzipSync(body, { maxOutputLength: MAX_DESCRIBED_BYTES })) ?? Buffer.alloc(0);
 }

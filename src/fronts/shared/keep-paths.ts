@@ -1,6 +1,7 @@
 // Paths as people type them in `--keep` and Specgate-Keep, checked against the fields that a spec can have.
 import { distance } from 'fastest-levenshtein';
 import type { Selector } from '../../spec/keep.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 
 const MAX_PATHS = 64;
 const MAX_PATH_LENGTH = 256;
@@ -66,11 +67,7 @@ function segments(path: string): string[] {
 }
 
 function unquote(segment: string): string {
-  try {
-    return segment.startsWith('"') ? (JSON.parse(segment) as string) : segment;
-  } catch {
-    return '';
-  }
+  return segment.startsWith('"') ? (unlessThrown(() => JSON.parse(segment) as string) ?? '') : segment;
 }
 
 /** What was typed for each name and key in the template, or undefined if the path is another. */

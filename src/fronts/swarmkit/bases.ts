@@ -3,6 +3,7 @@ import type { Timestamp } from '../../generated/swarmkit/common.ts';
 import { ObjectEnvelope, ObjectsEnvelope, WatchEnvelope } from '../../generated/swarmkit/envelopes.ts';
 import type { Ledger, Source } from '../../guard/ledger.ts';
 import type { GrpcClient } from '../../relay/grpc/client.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { Names } from '../shared/swarm/names.ts';
 import { ledgerKey, READ_BYTES_PER_REPLY, type View } from '../shared/swarm/objects.ts';
@@ -17,6 +18,7 @@ export interface Recorded {
   readonly object: Uint8Array;
 }
 
+/** What cannot be decoded is left out of the ledger, and still reaches the caller. */
 export class Bases {
   readonly names = new Names();
   readonly #ledger: Ledger;
@@ -29,8 +31,8 @@ export class Bases {
   record(kind: Kind, view: View, source: Source, reply: Uint8Array): Recorded | undefined {
     let recorded: Recorded | undefined;
     let bytes = 0;
-    for (const object of ifReadable(() => ObjectsEnvelope.decode(reply).objects) ?? []) {
-      recorded = ifReadable(() =>
+    for (const object of unlessThrown(() => ObjectsEnvelope.decode(reply).objects) ?? []) {
+      recorded = unlessThrown(() =>
         this.#recordObject(kind, view, bytes < READ_BYTES_PER_REPLY ? source : 'bulk', object),
       );
       bytes += object.length;
@@ -40,11 +42,11 @@ export class Bases {
 
   /** Takes one message of a watch. */
   recordEvents(message: Uint8Array): void {
-    const events = ifReadable(() => WatchEnvelope.decode(message).events) ?? [];
+    const events = unlessThrown(() => WatchEnvelope.decode(message).events) ?? [];
     for (const subject of events.flatMap((event) => [event.old_object, event.object])) {
       for (const kind of Object.values(KINDS)) {
         const object = subject?.[kind.name];
-        if (object) ifReadable(() => this.#recordObject(kind, PLAIN, 'bulk', object));
+        if (object) unlessThrown(() => this.#recordObject(kind, PLAIN, 'bulk', object));
       }
     }
   }
@@ -65,15 +67,6 @@ function asEngineTime({ seconds = 0n, nanos = 0 }: Timestamp): string {
   const wholeSeconds = new Date(Number(seconds) * 1000).toISOString().slice(0, -'.000Z'.length);
   const fraction = `.${String(nanos).padStart(9, '0')}`.replace(/\.?0*$/, '');
   return `${wholeSeconds}${fraction}Z`;
-}
-
-/** What cannot be decoded is left out of the ledger, and still reaches the caller. */
-export function ifReadable<T>(decode: () => T): T | undefined {
-  try {
-    return decode();
-  } catch {
-    return undefined;
-  }
 }
 
 export interface Control {

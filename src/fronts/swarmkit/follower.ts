@@ -2,9 +2,10 @@
 import { WatchRequest } from '../../generated/swarmkit/watch.ts';
 import type { GrpcClient } from '../../relay/grpc/client.ts';
 import { NO_BYTES } from '../../relay/sockets.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 import type { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
+import { type Bases, PLAIN } from './bases.ts';
 import { CONTROL, KINDS, WATCH } from './kinds.ts';
-import { type Bases, ifReadable, PLAIN } from './bases.ts';
 import { sightEvents, sightList } from './records.ts';
 
 const FOLLOWED = [KINDS.service, KINDS.node];
@@ -32,7 +33,7 @@ export async function watchOnce(
       const signal = AbortSignal.timeout(LIST_TIMEOUT_MS);
       const list = await client.read(`${CONTROL}/List${kind.title}s`, NO_BYTES, { signal });
       bases.record(kind, PLAIN, 'bulk', list);
-      ifReadable(() => sightList(sightings, bases, kind, list));
+      unlessThrown(() => sightList(sightings, bases, kind, list));
     }
     onSeeded();
   };
@@ -42,7 +43,7 @@ export async function watchOnce(
     // two.
     seeding ??= seed().catch(end);
     bases.recordEvents(message);
-    ifReadable(() => sightEvents(sightings, bases, message));
+    unlessThrown(() => sightEvents(sightings, bases, message));
   };
   stop.addEventListener('abort', end);
   const renewal = setTimeout(() => end(new Error('the watch is renewed')), WATCH_MS).unref();

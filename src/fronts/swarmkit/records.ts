@@ -7,6 +7,7 @@ import { GrpcError, type GrpcReply, Status } from '../../relay/grpc/message.ts';
 import type { GrpcExchange } from '../../relay/grpc/route.ts';
 import { editedPaths } from '../../spec/edited-paths.ts';
 import { type Describe, inEffect, MAX_DESCRIBED_BYTES } from '../../telemetry/description.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 import { holdBase, swarmObject } from '../shared/swarm/objects.ts';
 import type { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
 import { type Bases, type Control, PLAIN, WITH_DEFAULTS } from './bases.ts';
@@ -129,10 +130,6 @@ function named(spec: Json | undefined): Named {
 
 /** A removal's first field is the object's id. */
 function firstField(message: Buffer, maxDepth: number): Buffer | undefined {
-  try {
-    if (message.length > MAX_DESCRIBED_BYTES) return undefined;
-    return repeated(fields(message, { maxDepth, maxFields: 16 }), 1).at(-1);
-  } catch {
-    return undefined;
-  }
+  if (message.length > MAX_DESCRIBED_BYTES) return undefined;
+  return unlessThrown(() => repeated(fields(message, { maxDepth, maxFields: 16 }), 1).at(-1));
 }

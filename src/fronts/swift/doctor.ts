@@ -1,5 +1,6 @@
 // What `doctor` says about Swift: whether the user's credentials work, and whether this store needs the front.
 import { type HttpReply, type HttpRequest, header } from '../../relay/http/message.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 import { variable } from '../clients.ts';
 import type { Finding } from '../front.ts';
 import { succeeded } from '../shared/state-lock/store.ts';
@@ -56,7 +57,7 @@ function accountFinding(storageUrl: string, reply: HttpReply): Finding {
 
 /** Other stores copy Swift's API and its /info, but not this setting of its proxy. */
 function needFinding({ body }: HttpReply): Finding {
-  const swift = parseInfo(body);
+  const swift = unlessThrown(() => (JSON.parse(body.toString()) as { swift?: SwiftInfo }).swift);
   if (swift?.strict_cors_mode !== undefined) {
     const text = `Swift ${swift.version} needs this front: its conditional PUT can let two runs take a lock`;
     return { level: 'ok', text };
@@ -66,14 +67,6 @@ function needFinding({ body }: HttpReply): Finding {
     text: 'its /info does not show OpenStack Swift, so whether it needs this front is not known',
     fix: 'keep the front, unless its operator says that conditional writes are atomic there',
   };
-}
-
-function parseInfo(body: Buffer): SwiftInfo | undefined {
-  try {
-    return (JSON.parse(body.toString()) as { swift?: SwiftInfo }).swift;
-  } catch {
-    return undefined;
-  }
 }
 
 function catalogUrl(reply: HttpReply, region: string | undefined): string | undefined {

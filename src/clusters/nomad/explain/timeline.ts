@@ -1,12 +1,12 @@
 // A job's versions as a timeline: what kind of change each was, when it came, who made it, and why its rollout failed.
 import { pick, text } from '../../../json/in-place.ts';
-import { equal, field, isObject, type Json, type JsonObject } from '../../../json/value.ts';
-import { type Difference, difference } from '../../../spec/difference.ts';
+import { equal, field, isObject, type Json, type JsonObject, word } from '../../../json/value.ts';
+import { difference, type Difference } from '../../../spec/difference.ts';
 import { elementPath } from '../../../spec/paths.ts';
 import type { TimelineEntry } from '../../explanation.ts';
 import { isRollback } from '../authored.ts';
 import { taskCause } from '../causes.ts';
-import { blocks, countPath, type Job, word } from '../job.ts';
+import { blocks, countPath, type Job } from '../job.ts';
 import { type Allocation, type Deployment, type Evaluation, newest } from '../reading.ts';
 import { JOB } from '../shapes.ts';
 import type { Sources } from '../sources.ts';

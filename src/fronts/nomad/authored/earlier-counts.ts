@@ -1,10 +1,10 @@
 // Tells whether a register's caller has changed the count of an autoscaled group, or has left it alone. The running job
 // cannot tell, since the autoscaler has moved its count since.
-import { field, isObject, type Json, type JsonObject, parseUnambiguous } from '../../../json/value.ts';
-import { type Job, named, word } from '../../../clusters/nomad/job.ts';
+import { lastAuthored } from '../../../clusters/nomad/authored.ts';
+import { type Job, named } from '../../../clusters/nomad/job.ts';
+import { field, isObject, type Json, type JsonObject, parseUnambiguous, word } from '../../../json/value.ts';
 import { withCount } from '../merge/predict-stored.ts';
 import type { SideReads } from '../side-reads.ts';
-import { lastAuthored } from '../../../clusters/nomad/authored.ts';
 
 /** Whether the caller changed the count of this group to this value. Undefined if nothing shows it. */
 export type IsChanged = (group: string, count: number) => boolean | undefined;

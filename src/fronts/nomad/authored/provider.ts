@@ -2,6 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { header, type RawHeaders } from '../../../relay/http/message.ts';
+import { unlessThrown } from '../../../unless-thrown.ts';
 import type { Command } from '../../clients.ts';
 import { provisionerOf } from '../../shared/provisioners.ts';
 import { isNomadCli } from '../clients.ts';
@@ -46,14 +47,9 @@ function isDescendant(pid: string, processes: Processes): boolean {
 }
 
 function fromProc(): Processes {
-  const read = (pid: string, file: string): string => {
-    try {
-      return readFileSync(`/proc/${pid}/${file}`, 'latin1');
-    } catch {
-      // The process has ended, or is another user's.
-      return '';
-    }
-  };
+  // A read throws if the process has ended, or is another user's.
+  const read = (pid: string, file: string): string =>
+    unlessThrown(() => readFileSync(`/proc/${pid}/${file}`, 'latin1')) ?? '';
   return {
     pids: readdirSync('/proc').filter((name) => /^\d+$/.test(name)),
     // Linux cuts `comm` to 15 characters, but unlike `cmdline` it can be read while a process is stuck.

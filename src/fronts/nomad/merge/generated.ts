@@ -1,8 +1,8 @@
 // The parts of a stored job that Nomad may have added when it admitted the job. These are only guesses: plans.ts has
 // the server confirm each one. A merge leaves the confirmed parts out, and Nomad makes them again for the merged job.
+import { blocks } from '../../../clusters/nomad/job.ts';
 import { mapField, withFields } from '../../../json/edit.ts';
-import { field, isObject, type Json, type JsonObject, stringifyJson } from '../../../json/value.ts';
-import { blocks, word } from '../../../clusters/nomad/job.ts';
+import { field, isObject, type Json, type JsonObject, stringifyJson, word } from '../../../json/value.ts';
 
 /** Says whether to leave out the part with this id. Equal parts in the same place have the same id in any version. */
 type Drop = (id: string) => boolean;

@@ -1,10 +1,10 @@
 // Fills in the defaults of a job as the CLI sends it, so that it can be compared with a stored one: a job of 18 values
 // may be stored with 165. Lists keep their order. What Nomad generates is not predicted, see generated.ts.
 import { posix } from 'node:path';
-import { isAbsent } from '../../../spec/compare.ts';
-import { field, foldName, isObject, type Json, type JsonObject } from '../../../json/value.ts';
-import { blocks, specOf, word } from '../../../clusters/nomad/job.ts';
+import { blocks, specOf } from '../../../clusters/nomad/job.ts';
 import { mapField, withFields, without } from '../../../json/edit.ts';
+import { field, foldName, isObject, type Json, type JsonObject, word } from '../../../json/value.ts';
+import { isAbsent } from '../../../spec/compare.ts';
 import { BLOCKS, GATEWAY_PROXY, POLICIES, SERVICE, UPDATE, ZERO_IS_UNSET } from './defaults.ts';
 import { isVerbatimEdit } from './verbatim.ts';
 

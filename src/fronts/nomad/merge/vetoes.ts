@@ -1,8 +1,8 @@
 // Changes to different fields of a job that may still collide. Each is a conflict.
-import { field, foldName, isObject, type Json, type JsonObject } from '../../../json/value.ts';
+import { named, type NamedList } from '../../../clusters/nomad/job.ts';
+import { field, foldName, isObject, type Json, type JsonObject, word } from '../../../json/value.ts';
 import { isAbsent } from '../../../spec/compare.ts';
 import { elementPath } from '../../../spec/paths.ts';
-import { named, type NamedList, word } from '../../../clusters/nomad/job.ts';
 import { equalsStored } from './equals-stored.ts';
 import type { Sides } from './fill-sparse.ts';
 

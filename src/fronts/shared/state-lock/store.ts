@@ -1,6 +1,7 @@
 // What the lock rules need from an object store, and how they read its replies. Swift's two APIs use the same statuses.
 import type { Context } from '@opentelemetry/api';
 import { HttpError, type HttpReply } from '../../../relay/http/message.ts';
+import { unlessThrown } from '../../../unless-thrown.ts';
 
 /** Terraform's lock is a few hundred bytes. A larger object is no lock, whatever its name. */
 export const MAX_LOCK_BYTES = 64 * 1024;
@@ -67,13 +68,9 @@ export function sideFailure(reply: HttpReply): Error {
 /** Undefined for anything but a lock as Terraform writes it. */
 export function parseLock(body: Buffer): LockInfo | undefined {
   if (body.length > MAX_LOCK_BYTES) return undefined;
-  try {
-    const { ID, Who, Operation } = JSON.parse(body.toString()) as Record<string, unknown>;
-    const id = text(ID);
-    return id ? { id, who: text(Who), operation: text(Operation) } : undefined;
-  } catch {
-    return undefined;
-  }
+  const { ID, Who, Operation } = unlessThrown(() => JSON.parse(body.toString()) as Record<string, unknown>) ?? {};
+  const id = text(ID);
+  return id ? { id, who: text(Who), operation: text(Operation) } : undefined;
 }
 
 function text(value: unknown): string | undefined {
