@@ -87,14 +87,15 @@ suite('a base', ['swarm'], () => {
   });
 
   test("read elsewhere is learnt from the cluster's events, by default", async () => {
-    const { api } = await startDockerSidecar(lab.swarm.host);
-    // Following is best effort, and nothing shows when it has caught up, so each round is a new race.
-    await waitFor('a write to be rebased on a base that never passed through', async () => {
-      const path = await newService(lab.direct);
-      const write = draft(path, await touch(lab.direct, path));
-      for (let round = 0; round < 10; round++) await api.get('/_ping');
-      await touch(lab.direct, path);
-      return outcome(await write.send(api)) === '200 rebased';
-    });
+    const sidecar = await startDockerSidecar(lab.swarm.host, ['--log-level', 'debug']);
+    await sidecar.until('the follower', () => sidecar.logs('following').length > 0);
+    const path = await newService(lab.direct);
+    const seen = () => sidecar.logs('outside change').filter(({ id }) => path.endsWith(id));
+    await waitFor('the create to be seen', () => seen().length > 0);
+    const write = draft(path, await edit(lab.direct, path, label('seen')));
+    // That record is made once the follower has read this version.
+    await waitFor('the edit to be seen', () => seen().length > 1);
+    await touch(lab.direct, path);
+    expect(outcome(await write.send(sidecar.api))).toBe('200 rebased');
   });
 });

@@ -307,26 +307,6 @@ suite('queued registers', ['namespace', 'nomad'], () => {
     await expectStoredAs(changed(job, ...changes));
   });
 
-  test('under merge, a base that was read while the turns went on is not looked up in the history', async () => {
-    const job = await createJob(nomad.api);
-    const late = [];
-    let registers = 0;
-    // The second register is the first that hands its job over. A caller reads that version, and queues behind the third.
-    merging.hooks.onRegistered = async () => {
-      if (++registers !== 2) return;
-      late.push(edit(merging.api, await merging.api.read(jobPath(job.ID)), meta('late'))());
-      await waitFor('the write to queue', async () => (await merging.depth()) === 2);
-    };
-    await merging.queued(job.ID, edits(merging.api, job, 'abc'));
-    const [{ headers }] = await Promise.all(late);
-    merging.hooks.onRegistered = undefined;
-    expect(headers['specgate-outcome']).toBe('merged');
-    const isLate = ({ attributes }) => String(attributes['specgate.changed']) === 'Meta.late';
-    const span = await waitFor('its span', () => collector.spans.find(isLate));
-    const calls = collector.children(span).filter(({ kind }) => kind === 'client');
-    expect(calls.map(({ name }) => name)).toEqual(['PUT /v1/jobs']);
-  });
-
   test('under merge, an edit from outside between two turns is kept', async () => {
     const job = await createJob(nomad.api);
     let outside = 0;

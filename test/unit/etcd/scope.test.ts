@@ -1,9 +1,7 @@
 // Which Txns are scoped. The bytes are written here by field number, so they owe nothing to the front's codec.
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
-import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { MAX_OTHER_KEYS, recognise } from '../../../src/fronts/etcd/txn/recognise.ts';
-import { holds } from '../../lab/seeded.ts';
 
 type Field = [number, string | bigint | Field[]];
 function encode(fields: Field[]): Uint8Array {
@@ -70,10 +68,13 @@ test.each<[string, ...Field[]]>([
 
 test('a damaged Txn never throws, and never shows its key', () => {
   const whole = encode([compare(), WRITE, [3, get(KEY)]]);
-  return holds(
-    fc.property(fc.nat(whole.length - 1), fc.nat(255), fc.nat(whole.length), (at, byte, length) => {
-      const found = recognise(whole.with(at, byte).subarray(0, Math.max(length, at)), ['/größe/']);
-      if (found) expect(found.id).toMatch(/^\/größe\/#[\da-f]{16}$/);
-    }),
-  );
+  const damaged = [...whole.keys()].flatMap((at) => [
+    whole.subarray(0, at),
+    ...[0, 1, 0x7f, 0x80, 0xff].map((byte) => whole.with(at, byte)),
+  ]);
+  const ids = damaged.flatMap((message) => recognise(message, ['/größe/'])?.id ?? []);
+  // Damage to the value leaves a Txn that is still recognised, and damage to its frame does not.
+  expect(ids.length).toBeGreaterThan(10);
+  expect(ids.length).toBeLessThan(damaged.length);
+  expect(ids.filter((id) => !/^\/größe\/#[\da-f]{16}$/.test(id))).toEqual([]);
 });

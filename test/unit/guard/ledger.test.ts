@@ -19,11 +19,13 @@ test('an entry is found only under its own object, version and view', () => {
 test('what it still holds never adds up to more than its size', () =>
   holds(
     fc.property(
-      fc.array(fc.tuple(fc.nat(6000), fc.constantFrom<'read' | 'bulk'>('read', 'bulk')), { size: 'medium' }),
+      fc.array(fc.tuple(fc.nat(3000), fc.constantFrom<'read' | 'bulk'>('read', 'bulk'), fc.nat(2)), { size: 'medium' }),
       (entries) => {
         const ledger = new Ledger(10_000);
-        for (const [i, [length, source]] of entries.entries()) ledger.remember(key(i), 'x'.repeat(length), source);
-        const held = entries.reduce((sum, [length], i) => sum + (ledger.hold(key(i)) ? length : 0), 0);
+        // Three objects share all the entries, so each version has many views.
+        const keys = entries.map(([, , object], view) => key(object, '1', `view ${view}`));
+        for (const [i, [length, source]] of entries.entries()) ledger.remember(keys[i], 'x'.repeat(length), source);
+        const held = entries.reduce((sum, [length], i) => sum + (ledger.hold(keys[i]) ? length : 0), 0);
         expect(held).toBeLessThanOrEqual(ledger.bytes);
         expect(ledger.bytes).toBeLessThanOrEqual(10_000);
       },

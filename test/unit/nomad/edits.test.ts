@@ -28,8 +28,9 @@ const spoiled = fc.tuple(fc.constantFrom(...paths(base)), junk).map(([path, valu
   return Buffer.from(JSON.stringify({ Job }));
 });
 
-test("a value of any type, anywhere in a job, is a conflict or keeps the rival's change", () =>
-  holds(
+test("a value of any type, anywhere in a job, is a conflict or keeps the rival's change", async () => {
+  const outcomes = { merged: 0, conflict: 0 };
+  await holds(
     fc.property(spoiled, (body) => {
       const { edit } = registerEdit({ request: { body }, reservation } as any, undefined);
       const decision = decide(
@@ -38,10 +39,15 @@ test("a value of any type, anywhere in a job, is a conflict or keeps the rival's
         { version: '2', spec: current },
         { shape: JOB, edit },
       );
+      outcomes[decision.outcome]++;
       if (decision.outcome !== 'merged') expect(decision.outcome).toBe('conflict');
       else expect(decision.spec).toMatchObject({ TaskGroups: [{ Count: 4, Tasks: [{ Resources: { CPU: 900 } }] }] });
     }),
-  ));
+  );
+  // The rival changed four fields of some two hundred, so most bodies must merge.
+  expect(outcomes.merged).toBeGreaterThan(outcomes.conflict);
+  expect(outcomes.conflict).toBeGreaterThan(0);
+});
 
 const WORDS = ['', 'Service', 'system', 'sysbatch', 'constructor', '__proto__', '${TASK}'];
 const sparse = richJob('web');

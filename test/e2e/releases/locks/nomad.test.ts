@@ -1,8 +1,11 @@
 // The deploy lock on Nomad, among other pipelines and scripts, through outages, and across namespaces.
-import { expect } from 'vitest';
-import { waitFor } from '../../../lab/index.ts';
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, test } from 'vitest';
+import { jobPath, type Nomad, program, startNomad, unique, waitFor } from '../../../lab/index.ts';
+import { suite } from '../../../lab/suite.ts';
 import { release as job } from '../nomad/deploying.ts';
-import { hashOf, WAIT_MS } from './locking.ts';
+import { hashOf, useLocking, WAIT_MS } from './locking.ts';
 import { expectExit, sharedScenarios } from './scenarios.ts';
 
 const pathOf = (name: string) => `specgate/deploys/${hashOf(name)}`;
