@@ -13,6 +13,7 @@ services:
       SPECGATE_DOCKER_UPSTREAM: unix:///run/upstream/docker.sock
       SPECGATE_DOCKER_LISTEN: unix:///run/specgate/docker.sock
       SPECGATE_TAKE_OVER: "on"
+      SPECGATE_RECOVER: "on"
       # No port is published. A Prometheus on this stack's network finds the sidecars at tasks.specgate_sidecar.
       SPECGATE_ADMIN_LISTEN: http://0.0.0.0:9470
       SPECGATE_POLICY: ${POLICY:-spec}

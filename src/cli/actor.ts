@@ -1,4 +1,6 @@
 // Who is running this command, as others should see it: the CI job, or else user@host.
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import { hostname, userInfo } from 'node:os';
 import { MAX_ACTOR_LENGTH } from '../telemetry/caller.ts';
 import { unlessThrown } from '../unless-thrown.ts';
@@ -22,4 +24,27 @@ export function defaultActor(env: NodeJS.ProcessEnv): string {
   // A container may run under an id that /etc/passwd does not list.
   const user = unlessThrown(() => userInfo().username) ?? `uid ${process.getuid?.()}`;
   return `${user}@${hostname()}`;
+}
+
+const COMMIT_VARIABLES = [
+  'GITHUB_SHA',
+  'CI_COMMIT_SHA',
+  'GIT_COMMIT',
+  'BUILDKITE_COMMIT',
+  'CIRCLE_SHA1',
+  'BITBUCKET_COMMIT',
+  'BUILD_SOURCEVERSION',
+  'DRONE_COMMIT_SHA',
+];
+const GIT_MS = 2_000;
+
+/** The commit that is being deployed, by the CI's variables or else by git. */
+export async function commitOf(env: NodeJS.ProcessEnv): Promise<string | undefined> {
+  const isCommit = (text: string | undefined): boolean => /^[\da-f]{7,64}$/i.test(text ?? '');
+  const named = COMMIT_VARIABLES.map((name) => env[name]).find(isCommit);
+  if (named) return named;
+  const { stdout } = await promisify(execFile)('git', ['rev-parse', 'HEAD'], { env, timeout: GIT_MS }).catch(() => ({
+    stdout: '',
+  }));
+  return [stdout.trim()].find(isCommit);
 }

@@ -8,9 +8,12 @@ import {
   EXPLAIN_SETTINGS,
   GENERAL,
   LOCKS_SETTINGS,
+  RECOVER_SETTINGS,
+  RELEASES_SETTINGS,
+  ROLLBACK_SETTINGS,
   RUN_SETTINGS,
-  SETTINGS,
   type SettingGroups,
+  SETTINGS,
 } from './flags/table.ts';
 import { flushStderr } from './stderr.ts';
 import { VERSION } from './version.ts';
@@ -30,6 +33,13 @@ const EXAMPLES: Record<CommandName, readonly string[]> = {
     'specgate run --policy merge -- docker service update --image app:2 web',
     'specgate run -- terraform apply',
   ],
+  releases: ['specgate releases shop', 'specgate releases shop 7 --logs 20', 'specgate releases shop --json'],
+  rollback: [
+    'specgate rollback shop',
+    'specgate rollback shop 7 --dry-run',
+    "specgate rollback shop --verify './smoke-test.sh'",
+  ],
+  recover: ['specgate recover shop'],
   locks: ['specgate locks', 'specgate locks release shop'],
   explain: ['specgate explain shop', 'specgate explain shop_web --admin-listen http://127.0.0.1:9470 --json'],
   doctor: ['specgate doctor', 'specgate doctor --nomad-token-file token.txt'],
@@ -81,6 +91,24 @@ define('run', 'run one command through a private sidecar', RUN_SETTINGS, async (
   .usage('[options] -- <command...>')
   .argument('<command...>', 'the command and its arguments')
   .passThroughOptions();
+define(
+  'releases',
+  'show what was deployed, when and by whom, and what is live',
+  RELEASES_SETTINGS,
+  async (values, args) => (await import('./commands/releases.ts')).releases(values, args),
+)
+  .usage('[options] [NAME [REV]]')
+  .allowExcessArguments();
+define('rollback', 'go back to an earlier revision, whole or not at all', ROLLBACK_SETTINGS, async (values, args) =>
+  (await import('./commands/rollback.ts')).rollback(values, args),
+)
+  .usage('[options] NAME [REV]')
+  .allowExcessArguments();
+define('recover', 'finish or undo a release whose run was killed', RECOVER_SETTINGS, async (values, args) =>
+  (await import('./commands/recover.ts')).recoverCommand(values, args),
+)
+  .usage('[options] NAME')
+  .allowExcessArguments();
 define('locks', 'show who holds which deploy lock, or release one', LOCKS_SETTINGS, async (values, args) =>
   (await import('./commands/locks.ts')).locks(values, args),
 )

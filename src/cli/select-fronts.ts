@@ -118,3 +118,8 @@ export async function isListening({ upstream }: FrontConfig): Promise<boolean> {
     socket.destroy();
   }
 }
+
+/** The stack, if the command is `docker stack deploy` itself. */
+export function stackIn({ program, args }: Command): string | undefined {
+  return FRONTS.map(({ deploy }) => deploy?.lockName?.(program, args)).find(Boolean);
+}

@@ -36,6 +36,7 @@ export interface Sidecar {
   /** Where each front listens, and `admin`, by name. */
   readonly urls: Readonly<Record<string, string>>;
   readonly fronts: ReadonlyMap<string, Front>;
+  readonly core: Core;
   readonly guard: Guard;
   readonly writes: WriteRecorder;
   /** Finishes the requests in flight, closes the streams and exports the last spans. */
@@ -50,7 +51,9 @@ export interface Handover {
 }
 
 /** What all fronts share. */
-export function createCore(config: Config, telemetry: Telemetry): Omit<FrontContext, 'upstream'> {
+export type Core = Omit<FrontContext, 'upstream'> & Pick<Config, 'limits'>;
+
+export function createCore(config: Config, telemetry: Telemetry): Core {
   const { limits, policy, keep, actor } = config;
   const guard = new Guard(limits, systemClock.timer);
   const ledger = new Ledger(limits.ledgerBytes);
@@ -120,6 +123,7 @@ export async function startSidecar(
   return {
     urls: Object.fromEntries([...listeners].map(([name, { url }]) => [name, url])),
     fronts,
+    core,
     guard: core.guard,
     writes: core.writes,
     async stop() {

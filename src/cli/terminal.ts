@@ -24,3 +24,11 @@ export function isCi(env: NodeJS.ProcessEnv): boolean {
 export function isInteractive(env: NodeJS.ProcessEnv): boolean {
   return process.stderr.isTTY && !isCi(env);
 }
+
+/** Waits until the text is written, since the process exits next and a pipe may be full. */
+export function print(stream: NodeJS.WriteStream, lines: readonly string[]): Promise<void> {
+  const text = lines.map((line) => `${printable(line)}\n`).join('');
+  // A reader such as `head` may close the pipe early.
+  stream.on('error', () => undefined);
+  return new Promise((resolve) => stream.write(text, () => resolve()));
+}

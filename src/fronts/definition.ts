@@ -4,7 +4,7 @@ import type { Explainable } from '../clusters/explanation.ts';
 import type { Endpoint } from '../relay/endpoint.ts';
 import type { HttpClient } from '../relay/http/client.ts';
 import type { UpstreamOptions } from '../relay/upstream.ts';
-import type { LockStore } from '../release/lock-contract.ts';
+import type { Cluster } from '../release/contract.ts';
 import { endpoint, path } from '../settings/parsers.ts';
 import type { Setting, Values } from '../settings/setting.ts';
 import type { Clients, Command } from './clients.ts';
@@ -51,7 +51,7 @@ export interface DeployCommands {
 }
 
 export interface Connection {
-  readonly locks: LockStore;
+  readonly cluster: Cluster;
   /** What has this name, and what to suggest if nothing has. */
   findSubjects(name: string, deadline: AbortSignal): Promise<Explainable[]>;
 }

@@ -6,7 +6,7 @@ import type { Guard } from '../guard/guard.ts';
 import type { Ledger } from '../guard/ledger.ts';
 import type { BufferBudget } from '../relay/buffer-budget.ts';
 import type { Upstream } from '../relay/upstream.ts';
-import type { Cluster } from '../release/contract.ts';
+import type { Cluster, Plan } from '../release/contract.ts';
 import type { Journal } from '../release/journal.ts';
 import type { Telemetry } from '../telemetry/start.ts';
 import type { WriteRecorder } from '../telemetry/writes.ts';
@@ -38,6 +38,17 @@ export type Finding =
   | { readonly level: 'ok'; readonly text: string }
   | { readonly level: 'warn' | 'fail'; readonly text: string; readonly fix: string };
 
+export interface OpenCluster {
+  readonly cluster: Cluster;
+  /** From now on, every write through the front is part of that deploy. */
+  join(journal: Journal): void;
+  /**
+   * From now on, the service writes of `docker stack deploy` are answered and not sent. In a dry run, no other write is
+   * sent either. The function that it returns ends that, and gives them as a plan.
+   */
+  collect?(stack: string, isDryRun: boolean): () => Promise<Plan>;
+}
+
 export interface Front {
   /** What a TLS listener offers. */
   readonly alpn: readonly string[];
@@ -47,8 +58,8 @@ export interface Front {
   probe(deadline: AbortSignal): Promise<void>;
   /** What `doctor` says about an upstream that answers. It may reject, as `probe` does. */
   diagnose(deadline: AbortSignal): Promise<Finding[]>;
-  /** The cluster as a deploy uses it. After `join`, every write through this front is part of that deploy. */
-  openCluster?(): Promise<{ readonly cluster: Cluster; readonly join: (journal: Journal) => unknown }>;
+  /** The cluster as a deploy uses it. */
+  openCluster?(): Promise<OpenCluster>;
   /** From now on, refuses the writes that a whole deploy could neither await nor undo, with a sentence for each. */
   refuseOutsideDeploy?(onRefused: (sentence: string) => void): void;
   /** Takes no new requests, and resolves when only streams are left. */

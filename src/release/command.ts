@@ -1,9 +1,9 @@
 // Runs a deploy's command, again after a conflict, and watches its rollouts meanwhile.
-import { ProxyTracerProvider } from '@opentelemetry/api';
 import { anyOf, sleep } from '../abort.ts';
-import type { Progress, Tracked } from './contract.ts';
-import type { Deps } from './deps.ts';
+import type { Tracked } from './contract.ts';
+import { type Deps, quietly } from './deps.ts';
 import type { Journal } from './journal.ts';
+import { type Exit, isAwaited } from './report.ts';
 import { describeVerdict, subjectOf, type Verdict } from './verdicts.ts';
 import { awaitRollouts, type Rollout } from './wait.ts';
 
@@ -12,19 +12,13 @@ const RETRY_PAUSE_MS = { first: 250, most: 4_000 };
 /** Most commands have ended by then, and cost no extra read. */
 const WATCH_AFTER_MS = 2_000;
 const JOURNAL_POLL_MS = 1_000;
-/** The command has the screen. */
-const SILENT: Progress = { say() {}, update() {}, finish() {} };
-
-/** The wait that follows the command traces each rollout. */
-const NO_SPANS = new ProxyTracerProvider().getTracer('');
-
-/** An exit code, or the signal to die of. */
-export type Exit = number | NodeJS.Signals;
 
 export interface Command {
   readonly retries: number;
   /** Runs it once. `conflicted` says that one of its writes ended in a version conflict. */
-  run(): Promise<{ readonly exit: Exit; readonly conflicted: boolean }>;
+  run(): Promise<{ readonly exit: Exit; readonly conflicted: boolean; readonly wasRefused?: boolean }>;
+  /** The same, counting the writes of its plan. */
+  hasConflicted?(): boolean;
   /** Why it cannot be run again, if that is so. */
   cannotRepeat(): string | undefined;
 }
@@ -32,8 +26,9 @@ export interface Command {
 export async function runWithRetries(command: Command, stop: AbortSignal, { clock, progress }: Deps): Promise<Exit> {
   const { retries } = command;
   for (let retry = 1; ; retry++) {
-    const { exit, conflicted } = await command.run();
-    if (typeof exit !== 'number' || exit === 0 || !conflicted || retry > retries || stop.aborted) return exit;
+    const { exit, conflicted, wasRefused } = await command.run();
+    if (typeof exit !== 'number' || (exit === 0 && !wasRefused) || !conflicted || retry > retries || stop.aborted)
+      return exit;
     const obstacle = command.cannotRepeat();
     const next = obstacle
       ? `it is not run again, since ${obstacle}`
@@ -51,10 +46,9 @@ export async function runWithRetries(command: Command, stop: AbortSignal, { cloc
  */
 export async function watchMeanwhile(journal: Journal, ended: AbortSignal, deps: Deps): Promise<Rollout<Tracked>[]> {
   const { capMs } = journal.options;
-  const known = (): Tracked[] => journal.changes().filter(({ action }) => action !== 'removed');
+  const known = (): Tracked[] => journal.changes().filter(isAwaited);
   const onFailure = (change: Tracked, verdict: Verdict): void =>
     journal.dismiss(change, `${subjectOf(change)}: ${describeVerdict(verdict)}`);
-  const quiet = { clock: deps.clock, progress: SILENT, tracer: NO_SPANS, context: deps.context };
   let rollouts: Rollout<Tracked>[] = [];
   await sleep(deps.clock, WATCH_AFTER_MS - JOURNAL_POLL_MS, ended);
   while (!ended.aborted) {
@@ -65,7 +59,7 @@ export async function watchMeanwhile(journal: Journal, ended: AbortSignal, deps:
     await sleep(deps.clock, JOURNAL_POLL_MS, ended);
     if (ended.aborted || !isSame(known())) continue;
     const outdated = anyOf([ended]);
-    const waiting = awaitRollouts(changes, { capMs, stops: [outdated.signal], onFailure }, quiet);
+    const waiting = awaitRollouts(changes, { capMs, stops: [outdated.signal], onFailure }, quietly(deps));
     do await sleep(deps.clock, JOURNAL_POLL_MS, ended);
     while (!ended.aborted && isSame(known()));
     outdated.abort();

@@ -2,16 +2,17 @@
 // Any call here may reject. It is then made again until its time is up, unless it rejected with a PermanentError.
 import type { Context } from '@opentelemetry/api';
 import type { Outgoing, Sent } from '../guard/contract.ts';
+import type { JsonObject } from '../json/value.ts';
+import type { Difference } from '../spec/difference.ts';
 import type { LockStore } from './lock-contract.ts';
-import type { Action, Change, Intended, Removal, Subject } from './record.ts';
+import type { Action, Change, Held, Intended, IntentEvent, ReleaseEvent, Removal, Subject } from './record.ts';
 
 /** Trying again would not help, as with a missing right. The message says what to do. */
 export class PermanentError extends Error {}
 
-/** `Request` is what the cluster's front gives the guard. `Intent` and `Effect` are JSON, and go into the record. */
-export interface Cluster<Request = unknown, Intent = unknown, Effect = unknown> {
+/** One kind of object that a deploy writes. `Request` is what its front gives the guard. `Intent` and `Effect` are JSON. */
+export interface Adapter<Request = unknown, Intent = unknown, Effect = unknown> {
   readonly name: string;
-  readonly locks: LockStore;
   /** Reads what a write is about to replace. If it rejects, the write is not sent. */
   intend(request: Request, earlier: Earlier<Effect>, write: Outgoing): Promise<Intended<Intent>>;
   /** Undefined if the reply or the error proves that nothing was applied. */
@@ -21,8 +22,67 @@ export interface Cluster<Request = unknown, Intent = unknown, Effect = unknown> 
   /** What the writes to one object come to. Undefined if that is nothing. It reads nothing. */
   actionOf(effects: readonly Effect[]): Action | undefined;
   track(change: Change<Intent, Effect>, startedAtMs: number): Tracker;
+  /** The specs on both sides of a settled change. Absent for objects that a revision does not hold. */
+  specsOf?(change: Change<Intent, Effect>): { readonly before?: JsonObject; readonly after?: JsonObject };
+  /** Runs a send once the cluster can take another. */
+  throttle?<T>(send: () => Promise<T>): Promise<T>;
+}
+
+/** Its own adapter is that of its services or jobs. */
+export interface Cluster<Request = unknown, Intent = unknown, Effect = unknown>
+  extends Adapter<Request, Intent, Effect> {
+  readonly others?: readonly Adapter[];
+  /** Where the user's CLI points. */
+  readonly locks: LockStore;
+  /** Whoever can read its records can also read its tasks' logs. */
+  readonly mayRecordLogs: boolean;
+  /** Undefined if the place is not in this cluster. */
+  locksAt(place: string): LockStore | undefined;
+  /** Takes the credentials out of an event that is about to be stored. */
+  redact?(event: ReleaseEvent): ReleaseEvent;
+  /** Puts them back into a stored write, from the cluster. Throws a TypeError if it is no write to this place. */
+  restore(event: IntentEvent, effect: Effect | undefined, signal: AbortSignal): Promise<[Intent, Effect | undefined]>;
+  compare(before: JsonObject, after: JsonObject): Required<Difference> & { readonly setsCount: boolean };
+  /** The specs that these objects have now, by key. One that is gone is left out. */
+  read(place: string, objects: readonly Held[], signal: AbortSignal): Promise<Map<string, JsonObject>>;
+  planRollback(place: string, moves: readonly Move[], signal: AbortSignal): Promise<Plan>;
   /** Makes a removal that was put off until the deploy had passed. */
   remove?(removal: Removal, signal: AbortSignal): Promise<void>;
+}
+
+/** An object in which two revisions differ. Without a spec, that revision lacks it. */
+export interface Move extends Subject {
+  readonly key: string;
+  readonly live?: JsonObject;
+  readonly target?: JsonObject;
+  readonly isOneShot: boolean;
+  /** No release since the target has set its count, so that is an autoscaler's or a person's. */
+  readonly keepsCount: boolean;
+}
+
+/** A whole release, before any of it is sent. */
+export interface Plan {
+  readonly writes: readonly PlannedWrite[];
+  /** With any of these, nothing is sent. */
+  readonly refusals: readonly Refusal[];
+  readonly notes: readonly string[];
+}
+
+export interface PlannedWrite extends Subject, Difference {
+  readonly key: string;
+  readonly action: 'create' | 'change' | 'run' | 'remove' | 'unchanged';
+  readonly wave: number;
+  readonly restarts?: boolean;
+  /** The spec that it would replace. */
+  readonly current?: JsonObject;
+  /** The keys of the writes that must go first, since they free a port or a volume. */
+  readonly after?: readonly string[];
+  /** Present on a removal that can wait until the release has passed. */
+  readonly deferred?: Extract<ReleaseEvent, { is: 'deferred' }>;
+  /** Asks the cluster whether it would take the write, and resolves to its refusal. It writes nothing. */
+  check?(): Promise<string | undefined>;
+  /** Through the front, as a client's write. The journal has the reason if it resolves to false. */
+  send(): Promise<boolean>;
 }
 
 /** The command's earlier writes to the object with this key. */
@@ -50,6 +110,10 @@ export interface Tracker {
   readonly isOneShot?: boolean;
   /** Nothing shows yet whether it is a one-shot. If it still runs, its undo leaves it. */
   readonly mayBeOneShot?: boolean;
+  /** It holds values that others read. It is not waited for, and goes back before the rest. */
+  readonly isSetting?: boolean;
+  /** It must not run beside what the deploy created, as when they may share a volume. */
+  readonly goesBackLast?: boolean;
   /** How the calls of the cluster's own CLI name it while they wait for its rollout. */
   readonly awaitedAs?: string;
   /** Follows the spec that the command sent. Never used for a removed object. */
@@ -112,9 +176,11 @@ export interface UndoOptions {
 
 export type Undone =
   /** The earlier spec is stored again, by our write or by the cluster's own rollback. A caveat says what is not back. */
-  | { readonly outcome: 'restored' | 'rolled back'; readonly watch: Watch; readonly caveat?: string }
+  | { readonly outcome: 'restored' | 'rolled back'; readonly watch?: Watch; readonly caveat?: string }
   /** The command had created it, or turned out not to have changed it. */
   | { readonly outcome: 'removed' | 'stopped' | 'unchanged' }
+  /** The command removed a one-shot, which would run again if it were created. */
+  | { readonly outcome: 'stays removed' }
   /** Nothing was written, and its own watch says how it ends. */
   | { readonly outcome: 'one-shot' }
   /** It is tried again if other objects go back, since one of them may have held its port. */
@@ -133,5 +199,18 @@ export function unrecoverable(reason: string): Tracker {
   return {
     watch: { look: async () => ({ state: 'failed', detail: reason }), pause: () => new Promise(() => undefined) },
     undo: async () => ({ outcome: 'left', reason }),
+  };
+}
+
+/** Stands in for the writes of a cluster that was opened with no front. */
+export function onlyReads(): never {
+  throw new PermanentError('this command does not write');
+}
+
+export function joinPlans(plans: readonly Plan[]): Plan {
+  return {
+    writes: plans.flatMap(({ writes }) => writes),
+    refusals: plans.flatMap(({ refusals }) => refusals),
+    notes: plans.flatMap(({ notes }) => notes),
   };
 }

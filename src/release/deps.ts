@@ -1,5 +1,5 @@
 // What every step of a release is given: the time, the user's screen and the trace.
-import { type Context, SpanStatusCode, trace, type Tracer } from '@opentelemetry/api';
+import { type Context, ProxyTracerProvider, SpanStatusCode, trace, type Tracer } from '@opentelemetry/api';
 import type { Clock } from '../abort.ts';
 import type { Progress } from './contract.ts';
 
@@ -27,4 +27,10 @@ export async function inSpan<T>(
     if (failed) span.setStatus({ code: SpanStatusCode.ERROR });
     span.end();
   }
+}
+
+/** For a wait that shows and traces nothing, since another does. */
+export function quietly(deps: Deps): Deps {
+  const progress = { say() {}, update() {}, finish() {} };
+  return { ...deps, progress, tracer: new ProxyTracerProvider().getTracer('') };
 }

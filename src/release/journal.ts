@@ -2,12 +2,20 @@
 import { EventEmitter } from 'node:events';
 import { anyOf, unlessAborted } from '../abort.ts';
 import { type Interceptor, NotSent, type Outgoing, type Sent } from '../guard/contract.ts';
-import type { Answer, Cluster, Earlier, Refusal, Tracked, Tracker } from './contract.ts';
+import type { Adapter, Answer, Cluster, Earlier, Refusal, Tracked, Tracker } from './contract.ts';
 import type { Deps } from './deps.ts';
 import type { LockStore } from './lock-contract.ts';
 import type { Locks } from './locks.ts';
 import { awaitOneShot } from './one-shots.ts';
-import { type Change, changesOf, type EventStore, type IntentEvent, type Subject } from './record.ts';
+import {
+  type Change,
+  changesOf,
+  type EventStore,
+  type IntentEvent,
+  nextSeq,
+  type ReleaseEvent,
+  type Subject,
+} from './record.ts';
 import { subjectOf } from './verdicts.ts';
 
 export interface JournalOptions {
@@ -32,15 +40,13 @@ export class Journal {
   readonly #deps: Deps;
   readonly #startedAtMs: number;
   readonly #inFlight = new Set<Promise<unknown>>();
-  /** By the write's number. A write that has none is still on its way. */
-  readonly #answers = new Map<number, Answer>();
-  readonly #settled = new Map<number, unknown>();
+  /** By the write's number. A write of another process has none, and counts as one whose reply was lost. */
+  readonly #answers = new Map<number, Answer | 'on its way'>();
   readonly #trackers = new Map<string, Tracked>();
   /** With the number of the first write that the refused request may have sent. */
   readonly #refusals = new Map<string, Refusal & { readonly since: number }>();
-  readonly #closed: AbortController;
+  #closed: AbortController;
   #hasEnded = false;
-  #seq = 0;
 
   constructor(options: JournalOptions, deps: Deps) {
     this.options = options;
@@ -51,7 +57,7 @@ export class Journal {
 
   /** For the guard. */
   readonly intercept: Interceptor = (write, send) => {
-    const cluster = this.options.clusters.find(({ name }) => name === write.cluster.split('@')[0]);
+    const cluster: Adapter | undefined = this.#adapter(write.cluster.split('@')[0]);
     if (!cluster) return send();
     if (write.isUndo) return this.options.locks.confirm().then(send);
     return this.hold(this.#send(cluster, write, send));
@@ -65,8 +71,11 @@ export class Journal {
   }
 
   /** Takes the deploy's lock in this place too. It may wait long, so call it before the write's turn. */
-  lockIn(store: LockStore): Promise<void> {
-    return this.options.locks.extend(store, this.#closed.signal);
+  async lockIn(store: LockStore, patienceMs?: number): Promise<void> {
+    const { locks, store: events } = this.options;
+    await events?.enter?.();
+    await locks.extend(store, this.#closed.signal, patienceMs);
+    await events?.enter?.(store);
   }
 
   /** Holds back a write that would stop a running one-shot. It may wait long, so call it before the write's turn. */
@@ -76,7 +85,7 @@ export class Journal {
 
   /** Call it as a request arrives, and the result when its caller has been answered. The last answer for `key` counts. */
   expectOutcome(): (key: string, refusal?: Refusal) => void {
-    const since = this.#seq;
+    const since = nextSeq(this.#events);
     return (key, refusal) => {
       if (refusal) this.#refusals.set(key, { ...refusal, since });
       else this.#refusals.delete(key);
@@ -85,7 +94,10 @@ export class Journal {
 
   /** A write whose reply was lost, and that turned out to be stored, is no refusal. */
   refusals(): Refusal[] {
-    const found = this.#intents().filter(({ seq }) => this.#answers.get(seq)?.is === 'lost' && this.#settled.get(seq));
+    const wasLost = ({ seq }: IntentEvent): boolean => (this.#answers.get(seq) as Answer | undefined)?.is === 'lost';
+    const found = this.#events
+      .filter((event) => event.is === 'intent')
+      .filter((write) => wasLost(write) && this.#settledAs(write.seq)?.effect);
     return [...this.#refusals.values()].filter(
       ({ name, since }) => !found.some((write) => write.name === name && write.seq >= since),
     );
@@ -103,8 +115,16 @@ export class Journal {
     this.#closed.abort();
   }
 
+  /** Admits writes again while `work` runs. */
+  async reopen<T>(work: () => Promise<T>): Promise<T> {
+    this.#hasEnded = false;
+    this.#closed = anyOf([this.options.stop, this.options.locks.lost]);
+    return work().finally(() => this.close());
+  }
+
   /** Rejects if a write is still in flight when the signal fires. Tries once to learn what each write stored. */
   async settle(signal: AbortSignal): Promise<void> {
+    await this.options.store?.enter?.().catch(() => undefined);
     while (this.#inFlight.size > 0) {
       if (!(await unlessAborted(Promise.all(this.#inFlight), signal)))
         throw new Error('a write of the command is still in flight');
@@ -119,17 +139,21 @@ export class Journal {
 
   /** Once the deploy has passed: makes the removals that were put off, and says which failed. */
   async complete(): Promise<void> {
-    const { store, locks } = this.options;
-    const deferred = store?.events.filter((event) => event.is === 'deferred') ?? [];
-    const removals = deferred.map(({ cluster, removal }) =>
-      this.#cluster(cluster)
-        .remove?.(removal, locks.lost)
-        .catch(({ message }: Error) => this.#deps.progress.say(`${subjectOf(removal)} stays: ${message}`)),
-    );
-    await Promise.all(removals.map(async (removal) => removal));
+    const { clusters, locks } = this.options;
+    const deferred = this.#events.filter((event) => event.is === 'deferred');
+    const remove = async ({ cluster, removal }: (typeof deferred)[number]): Promise<void> => {
+      const removing = clusters.find(({ name }) => name === cluster)?.remove?.(removal, locks.lost);
+      await removing?.catch(({ message }: Error) => this.#deps.progress.say(`${subjectOf(removal)} stays: ${message}`));
+    };
+    if (deferred.length > 0) await this.reopen(() => Promise.all(deferred.map(remove)));
+    await this.settle(locks.lost).catch(() => undefined);
   }
 
-  async #send<Reply>(cluster: Cluster, write: Outgoing, send: () => Promise<Sent<Reply>>): Promise<Sent<Reply>> {
+  specsOf(change: Change): ReturnType<NonNullable<Adapter['specsOf']>> | undefined {
+    return change.unsettled.length > 0 ? undefined : this.#adapter(change.cluster).specsOf?.(change);
+  }
+
+  async #send<Reply>(cluster: Adapter, write: Outgoing, send: () => Promise<Sent<Reply>>): Promise<Sent<Reply>> {
     const { store } = this.options;
     if (!store || write.request === undefined) return write.isSkipped ? send() : this.#admit().then(send);
     const earlier: Earlier<unknown> = {
@@ -137,17 +161,21 @@ export class Journal {
       settled: async (key) => (await this.#settleAll(key, write.signal))?.effects ?? [],
     };
     const intended = await cluster.intend(write.request, earlier, write);
-    const seq = this.#seq++;
-    const event = { is: 'intent', seq, cluster: cluster.name, ...intended } as const;
+    const seq = nextSeq(this.#events);
+    this.#answers.set(seq, 'on its way');
+    const event = { is: 'intent', seq, cluster: cluster.name, isSkipped: write.isSkipped, ...intended } as const;
     this.dismissals.delete(this.#trackers.get(event.key)?.awaitedAs ?? '');
     let answer: Answer | undefined;
     try {
       await store.append(event);
-      if (!write.isSkipped) await this.#admit();
-      const sent = await send().catch((error: Error) => {
-        answer = cluster.answerIn(error);
-        throw error;
-      });
+      const transmit = async (): Promise<Sent<Reply>> => {
+        await this.#admit();
+        return send().catch((error: Error) => {
+          answer = cluster.answerIn(error);
+          throw error;
+        });
+      };
+      const sent = await (write.isSkipped ? send() : (cluster.throttle?.(transmit) ?? transmit()));
       answer = write.isSkipped ? { is: 'applied' } : cluster.answerIn(sent);
       return sent;
     } finally {
@@ -155,7 +183,7 @@ export class Journal {
       else this.#answers.set(seq, answer);
       if (answer?.is === 'lost' && answer.pending) void this.hold(answer.pending).catch(() => undefined);
       // The object is read at once, before another writer or a rollback can replace it. `settle` makes up for a failure.
-      if (answer?.is === 'applied') await this.#settleOne(event, write.signal).catch(() => undefined);
+      if (answer?.is === 'applied') void this.hold(this.#settleOne(event, undefined)).catch(() => undefined);
     }
   }
 
@@ -170,23 +198,22 @@ export class Journal {
   }
 
   async #settleOne({ seq, cluster, intent }: IntentEvent, signal: AbortSignal | undefined): Promise<void> {
-    const answer = this.#answers.get(seq);
-    if (!answer) throw new Error('a write of the command is still in flight');
-    this.#noteEffect(seq, await this.#cluster(cluster).settle(intent, answer, signal));
+    const answer = this.#answers.get(seq) ?? { is: 'lost', atMs: this.#deps.clock.monotonicMs() };
+    this.#answers.set(seq, answer);
+    if (answer === 'on its way') throw new Error('a write of the command is still in flight');
+    this.#noteEffect(seq, await this.#adapter(cluster).settle(intent, answer, signal));
   }
 
   #noteEffect(seq: number, effect: unknown): void {
     // A wait and an undo may have asked at the same time.
-    if (this.#settled.has(seq)) return;
-    this.#settled.set(seq, effect);
-    void this.options.store?.append({ is: 'settled', seq, effect });
+    if (!this.#settledAs(seq)) void this.options.store?.append({ is: 'settled', seq, effect });
   }
 
   #tracked(change: Change): Tracked {
     const { key, cluster, effects, unsettled } = change;
     const known = this.#trackers.get(key);
     if (known?.effects.length === effects.length && known.unsettled.length === unsettled.length) return known;
-    const tracker = unsettled.length > 0 ? this.#standIn(key) : this.#cluster(cluster).track(change, this.#startedAtMs);
+    const tracker = unsettled.length > 0 ? this.#standIn(key) : this.#adapter(cluster).track(change, this.#startedAtMs);
     // A spread would freeze the tracker's getters.
     const tracked = Object.assign(tracker, change);
     this.#trackers.set(key, tracked);
@@ -209,24 +236,35 @@ export class Journal {
         },
         pause: async (hurry, signal) => found?.watch.pause(hurry, signal),
       },
+      get isOneShot() {
+        return found?.isOneShot;
+      },
       lastLines: async (count, signal) => (await found?.lastLines?.(count, signal)) ?? [],
       undo: async (options) => (await settled(options.signal))?.undo(options) ?? { outcome: 'unchanged' },
     };
   }
 
-  #changes(events = this.options.store?.events ?? []): Change[] {
-    return changesOf(events, (cluster, effects) => this.#cluster(cluster).actionOf(effects));
+  #changes(events = this.#events): Change[] {
+    return changesOf(events, (cluster, effects) => this.#adapter(cluster).actionOf(effects));
   }
 
   #changeOf(key: string): Change | undefined {
-    return this.#changes(this.options.store?.events.filter((event) => event.is !== 'intent' || event.key === key))[0];
+    return this.#changes(this.#events.filter((event) => event.is !== 'intent' || event.key === key))[0];
   }
 
-  #intents(): IntentEvent[] {
-    return this.options.store?.events.filter((event) => event.is === 'intent') ?? [];
+  #settledAs(seq: number): { readonly effect?: unknown } | undefined {
+    return this.#events.findLast(
+      (event): event is ReleaseEvent & { is: 'settled' } => event.is === 'settled' && event.seq === seq,
+    );
   }
 
-  #cluster(wanted: string): Cluster {
-    return this.options.clusters.find(({ name }) => name === wanted) as Cluster;
+  get #events(): readonly ReleaseEvent[] {
+    return this.options.store?.events ?? [];
+  }
+
+  #adapter(wanted: string | undefined): Adapter {
+    return this.options.clusters
+      .flatMap((each) => [each, ...(each.others ?? [])])
+      .find(({ name }) => name === wanted) as Adapter;
   }
 }

@@ -15,7 +15,7 @@ const TRUSTED_MS = 10_000;
 /** A renewal that takes longer may be on a dead connection, so another is sent beside it. */
 const OVERDUE_MS = 4_000;
 /** How long a write, or the end of the deploy, waits for a renewal during an outage. */
-const OUTAGE_MS = 25_000;
+export const OUTAGE_MS = 25_000;
 /** CI kills a job 6 to 10 s after its signal. */
 const AFTER_STOP_MS = 3_000;
 const RETRY_MS = 500;
@@ -82,17 +82,25 @@ export class Lease {
   async release(stop: AbortSignal): Promise<boolean> {
     const clock = this.#clock;
     // Another may have removed the lock since the last renewal, and the exit code must say so.
-    await withPatience(clock, OUTAGE_MS, stop, (signal) => this.#refresh(signal));
+    const isShown = this.#lock.releaseShowsLoss === true && this.#isFresh();
+    if (!isShown) await withPatience(clock, OUTAGE_MS, stop, (signal) => this.#refresh(signal));
     const kept = !this.lost.aborted && this.#isFresh();
     // On Nomad, a renewal that came after the release would take the lock again.
-    await this.#renewing;
+    if (!isShown) await this.#renewing;
     this.#ended.abort();
     if (!kept) return false;
+    let tries = 0;
+    // A second try may find the lock gone because the first one, whose reply was lost, removed it.
+    const wasOurs = async (signal: AbortSignal): Promise<boolean> => {
+      const isFirst = tries++ === 0;
+      return (await this.#lock.release(signal)) !== false || !isShown || !isFirst;
+    };
     const release = (signal: AbortSignal): Promise<boolean | undefined> =>
-      keepTrying(clock, signal, () => this.#lock.release(signal).then(() => true));
-    const released = await withPatience(clock, LEASE_MS, stop, release).catch(() => false);
-    if (!released) this.#progress.say(`could not release the lock ${this.#description}; it expires by itself`);
-    return true;
+      keepTrying(clock, signal, () => wasOurs(signal));
+    const released = await withPatience(clock, LEASE_MS, stop, release).catch(() => undefined);
+    if (released === undefined)
+      this.#progress.say(`could not release the lock ${this.#description}; it expires by itself`);
+    return released ?? true;
   }
 
   /** The monotonic clock misses a suspend, and the wall clock can be set back, so both must agree. */

@@ -65,13 +65,54 @@ export interface TicketStore {
   add(name: string, ticket: NewTicket, signal: AbortSignal): Promise<void>;
 }
 
-/** The locks of one place: a Swarm, or a namespace of a Nomad region. */
+/** A record is stored in batches of events, and a batch in as many parts as it takes. */
+export interface PieceId {
+  /** A `journal` is written while the release runs. The `release` that ends it replaces all of that. */
+  readonly kind: 'journal' | 'release';
+  readonly revision: number;
+  readonly batch: number;
+  readonly part: number;
+  readonly parts: number;
+}
+
+export interface Piece extends PieceId {
+  /** Equal for the pieces of one name. */
+  readonly group: string;
+  readonly place: string;
+  /** Its name in the cluster. */
+  readonly label: string;
+  read(signal: AbortSignal): Promise<{ readonly name: string; readonly data: Buffer }>;
+  remove(signal: AbortSignal): Promise<unknown>;
+}
+
+export interface PieceStore {
+  readonly maxBytes: number;
+  list(name: string, signal: AbortSignal): Promise<Piece[]>;
+  /** Of every name, in the whole cluster, as far as the caller may see them. */
+  listAll(kinds: readonly PieceId['kind'][], signal: AbortSignal): Promise<Piece[]>;
+  /** Undefined if there is such a piece already. */
+  add(name: string, id: PieceId, data: Buffer, signal: AbortSignal): Promise<Piece | undefined>;
+}
+
+export function pieceName({ revision, batch, part, parts }: PieceId): string {
+  return [revision, batch, part, parts].join('-');
+}
+
+export function parsePieceName(kind: string, text: string): PieceId | undefined {
+  const [revision, batch = 0, part = 0, parts = 0] = /^\d{1,9}(-\d{1,6}){3}$/.test(text)
+    ? text.split('-').map(Number)
+    : [];
+  return revision && (kind === 'journal' || kind === 'release') ? { kind, revision, batch, part, parts } : undefined;
+}
+
+/** The locks and records of one place: a Swarm, or a namespace of a Nomad region. */
 export interface LockStore {
   /** Equal for two stores of the same place. */
   readonly place: string;
   /** Absent on a cluster that has none. `isChosen` says that the user named it. */
   readonly namespace?: { readonly name: string; readonly isChosen: boolean };
   readonly tickets: TicketStore;
+  readonly records: PieceStore;
   /** One try. A lock that this holder already has is renewed, and counts as held. */
   acquire(name: string, holder: Holder, signal: AbortSignal): Promise<LockAttempt>;
   /** For a cluster that expires no lock by itself: takes one that is still at the version in `state`. */
@@ -90,6 +131,8 @@ export interface HeldLock {
   renew(signal: AbortSignal): Promise<'renewed' | 'lost'>;
   /** Leaves nothing behind, and never removes another holder's lock. */
   release(signal: AbortSignal): Promise<unknown>;
+  /** `release` resolves to false if the lock had been removed, so no renewal need come before it. */
+  readonly releaseShowsLoss?: boolean;
 }
 
 /** For `Renewed.idleMs`, from the Date header of the reply that showed the renewal's time. */

@@ -10,6 +10,9 @@ export interface LockPlan extends Omit<LockRequest, 'store'> {
   readonly stores: readonly LockStore[];
 }
 
+/** The locks of a dead deploy expire within a few seconds of each other. */
+export const SIBLING_LOCK_MS = 30_000;
+
 export class Locks {
   readonly #plan: LockPlan | undefined;
   readonly #deps: Deps;
@@ -27,6 +30,11 @@ export class Locks {
   constructor(plan: LockPlan | undefined, deps: Deps) {
     this.#plan = plan;
     this.#deps = deps;
+  }
+
+  /** The places in which a lock is held now. */
+  get stores(): LockStore[] {
+    return [...this.#leases.keys()];
   }
 
   /** Fires when a lock is no longer ours. Nothing is written or undone after that. */
@@ -66,13 +74,16 @@ export class Locks {
 
   /**
    * Before a write to this place. Only the place of the first write is waited for: two deploys that had written, and
-   * waited for each other's place, would both be stuck half done. Rejects with NotSent.
+   * waited for each other's place, would both be stuck half done. With `patienceMs`, any place is waited for
+   * that long. Rejects with NotSent.
    */
-  extend(store: LockStore, stop: AbortSignal): Promise<void> {
+  extend(store: LockStore, stop: AbortSignal, patienceMs?: number): Promise<void> {
     const plan = this.#plan;
     if (!plan) return Promise.resolve();
     const earlier = this.#extending;
-    const extending = Promise.resolve(earlier).then(() => this.#extendNow({ ...plan, store }, !earlier, stop));
+    const isFirst = !earlier && patienceMs === undefined;
+    const request = { ...plan, store, timeoutMs: isFirst ? plan.timeoutMs : (patienceMs ?? 0) };
+    const extending = Promise.resolve(earlier).then(() => this.#extendNow(request, isFirst, stop));
     this.#extending = extending.catch(() => undefined);
     return extending;
   }
@@ -97,8 +108,7 @@ export class Locks {
     if (this.#denial) throw new NotSent('no-lock', this.#denial);
     if ([...this.#leases.keys()].some(({ place }) => place === request.store.place)) return;
     try {
-      if (isFirst) await this.#take(request, stop, () => this.#makeWayFor(request));
-      else await this.#take({ ...request, timeoutMs: 0 }, stop);
+      await this.#take(request, stop, isFirst ? () => this.#makeWayFor(request) : undefined);
     } catch (error) {
       if (stop.aborted) throw new NotSent('shutting-down', 'the deploy has ended');
       const cause =

@@ -1,4 +1,8 @@
 // A release is a list of JSON events. The wait, the undo and the summary all work from the changes that they come to.
+import { groupBy } from '../group-by.ts';
+import type { JsonObject } from '../json/value.ts';
+import type { Difference } from '../spec/difference.ts';
+import type { LockStore } from './lock-contract.ts';
 
 export interface Subject {
   /** As people call it, such as `service`. */
@@ -10,6 +14,8 @@ export interface Subject {
 export interface Intended<Intent = unknown> extends Subject {
   /** Equal for all writes to one object. */
   readonly key: string;
+  /** That of the lock which covers the object. Its record lies there too. */
+  readonly place: string;
   /** Whether the cluster has the object now. */
   readonly exists: boolean;
   readonly removes: boolean;
@@ -23,25 +29,110 @@ export interface Removal extends Subject {
   readonly id: string;
 }
 
-export type Event =
-  | ({ readonly is: 'intent'; readonly seq: number; readonly cluster: string } & Intended)
+export type Status = 'running' | 'interrupted' | 'deployed' | 'undone' | 'failed';
+
+export interface Begun {
+  readonly is: 'begun';
+  /** Random, and the same in each place that the release writes to. */
+  readonly id: string;
+  /** The id under which its `run` holds the lock. */
+  readonly holder: string;
+  readonly actor: string;
+  readonly time: string;
+  readonly commit?: string;
+  readonly rollbackTo?: number;
+  /** Present if the release first wrote to another place, whose record decides its status. */
+  readonly home?: string;
+}
+
+/** An object as a revision has it. */
+export interface Held extends Subject {
+  readonly key: string;
+  readonly spec: JsonObject;
+  readonly isOneShot?: boolean;
+}
+
+/** What became of one change, for people and for a rollback. */
+export interface Result extends Subject, Difference {
+  readonly key: string;
+  readonly action: Action;
+  readonly setsCount?: boolean;
+  /** What it replaced, if the revision before did not hold the object. */
+  readonly before?: JsonObject;
+  readonly verdict?: string;
+  readonly cause?: string;
+  /** The failed task's last lines, masked. */
+  readonly logs?: readonly string[];
+  readonly undo?: string;
+  /** Why it is not back. */
+  readonly problem?: string;
+}
+
+export interface Ended {
+  readonly is: 'ended';
+  readonly status: Status;
+  readonly time: string;
+  readonly cause?: string;
+  /** Who finished it, if its own `run` did not. */
+  readonly recoveredBy?: string;
+  /** The revision that took over its changes. */
+  readonly adoptedBy?: number;
+  /** The newest `deployed` revision, which may be this one. */
+  readonly live?: number;
+  readonly results: readonly Result[];
+  /** Every object that a release of this name has written and not removed, so no older record is needed. */
+  readonly objects: readonly Held[];
+}
+
+export type ReleaseEvent =
+  | Begun
+  /** The release is about to write to another place too. */
+  | { readonly is: 'joined'; readonly place: string }
+  | ({ readonly is: 'intent'; readonly seq: number; readonly cluster: string; readonly isSkipped?: boolean } & Intended)
   /** Without an effect, the write was not applied. */
   | { readonly is: 'settled'; readonly seq: number; readonly effect?: unknown }
   /** To be made once the deploy has passed, since an undo would need the object. */
-  | { readonly is: 'deferred'; readonly cluster: string; readonly removal: Removal };
+  | { readonly is: 'deferred'; readonly cluster: string; readonly place: string; readonly removal: Removal }
+  /** After `complete`, only the wait is left. After `undoing`, only the undo is. */
+  | { readonly is: 'complete' | 'undoing' }
+  /** Stored before the records of several places are ended. The changes with these keys stay. */
+  | { readonly is: 'decided'; readonly status: Status; readonly kept: readonly string[] }
+  | Ended;
 
-export type IntentEvent = Extract<Event, { is: 'intent' }>;
+export type IntentEvent = Extract<ReleaseEvent, { is: 'intent' }>;
+
+/** How a release has ended, with the specs on both sides of each change. */
+export interface Ending extends Pick<Ended, 'status' | 'cause' | 'recoveredBy'> {
+  readonly results: readonly (Result & { place: string; after?: JsonObject; isOneShot?: boolean; isKept: boolean })[];
+}
 
 /** Where the events of one release are kept. */
 export interface EventStore {
-  readonly events: readonly Event[];
-  /** The event is among `events` at once. */
-  append(event: Event): Promise<void>;
+  readonly events: readonly ReleaseEvent[];
+  /** Call it under the lock of that place, before the first write there. It may add an earlier release's events. */
+  enter?(locks?: LockStore): Promise<void>;
+  /** The event is among `events` at once. Resolves when it would outlast a crash, unless it is a `settled` one. */
+  append(event: ReleaseEvent): Promise<void>;
+  /** Resolves to a line for the summary. */
+  end?(ending: Ending): Promise<string | undefined>;
+  /** Settles when what `end` made needless has been removed. */
+  readonly tidied?: Promise<unknown>;
 }
 
 export function memoryStore(): EventStore {
-  const events: Event[] = [];
+  const events: ReleaseEvent[] = [];
   return { events, append: async (event) => void events.push(event) };
+}
+
+export function nextSeq(events: readonly ReleaseEvent[]): number {
+  return events.reduce((next, event) => (event.is === 'intent' ? Math.max(next, event.seq + 1) : next), 0);
+}
+
+export function eventOf<Is extends ReleaseEvent['is']>(
+  events: readonly ReleaseEvent[],
+  is: Is,
+): (ReleaseEvent & { is: Is }) | undefined {
+  return events.find((event): event is ReleaseEvent & { is: Is } => event.is === is);
 }
 
 /** Over the whole command: an object that it created and then updated was `created`. */
@@ -50,6 +141,7 @@ export type Action = 'created' | 'changed' | 'unchanged' | 'removed';
 /** All that a release has done to one object. */
 export interface Change<Intent = unknown, Effect = unknown> extends Subject {
   readonly cluster: string;
+  readonly place: string;
   readonly key: string;
   readonly action: Action;
   readonly byProvisioner: boolean;
@@ -61,23 +153,24 @@ export interface Change<Intent = unknown, Effect = unknown> extends Subject {
 }
 
 export function changesOf(
-  events: readonly Event[],
-  actionOf: (cluster: string, effects: readonly unknown[]) => Action | undefined,
+  events: readonly ReleaseEvent[],
+  actionOf: (cluster: string, effects: readonly unknown[], guess: Action) => Action | undefined,
 ): Change[] {
   const settled = new Map(events.flatMap((event) => (event.is === 'settled' ? [[event.seq, event.effect]] : [])));
-  const byKey = new Map<string, [IntentEvent, ...IntentEvent[]]>();
-  for (const event of events) {
-    if (event.is !== 'intent' || (settled.has(event.seq) && !settled.get(event.seq))) continue;
-    if (!byKey.get(event.key)?.push(event)) byKey.set(event.key, [event]);
-  }
+  const intents = events.filter((event) => event.is === 'intent');
+  const byKey = groupBy(
+    intents.filter(({ seq }) => !settled.has(seq) || settled.get(seq)),
+    ({ key }) => key,
+  );
   return [...byKey.values()].flatMap((writes) => {
-    const [{ cluster, key, kind, name, exists }] = writes;
+    const [{ cluster, place, key, kind, name, exists }] = writes;
     const effects = writes.flatMap(({ seq }) => settled.get(seq) ?? []);
     const unsettled = writes.filter(({ seq }) => !settled.has(seq));
-    const guess = writes.at(-1)?.removes ? 'removed' : exists ? 'changed' : 'created';
-    const action = unsettled.length > 0 ? guess : actionOf(cluster, effects);
+    const edit = writes.every(({ isSkipped }) => isSkipped) ? 'unchanged' : 'changed';
+    const guess = writes.at(-1)?.removes ? 'removed' : exists ? edit : 'created';
+    const action = unsettled.length > 0 ? guess : actionOf(cluster, effects, guess);
     const byProvisioner = writes.some((write) => write.byProvisioner);
-    const intents = writes.map(({ intent }) => intent);
-    return action ? { cluster, key, kind, name, action, byProvisioner, intents, effects, unsettled } : [];
+    const sent = writes.map(({ intent }) => intent);
+    return action ? { cluster, place, key, kind, name, action, byProvisioner, intents: sent, effects, unsettled } : [];
   });
 }

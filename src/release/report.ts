@@ -1,11 +1,11 @@
 // What became of a deploy whose command was started, and the exit code that says so.
-import type { Exit } from './command.ts';
-import type { Tracked, Refusal } from './contract.ts';
+import type { Refusal, Tracked } from './contract.ts';
+import type { Ending, Status, Subject } from './record.ts';
 import type { Undo } from './undo.ts';
 import type { Rollout } from './wait.ts';
 
-const EXIT_FAILED = 3;
-const EXIT_UNDO_INCOMPLETE = 4;
+export const EXIT_FAILED = 3;
+export const EXIT_UNDO_INCOMPLETE = 4;
 export const EXIT_NO_LOCK = 5;
 const EXIT_BYSTANDER_DOWN = 6;
 
@@ -27,6 +27,24 @@ export interface Report {
   readonly logs?: ReadonlyMap<Tracked, readonly string[]>;
   /** Present if an undo was begun. */
   readonly undos?: readonly Undo[];
+  /** The planned writes that a failure kept from being sent. */
+  readonly unsent?: readonly Subject[];
+  /** How `--verify` ended, if it was not with 0. */
+  readonly verifyExit?: Exit;
+  /** Why the record does not say that the release is complete, so that a recovery would undo it. */
+  readonly unrecorded?: string;
+  /** Its own `run` died before it had passed. */
+  readonly isInterrupted?: boolean;
+  /** These three are known once it has ended. `revision` is a line for the summary. */
+  readonly status?: Status;
+  readonly ending?: Ending;
+  readonly revision?: string;
+}
+
+export const NOTHING: Report = { commandExit: 0, changes: [], refusals: [], unguarded: [], rollouts: [] };
+
+export function isAwaited({ action, isSetting }: Tracked): boolean {
+  return action !== 'removed' && !isSetting;
 }
 
 export function isHealthy({ verdict }: Rollout<unknown>): boolean {
@@ -36,6 +54,7 @@ export function isHealthy({ verdict }: Rollout<unknown>): boolean {
 export function hasFailed(report: Report): boolean {
   const { commandExit, refusals, unguarded, rollouts, unknown, denial, stoppedBy } = report;
   if (commandExit !== 0 || unknown || denial || stoppedBy || refusals.length + unguarded.length > 0) return true;
+  if (report.unsent?.length || report.verifyExit || report.unrecorded || report.isInterrupted) return true;
   return rollouts.some((rollout) => !isHealthy(rollout) && !rollout.object.isBystander);
 }
 
@@ -49,3 +68,6 @@ export function exitOf(report: Report, keptLocks: boolean, isAtomic: boolean): E
   if (hasFailed(report)) return EXIT_FAILED;
   return rollouts.every(isHealthy) ? 0 : EXIT_BYSTANDER_DOWN;
 }
+
+/** An exit code, or the signal to die of. */
+export type Exit = number | NodeJS.Signals;

@@ -1,6 +1,7 @@
 // The last lines of a deploy: what was deployed, what failed and why, and what was put back.
 import type { Tracked } from './contract.ts';
-import { hasFailed, isHealthy, type Report } from './report.ts';
+import type { Subject } from './record.ts';
+import { hasFailed, isAwaited, isHealthy, type Report } from './report.ts';
 import type { Undo } from './undo.ts';
 import { describeVerdict, isTroubled, subjectOf } from './verdicts.ts';
 
@@ -14,6 +15,8 @@ export function summarise(report: Report, keptLocks: boolean, provisioner: strin
     ...refusals.map((refusal) => `refused: ${subjectOf(refusal)}: ${refusal.reason}`),
     ...failures(report),
     ...(undos ? [...undoFindings(undos), ...staleState(undos, provisioner)] : deployFindings(report)),
+    ...group('not sent', report.unsent ?? []),
+    ...(report.revision ? [report.revision] : []),
   ];
   return [headline(report, keptLocks), ...findings.map((line) => `  ${line}`)];
 }
@@ -27,11 +30,11 @@ function headline(report: Report, keptLocks: boolean): string {
       ? 'what the deploy changed is healthy and stays, but what was down before it still is'
       : 'the deploy changed nothing, and what was down before it still is';
   }
-  const failed = `the deploy failed: ${causes(report, keptLocks).join(', and ')}`;
+  const failed = `the deploy failed: ${causesOf(report, keptLocks)}`;
   return undos ? `${failed}. ${undoHeadline(undos)}` : failed;
 }
 
-function causes(report: Report, keptLocks: boolean): string[] {
+export function causesOf(report: Report, keptLocks: boolean): string {
   const { commandExit, refusals, unguarded, rollouts, unknown, denial, stoppedBy } = report;
   const rolloutFailed = rollouts.some(
     ({ object, verdict }) => verdict && verdict.state !== 'healthy' && !object.isBystander,
@@ -44,7 +47,12 @@ function causes(report: Report, keptLocks: boolean): string[] {
     unguarded.length > 0 && 'it was not guarded',
     refusals.length > 0 && 'a write was refused',
     rolloutFailed && 'a rollout failed',
-  ].filter((cause) => typeof cause === 'string');
+    report.verifyExit && `--verify ended with ${report.verifyExit}`,
+    report.unrecorded,
+    report.isInterrupted && 'its run was interrupted',
+  ]
+    .filter((cause) => typeof cause === 'string')
+    .join(', and ');
 }
 
 function undoHeadline(undos: readonly Undo[]): string {
@@ -57,15 +65,19 @@ function undoHeadline(undos: readonly Undo[]): string {
 }
 
 function hasGoneBack({ outcome }: Undo): boolean {
-  return outcome !== 'unchanged' && outcome !== 'one-shot' && outcome !== 'left';
+  return outcome !== 'unchanged' && outcome !== 'one-shot' && outcome !== 'left' && outcome !== 'stays removed';
 }
 
-function failures({ rollouts, logs, undos }: Report): string[] {
+function failures({ rollouts, logs, undos, ending, revision }: Report): string[] {
   const hasVerdict = rollouts.some(({ verdict }) => verdict && verdict.state !== 'healthy');
   return rollouts.flatMap(({ object, verdict, finding }) => {
     const lines = (logs?.get(object) ?? []).map((line) => `  | ${line}`);
     const isRemoved = undos?.some(({ change, outcome }) => change === object && outcome === 'removed');
-    const noLogs = logs?.has(object) ? [] : ['  its logs were removed with it; to see them next time, add --logs 10'];
+    const isRecorded = ending?.results.some((result) => result.key === object.key && result.logs) && revision;
+    const advice = isRecorded
+      ? '`specgate releases NAME REVISION --logs 10` shows their end'
+      : 'to see them next time, add --logs 10';
+    const noLogs = lines.length > 0 ? [] : [`  its logs were removed with it; ${advice}`];
     const more = (command?: string): string[] => (isRemoved ? noLogs : command ? [`  see: ${command}`] : []);
     if (!verdict || verdict.state === 'healthy') {
       // A CLI that waits may give up before there is a verdict, and its error does not name the cause.
@@ -79,16 +91,22 @@ function failures({ rollouts, logs, undos }: Report): string[] {
 }
 
 function deployFindings({ changes, rollouts }: Report): string[] {
-  const states = new Map(rollouts.map(({ object, verdict }) => [object, verdict?.state]));
+  const states = new Map(rollouts.map(({ object, verdict }) => [object.key, verdict?.state]));
+  const isGood = (change: Tracked): boolean =>
+    change.action !== 'removed' && (change.isSetting === true || states.get(change.key) === 'healthy');
   const where = (matches: (change: Tracked) => boolean): Tracked[] => changes.filter(matches);
   return [
     ...group(
       'deployed',
-      where((change) => states.get(change) === 'healthy'),
+      where((change) => isGood(change) && change.action !== 'unchanged'),
     ),
     ...group(
-      'written, but not waited for',
-      where((change) => change.action !== 'removed' && !states.get(change)),
+      'unchanged',
+      where((change) => isGood(change) && change.action === 'unchanged'),
+    ),
+    ...group(
+      'written, but not seen to run',
+      where((change) => isAwaited(change) && !states.get(change.key)),
     ),
     ...group(
       'removed',
@@ -109,6 +127,7 @@ function undoFindings(undos: readonly Undo[]): string[] {
       where(({ isUnconfirmed }) => isUnconfirmed === true),
     ),
     ...group('put back', complete('restored')),
+    ...group('not created again, since it would run again', complete('stays removed')),
     ...group('rolled back by the cluster', complete('rolled back')),
     ...group('removed, as the command had created it', complete('removed')),
     ...group(
@@ -136,9 +155,11 @@ function staleState(undos: readonly Undo[], provisioner: string | undefined): st
   ];
 }
 
-function group(label: string, changes: readonly Tracked[]): string[] {
-  if (changes.length === 0) return [];
-  const names = changes.map(({ name }) => name).sort();
-  const more = names.length > MAX_NAMES ? ` and ${names.length - MAX_NAMES} more` : '';
-  return [`${label}: ${names.slice(0, MAX_NAMES).join(', ')}${more}`];
+function group(label: string, changes: readonly Subject[]): string[] {
+  return changes.length === 0 ? [] : [`${label}: ${nameList(changes)}`];
+}
+
+export function nameList(objects: readonly Pick<Subject, 'name'>[], most = MAX_NAMES): string {
+  const names = objects.map(({ name }) => name).sort();
+  return `${names.slice(0, most).join(', ')}${names.length > most ? ` and ${names.length - most} more` : ''}`;
 }

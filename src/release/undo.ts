@@ -33,24 +33,28 @@ export interface Undo {
 export async function undoChanges(request: UndoRequest, deps: Deps): Promise<Undo[]> {
   const { changes, rollouts } = request;
   const later = removedLater(changes, rollouts);
-  const first = changes.filter((change) => !later.includes(change));
+  const settings = changes.filter(({ isSetting, action }) => isSetting && action !== 'created');
+  const last = changes.filter((change) => change.goesBackLast && !later.includes(change));
+  const first = changes.filter((change) => ![later, settings, last].some((group) => group.includes(change)));
 
   const results = new Map<Tracked, Undone>();
-  const firstSent = sendAll(first, results, request, deps);
+  const firstSent = sendAll(settings, results, request, deps).then(() => sendAll(first, results, request, deps));
   const oneShots = firstSent.then(() => awaitOneShots(results, request, deps));
   const allSent = (async () => {
-    if (later.length === 0) return firstSent;
     await firstSent;
+    if (later.length === 0) return sendAll(last, results, request, deps);
     const names = later.map(({ name }) => name).join(', ');
     if ([...results.values()].some(({ outcome }) => outcome === 'one-shot'))
       deps.progress.say(`these are new, and stay until all that runs once has ended: ${names}`);
     const isLeftRunning = (await oneShots).some(({ problem }) => problem);
     if (isLeftRunning || leftOf(results).some(({ mayBeOneShot }) => mayBeOneShot)) {
       for (const change of later) results.set(change, { outcome: 'left', reason: 'a one-shot may still be using it' });
+      for (const change of last)
+        results.set(change, { outcome: 'left', reason: 'a new service may be using its volume' });
       return;
     }
     await sendAll(later, results, request, deps);
-    await sendAll(leftOf(results), results, request, deps);
+    await sendAll([...last, ...leftOf(results)], results, request, deps);
   })();
   await firstSent;
   const restoredFirst = new Map(results);
@@ -146,7 +150,9 @@ async function awaitRestores(
   deps: Deps,
 ): Promise<Undo[]> {
   const restored = [...results].flatMap(([change, undone]) =>
-    'watch' in undone ? [{ kind: change.kind, name: change.name, change, ...undone }] : [],
+    'watch' in undone && undone.watch
+      ? [{ kind: change.kind, name: change.name, change, ...undone, watch: undone.watch }]
+      : [],
   );
   if (restored.length === 0) return [];
   // If the job is killed now, this is the last line of its log.

@@ -16,6 +16,8 @@ export interface WaitOptions<T> {
   readonly stops: readonly AbortSignal[];
   /** The first failure ends the wait, since all will be undone anyway. */
   readonly failFast?: boolean;
+  /** The wait lasts until this fires, however soon all is healthy. */
+  readonly until?: AbortSignal;
   readonly onFailure?: (object: T, verdict: Verdict) => void;
 }
 
@@ -29,7 +31,7 @@ export interface Rollout<T> {
 
 export async function awaitRollouts<T extends Awaited>(
   objects: readonly T[],
-  { capMs, stops, failFast, onFailure }: WaitOptions<T>,
+  { capMs, stops, failFast, until, onFailure }: WaitOptions<T>,
   deps: Deps,
 ): Promise<Rollout<T>[]> {
   const { clock } = deps;
@@ -39,7 +41,7 @@ export async function awaitRollouts<T extends Awaited>(
   const followers = objects.map((object) => new Follower(object, verdicts, deps, ended.signal, () => news.abort()));
 
   while (!ended.signal.aborted) {
-    news = anyOf([ended.signal]);
+    news = anyOf([ended.signal, until]);
     let hasFailed = false;
     for (const follower of followers) {
       const failure = follower.judge();
@@ -47,7 +49,8 @@ export async function awaitRollouts<T extends Awaited>(
       hasFailed ||= failure !== undefined && !follower.object.isBystander;
     }
     if (hasFailed && failFast) break;
-    if (followers.every(({ verdict }) => verdict)) {
+    if (until?.aborted) break;
+    if (!until && followers.every(({ verdict }) => verdict)) {
       const unconfirmed = new Set(verdicts.unconfirmed());
       const stale = followers.filter(({ object, verdict }) => verdict?.state === 'healthy' && unconfirmed.has(object));
       if (stale.length === 0) break;

@@ -1,6 +1,7 @@
 // A setting is a flag and its SPECGATE_ variable. The flag wins.
 
-export type CommandName = 'serve' | 'run' | 'locks' | 'explain' | 'doctor' | 'health';
+export type CommandName =
+  'serve' | 'run' | 'releases' | 'rollback' | 'recover' | 'locks' | 'explain' | 'doctor' | 'health';
 
 /** Each flag's texts in the order given, by its name without the dashes. A bare switch is `on`. */
 export type Flags = Readonly<Record<string, string[] | undefined>>;
@@ -52,6 +53,11 @@ export class Values {
     this.command = command;
     this.env = env;
     this.#flags = flags;
+  }
+
+  /** The same settings, as another command would read them. */
+  as(command: CommandName): Values {
+    return new Values(command, this.#flags, this.env);
   }
 
   withEnv(env: NodeJS.ProcessEnv): Values {

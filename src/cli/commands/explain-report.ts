@@ -1,6 +1,7 @@
 // The text of `specgate explain`: first what went wrong, then the timeline, then where things stand.
 import type { Explainable, Explanation, TimelineEntry } from '../../clusters/explanation.ts';
 import type { Difference } from '../../spec/difference.ts';
+import { shortDigest } from './fields.ts';
 
 const MAX_ROWS = 12;
 const MAX_PATHS = 4;
@@ -131,10 +132,6 @@ function describeFields({ changed = [], values = [] }: Difference): string {
     return value ? `${path} ${shortDigest(value.from)} -> ${shortDigest(value.to)}` : path;
   });
   return `${shown.join(', ')}${changed.length > MAX_PATHS ? ' and more' : ''}`;
-}
-
-function shortDigest(image: string): string {
-  return image.replace(/(@sha256:\w{12})\w+$/, '$1');
 }
 
 function byline({ by, time }: Pick<TimelineEntry, 'by' | 'time'>): string {

@@ -2,7 +2,7 @@
 import type { Explainable, Explanation } from '../../clusters/explanation.ts';
 import { UsageError, type Values } from '../../settings/setting.ts';
 import { EXPLAIN } from '../flags/table.ts';
-import { printable } from '../terminal.ts';
+import { print, printable } from '../terminal.ts';
 import { connect, type Reached } from './connections.ts';
 import { readHistory, removedIn, withRecords } from './explain-records.ts';
 import { problemsOf, report } from './explain-report.ts';
@@ -125,12 +125,4 @@ function notFound(subjects: readonly Explainable[], name: string, failures: read
 
 function label({ kind, name, needs }: Explainable): string {
   return `${kind}/${name}${needs ? ` (with ${needs})` : ''}`;
-}
-
-/** Waits until the text is written, since the process exits next and a pipe may be full. */
-function print(stream: NodeJS.WriteStream, lines: readonly string[]): Promise<void> {
-  const text = lines.map((line) => `${printable(line)}\n`).join('');
-  // A reader such as `head` may close the pipe early.
-  stream.on('error', () => undefined);
-  return new Promise((resolve) => stream.write(text, () => resolve()));
 }

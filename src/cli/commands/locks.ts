@@ -1,12 +1,11 @@
 // `specgate locks`: who holds which deploy lock, and a way to take one from its holder.
-import { setTimeout as sleep } from 'node:timers/promises';
-import { CALL_TIMEOUT_MS, LEASE_MS, RENEW_MS } from '../../release/lease.ts';
-import { deployOf, type ListedLock, type LockStore } from '../../release/lock-contract.ts';
+import { CALL_TIMEOUT_MS } from '../../release/lease.ts';
+import { deployOf, type ListedLock } from '../../release/lock-contract.ts';
 import { describeHolder, describeNamespace } from '../../release/lock-wait.ts';
 import { UsageError, type Values } from '../../settings/setting.ts';
 import { lockName } from '../flags/release.ts';
-import { printable } from '../terminal.ts';
-import { connect } from './connections.ts';
+import { print } from '../terminal.ts';
+import { connect, listAll, listLive } from './connections.ts';
 
 interface Found {
   readonly cluster: string;
@@ -23,23 +22,10 @@ export async function locks(values: Values, args: readonly string[]): Promise<nu
   if (name !== undefined) return release(name, found);
   for (const { cluster, lock } of found) {
     const held = `held by ${describeHolder(lock.holder)}${describeNamespace(lock.namespace)}`;
-    print(process.stdout, `${cluster}  ${JSON.stringify(lock.name)}  ${held}`);
+    await print(process.stdout, [`${cluster}  ${JSON.stringify(lock.name)}  ${held}`]);
   }
-  if (found.length === 0 && complete) print(process.stderr, 'specgate: no deploy lock is held');
+  if (found.length === 0 && complete) await print(process.stderr, ['specgate: no deploy lock is held']);
   return complete ? 0 : 1;
-}
-
-function listAll(store: LockStore): Promise<ListedLock[]> {
-  return store.list(AbortSignal.timeout(CALL_TIMEOUT_MS));
-}
-
-/** A lock has expired if the cluster's clocks say so and, since clocks can be wrong, it also misses its next renewal. */
-async function listLive(store: LockStore): Promise<ListedLock[]> {
-  const listed = await listAll(store);
-  const expired = listed.filter(({ idleMs = 0 }) => idleMs >= LEASE_MS).map(({ version }) => version);
-  if (expired.length === 0) return listed;
-  await sleep(1.5 * RENEW_MS);
-  return (await listAll(store)).filter(({ version }) => !expired.includes(version));
 }
 
 function nameToRelease([verb, name, ...rest]: readonly string[]): string {
@@ -57,7 +43,11 @@ function nameToRelease([verb, name, ...rest]: readonly string[]): string {
 async function findLocks(values: Values, list: typeof listAll): Promise<{ found: Found[]; complete: boolean }> {
   const found: Found[] = [];
   let complete = true;
-  for (const { definition, url, locks: store } of await connect(values)) {
+  for (const {
+    definition,
+    url,
+    cluster: { locks: store },
+  } of await connect(values)) {
     try {
       const chosen = store.namespace?.isChosen ? store.namespace.name : undefined;
       const flag = `--${definition.upstream.address.flag}`;
@@ -70,7 +60,7 @@ async function findLocks(values: Values, list: typeof listAll): Promise<{ found:
         });
     } catch (error) {
       complete = false;
-      print(process.stderr, `specgate: cannot list the locks at ${url}: ${(error as Error).message}`);
+      await print(process.stderr, [`specgate: cannot list the locks at ${url}: ${(error as Error).message}`]);
     }
   }
   return { found, complete };
@@ -84,7 +74,7 @@ async function release(name: string, found: readonly Found[]): Promise<number> {
   const [first] = candidates;
   if (!first) {
     const held = found.map(({ lock }) => `${JSON.stringify(lock.name)}${describeNamespace(lock.namespace)}`).join(', ');
-    print(process.stderr, `specgate: found no lock ${shown}${held && `; these are held: ${held}`}`);
+    await print(process.stderr, [`specgate: found no lock ${shown}${held && `; these are held: ${held}`}`]);
     return 1;
   }
   const flags = new Set(candidates.map(({ flag }) => flag));
@@ -98,11 +88,7 @@ async function release(name: string, found: readonly Found[]): Promise<number> {
   }
   const removed = await Promise.all(ofDeploy.map(({ lock }) => lock.remove(AbortSignal.timeout(CALL_TIMEOUT_MS))));
   const holder = describeHolder(first.lock.holder);
-  if (removed.includes(true)) print(process.stdout, `released ${shown}, which was held by ${holder}`);
-  else print(process.stdout, `${shown} is no longer held by ${holder}, so nothing was released`);
+  if (removed.includes(true)) await print(process.stdout, [`released ${shown}, which was held by ${holder}`]);
+  else await print(process.stdout, [`${shown} is no longer held by ${holder}, so nothing was released`]);
   return 0;
-}
-
-function print(stream: NodeJS.WriteStream, line: string): void {
-  stream.write(`${printable(line)}\n`);
 }

@@ -2,8 +2,9 @@
 import { type ChildProcessByStdio, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import type { Writable } from 'node:stream';
+import { whenAborted } from '../../abort.ts';
 import { inheritedDescriptors, isUnderNohup } from '../../node-workarounds/inherited.ts';
-import type { Exit } from '../../release/command.ts';
+import type { Exit } from '../../release/report.ts';
 import { startWatchdog } from './run-watchdog.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'] as const;
@@ -22,13 +23,19 @@ export interface ChildOptions {
   readonly env: NodeJS.ProcessEnv;
   /** A descriptor to read in place of ours. */
   readonly stdin?: number;
+  readonly hidesStdout?: boolean;
+  /** Kills it, and all that it has started. */
+  readonly kill?: AbortSignal;
 }
 
 /** Rejects if the program cannot be started. */
-export async function runChild(program: string, { args, env, stdin = 0 }: ChildOptions): Promise<Exit> {
+export async function runChild(
+  program: string,
+  { args, env, stdin = 0, hidesStdout, kill }: ChildOptions,
+): Promise<Exit> {
   let sentinel = startSentinel();
   const stdio = Array.from({ length: Math.max(...DESCRIPTORS) + 1 }, (_unused, fd) =>
-    fd === 0 ? stdin : DESCRIPTORS.includes(fd) ? fd : 'ignore',
+    fd === 0 ? stdin : DESCRIPTORS.includes(fd) && !(fd === 1 && hidesStdout) ? fd : 'ignore',
   );
   const watchdog = startWatchdog();
   const child = IGNORES_SIGHUP
@@ -36,6 +43,7 @@ export async function runChild(program: string, { args, env, stdin = 0 }: ChildO
     : spawn(program, args, { stdio, env });
   if (child.pid) watchdog.watch(child.pid);
   let running = true;
+  if (kill) void whenAborted(kill).then(() => running && watchdog.kill());
   // The listener stays after the command has ended, so that a late signal cannot cut the sidecar's shutdown short.
   const forward = (signal: NodeJS.Signals): void => {
     if (!running) return;

@@ -10,7 +10,7 @@ import { UsageError, type Values } from '../../settings/setting.ts';
 import { runActor } from '../flags/config.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 import { lockName, type ReleaseOptions } from '../flags/release.ts';
-import { isListening } from '../select-fronts.ts';
+import { isListening, stackIn } from '../select-fronts.ts';
 import { isInherited, nestedEnv, type OuterLock, outerLocks } from './run-nesting.ts';
 
 export interface LockChoice {
@@ -24,11 +24,11 @@ export interface LockChoice {
   readonly urls: Readonly<Record<string, string>>;
 }
 
-/** `env` is added to the command's environment. */
+/** `env` is added to the command's environment. `holder` is absent unless this `run` holds the lock itself. */
 export async function chooseLocks(
   { values, command, name, timeoutMs, targets, urls }: LockChoice,
   deps: Deps,
-): Promise<{ locks: Locks; env: NodeJS.ProcessEnv }> {
+): Promise<{ locks: Locks; env: NodeJS.ProcessEnv; holder?: string }> {
   const capable = [...targets.keys()];
   const outer = outerLocks(values);
   if (name === undefined) return { locks: new Locks(undefined, deps), env: nestedEnv(values, capable, urls, outer) };
@@ -43,16 +43,16 @@ export async function chooseLocks(
   }
   if (stores.length === 0) deps.progress.say(`the enclosing run holds the lock ${JSON.stringify(name)} for this one`);
   const locks = new Locks(stores.length > 0 ? { stores, name, holder, timeoutMs } : undefined, deps);
-  return { locks, env: nestedEnv(values, capable, urls, [...outer, ...own]) };
+  return {
+    locks,
+    env: nestedEnv(values, capable, urls, [...outer, ...own]),
+    holder: stores.length > 0 ? holder.id : undefined,
+  };
 }
 
-export function lockNameFor(
-  { lock, atomic }: ReleaseOptions,
-  capable: readonly FrontConfig[],
-  { program, args }: Command,
-): string | undefined {
+export function lockNameFor({ lock, atomic }: ReleaseOptions, command: Command): string | undefined {
   if (lock !== undefined || !atomic) return lock;
-  const [implied] = capable.flatMap(({ definition }) => definition.deploy?.lockName?.(program, args) ?? []);
+  const implied = stackIn(command);
   if (implied) return lockName(implied);
   throw new UsageError('--atomic needs --lock NAME, unless the command is `docker stack deploy`');
 }

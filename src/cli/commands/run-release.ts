@@ -1,16 +1,22 @@
 // Wires `run --lock`, `--wait`, `--atomic` and `--retry` to the release layer.
+import { randomUUID } from 'node:crypto';
 import { systemClock } from '../../abort.ts';
+import type { OpenCluster } from '../../fronts/front.ts';
 import { FRONTS } from '../../fronts/index.ts';
 import { provisionerOf } from '../../fronts/shared/provisioners.ts';
-import type { Exit } from '../../release/command.ts';
-import type { Cluster } from '../../release/contract.ts';
+import type { Cluster, Plan } from '../../release/contract.ts';
 import { type Deploy, deploy } from '../../release/deploy.ts';
 import { Journal } from '../../release/journal.ts';
-import { memoryStore } from '../../release/record.ts';
+import { type EventStore, memoryStore } from '../../release/record.ts';
+import type { Exit } from '../../release/report.ts';
 import { UsageError, type Values, variableName } from '../../settings/setting.ts';
+import { commitOf } from '../actor.ts';
+import { runActor } from '../flags/config.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 import { RELEASE, type ReleaseOptions } from '../flags/release.ts';
-import { isInteractive } from '../terminal.ts';
+import { stackIn } from '../select-fronts.ts';
+import { showPlan } from './dry-run.ts';
+import { adoptingRecorder, install, logLinesFor, reporter, verifier } from './release-setup.ts';
 import type { ChildOptions } from './run-child.ts';
 import { repeatableInput } from './run-input.ts';
 import { chooseLocks, lockNameFor, upstreamFlags } from './run-locks.ts';
@@ -18,7 +24,6 @@ import { createProgress } from './run-progress.ts';
 import type { Invocation, PrivateSidecar } from './run-sidecar.ts';
 import { listenForStops } from './run-stops.ts';
 
-const LOG_LINES_ON_A_TERMINAL = 10;
 const NOTHING_REACHED =
   'no request of the command reached specgate, so it deployed nothing or went round; if that is meant, add --allow-empty';
 
@@ -31,53 +36,75 @@ export async function runAsRelease(
 ): Promise<Exit> {
   const { program, folder } = invocation;
   const capable = fronts.filter(({ definition }) => definition.deploy);
-  const name = lockNameFor(options, capable, invocation);
+  const name = lockNameFor(options, invocation);
   const progress = await createProgress(values.env);
   if (options.wait || name !== undefined) checkGuarded(capable, invocation, bypass);
   else if (bypass) progress.say(bypass);
   const targets = new Map<FrontConfig, Cluster>();
-  const joins: ((journal: Journal) => unknown)[] = [];
+  const opened: OpenCluster[] = [];
   for (const front of capable) {
-    const opened = await sidecar.fronts.get(front.definition.name)?.openCluster?.();
-    if (!opened) continue;
-    targets.set(front, opened.cluster);
-    joins.push(opened.join);
+    const open = await sidecar.fronts.get(front.definition.name)?.openCluster?.();
+    if (!open) continue;
+    targets.set(front, open.cluster);
+    opened.push(open);
   }
   const deps = { clock: systemClock, progress, tracer: telemetry.tracer, context: telemetry.parent };
+  // The CLI's own wait sees a failure late or never, and follows one rollout at a time.
+  const detached = options.wait ? capable.map(({ definition }) => definition.deploy?.detach(program, args)) : [];
+  const commandArgs = detached.find(Boolean) ?? args;
+  const stack = options.atomic ? stackIn(invocation) : undefined;
+  const planner = stack === undefined ? undefined : opened.find((each) => each.collect !== undefined);
+  if (options.dryRun) {
+    const plan = planner?.collect?.(stack ?? '', true);
+    const exit = await runCommand({ env, args: commandArgs, hidesStdout: true });
+    if (exit !== 0 || !planner || !plan) return exit;
+    return showPlan(await plan(), planner.cluster, planner.cluster.locks, name ?? '');
+  }
+
+  const commit = options.atomic ? commitOf(values.env) : undefined;
   const choice = { values, command: invocation, name, timeoutMs: options.lockTimeoutMs, targets, urls: sidecar.urls };
-  const { locks, env: lockEnv } = await chooseLocks(choice, deps);
+  const { locks, env: lockEnv, holder } = await chooseLocks(choice, deps);
 
   // These flags are for this deploy. A `run` inside the command has its own.
   const commandEnv = { ...env, ...lockEnv };
   for (const setting of Object.values(RELEASE)) delete commandEnv[variableName(setting)];
-  // The CLI's own wait sees a failure late or never, and follows one rollout at a time.
-  const detached = options.wait ? capable.map(({ definition }) => definition.deploy?.detach(program, args)) : [];
-  const commandArgs = detached.find(Boolean) ?? args;
   const input = options.retries > 0 ? repeatableInput(folder) : undefined;
   const { stop, abandon } = listenForStops(values.env);
-  const store = options.wait ? memoryStore() : undefined;
   const clusters = [...targets.values()];
+  const recording = async (): Promise<EventStore | undefined> => {
+    // Under an enclosing run's lock, the release is that run's to record.
+    if (!options.atomic || name === undefined || holder === undefined) return options.wait ? memoryStore() : undefined;
+    const begun = { id: randomUUID(), holder, actor: runActor(values), commit: await commit };
+    return adoptingRecorder({ name, clusters, locks, stop, begun, maxReleases: options.maxReleases }, deps);
+  };
+  const store = await recording();
   const journal = new Journal(
     { clusters, locks, store, undoes: options.atomic, capMs: options.waitTimeoutMs, stop },
     deps,
   );
-  if (options.wait || name !== undefined) {
-    sidecar.guard.intercept = journal.intercept;
-    for (const join of joins) join(journal);
-  }
+  if (options.wait || name !== undefined) install(journal, sidecar.guard, opened);
+  const logLines = logLinesFor(options.logLines, values.env);
+  let plan: (() => Promise<Plan>) | undefined;
+  let conflicts = 0;
+  const hasConflicted = (): boolean => sidecar.guard.conflicts > conflicts;
   const request: Deploy = {
     journal,
     abandon,
-    logLines: options.logLines ?? (isInteractive(values.env) ? LOG_LINES_ON_A_TERMINAL : 0),
+    logLines,
+    plan: planner && (() => plan?.() as Promise<Plan>),
+    verify: verifier(options.verify, commandEnv),
+    onEnd: reporter(options.report, journal, name, logLines),
     provisioner: provisionerOf(program),
     command: {
       retries: options.retries,
       cannotRepeat: () => input?.obstacle(),
+      hasConflicted,
       async run() {
-        const before = sidecar.guard.conflicts;
+        conflicts = sidecar.guard.conflicts;
+        plan = planner?.collect?.(stack ?? '', false);
         const run = (stdin: number): Promise<Exit> => runCommand({ env: commandEnv, args: commandArgs, stdin });
         const exit = await (input ? input.feed(run) : run(0));
-        return { exit, conflicted: sidecar.guard.conflicts > before };
+        return { exit, conflicted: hasConflicted() };
       },
     },
     rejected,

@@ -6,13 +6,11 @@ import { ownSettingsOf } from '../../fronts/definition.ts';
 import type { Upstream } from '../../relay/upstream.ts';
 import type { Refusal } from '../../release/contract.ts';
 import type { Values } from '../../settings/setting.ts';
-import { createLogger } from '../../telemetry/log.ts';
-import { deployContext, traceHeaders } from '../../telemetry/propagation.ts';
-import { startTelemetry, type Telemetry } from '../../telemetry/start.ts';
-import { type Config, readConfig } from '../flags/config.ts';
+import type { Telemetry } from '../../telemetry/start.ts';
+import { startDeployTrace, startRunTelemetry } from '../deploy-trace.ts';
+import { readConfig } from '../flags/config.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 import type { ReleaseOptions } from '../flags/release.ts';
-import { GENERAL } from '../flags/table.ts';
 import { commandEnv, findEnclosing, throughEnclosing } from '../routing/enclosing.ts';
 import { planRoute, type RoutePlan } from '../routing/plan-route.ts';
 import { Router } from '../routing/router.ts';
@@ -21,7 +19,6 @@ import { Traffic } from '../routing/traffic.ts';
 import { frontOfCli, isNamed, selectRunFronts } from '../select-fronts.ts';
 import { type Sidecar, startSidecar } from '../sidecar.ts';
 import { say } from '../terminal.ts';
-import { VERSION } from '../version.ts';
 
 /** The command, which for `sudo docker` is the docker call, and the folder of this `run`. */
 export type Invocation = Command & { readonly folder: string };
@@ -77,7 +74,7 @@ export async function startPrivateSidecar(
     };
   });
   const started = await startRunTelemetry(values, config);
-  const { telemetry = started, span, traceEnv } = release ? startDeployTrace(started) : NO_TRACE;
+  const { telemetry = started, span, traceEnv } = (release && startDeployTrace(started, 'specgate.run')) ?? {};
   const sidecar = await startSidecar(config, fronts, telemetry);
   if (release?.wait) {
     for (const front of sidecar.fronts.values()) front.refuseOutsideDeploy?.((sentence) => traffic.refused(sentence));
@@ -123,27 +120,4 @@ function unusedWarning({ front: { definition }, redirect }: RoutePlan, values: V
   if (!ownSettingsOf(definition).some((setting) => values.hasFlag(setting))) return undefined;
   const advice = redirect.ifUnused ?? 'The command may have an address of its own';
   return `no request passed through the ${definition.name} front, so nothing was guarded. ${advice}`;
-}
-
-interface DeployTrace {
-  readonly span?: Span;
-  readonly telemetry?: Telemetry;
-  /** With these, a tool that traces itself joins the deploy's trace too. */
-  readonly traceEnv?: NodeJS.ProcessEnv;
-}
-
-const NO_TRACE: DeployTrace = {};
-
-function startDeployTrace(started: Telemetry): DeployTrace {
-  const span = started.tracer.startSpan('specgate.run', {}, started.parent);
-  const parent = deployContext(span, started.parent);
-  const headers = traceHeaders(span, parent);
-  return { span, telemetry: { ...started, parent }, traceEnv: headers && { TRACEPARENT: headers.traceparent } };
-}
-
-async function startRunTelemetry(values: Values, config: Config): Promise<Telemetry> {
-  const exportersLog = await createLogger(config.logLevel, config.logFormat);
-  // The command reports its own failed writes, so by default only the exporters' warnings are logged.
-  const log = values.has(GENERAL.logLevel) ? exportersLog : exportersLog.child({}, { level: 'error' });
-  return { ...(await startTelemetry(exportersLog, VERSION, { scraped: Boolean(config.admin), inherit: true })), log };
 }

@@ -14,6 +14,8 @@ read -r dismissed || end "$command"
 
 export interface Watchdog {
   watch(pid: number): void;
+  /** Kills the command, and all that it has started. */
+  kill(): void;
   /** The command has ended by itself. */
   dismiss(): void;
 }
@@ -22,5 +24,9 @@ export function startWatchdog(): Watchdog {
   // In a session of its own, it outlives a signal to the process group.
   const shell = spawn('/bin/sh', ['-c', SCRIPT], { stdio: ['pipe', 'ignore', 'ignore'], detached: true, cwd: '/' });
   shell.on('error', () => undefined).stdin.on('error', () => undefined);
-  return { watch: (pid) => void shell.stdin.write(`${pid}\n`), dismiss: () => void shell.kill('SIGKILL') };
+  return {
+    watch: (pid) => void shell.stdin.write(`${pid}\n`),
+    kill: () => void shell.stdin.end(),
+    dismiss: () => void shell.kill('SIGKILL'),
+  };
 }

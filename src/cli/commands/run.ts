@@ -1,25 +1,31 @@
 // `specgate run`: a private sidecar that lives as long as one command.
 import { rmSync } from 'node:fs';
-import { constants } from 'node:os';
-import { type Span, SpanStatusCode } from '@opentelemetry/api';
+import type { Exit } from '../../release/report.ts';
+import { UsageError, type Values } from '../../settings/setting.ts';
 import { shortlist } from '../../spec/paths.ts';
-import type { Exit } from '../../release/command.ts';
-import type { Values } from '../../settings/setting.ts';
+import { endSpan, exitAs } from '../exit.ts';
 import { readReleaseOptions } from '../flags/release.ts';
+import { parseEnv } from '../routing/env-call.ts';
 import { createPrivateFolder } from '../routing/folder.ts';
 import { parseSudo } from '../routing/sudo.ts';
-import { frontOfCli } from '../select-fronts.ts';
+import { frontOfCli, stackIn } from '../select-fronts.ts';
 import type { Sidecar } from '../sidecar.ts';
-import { flushStderr } from '../stderr.ts';
 import { say } from '../terminal.ts';
 import { type ChildOptions, runChild } from './run-child.ts';
 import { startPrivateSidecar } from './run-sidecar.ts';
 
+const NO_DRY_RUN =
+  '--dry-run works only when the command is `docker stack deploy` itself, since any other acts on the replies to its writes. ' +
+  'Try `nomad job plan` or `terraform plan`, or put `specgate run --dry-run --` before the `docker stack deploy` in your script';
+
 export async function run(values: Values, program: string, args: readonly string[]): Promise<number> {
   const options = readReleaseOptions(values);
+  const inner = options?.atomic ? parseEnv({ program, args }, values.env) : undefined;
+  if (inner && stackIn(inner.command)) return run(values.withEnv(inner.env), inner.command.program, inner.command.args);
   const typed = { program, args };
   // `sudo docker stack deploy` is the same deploy as `docker stack deploy`, with the same lock.
   const cliCall = [parseSudo(typed)?.command, typed].find((command) => command && frontOfCli(command, values.env));
+  if (options?.dryRun && !(cliCall && stackIn(cliCall))) throw new UsageError(NO_DRY_RUN);
   const folder = createPrivateFolder(values.env, cliCall === undefined);
   let exit: Exit;
   try {
@@ -52,23 +58,7 @@ export async function run(values: Values, program: string, args: readonly string
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
-  // A shell stops its script at Ctrl-C only if the command really died of the signal, so `run` dies of it too.
-  if (exit === 'SIGINT' || exit === 'SIGTERM' || exit === 'SIGHUP') {
-    await flushStderr();
-    process.removeAllListeners(exit);
-    process.kill(process.pid, exit);
-  }
-  return exitCode(exit);
-}
-
-function exitCode(exit: Exit): number {
-  return typeof exit === 'number' ? exit : 128 + constants.signals[exit];
-}
-
-function endSpan(span: Span, exit: Exit): void {
-  span.setAttribute('process.exit.code', exitCode(exit));
-  if (exit !== 0) span.setStatus({ code: SpanStatusCode.ERROR });
-  span.end();
+  return exitAs(exit);
 }
 
 /** A command that cannot be started gets the exit code that a shell would give it. */

@@ -1,6 +1,7 @@
 // `specgate serve`: the sidecar, until a signal stops it.
 
 import { statSync } from 'node:fs';
+import { unlessAborted } from '../../abort.ts';
 import { isUnderNohup } from '../../node-workarounds/inherited.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
 import { activatedDescriptors, descriptorFor } from '../../relay/socket-activation.ts';
@@ -8,15 +9,23 @@ import { UsageError, type Values } from '../../settings/setting.ts';
 import { createLogger } from '../../telemetry/log.ts';
 import { startTelemetry } from '../../telemetry/start.ts';
 import { type Config, readConfig } from '../flags/config.ts';
-import type { FrontConfig } from '../flags/front-config.ts';
-import { ACCESS } from '../flags/table.ts';
+import { asUsageError, type FrontConfig } from '../flags/front-config.ts';
+import { ACCESS, RECOVERY } from '../flags/table.ts';
 import { selectServeFronts } from '../select-fronts.ts';
 import { type Handover, startSidecar } from '../sidecar.ts';
 import { VERSION } from '../version.ts';
 
+/** A recovery that is cut short is taken up by the next sidecar. */
+const RECOVERY_STOP_MS = 7_000;
+
 export async function serve(values: Values): Promise<number> {
   const config = readConfig(values);
   const fronts = await selectServeFronts(values);
+  const recovers = values.get(RECOVERY.recover);
+  const tokenFile = values.get(RECOVERY.tokenFile);
+  if (tokenFile !== undefined && !recovers)
+    throw new UsageError('--recover-token-file does nothing by itself; add --recover');
+  if (tokenFile !== undefined) asUsageError('--recover-token-file cannot be used: ', () => statSync(tokenFile));
   const handover = readHandover(values, config, fronts);
   const signalled = new Promise<string>((resolve) => {
     process.on('SIGTERM', resolve).on('SIGINT', resolve);
@@ -29,12 +38,16 @@ export async function serve(values: Values): Promise<number> {
     fronts.map(({ definition, upstream }) => [definition.name, upstream.endpoint.url]),
   );
   log.info({ version: VERSION, policy: config.policy, listen: sidecar.urls, upstreams }, 'ready');
+  const stopping = new AbortController();
+  const recovering =
+    recovers && (await import('./serve-recovery.ts')).keepRecovering(fronts, values, sidecar.core, stopping.signal);
 
   const signal = await signalled;
+  stopping.abort(signal);
   // Deferred log lines go out first, so that a write logged after "stopping" is one that finished after the signal.
   telemetry.deferred.flush();
   log.info({ signal }, 'stopping');
-  await sidecar.stop();
+  await Promise.all([sidecar.stop(), recovering && unlessAborted(recovering, AbortSignal.timeout(RECOVERY_STOP_MS))]);
   log.info('stopped');
   return 0;
 }

@@ -25,7 +25,7 @@ export function readConfig(values: Values): Config {
   return {
     admin: values.get(GENERAL.adminListen),
     history: readHistory(values),
-    actor: values.command === 'run' ? runActor(values) : values.get(GENERAL.actor),
+    actor: ['run', 'rollback', 'recover'].includes(values.command) ? runActor(values) : values.get(GENERAL.actor),
     policy: readPolicy(values),
     keep: values.all(GENERAL.keep).flat(),
     limits: Object.fromEntries(limits) as Limits,

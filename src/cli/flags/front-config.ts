@@ -71,7 +71,10 @@ function readUpstream(
   const proxyRule = isServer ? undefined : definition.clients.proxyRule?.(values.env, command);
   const options = { serverName, skipVerify, overSsh: definition.overSsh, proxyRule };
   // `doctor`, `locks` and `explain` may be called by a script under `run`, and deploy nothing.
-  const isOwn = definition.deploy && values.env[ROUTES_VARIABLE] && !['run', 'serve'].includes(values.command);
+  const isOwn =
+    definition.deploy &&
+    values.env[ROUTES_VARIABLE] &&
+    !['run', 'serve', 'rollback', 'recover'].includes(values.command);
   const create = (one: Endpoint): Upstream => ({
     ...asUsageError('', () => createUpstream(one, tls, options)),
     isOwnCall: isOwn ? () => true : undefined,
@@ -115,7 +118,7 @@ function watchCertificates(files: TlsFiles | undefined, owner: string): (() => T
   return files && asUsageError(`the certificates for ${owner} cannot be used: `, () => watchTlsFiles(files));
 }
 
-function asUsageError<T>(prefix: string, work: () => T): T {
+export function asUsageError<T>(prefix: string, work: () => T): T {
   try {
     return work();
   } catch (error) {

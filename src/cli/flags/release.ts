@@ -1,5 +1,5 @@
 // The flags with which `run` guards a whole deploy.
-import { countFromZero, duration, onOff } from '../../settings/parsers.ts';
+import { count, countFromZero, duration, onOff, path } from '../../settings/parsers.ts';
 import { type Setting, UsageError, type Values } from '../../settings/setting.ts';
 
 const MAX_LOCK_NAME_LENGTH = 200;
@@ -55,9 +55,37 @@ export const RELEASE = {
     parse: logLines,
     help: "show this many of a failed task's last lines",
   },
+  verify: {
+    flag: 'verify',
+    placeholder: 'CMD',
+    parse: shellCommand,
+    help: 'after the wait, run this shell command under the lock; the deploy fails if it does',
+  },
+  dryRun: {
+    flag: 'dry-run',
+    parse: onOff,
+    help: 'show what `docker stack deploy` or a rollback would change, and write nothing',
+  },
+  report: {
+    flag: 'report',
+    placeholder: 'FILE',
+    parse: path,
+    help: "write the release and each object's verdict as JSON",
+  },
+  maxReleases: {
+    flag: 'max-releases',
+    placeholder: 'N',
+    fallback: '10',
+    parse: count,
+    help: 'how many revisions to keep in the cluster, beside the live one',
+  },
 } as const satisfies Record<string, Setting<unknown>>;
 
 export interface ReleaseOptions {
+  readonly verify: string | undefined;
+  readonly dryRun: boolean;
+  readonly report: string | undefined;
+  readonly maxReleases: number;
   readonly atomic: boolean;
   readonly lock: string | undefined;
   readonly lockTimeoutMs: number;
@@ -70,9 +98,14 @@ export interface ReleaseOptions {
 
 /** Undefined if `run` is to guard single writes only. */
 export function readReleaseOptions(values: Values): ReleaseOptions | undefined {
-  const atomic = values.get(RELEASE.atomic) ?? false;
+  const dryRun = values.get(RELEASE.dryRun) ?? false;
+  const atomic = values.command !== 'run' || dryRun || (values.get(RELEASE.atomic) ?? false);
   const options = {
     atomic,
+    dryRun,
+    verify: values.get(RELEASE.verify),
+    report: values.get(RELEASE.report),
+    maxReleases: values.get(RELEASE.maxReleases),
     lock: values.get(RELEASE.lock),
     lockTimeoutMs: values.get(RELEASE.lockTimeout),
     wait: atomic || (values.get(RELEASE.wait) ?? false),
@@ -83,7 +116,13 @@ export function readReleaseOptions(values: Values): ReleaseOptions | undefined {
   };
   if (atomic && values.hasFlag(RELEASE.wait) && !values.get(RELEASE.wait))
     throw new UsageError('--atomic always waits; for the lock alone, type --lock NAME in its place');
-  if (!options.wait) refuseFlags(values, [RELEASE.waitTimeout, RELEASE.allowEmpty, RELEASE.logs], '--wait or --atomic');
+  if (!options.wait)
+    refuseFlags(
+      values,
+      [RELEASE.waitTimeout, RELEASE.allowEmpty, RELEASE.logs, RELEASE.verify, RELEASE.report],
+      '--wait or --atomic',
+    );
+  if (!atomic) refuseFlags(values, [RELEASE.maxReleases], '--atomic');
   if (!atomic && options.lock === undefined) refuseFlags(values, [RELEASE.lockTimeout], '--lock NAME or --atomic');
   return options.wait || options.lock !== undefined || options.retries > 0 ? options : undefined;
 }
@@ -92,6 +131,11 @@ export function readReleaseOptions(values: Values): ReleaseOptions | undefined {
 function refuseFlags(values: Values, settings: readonly Setting<unknown>[], needed: string): void {
   const idle = settings.find((setting) => values.hasFlag(setting));
   if (idle) throw new UsageError(`--${idle.flag} does nothing by itself; add ${needed}`);
+}
+
+function shellCommand(text: string): string {
+  if (text.trim() === '') throw new Error('type a command; is a variable in it unset?');
+  return text;
 }
 
 function logLines(text: string): number {

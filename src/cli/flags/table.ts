@@ -2,13 +2,13 @@
 import { tlsSettingsOf } from '../../fronts/definition.ts';
 import { FRONTS } from '../../fronts/index.ts';
 import { COALESCE } from '../../fronts/shared/flags.ts';
+import { parseKeep } from '../../fronts/shared/keep-paths.ts';
 import { POLICIES } from '../../guard/decide.ts';
-import { bytes, count, duration, endpoint, fileMode, group, oneOf, onOff } from '../../settings/parsers.ts';
+import { bytes, count, duration, endpoint, fileMode, group, oneOf, onOff, path } from '../../settings/parsers.ts';
 import type { Setting } from '../../settings/setting.ts';
 import { LOG_FORMATS, LOG_LEVELS } from '../../telemetry/log.ts';
 import { actorName } from '../actor.ts';
 import { RELEASE } from './release.ts';
-import { parseKeep } from '../../fronts/shared/keep-paths.ts';
 
 /** Settings by their heading, in the order shown. */
 export type SettingGroups = Readonly<Record<string, readonly Setting<unknown>[]>>;
@@ -185,11 +185,23 @@ export const LIMITS = {
 export type Limits = Record<keyof typeof LIMITS, number>;
 
 /** For `serve` and `doctor`. It holds every setting but those of a whole deploy. */
+export const RECOVERY = {
+  recover: { flag: 'recover', parse: onOff, help: 'finish or undo each release whose run has died' },
+  tokenFile: {
+    flag: 'recover-token-file',
+    placeholder: 'FILE',
+    parse: path,
+    fallbackHelp: 'no token',
+    help: 'the Nomad token with which --recover reads releases and writes jobs',
+  },
+} as const satisfies Record<string, Setting<unknown>>;
+
 export const SETTINGS: SettingGroups = {
   Addresses: FRONTS.flatMap(({ listen, upstream }) => [listen.address, upstream.address]),
   Policy: [GENERAL.policy, GENERAL.keep, COALESCE],
   ...settingsByCluster(),
   'Logs and metrics': [GENERAL.logLevel, GENERAL.logFormat, GENERAL.adminListen, GENERAL.history, GENERAL.actor],
+  'Interrupted releases': Object.values(RECOVERY),
   'Who may connect': Object.values(ACCESS),
   Limits: Object.values(LIMITS),
   TLS: FRONTS.flatMap(tlsSettingsOf),
@@ -213,7 +225,23 @@ export const EXPLAIN = {
   },
 } as const satisfies Record<string, Setting<unknown>>;
 
-export const EXPLAIN_SETTINGS: SettingGroups = { Options: Object.values(EXPLAIN), ...LOCKS_SETTINGS };
+export const EXPLAIN_SETTINGS: SettingGroups = {
+  Options: [...Object.values(EXPLAIN), RELEASE.logs],
+  ...LOCKS_SETTINGS,
+};
+
+export const JSON_OUTPUT = { ...EXPLAIN.json, help: 'print JSON' } as const;
+
+export const RELEASES_SETTINGS: SettingGroups = { Options: [JSON_OUTPUT, RELEASE.logs], ...LOCKS_SETTINGS };
+
+const FINISHING = [RELEASE.lockTimeout, RELEASE.waitTimeout, RELEASE.logs, RELEASE.maxReleases, GENERAL.actor];
+
+export const RECOVER_SETTINGS: SettingGroups = { Options: FINISHING, ...LOCKS_SETTINGS };
+
+export const ROLLBACK_SETTINGS: SettingGroups = {
+  Options: [RELEASE.dryRun, RELEASE.verify, RELEASE.report, ...FINISHING],
+  ...LOCKS_SETTINGS,
+};
 
 /** For `run`. Few people place its listeners, so those come late. */
 export const RUN_SETTINGS: SettingGroups = {

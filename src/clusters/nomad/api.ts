@@ -2,6 +2,7 @@
 import type { CallOptions, HttpClient } from '../../relay/http/client.ts';
 import type { HttpReply, HttpRequest, RawHeaders } from '../../relay/http/message.ts';
 import { PermanentError } from '../../release/contract.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 
 export const VARIABLE = '/v1/var/{id}';
 
@@ -85,3 +86,15 @@ export function inNamespace(capability: string, namespace: string): string {
 
 /** How long a turn is kept after a lost reply, once Nomad answers again. A commit takes milliseconds. */
 export const HOLD_AFTER_LOST_REPLY_MS = 2_000;
+
+/** Names a namespace of a region, where a deploy has one lock and one record. */
+export function placeFor({ region, namespace }: Omit<Caller, 'headers'>): string {
+  return JSON.stringify([region, namespace]);
+}
+
+export function parsePlace(place: string): Omit<Caller, 'headers'> | undefined {
+  const [region, namespace] = [unlessThrown(() => JSON.parse(place) as unknown)].flat();
+  return typeof region === 'string' && typeof namespace === 'string' && namespace !== '*'
+    ? { region, namespace }
+    : undefined;
+}

@@ -1,5 +1,6 @@
 // Words why a rollout does not advance: which allocation, on which node, what went wrong, and what shows more.
 import { mask } from '../../release/mask.ts';
+import { shellWord } from '../../shell-word.ts';
 import type { Job } from './job.ts';
 import { type Allocation, type Check, hasFailed, type TaskEvent } from './reading.ts';
 import { failuresIn, runsOf } from './runs.ts';
@@ -85,8 +86,4 @@ export function shortId({ ID }: { readonly ID: string }): string {
 /** Masks first, since a value that the cut has halved would no longer be found. */
 function quote(text: string, job: Job): string {
   return mask(text, privateValues(job)).replace(/\s+/g, ' ').trim().slice(0, MAX_QUOTE_LENGTH);
-}
-
-export function shellWord(text: string): string {
-  return /^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

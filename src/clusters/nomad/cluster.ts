@@ -2,31 +2,43 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Context } from '@opentelemetry/api';
 import { LostReply, objectKey, type Outgoing, type Sent } from '../../guard/contract.ts';
-import type { HttpReply } from '../../relay/http/message.ts';
+import { equal, type Json, type JsonObject, word } from '../../json/value.ts';
+import { Limiter } from '../../limiter.ts';
+import type { HttpClient } from '../../relay/http/client.ts';
+import type { HttpReply, HttpRequest, RawHeaders } from '../../relay/http/message.ts';
 import {
+  type Adapter,
   type Answer,
   type Cluster,
   type Earlier,
+  joinPlans,
+  type Move,
+  onlyReads,
+  type Plan,
   type Tracker,
   type Undone,
   type UndoOptions,
   unrecoverable,
 } from '../../release/contract.ts';
 import type { LockStore } from '../../release/lock-contract.ts';
-import type { Action, Change, Intended } from '../../release/record.ts';
-import { Limiter } from '../limiter.ts';
-import { type CliCaller, HOLD_AFTER_LOST_REPLY_MS, type JobRequest } from './api.ts';
+import type { Action, Change, Held, Intended, IntentEvent } from '../../release/record.ts';
+import { type Caller, type CliCaller, HOLD_AFTER_LOST_REPLY_MS, type JobRequest, parsePlace } from './api.ts';
+import { compareSpecs } from './compare.ts';
+import { withoutPasswords } from './credentials.ts';
 import { type Effect, effectOf, type Intent, isUnchanged, type Verb, withEffect } from './effects.ts';
 import { JobEvents } from './events.ts';
-import { JobReads, readOrRefuse } from './job-reads.ts';
-import { type Job, readJob } from './job.ts';
+import { JobReads, READ_MS, readOrRefuse } from './job-reads.ts';
+import { blocks, type Job, MAX_JOB_DEPTH, readJob } from './job.ts';
 import type { Watched } from './judge.ts';
 import { DeployLocks } from './locks.ts';
 import type { Pools } from './pools.ts';
-import { jobName, jobSubject, type Regions } from './regions.ts';
+import { jobName, jobSubject, Regions } from './regions.ts';
+import { planMove } from './rollback.ts';
 import { isOneShot } from './spec.ts';
+import { essenceOf, redact, restore } from './stored.ts';
 import { type SendUndo, UndoWrites } from './undo-writes.ts';
 import { undoJob } from './undo.ts';
+import { VariableAdapter } from './variables.ts';
 import { JobWatch, type Watching } from './watch.ts';
 
 /** Of the twenty connections for ordinary calls, some stay for the command, and an undo never queues behind a wait. */
@@ -47,12 +59,22 @@ export interface NomadDeps {
   readonly regions: Regions;
   readonly caller: CliCaller;
   readonly maxDepth: number;
-  readonly sendUndo: SendUndo;
+  /** What only a proxy can do. A command that only reads has none. */
+  readonly front?: {
+    readonly sendUndo: SendUndo;
+    readonly admitUndo: (send: () => Promise<HttpReply>) => Promise<HttpReply>;
+    readonly submit: (request: HttpRequest) => Promise<HttpReply>;
+  };
 }
 
 export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
   readonly name = 'nomad';
+  readonly mayRecordLogs = false;
+  readonly redact = redact;
+  readonly others: readonly Adapter[];
   readonly locks: LockStore;
+  /** By place: the headers of the command's latest write there. */
+  readonly #headers = new Map<string, RawHeaders>();
   readonly watching: Watching;
   readonly #deps: NomadDeps;
   readonly #undos = new Limiter(AT_ONCE.undos);
@@ -64,8 +86,14 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
     const { pools, caller } = deps;
     this.#deps = deps;
     this.locks = new DeployLocks(pools.variables, caller, caller.isChosen);
+    this.others = [new VariableAdapter(pools.ordinary, deps.front?.admitUndo ?? onlyReads)];
     const events = new JobEvents(pools.endless, () => [...this.#addresses.values()]);
     this.watching = { events, readings: new Limiter(AT_ONCE.readings) };
+  }
+
+  static forReading(client: HttpClient, caller: CliCaller): NomadCluster {
+    const pools = { writes: client, variables: client, ordinary: client, endless: client };
+    return new NomadCluster({ pools, regions: new Regions(client, READ_MS), caller, maxDepth: MAX_JOB_DEPTH });
   }
 
   /** The locks of a job's namespace. The agent's own region gets one spelling, or a deploy would wait for itself. */
@@ -76,7 +104,14 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
     const cluster = job.region === caller.region ? undefined : await clusterOf(job.region);
     const isCallers = !cluster || cluster === (await clusterOf(caller.region));
     const region = isCallers ? caller.region : cluster === 'nomad' ? '' : job.region;
-    return new DeployLocks(pools.variables, { region, namespace: job.namespace, headers });
+    const locks = new DeployLocks(pools.variables, { region, namespace: job.namespace, headers });
+    this.#headers.set(locks.place, headers);
+    return locks;
+  }
+
+  locksAt(place: string): LockStore | undefined {
+    const caller = this.#callerAt(place);
+    return caller && new DeployLocks(this.#deps.pools.variables, caller);
   }
 
   reads(address: JobRequest, pool: keyof Pools = 'ordinary', context?: Context): JobReads {
@@ -97,9 +132,18 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
     };
     const before = launchedAt ? {} : await readOrRefuse(signal, read);
     this.#addresses.set(JSON.stringify(job), address);
+    const { place } = await this.locksFor(address);
     const verb = isSkipped && !launchedAt ? 'keep' : write.verb;
-    const intent = { verb, job, body: write.body.toString(), launchedAt, ...before } as const;
-    return { ...jobSubject(job), key, exists: Boolean(before.from), removes: verb === 'purge', byProvisioner, intent };
+    const intent = { verb, job, body: essenceOf(write.verb, write.body), launchedAt, ...before } as const;
+    return {
+      ...jobSubject(job),
+      key,
+      place,
+      exists: Boolean(before.from),
+      removes: verb === 'purge',
+      byProvisioner,
+      intent,
+    };
   }
 
   answerIn(outcome: Sent<HttpReply> | Error): Answer | undefined {
@@ -139,7 +183,6 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
   }
 
   track({ action, intents, effects: all }: Change<Intent, Effect<string>>, sinceMs: number): Tracker {
-    if (action === 'removed') return unrecoverable('the command removed it');
     const effects = this.#joined(all);
     const { to: stored, isCertain } = effects.at(-1) as Effect;
     const address = this.#addressOf(intents.at(-1) as Intent);
@@ -148,7 +191,7 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
     const doubt = stored ? 'it is not known whether Nomad stored what the command sent' : 'another has purged the job';
     const undo = (options: UndoOptions): Promise<Undone> => {
       const reads = this.reads(address, 'ordinary', options.context);
-      const writes = new UndoWrites(this.#deps.sendUndo, address, options);
+      const writes = new UndoWrites(this.#deps.front?.sendUndo ?? onlyReads, address, options);
       return undoJob({ effects, submission: intents[0]?.submission, reads, writes, watch }, options.signal);
     };
     return {
@@ -164,6 +207,67 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
       lastLines: own && ((count, signal) => own.lastLines(count, signal)),
       undo: (options) => this.#undos.run(() => undo(options), options.signal),
     };
+  }
+
+  specsOf({ effects: all }: Change<Intent, Effect<string>>): { before?: JsonObject; after?: JsonObject } {
+    const effects = this.#joined(all);
+    const after = effects.at(-1)?.to;
+    // A dispatched job is one run, and no part of a revision.
+    return after?.isChild ? {} : { before: effects[0]?.from?.spec, after: after?.spec };
+  }
+
+  async restore(
+    { intent: stored, place }: IntentEvent,
+    effect: Effect<string> | undefined,
+    signal: AbortSignal,
+  ): Promise<[Intent, Effect<string> | undefined]> {
+    const caller = this.#callerAt(place) as Caller;
+    const intent = stored as Intent;
+    const address = { job: { ...intent.job, region: caller.region }, headers: caller.headers };
+    const reads = this.reads(address);
+    const history = async (): Promise<Job[]> => ((await reads.job(signal)) ? reads.history(signal) : []);
+    const restored = await restore({ ...intent, job: address.job }, effect, caller.namespace, history);
+    this.#addresses.set(JSON.stringify(address.job), address);
+    return restored;
+  }
+
+  compare(before: JsonObject, after: JsonObject): ReturnType<Cluster['compare']> {
+    const counts = (spec: JsonObject): Json =>
+      blocks(spec, 'TaskGroups').map(({ Name = null, Count = null }) => [Name, Count]);
+    return {
+      ...compareSpecs(withoutPasswords(before), withoutPasswords(after)),
+      setsCount: !equal(counts(before), counts(after)),
+    };
+  }
+
+  async read(place: string, objects: readonly Held[], signal: AbortSignal): Promise<Map<string, JsonObject>> {
+    const read = async ({ key, spec }: Held): Promise<[string, JsonObject][]> => {
+      const job = await this.watching.readings.run(() => this.#readsIn(place, spec).job(signal), signal);
+      return job ? [[key, job.spec]] : [];
+    };
+    return new Map((await Promise.all(objects.map(read))).flat());
+  }
+
+  async planRollback(place: string, moves: readonly Move[], signal: AbortSignal): Promise<Plan> {
+    const submit = (request: HttpRequest): Promise<HttpReply> =>
+      this.#undos.run(() => (this.#deps.front?.submit ?? onlyReads)(request));
+    const plan = (move: Move): Promise<Plan> =>
+      this.watching.readings.run(
+        () => planMove(move, this.#readsIn(place, move.target ?? move.live), submit, signal),
+        signal,
+      );
+    return joinPlans(await Promise.all(moves.map(plan)));
+  }
+
+  #callerAt(place: string): Caller | undefined {
+    const found = parsePlace(place);
+    return found && { ...found, headers: this.#headers.get(place) ?? this.#deps.caller.headers };
+  }
+
+  /** Whatever a recorded spec says, its job is looked for in the place of its record. */
+  #readsIn(place: string, spec: JsonObject | undefined): JobReads {
+    const { headers, ...where } = this.#callerAt(place) as Caller;
+    return this.reads({ job: { ...where, id: word(spec, 'ID') }, headers });
   }
 
   #addressOf({ job }: Intent): JobRequest {

@@ -14,7 +14,7 @@ import { isDecodable, type Job, readJob } from './job.ts';
 import type { Check } from './reading.ts';
 
 /** For a read with no deadline of its own, so that a connection which has died silently is given up. */
-const READ_MS = 30_000;
+export const READ_MS = 30_000;
 const BLOCKING_READ_MS = 90_000;
 /** Nomad routes by the end of the path, so a read of the job `a/summary` is about the job `a`. */
 const ENDS_LIKE_A_ROUTE =

@@ -1,4 +1,4 @@
-// The calls on variables of which a deploy lock and its queue are made.
+// The calls on variables of which a deploy lock, its queue and its records are made.
 import { createHash } from 'node:crypto';
 import type { HttpClient } from '../../relay/http/client.ts';
 import { header, type HttpReply } from '../../relay/http/message.ts';
@@ -19,7 +19,7 @@ export interface Variable {
   readonly ModifyTime: number;
   readonly Lock?: object | null;
   /** Absent in a list. */
-  readonly Items?: Partial<Record<'format' | 'name' | 'holder' | 'actor' | 'since', string>>;
+  readonly Items?: Partial<Record<'format' | 'name' | 'holder' | 'actor' | 'since' | 'data', string>>;
 }
 
 export class MissingRight extends PermanentError {}
@@ -31,6 +31,10 @@ export class LockVariables {
   constructor(client: HttpClient, caller: Caller) {
     this.client = client;
     this.caller = caller;
+  }
+
+  in(namespace: string): LockVariables {
+    return new LockVariables(this.client, { ...this.caller, namespace });
   }
 
   /** Nomad leaves out what the token may not see. */

@@ -10,9 +10,10 @@ import type {
   LockAttempt,
   LockState,
   LockStore,
+  PieceStore,
   TicketStore,
 } from '../../release/lock-contract.ts';
-import type { Caller } from './api.ts';
+import { type Caller, placeFor } from './api.ts';
 import { VariableTickets } from './lock-tickets.ts';
 import {
   DEPLOYS_FOLDER,
@@ -23,6 +24,7 @@ import {
   TOO_OLD,
   type Variable,
 } from './lock-variables.ts';
+import { VariableRecords } from './records.ts';
 
 const FORMAT = '1';
 /** Nomad frees a lock twice the TTL after its last renewal, so 20 s. It allows no shorter TTL. */
@@ -34,16 +36,18 @@ export class DeployLocks implements LockStore {
   readonly place: string;
   readonly namespace: { readonly name: string; readonly isChosen: boolean };
   readonly tickets: TicketStore;
+  readonly records: PieceStore;
   readonly #variables: LockVariables;
   #hasCheckedRights = false;
   /** The last try was refused, so no grant of ours can have been lost on its way back. */
   #wasBusy = false;
 
   constructor(client: HttpClient, caller: Caller, isChosen = true) {
-    const { region, namespace } = caller;
+    const { namespace } = caller;
     const variables = new LockVariables(client, caller);
     this.#variables = variables;
-    this.place = JSON.stringify([region, namespace]);
+    this.place = placeFor(caller);
+    this.records = new VariableRecords(variables);
     this.namespace = { name: namespace, isChosen };
     this.tickets = new VariableTickets(variables);
   }

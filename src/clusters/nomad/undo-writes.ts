@@ -8,7 +8,8 @@ import type { Job } from './job.ts';
 export interface UndoWrite {
   readonly address: JobRequest;
   readonly call: ApiCall;
-  readonly current: Job;
+  /** Absent if the job is created again. */
+  readonly current: Job | undefined;
   /** Nomad takes no precondition on this route, so the job is read again at the last moment. */
   readonly mustReread?: boolean;
 }
@@ -28,7 +29,7 @@ export class UndoWrites {
   }
 
   /** Resolves to the index that Nomad acknowledged. */
-  register(body: Buffer, current: Job): Promise<string | undefined> {
+  register(body: Buffer, current: Job | undefined): Promise<string | undefined> {
     return this.#write({ call: { template: '/v1/jobs', body }, current });
   }
 

@@ -34,6 +34,7 @@ export interface Written {
 export async function undoJob(written: Written, signal: AbortSignal): Promise<Undone> {
   const { effects, reads, writes } = written;
   const [before, stored] = [effects[0]?.from, effects.at(-1)?.to];
+  if (!stored && before && effects.at(-1)?.isCertain) return recreate(before, written, signal);
   if (!stored) return before ? left('another has purged it') : { outcome: 'unchanged' };
   // To register a one-shot's earlier spec would run it again. An unchanged one may be running all the same.
   const runsOnce = [stored, before].some((job) => job && (isOneShot(job) || job.isChild));
@@ -78,11 +79,8 @@ export async function undoJob(written: Written, signal: AbortSignal): Promise<Un
   const mayPromote = isEarlierSpec && before.stable;
   if (same(spec, current.spec, JOB)) return { outcome: 'restored', watch: watch(current, mayPromote) };
   if (!isCertain) return left(IN_DOUBT);
-  const body = registration(spec, current, isEarlierSpec ? written.submission : undefined);
-  const acknowledged = await writes.register(body, current);
-  const step = await effectOf({ verb: 'register', body, from: current, acknowledged }, reads, signal);
-  if (!step?.to || !step.isCertain) throw new Error('the job changed while it was put back');
-  return { outcome: 'restored', watch: watch(step.to, mayPromote) };
+  const restored = await store(spec, current, isEarlierSpec ? written.submission : undefined, written, signal);
+  return { outcome: 'restored', watch: watch(restored, mayPromote) };
 }
 
 /** Whether a one-shot has never started and cannot start now. Left alone, it would run at some later time, unwatched. */
@@ -131,18 +129,50 @@ function reverse(effects: readonly Effect[], current: JsonObject): Merge {
 }
 
 /** A count that another has set since the command stays, even if the command had changed that count too. */
-function withLaterCounts(from: JsonObject, to: JsonObject, current: JsonObject): JsonObject {
+export function withLaterCounts(from: JsonObject, to: JsonObject, current: JsonObject): JsonObject {
   return mapField(from, 'TaskGroups', (group) => {
     const [sent, now] = [to, current].map((spec) => named(spec, 'TaskGroups').get(group.Name)?.Count);
     return sent !== undefined && now !== undefined && sent !== now ? { ...group, Count: now } : group;
   });
 }
 
-/** Without a source of its own, Nomad would show the source of some other version beside this one. */
-function registration(spec: JsonObject, current: Job, submission: string | undefined): Buffer {
+/** An index of zero lets it only create the job. */
+export function registration(spec: JsonObject, index: string, submission?: string): Buffer {
   const source = submission ? `,"Submission":${submission}` : '';
-  const body = Buffer.from(
-    `{"EnforceIndex":true,"JobModifyIndex":${current.index},"Job":${stringifyJson(spec)}${source}}`,
-  );
-  return markedAsUndo(submission ? body : withSource(body, { isMerged: true }));
+  return Buffer.from(`{"EnforceIndex":true,"JobModifyIndex":${index},"Job":${stringifyJson(spec)}${source}}`);
+}
+
+/** Registers a spec, and resolves to the job that Nomad has stored for it. */
+async function store(
+  spec: JsonObject,
+  current: Job | undefined,
+  submission: string | undefined,
+  { reads, writes }: Written,
+  signal: AbortSignal,
+): Promise<Job> {
+  const plain = registration(spec, current?.index ?? '0', submission);
+  // Without a source of its own, Nomad would show the source of some other version beside this one.
+  const sourced = submission ? plain : withSource(plain, { isMerged: true });
+  const body = current ? markedAsUndo(sourced) : sourced;
+  const acknowledged = await writes.register(body, current);
+  const effect = await effectOf({ verb: 'register', body, from: current, acknowledged }, reads, signal);
+  if (!effect?.to || !effect.isCertain) throw new Error('the job changed while it was put back');
+  return effect.to;
+}
+
+/** For a job that the command purged. */
+async function recreate(before: Job, written: Written, signal: AbortSignal): Promise<Undone> {
+  if ((isOneShot(before) || before.isChild) && (before.isChild || before.spec.Stop !== true))
+    return { outcome: 'stays removed' };
+  if (isMultiregion(before))
+    return left('it is a multiregion job, and its other regions are not watched; register it again');
+  const current = await written.reads.job(signal);
+  // An earlier try, whose reply was lost, may have registered it.
+  if (current && !sameButForCounts(current.spec, before.spec))
+    return left('another has registered a job of its name since');
+  const stored = current ?? (await store(before.spec, undefined, written.submission, written, signal));
+  return {
+    outcome: 'restored',
+    watch: written.watch({ stored, isUnchanged: false, isUndo: true, sinceMs: Date.now() }),
+  };
 }

@@ -4,7 +4,7 @@ import { anyOf } from '../../abort.ts';
 import type { Watch } from '../../release/contract.ts';
 import { mask } from '../../release/mask.ts';
 import { isFailure } from '../../release/verdicts.ts';
-import type { Limiter } from '../limiter.ts';
+import type { Limiter } from '../../limiter.ts';
 import type { JobEvents } from './events.ts';
 import type { JobReads } from './job-reads.ts';
 import type { Judgement } from './job-state.ts';

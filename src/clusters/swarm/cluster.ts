@@ -1,56 +1,89 @@
 // Swarm's part in a deploy, through the Engine API.
 import { randomUUID } from 'node:crypto';
-import type { Context } from '@opentelemetry/api';
+import { withTimeout } from '../../abort.ts';
 import type { Outgoing } from '../../guard/contract.ts';
-import { type JsonObject, parseUnambiguous } from '../../json/value.ts';
+import { field, isObject, type Json, type JsonObject } from '../../json/value.ts';
+import { Limiter } from '../../limiter.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
-import { header, HttpError, type HttpRequest, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
-import { parseTarget, queryValue } from '../../relay/http/target.ts';
-import type { Answer, Cluster, Earlier, Tracker } from '../../release/contract.ts';
+import {
+  header,
+  HttpError,
+  type HttpReply,
+  type HttpRequest,
+  type RawHeaders,
+  withoutHeaders,
+} from '../../relay/http/message.ts';
+import {
+  type Answer,
+  type Cluster,
+  type Earlier,
+  type Move,
+  onlyReads,
+  type Plan,
+  type Tracker,
+} from '../../release/contract.ts';
 import type { LockStore } from '../../release/lock-contract.ts';
-import type { Change, Intended, Removal } from '../../release/record.ts';
-import { type Daemon, nameOf, refusal } from './daemon.ts';
+import type { Change, Held, Intended, IntentEvent, Removal } from '../../release/record.ts';
+import { compare } from './compare.ts';
+import { CALL_LIMIT_MS, type Daemon, nameOf, refusal, type Service } from './daemon.ts';
+import { registryOf } from './earlier-spec.ts';
 import { answerIn, type Effect, type Intent, settle } from './effects.ts';
 import { ConfigLocks } from './locks.ts';
-import type { Versioned } from './predict-stored.ts';
+import { SWARM } from './names.ts';
+import { type Draft, keyOf, planDrafts, type Planner } from './plan.ts';
+import { draftRollback, writeOf } from './rollback.ts';
+import { bodyOf, queryOf, type ServiceWrite } from './service-write.ts';
 import { type SendUndo, Session } from './session.ts';
+import { replicasOf } from './specs.ts';
 import { keepsTasks, runsOneShot, type Survey, survey, wasDown } from './survey.ts';
-import { actionOf, track } from './tracker.ts';
-
-/** A create, an update or a removal of a service. */
-export interface ServiceWrite extends Versioned {
-  readonly request: HttpRequest;
-  /** The id or name in the path. Empty for a create. */
-  readonly ref: string;
-  /** The caller's, as side reads send them. */
-  readonly headers: RawHeaders;
-  /** The parent of the side reads' spans. */
-  readonly context: Context;
-}
+import { stackOf, Surveys } from './surveys.ts';
+import { actionOf, specsOf, track } from './tracker.ts';
 
 /** These belong to one write, and the deploy's own calls must not repeat them. */
 const OF_ONE_WRITE: ReadonlySet<string> = new Set(['x-registry-auth', 'traceparent', 'tracestate', 'baggage']);
 
+/** Over ssh each connection is a login, and sshd allows ten at a time. */
+const SENDS_AT_ONCE = { ssh: 6, other: 32 };
+
+/** What only a proxy can do. A command that only reads has none. */
+export interface SwarmFront {
+  readonly sendUndo: SendUndo;
+  readonly submit: Planner['submit'];
+}
+
 export class SwarmCluster implements Cluster<ServiceWrite, Intent, Effect> {
-  readonly name = 'swarm';
+  readonly name = SWARM;
+  readonly mayRecordLogs = true;
   readonly locks: LockStore;
   readonly session: Session;
+  readonly surveys = new Surveys();
   readonly answerIn = answerIn as Cluster['answerIn'];
   readonly actionOf = actionOf;
+  readonly specsOf = specsOf;
+  readonly #front: SwarmFront;
+  readonly #sends: Limiter;
   /** By the name or id in a write: the service as it was when the write arrived. */
-  readonly #surveys = new Map<string, Survey | undefined>();
+  readonly #inspected = new Map<string, Survey | undefined>();
 
-  constructor(client: HttpClient, send: SendUndo) {
+  constructor(client: HttpClient, front: SwarmFront = { sendUndo: onlyReads, submit: onlyReads }) {
     this.locks = new ConfigLocks(client);
-    this.session = new Session(client, send);
+    this.session = new Session(client, front.sendUndo);
+    this.#front = front;
+    this.#sends = new Limiter(SENDS_AT_ONCE[client.upstream.endpoint.transport === 'ssh' ? 'ssh' : 'other']);
+  }
+
+  readonly throttle = <T>(send: () => Promise<T>): Promise<T> => this.#sends.run(send);
+
+  locksAt(place: string): LockStore | undefined {
+    return place === SWARM ? this.locks : undefined;
   }
 
   /** Reads the service before a write's turn, and says whether the write would stop a one-shot. */
   async inspect(write: ServiceWrite, signal?: AbortSignal): Promise<{ name?: string; stopsOneShot: boolean }> {
     const sent = queryOf(write, 'rollback') === 'previous' ? undefined : bodyOf(write);
     const daemon = this.#daemonFor(write, signal);
-    const found = await survey(daemon, write.ref);
-    this.#surveys.set(write.ref, found);
+    const found = await this.surveys.of(daemon, write.ref, stackOf(sent), queryOf(write, 'version'));
+    this.#inspected.set(write.ref, found);
     if (!found) return { stopsOneShot: false };
     const isRunning = await runsOneShot(found, sent, this.session.node);
     return {
@@ -62,10 +95,13 @@ export class SwarmCluster implements Cluster<ServiceWrite, Intent, Effect> {
   async intend(write: ServiceWrite, earlier: Earlier<Effect>, outgoing: Outgoing): Promise<Intended<Intent>> {
     const intent = await this.#intentOf(write, outgoing).catch(cannotRecord);
     const name = ('service' in intent ? nameOf(intent.service.Spec) : write.ref) || nameOf(bodyOf(write) ?? {});
-    const key = `service/${name.toLowerCase()}`;
+    const key = keyOf(name);
+    const [body, credentials] = [bodyOf(write), header(write.request.headers, 'x-registry-auth')];
+    if (body && credentials) this.session.credentials.set(registryOf(body), credentials);
     return {
       kind: 'service',
       name: name || 'with no name',
+      place: SWARM,
       key: name ? key : randomUUID(),
       exists: intent.verb !== 'create',
       removes: intent.verb === 'remove',
@@ -84,10 +120,62 @@ export class SwarmCluster implements Cluster<ServiceWrite, Intent, Effect> {
 
   async remove({ kind, id }: Removal, signal?: AbortSignal): Promise<void> {
     const { session } = this;
-    const reply = await session.slots.run(() =>
-      session.daemon({ signal }).call({ route: `DELETE /${kind}s/{id}`, id }),
-    );
+    // A service's removal is a write of the deploy like any other, so that an undo would create it again.
+    const send = (): Promise<HttpReply> =>
+      kind === 'service'
+        ? this.#front.submit(this.#withHeaders(writeOf({ ID: id }, undefined)))
+        : session.slots.run(() => session.daemon({ signal }).call({ route: `DELETE /${kind}s/{id}`, id }));
+    const reply = await send();
     if (reply.status >= 300 && reply.status !== 404) throw refusal(reply);
+  }
+
+  async restore(
+    { intent: stored, name }: IntentEvent,
+    effect: Effect | undefined,
+  ): Promise<[Intent, Effect | undefined]> {
+    const intent = stored as Intent;
+    const specs = [
+      field(stored as Json, 'service', 'Spec'),
+      ...['before', 'stored'].map((part) => field(effect as unknown as Json, part)),
+    ];
+    const hasTasks = [intent, effect].every((each) => !each || !('tasks' in each) || Array.isArray(each.tasks));
+    const isOfService = (spec: Json | undefined): boolean =>
+      spec === undefined || (isObject(spec) && [name, ''].includes(nameOf(spec)));
+    if (!hasTasks || typeof intent.verb !== 'string' || !specs.every(isOfService))
+      throw new TypeError(`its write to ${name} is malformed`);
+    return [intent, effect];
+  }
+
+  compare(before: JsonObject, after: JsonObject): ReturnType<Cluster['compare']> {
+    return { ...compare(before, after), setsCount: replicasOf(before) !== replicasOf(after) };
+  }
+
+  async read(_place: string, _objects: readonly Held[], signal: AbortSignal): Promise<Map<string, JsonObject>> {
+    const services = await this.session.daemon({ signal }).list<Service>('services');
+    return new Map(services.map(({ Spec }) => [keyOf(nameOf(Spec)), Spec]));
+  }
+
+  async planRollback(_place: string, moves: readonly Move[], signal: AbortSignal): Promise<Plan> {
+    const { drafts, notes, refusals } = await draftRollback(moves, this.session.daemon({ signal }));
+    const plan = await this.plan(drafts);
+    return { ...plan, notes, refusals: [...refusals, ...plan.refusals] };
+  }
+
+  plan(drafts: readonly Draft[]): Promise<Plan> {
+    const { session, throttle } = this;
+    const probe = (request: HttpRequest): Promise<HttpReply> =>
+      withTimeout(CALL_LIMIT_MS, [], (signal) => session.client.fetch(request, { signal }));
+    return planDrafts(drafts, { daemon: session.daemon(), throttle, submit: this.#front.submit, probe });
+  }
+
+  /** From now on, the deploy's own calls carry the headers of this request of the command's. */
+  actAs(headers: RawHeaders): void {
+    this.session.headers = withoutHeaders(headers, OF_ONE_WRITE);
+  }
+
+  #withHeaders(write: ServiceWrite): ServiceWrite {
+    const { headers } = this.session;
+    return { ...write, headers, request: { ...write.request, headers } };
   }
 
   /** An update is conditional, so if it is applied it replaces just what is read here. */
@@ -100,11 +188,12 @@ export class SwarmCluster implements Cluster<ServiceWrite, Intent, Effect> {
       const namesake = name ? await daemon.serviceNamed(name) : undefined;
       return { verb: 'create', name, apiVersion, body, namesakeId: namesake?.ID };
     }
-    const known = this.#surveys.get(ref);
+    const known = this.#inspected.get(ref);
     const isCurrent = known && (isSkipped || String(known.service.Version.Index) === queryOf(write, 'version'));
     const found = isCurrent ? known : await survey(daemon, ref);
     if (!found) return { verb: 'miss' };
-    if (isSkipped || request.method === 'DELETE') return { verb: isSkipped ? 'keep' : 'remove', ...found };
+    if (isSkipped || request.method === 'DELETE')
+      return { verb: isSkipped ? 'keep' : 'remove', ...found, isCurrent: write.isUnchanged };
     const rollsBack = queryOf(write, 'rollback') === 'previous';
     const replacesAuth =
       rollsBack ||
@@ -115,21 +204,13 @@ export class SwarmCluster implements Cluster<ServiceWrite, Intent, Effect> {
   }
 
   #daemonFor({ headers, context }: ServiceWrite, signal: AbortSignal | undefined): Daemon {
-    this.session.headers = withoutHeaders(headers, OF_ONE_WRITE);
+    this.actAs(headers);
     return this.session.daemon({ context, signal });
   }
 }
 
 export function cannotRecord({ message }: Error): never {
   throw new HttpError(502, `cannot record what the write would replace (${message}); the write was not sent`);
-}
-
-function bodyOf({ request: { body } }: ServiceWrite): JsonObject | undefined {
-  return body && parseUnambiguous(body);
-}
-
-function queryOf({ request }: ServiceWrite, name: string): string | undefined {
-  return queryValue(parseTarget(request.target), name);
 }
 
 /**

@@ -11,11 +11,14 @@ import { errorMessage } from './answers.ts';
 /** The daemon itself gives up on a call to the managers after this long. */
 export const SWARM_TIMEOUT_MS = 20_000;
 /** A call may first need a connection, which over ssh is a login. */
-const CALL_LIMIT_MS = SWARM_TIMEOUT_MS + 15_000;
+export const CALL_LIMIT_MS = SWARM_TIMEOUT_MS + 15_000;
 const NO_MANAGER = /^This node is not a swarm manager/;
 /** A manager that is restarting says for a moment that it is none. These have shown that they are. */
 const managers = new WeakSet<Upstream>();
 const FOR_MANAGERS = /^\/(services|tasks|nodes|configs)/;
+
+/** More ids than this in a filter make a longer URL than gateways take. */
+export const MAX_FILTER_IDS = 100;
 
 export interface Service {
   readonly ID: string;
@@ -128,9 +131,9 @@ export class Daemon {
     return services.find(({ Spec }) => nameOf(Spec).toLowerCase() === name.toLowerCase());
   }
 
-  /** A service's tasks, and the time by the daemon's clock. */
-  async tasksOf(ref: string): Promise<{ tasks: Task[]; at: number }> {
-    const reply = await this.call({ route: 'GET /tasks', query: { filters: JSON.stringify({ service: [ref] }) } });
+  /** The tasks, and the time by the daemon's clock. */
+  async tasksOf(filters: Record<string, string[]>): Promise<{ tasks: Task[]; at: number }> {
+    const reply = await this.call({ route: 'GET /tasks', query: { filters: JSON.stringify(filters) } });
     const tasks = reply.status === 404 ? [] : decode<Task[]>(reply);
     return { tasks, at: Date.parse(header(reply.headers, 'date') ?? '') || Date.now() };
   }

@@ -21,17 +21,17 @@ export function withoutUpdates(
     // The merge counts restarts up, never down, so it is shown none.
     const restarts = restartsIn(equal(restartsIn(spec), restartsIn(stored)) ? before : spec);
     const merged = merge(withRestarts(stored, 0), withRestarts(spec, 0), withRestarts(before, 0), SERVICE);
-    if (merged.outcome === 'conflict') return merged;
+    if (merged.outcome === 'conflict') return { paths: merged.paths };
     spec = withRestarts(merged.spec as JsonObject, restarts);
   }
   return { spec };
 }
 
-function restartsIn(spec: JsonObject): Json | undefined {
+export function restartsIn(spec: JsonObject): Json | undefined {
   return field(spec, 'TaskTemplate', 'ForceUpdate');
 }
 
-function withRestarts(spec: JsonObject, count: Json | undefined): JsonObject {
+export function withRestarts(spec: JsonObject, count: Json | undefined): JsonObject {
   return mapField(spec, 'TaskTemplate', (template) => withFields(template, { ForceUpdate: count }));
 }
 
@@ -50,3 +50,5 @@ export function registryOf(spec: JsonObject): string {
   const host = /^(localhost|[^/]*[.:][^/]*)\//.exec(imageOf(spec.TaskTemplate))?.[1];
   return host === undefined || host === 'docker.io' ? '' : host;
 }
+
+export const NO_CREDENTIALS = Buffer.from('{}').toString('base64');

@@ -1,5 +1,6 @@
 // Finds out what one write to a service has stored. Swarm's reply does not say, and may never come.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { unlessAborted } from '../../abort.ts';
 import type { Sent } from '../../guard/contract.ts';
 import { pick, text } from '../../json/in-place.ts';
 import { equal, isObject, type JsonObject } from '../../json/value.ts';
@@ -30,15 +31,15 @@ export type Intent =
   | ({ readonly verb: 'update'; readonly rollsBack: boolean } & Pick<Update, 'wasDown' | 'replacesAuth'> &
       Posted &
       Survey)
-  /** `keep` is an update that was acknowledged unsent. */
-  | ({ readonly verb: 'keep' | 'remove' } & Survey)
+  /** `keep` is an update that was not sent. Unless `isCurrent`, another's write may have brought its spec after the survey. */
+  | ({ readonly verb: 'keep' | 'remove'; readonly isCurrent?: boolean } & Survey)
   /** It names no service, or adds nothing to what is known of one. */
   | { readonly verb: 'miss' | 'repeat' };
 
 export type Effect = { readonly id: string } & (
   | { readonly did: 'create'; readonly stored: JsonObject }
   | ({ readonly did: 'update' } & Update)
-  | { readonly did: 'remove' }
+  | ({ readonly did: 'remove' } & Pick<Update, 'before' | 'tasks'>)
   | { readonly did: 'unknown'; readonly reason: string }
 );
 
@@ -62,7 +63,9 @@ export async function settle(
   for (;;) {
     // A write whose answer was lost may be on its way still, until the daemon's own time for it has run out.
     const isFinal = answer.is === 'applied' || performance.now() - answer.atMs > SWARM_TIMEOUT_MS;
-    const effect = await session.slots.run(() => look(session.daemon({ signal }), intent, answer));
+    const looking = look(session, intent, answer);
+    const effect = await (signal ? unlessAborted(looking, signal) : looking);
+    signal?.throwIfAborted();
     if (effect || isFinal) return effect?.did === 'update' ? { ...effect, build: await build } : effect;
     await sleep(POLL_MS, undefined, { signal });
   }
@@ -74,23 +77,23 @@ async function buildBefore({ service, tasks }: Survey, node: LocalNode): Promise
   return (await node.buildRunBy(tasks).catch(() => undefined)) ?? '';
 }
 
-async function look(daemon: Daemon, intent: Intent, answer: Answer): Promise<Effect | undefined> {
+async function look(session: Session, intent: Intent, answer: Answer): Promise<Effect | undefined> {
+  const daemon = session.daemon();
   const applied = answer.is === 'applied';
-  if (intent.verb === 'create') return lookAtCreate(daemon, intent, answer);
+  if (intent.verb === 'create') return lookAtCreate(session, intent, answer);
   if (!('service' in intent)) {
     const reason = 'another writer created it just as the command wrote to it';
     return applied && intent.verb === 'miss' ? { id: '', did: 'unknown', reason } : undefined;
   }
   const { service, tasks } = intent;
   const { ID: id, Spec: before, PreviousSpec, Version } = service;
-  if (intent.verb === 'remove') return applied || !(await daemon.service(id)) ? { id, did: 'remove' } : undefined;
-
-  const now = await daemon.service(id);
+  if (intent.verb === 'remove')
+    return applied || !(await session.services.get(id)) ? { id, did: 'remove', before, tasks } : undefined;
   if (intent.verb !== 'update') {
-    // The spec may have got there by another's write, after the survey.
-    const stored = now?.Spec ?? before;
+    const stored = intent.isCurrent ? before : ((await session.services.get(id))?.Spec ?? before);
     return { id, did: 'update', before: stored, stored, tasks, wasDown: wasDown(intent), replacesAuth: false };
   }
+  const now = await session.services.get(id);
   if (!applied && now?.Version.Index === Version.Index) return undefined;
   const stored = intent.rollsBack ? PreviousSpec : await storedBy(daemon, intent, applied, now);
   if (!stored) return { id, did: 'unknown', reason: 'it is not known what the command stored' };
@@ -112,20 +115,21 @@ async function storedBy(
 }
 
 async function lookAtCreate(
-  daemon: Daemon,
+  session: Session,
   intent: Extract<Intent, { verb: 'create' }>,
   answer: Answer,
 ): Promise<Effect | undefined> {
   const { name } = intent;
+  const daemon = session.daemon();
   if (answer.is === 'applied' && answer.receipt) {
-    const now = await daemon.service(answer.receipt);
+    const now = await session.services.get(answer.receipt);
     // A service with no previous spec is as it was created.
     const stored = now && !now.PreviousSpec ? now.Spec : ((await findPosted(daemon, intent, now)) ?? predict(intent));
     return { id: answer.receipt, did: 'create', stored: stored ?? {} };
   }
   const reason = 'the reply to its creation was lost, and it cannot be told whether the command made it';
   if (!name) return { id: '', did: 'unknown', reason };
-  const now = await daemon.serviceNamed(name);
+  const now = await session.slots.run(() => daemon.serviceNamed(name));
   if (!now || now.ID === intent.namesakeId) return undefined;
   const stored = await findPosted(daemon, intent, now);
   return stored ? { id: now.ID, did: 'create', stored } : { id: now.ID, did: 'unknown', reason };

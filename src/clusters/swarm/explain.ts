@@ -1,13 +1,12 @@
 // What Swarm itself can tell `specgate explain`: a service's previous spec, its update status and its last few tasks.
 import { field, type Json } from '../../json/value.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
-import { type Difference, difference } from '../../spec/difference.ts';
 import type { Explainable, Explanation, TimelineEntry } from '../explanation.ts';
 import { errorOf } from './causes.ts';
+import { compare } from './compare.ts';
 import { Daemon, nameOf, type Service, type Task } from './daemon.ts';
 import { namedIn, updateVerb } from './names.ts';
 import { without } from './predict-stored.ts';
-import { SERVICE } from './shapes.ts';
 import { mayComplete } from './specs.ts';
 import { isUnplaced, runs } from './tasks.ts';
 
@@ -16,7 +15,6 @@ interface DatedService extends Service {
   readonly UpdateStatus?: Service['UpdateStatus'] & { readonly StartedAt?: string };
 }
 
-const PUBLIC_PATHS = ['TaskTemplate.ContainerSpec.Image', 'Mode.Replicated.Replicas'];
 /** A task that fails later than this had probably been running well, so its rollout is not to blame. */
 const EARLY_FAILURE_MS = 60_000;
 const STATES: Readonly<Record<string, string>> = {
@@ -97,7 +95,7 @@ function lastChanges(service: DatedService, tasks: readonly Task[]): TimelineEnt
   const tried = tasks.filter((task) => iso(task.CreatedAt) >= time && !runs(task, Spec.TaskTemplate));
   const failed = tried.findLast(hasFailed);
   const witness = failed ?? tried.at(-1);
-  const [good, bad] = [Spec.TaskTemplate, witness?.Spec].map((template) => template && comparable(template));
+  const [good, bad] = [Spec.TaskTemplate, witness?.Spec].map((template) => template && ofTasks(template));
   const [there, back] = good && bad ? [compare(good, bad), compare(bad, good)] : [];
   const failure = `Swarm rolled it back${failed ? `: ${errorOf(failed)}` : ''}`;
   // Swarm keeps no time for its rollback. It came as the task failed, and not after the service's last change.
@@ -119,13 +117,13 @@ function abandonedEdit({ Spec }: Service, tasks: readonly Task[]): TimelineEntry
   const [before, first] = [tasks[start - 1], tasks[start]];
   if (!before || !first || !runs(before, Spec.TaskTemplate) || !hasFailed(first)) return [];
   if (Date.parse(first.UpdatedAt) - Date.parse(first.CreatedAt) > EARLY_FAILURE_MS) return [];
-  const change = compare(comparable(Spec.TaskTemplate), comparable(first.Spec));
+  const change = compare(ofTasks(Spec.TaskTemplate), ofTasks(first.Spec));
   const failure = `its first task failed, and the earlier spec is back: ${errorOf(first)}`;
   return [{ kind: 'edit', time: iso(first.CreatedAt), ...change, failure }];
 }
 
 /** The part of a service's spec that its tasks have too. */
-function comparable(template: Json): Json {
+function ofTasks(template: Json): Json {
   return { TaskTemplate: without(without(template, ['Placement']), ['Runtime']) };
 }
 
@@ -171,12 +169,6 @@ function hasError(task: Task): boolean {
 
 function hasFailed({ Status: { State }, Spec, JobIteration }: Task): boolean {
   return State === 'failed' || State === 'rejected' || (State === 'complete' && !JobIteration && !mayComplete(Spec));
-}
-
-function compare(before: Json, after: Json): Required<Difference> {
-  const publicValues = (spec: Json): Map<string, Json | undefined> =>
-    new Map(PUBLIC_PATHS.map((path) => [path, field(spec, ...path.split('.'))]));
-  return difference(before, after, SERVICE, publicValues);
 }
 
 /** Swarm's times have up to nine decimals. With exactly three, they sort as text. */

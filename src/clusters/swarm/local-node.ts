@@ -1,8 +1,9 @@
 // What the daemon at hand knows and the Swarm does not: its images, and the containers of its own tasks.
 import { field, type Json } from '../../json/value.ts';
+import type { Limiter } from '../../limiter.ts';
 import { PermanentError } from '../../release/contract.ts';
-import { type Daemon, type DaemonCall, decode, type Task } from './daemon.ts';
-import type { Limiter } from '../limiter.ts';
+import { Batcher } from '../batcher.ts';
+import { type Daemon, type DaemonCall, decode, MAX_FILTER_IDS, type Task } from './daemon.ts';
 import { imageOf } from './specs.ts';
 import { hasEnded, isRunning } from './tasks.ts';
 
@@ -20,7 +21,6 @@ interface Image {
 }
 
 interface Container {
-  readonly Image: string;
   readonly State: {
     readonly Health?: {
       readonly FailingStreak: number;
@@ -32,6 +32,12 @@ interface Container {
 export class LocalNode {
   readonly #daemon: () => Daemon;
   readonly #slots: Limiter;
+  /** The id of each container's image. Their own ids are twice as long as a service's. */
+  readonly #builds = new Batcher(MAX_FILTER_IDS / 2, async (id) => {
+    const query = { all: '1', filters: JSON.stringify({ id }) };
+    const containers = await this.#read<{ Id: string; ImageID: string }[]>({ route: 'GET /containers/json', query });
+    return new Map(containers?.map(({ Id, ImageID }) => [Id, ImageID]));
+  });
   readonly #answers = new Map<string, Promise<unknown>>();
 
   constructor(daemon: () => Daemon, slots: Limiter) {
@@ -53,7 +59,7 @@ export class LocalNode {
     const running = tasks.filter(isRunning);
     const here = running.length > 0 ? await this.#id() : undefined;
     const task = running.find(({ NodeID }) => NodeID === here);
-    return task && (await this.#read<Container>(containerOf(task)))?.Image;
+    return task && this.#builds.get(task.Status.ContainerStatus?.ContainerID ?? task.ID);
   }
 
   /** The id of the image that has this name now. */

@@ -1,4 +1,4 @@
-// The calls on config objects of which a deploy lock and its queue are made.
+// The calls on config objects of which a deploy lock, its queue and its records are made.
 import { createHash } from 'node:crypto';
 import type { HttpClient } from '../../relay/http/client.ts';
 import { header } from '../../relay/http/message.ts';
@@ -12,7 +12,7 @@ export interface Config {
   readonly ID: string;
   readonly Version: { readonly Index: number };
   readonly UpdatedAt: string;
-  readonly Spec: { readonly Name: string; readonly Labels?: Record<string, string> };
+  readonly Spec: { readonly Name: string; readonly Labels?: Record<string, string>; readonly Data?: string };
   /** Ours: the time since `UpdatedAt`, by the daemon's clock. */
   readonly idleMs?: number;
 }
@@ -35,14 +35,18 @@ export class LockConfigs {
     }));
   }
 
-  /** Resolves to the id, or to undefined if the name is taken. Swarm refuses a config with no data, hence `text`. */
+  /** Resolves to the id, or to undefined if the name is taken. Swarm refuses a config with no data. */
   async create(
     name: string,
     labels: Record<string, string>,
-    text: string,
+    data: string | Buffer,
     signal: AbortSignal,
   ): Promise<string | undefined> {
-    const body = { Name: name, Labels: labels, Data: Buffer.from(`${text}\n`).toString('base64') };
+    const body = {
+      Name: name,
+      Labels: labels,
+      Data: (typeof data === 'string' ? Buffer.from(`${data}\n`) : data).toString('base64'),
+    };
     const reply = await this.#daemon(signal).call({ route: 'POST /configs/create', body });
     return reply.status === 409 ? undefined : decode<{ ID: string }>(reply).ID;
   }

@@ -10,10 +10,13 @@ import type {
   LockAttempt,
   LockState,
   LockStore,
+  PieceStore,
   TicketStore,
 } from '../../release/lock-contract.ts';
 import { type Config, hashOf, LockConfigs } from './lock-configs.ts';
 import { ConfigTickets } from './lock-tickets.ts';
+import { SWARM } from './names.ts';
+import { ConfigRecords } from './records.ts';
 
 const FORMAT = '1';
 const PREFIX = 'specgate-lock-';
@@ -29,13 +32,15 @@ const LABELS = {
 } as const;
 
 export class ConfigLocks implements LockStore {
-  readonly place = 'swarm';
+  readonly place = SWARM;
   readonly tickets: TicketStore;
+  readonly records: PieceStore;
   readonly #configs: LockConfigs;
 
   constructor(client: HttpClient) {
     this.#configs = new LockConfigs(client);
     this.tickets = new ConfigTickets(this.#configs);
+    this.records = new ConfigRecords(this.#configs);
   }
 
   async acquire(name: string, holder: Holder, signal: AbortSignal): Promise<LockAttempt> {
@@ -77,6 +82,7 @@ export class ConfigLocks implements LockStore {
     const lock: HeldLock = {
       renew: (signal) => this.#renew(name, id, signal),
       release: (signal) => this.#configs.remove(id, signal),
+      releaseShowsLoss: true,
     };
     return { outcome: 'held', lock };
   }

@@ -2,7 +2,7 @@
 import { field, isObject, type Json, own } from '../../json/value.ts';
 import { shown } from '../../telemetry/truncate.ts';
 
-const STACK_LABEL = 'com.docker.stack.namespace';
+export const STACK_LABEL = 'com.docker.stack.namespace';
 
 export interface Named {
   readonly name?: string;
@@ -26,3 +26,6 @@ export function updateVerb(paths: readonly string[] | undefined, rollsBack: bool
   if (another === undefined && /^mode\.replicated\.replicas$/i.test(only)) return 'scale';
   return another === undefined && /^task(template)?\.force_?update$/i.test(only) ? 'restart' : 'update';
 }
+
+/** The name of the cluster, and of its one place for locks and records. */
+export const SWARM = 'swarm';

@@ -5,15 +5,13 @@ import type { ClientRequest } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { HttpClient } from '../../relay/http/client.ts';
 import type { RawHeaders } from '../../relay/http/message.ts';
-import type { Daemon, Node, Service, Task } from './daemon.ts';
+import { type Daemon, MAX_FILTER_IDS, type Node, type Service, type Task } from './daemon.ts';
 import type { Check, LocalNode } from './local-node.ts';
 import { constraintsOf } from './placement.ts';
 import { isGlobal } from './specs.ts';
 import { hasEnded } from './tasks.ts';
 
 const TASK_POLL_MS = 250;
-/** More ids make a longer URL than gateways take, and the whole list is read instead. */
-const MAX_FILTER_IDS = 100;
 const EVENTS = `/events?filters=${encodeURIComponent(JSON.stringify({ type: ['service'] }))}`;
 
 /** One service as it was read. Its tasks were read after it. */

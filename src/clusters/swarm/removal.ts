@@ -1,10 +1,17 @@
-// Removes a service that the command created, unless that would stop a one-shot or take another's edit with it.
+// Removes a service that the command created, and creates again one that it removed. Neither may stop or repeat a one-shot.
 import { equal, type JsonObject } from '../../json/value.ts';
 import type { Undone, UndoOptions } from '../../release/contract.ts';
-import { refusal, type Task } from './daemon.ts';
+import { classify, errorMessage } from './answers.ts';
+import { decode, nameOf, refusal, type Service, type Task } from './daemon.ts';
+import { isDuplicate } from './duplicate.ts';
+import { registryOf } from './earlier-spec.ts';
+import { RolloutJudge } from './judge.ts';
+import type { Session } from './session.ts';
+import { isIdle, masked } from './specs.ts';
 import { isActive } from './tasks.ts';
-import type { Written } from './undo.ts';
 import { MAY_BE_ONE_SHOT } from './undo-target.ts';
+import type { Written } from './undo.ts';
+import type { Update } from './update.ts';
 
 export async function removeCreated(
   { session, id, judge }: Written,
@@ -31,4 +38,40 @@ export async function removeCreated(
 
 function hasStarted(task: Task): boolean {
   return isActive(task) || task.Status.State === 'complete' || task.Status.State === 'failed';
+}
+
+export async function recreate(
+  session: Session,
+  removed: Pick<Update, 'before' | 'tasks'>,
+  options: UndoOptions,
+): Promise<Undone> {
+  const { before: spec, tasks } = removed;
+  const { workload } = new RolloutJudge({
+    stored: spec,
+    updates: [{ before: spec, stored: spec, tasks, wasDown: false }],
+  });
+  if ((workload === 'one-shot' || workload === 'undecided') && !isIdle(spec)) return { outcome: 'stays removed' };
+  const daemon = session.daemon(options);
+  const restored = ({ ID, Spec: stored }: Service): Undone => {
+    const judge = new RolloutJudge({ stored, updates: [], workload: 'long-running' });
+    return { outcome: 'restored', watch: session.watch(ID, judge) };
+  };
+  return session.slots.run(async () => {
+    // An earlier try, whose reply was lost, may have created it.
+    const namesake = await daemon.serviceNamed(nameOf(spec));
+    if (namesake && (await isDuplicate(spec, namesake.Spec, (name) => daemon.networkId(name))))
+      return restored(namesake);
+    if (namesake) return { outcome: 'left', reason: 'another service has its name now' };
+    const credentials = session.credentials.get(registryOf(spec));
+    const headers = credentials ? ['X-Registry-Auth', credentials] : [];
+    const reply = await session.write({ route: 'POST /services/create', headers, body: spec }, options);
+    // Swarm names the secret, config or network that is gone.
+    if (classify(reply).status === 'invalid' && reply.status !== 409)
+      return {
+        outcome: 'left',
+        reason: `Swarm refuses to create it again: ${masked(errorMessage(reply), spec.TaskTemplate)}`,
+      };
+    const created = await daemon.service(decode<{ ID: string }>(reply).ID);
+    return created ? restored(created) : { outcome: 'left', reason: 'another writer has removed it' };
+  });
 }

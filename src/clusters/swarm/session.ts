@@ -1,9 +1,10 @@
 // The connections through which a deploy reads its services and puts them back.
+import { Limiter } from '../../limiter.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
 import type { UndoOptions, Watch } from '../../release/contract.ts';
-import { Limiter } from '../limiter.ts';
-import { type CallScope, Daemon, type DaemonCall } from './daemon.ts';
+import { Batcher } from '../batcher.ts';
+import { type CallScope, Daemon, type DaemonCall, MAX_FILTER_IDS, type Service } from './daemon.ts';
 import type { RolloutJudge } from './judge.ts';
 import { LocalNode } from './local-node.ts';
 import { Readings } from './readings.ts';
@@ -22,6 +23,13 @@ export class Session {
   readonly client: HttpClient;
   readonly slots = new Limiter(MAX_CALLS);
   readonly node = new LocalNode(() => this.daemon(), this.slots);
+  /** What the command's writes have stored, read together. */
+  readonly services = new Batcher(MAX_FILTER_IDS, async (id) => {
+    const services = await this.daemon().list<Service>('services', { id });
+    return new Map(services.map((service) => [service.ID, service]));
+  });
+  /** The registry credentials that the command has sent, by registry. A service that is created again needs them. */
+  readonly credentials = new Map<string, string>();
   /** For the waits. */
   readonly readings: Readings;
   /** For the undo, whose writes must not queue behind a wait's reading. */

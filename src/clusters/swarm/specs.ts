@@ -69,3 +69,17 @@ export function masked(text: string, template: Json | undefined): string {
   const values = [...texts('Env'), ...words].map((entry) => entry.slice(entry.indexOf('=') + 1));
   return mask(text, [...words, ...values, ...values.flatMap((value) => value.split('\n'))]);
 }
+
+/** Storing this spec starts no task. */
+export function isIdle(spec: Json): boolean {
+  return !isJob(spec) && replicasOf(spec) === 0;
+}
+
+export function writableVolumes(spec: Json | undefined): string[] {
+  const mounts = field(spec, 'TaskTemplate', 'ContainerSpec', 'Mounts');
+  const isWritable = (mount: Json): boolean => field(mount, 'Type') === 'volume' && !field(mount, 'ReadOnly');
+  return (Array.isArray(mounts) ? mounts : [])
+    .filter(isWritable)
+    .map((mount) => field(mount, 'Source'))
+    .filter((name) => typeof name === 'string');
+}

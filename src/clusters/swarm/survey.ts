@@ -20,7 +20,7 @@ export interface Survey {
 
 /** Undefined if there is no such service. */
 export async function survey(daemon: Daemon, ref: string): Promise<Survey | undefined> {
-  const [service, listed] = await Promise.all([daemon.service(ref), daemon.tasksOf(ref)]);
+  const [service, listed] = await Promise.all([daemon.service(ref), daemon.tasksOf({ service: [ref] })]);
   return service && { service, at: listed.at, tasks: listed.tasks.filter(({ ServiceID }) => ServiceID === service.ID) };
 }
 

@@ -1,18 +1,21 @@
 // What the command's writes to one service come to, and how that is followed and taken back.
+import type { JsonObject } from '../../json/value.ts';
 import { type Tracker, unrecoverable } from '../../release/contract.ts';
 import type { Action, Change } from '../../release/record.ts';
 import type { Effect, Intent } from './effects.ts';
 import { RolloutJudge } from './judge.ts';
 import { lastLinesOf } from './logs.ts';
-import { removeCreated } from './removal.ts';
+import { recreate, removeCreated } from './removal.ts';
 import type { Session } from './session.ts';
+import { writableVolumes } from './specs.ts';
 import { changesSpec } from './undo-target.ts';
 import { Restoration } from './undo.ts';
+import type { Update } from './update.ts';
 
 export function actionOf(all: readonly Effect[]): Action | undefined {
   const effects = ofLastService(all);
   const isNew = effects.some(({ did }) => did === 'create');
-  if (effects.at(-1)?.did === 'remove') return isNew && !replacesRemoved(all) ? undefined : 'removed';
+  if (effects.at(-1)?.did === 'remove') return isNew && !removedService(all) ? undefined : 'removed';
   if (effects.some(({ did }) => did === 'unknown')) return 'changed';
   return isNew ? 'created' : changesSpec(effects.filter((effect) => effect.did === 'update')) ? 'changed' : 'unchanged';
 }
@@ -21,7 +24,17 @@ export function track(
   { action, effects: all }: Pick<Change<Intent, Effect>, 'action' | 'effects'>,
   session: Session,
 ): Tracker {
-  if (action === 'removed') return unrecoverable('the command removed it');
+  const removed = removedService(all);
+  if (action === 'removed') {
+    const gone = unrecoverable('the command removed it');
+    return removed
+      ? {
+          ...gone,
+          goesBackLast: writableVolumes(removed.before).length > 0,
+          undo: (options) => recreate(session, removed, options),
+        }
+      : gone;
+  }
   const effects = ofLastService(all);
   const unknown = effects.find((effect) => effect.did === 'unknown');
   const known = effects.filter((effect) => 'stored' in effect);
@@ -49,13 +62,12 @@ export function track(
       judge.lastFailure ? lastLinesOf(judge.lastFailure, count, session, signal) : [],
     async undo(options) {
       if (action !== 'created') return restoration.run(options);
-      if (replacesRemoved(all))
-        return { outcome: 'left', reason: 'it stands in for a service that the command removed' };
-      return removeCreated(
+      const undone = await removeCreated(
         written,
         known.map((effect) => effect.stored),
         options,
       );
+      return removed && undone.outcome === 'removed' ? recreate(session, removed, options) : undone;
     },
   };
 }
@@ -65,8 +77,16 @@ function ofLastService(effects: readonly Effect[]): Effect[] {
   return effects.filter(({ id }) => id === effects.at(-1)?.id);
 }
 
-/** Whether the command removed a service of this name that it had not created. */
-function replacesRemoved(effects: readonly Effect[]): boolean {
-  const isOwn = (id: string): boolean => effects.some((effect) => effect.id === id && effect.did === 'create');
-  return effects.some(({ did, id }) => did === 'remove' && !isOwn(id));
+export function specsOf({ action, effects: all }: Change<Intent, Effect>): { before?: JsonObject; after?: JsonObject } {
+  const effects = ofLastService(all);
+  const [first] = effects;
+  const before = removedService(all)?.before ?? (first && 'before' in first ? first.before : undefined);
+  return { before, after: action === 'removed' ? undefined : effects.findLast((effect) => 'stored' in effect)?.stored };
+}
+
+/** A service of this name that the command removed and had not created, as it was before the command's first write. */
+function removedService(effects: readonly Effect[]): Pick<Update, 'before' | 'tasks'> | undefined {
+  const removals = effects.filter(({ did }) => did === 'remove');
+  const firsts = removals.map(({ id }) => effects.find((effect) => effect.id === id));
+  return firsts.findLast((first) => first !== undefined && 'before' in first);
 }

@@ -4,7 +4,7 @@ import type { HttpReply } from '../../relay/http/message.ts';
 import type { Undone, UndoOptions, Watch } from '../../release/contract.ts';
 import { classify, errorMessage } from './answers.ts';
 import { type DaemonCall, refusal, type Service, type Task } from './daemon.ts';
-import { type Credentials, findCredentials, registryOf, withoutUpdates } from './earlier-spec.ts';
+import { type Credentials, findCredentials, NO_CREDENTIALS, registryOf, withoutUpdates } from './earlier-spec.ts';
 import { wentBack } from './fate.ts';
 import { type Way, wayBack } from './going-back.ts';
 import { RolloutJudge } from './judge.ts';
@@ -14,7 +14,6 @@ import { isRunning, runs } from './tasks.ts';
 import { changesSpec, targetOf } from './undo-target.ts';
 import type { Update } from './update.ts';
 
-const NO_CREDENTIALS = Buffer.from('{}').toString('base64');
 const CREDENTIALS_GONE = 'any registry credentials that it had are gone; deploy it again with --with-registry-auth';
 
 /** A service that the command wrote, and the judge that has followed its release. */

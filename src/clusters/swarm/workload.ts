@@ -19,7 +19,7 @@ const LABELLED = new Map<Json | undefined, Workload>([
   ['none', 'unwatched'],
 ]);
 
-function labelOf(spec: Json | undefined, name: string): Json | undefined {
+export function labelOf(spec: Json | undefined, name: string): Json | undefined {
   const labels = [field(spec, 'Labels'), field(spec, 'TaskTemplate', 'ContainerSpec', 'Labels')];
   return labels.map((each) => (each as JsonObject | null | undefined)?.[name]).find((value) => value !== undefined);
 }

@@ -3,6 +3,7 @@
 import type { SwarmCluster } from '../../clusters/swarm/cluster.ts';
 import { decode, nameOf, type Service } from '../../clusters/swarm/daemon.ts';
 import type { Intent } from '../../clusters/swarm/effects.ts';
+import { SWARM } from '../../clusters/swarm/names.ts';
 import { field, type JsonObject, parseUnambiguous, stringifyJson } from '../../json/value.ts';
 import { HttpError, type HttpReply, type HttpRequest } from '../../relay/http/message.ts';
 import type { Journal } from '../../release/journal.ts';
@@ -52,7 +53,7 @@ export class DeferredRemovals {
   async #defer(kind: string, ref: string): Promise<boolean> {
     const { store, undoes } = this.#journal.options;
     const intents = (undoes ? this.#journal.changes() : []).flatMap((change) => change.intents as Intent[]);
-    const earlier = stringifyJson(intents.flatMap((intent) => (intent.verb === 'update' ? [intent.service.Spec] : [])));
+    const earlier = stringifyJson(intents.flatMap((intent) => ('service' in intent ? [intent.service.Spec] : [])));
     if (!earlier.includes(kind === 'config' ? '"ConfigID"' : '"SecretID"')) return false;
     const daemon = this.#swarm.session.daemon();
     const reply = await daemon.call({ route: `GET /${kind}s/{id}`, id: ref });
@@ -63,7 +64,7 @@ export class DeferredRemovals {
     if ((await daemon.list<Service>('services')).some((each) => stringifyJson(each.Spec).includes(id))) return false;
     const removal = { kind, id, name: nameOf(Spec) };
     this.#deferred.add(removal);
-    await store?.append({ is: 'deferred', cluster: 'swarm', removal });
+    await store?.append({ is: 'deferred', cluster: SWARM, place: SWARM, removal }).catch(refuseUnsent);
     return true;
   }
 }

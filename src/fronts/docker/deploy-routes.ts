@@ -1,37 +1,78 @@
 // How each request is served during a deploy, so that no write has a way past the journal.
 import { classify, errorMessage } from '../../clusters/swarm/answers.ts';
-import { cannotRecord, type ServiceWrite, SwarmCluster } from '../../clusters/swarm/cluster.ts';
+import { cannotRecord, SwarmCluster, type SwarmFront } from '../../clusters/swarm/cluster.ts';
 import { nameOf } from '../../clusters/swarm/daemon.ts';
+import { namedIn, SWARM } from '../../clusters/swarm/names.ts';
+import type { ServiceWrite } from '../../clusters/swarm/service-write.ts';
+import type { SendUndo } from '../../clusters/swarm/session.ts';
 import { masked } from '../../clusters/swarm/specs.ts';
 import { hasBadLabel, WAIT_LABEL } from '../../clusters/swarm/workload.ts';
 import type { Sent } from '../../guard/contract.ts';
-import { field, parseUnambiguous } from '../../json/value.ts';
+import { field, isObject, parseUnambiguous } from '../../json/value.ts';
 import { header, HttpError, type HttpReply, type HttpRequest } from '../../relay/http/message.ts';
-import type { BufferRoute, Exchange, Route } from '../../relay/http/route.ts';
+import type { BufferRoute, Exchange, HttpApi, Route } from '../../relay/http/route.ts';
 import { queryValue } from '../../relay/http/target.ts';
 import { PermanentError } from '../../release/contract.ts';
 import type { Journal } from '../../release/journal.ts';
-import { type DeployRouter, interceptedStream, notingRefusal } from '../shared/deploy-routes.ts';
+import { SIBLING_LOCK_MS } from '../../release/locks.ts';
+import type { OpenCluster } from '../front.ts';
+import { type DeployRouter, interceptedStream, notingRefusal, serveOwn } from '../shared/deploy-routes.ts';
 import { swarmObject } from '../shared/swarm/objects.ts';
 import type { Engine } from './bases.ts';
+import { Collector } from './collector.ts';
 import { DeferredRemovals } from './deferred-removals.ts';
-import { type Call, recognise } from './routes.ts';
+import { UPDATED } from './replies.ts';
+import { type Call, recognise, SERVICE_WRITES } from './routes.ts';
 import { serviceWrite } from './side-reads.ts';
+import { StandIns } from './stand-ins.ts';
 
-const SERVICE_WRITES = ['POST /services/create', 'POST /services/{id}/update', 'DELETE /services/{id}'];
+/** `install` puts a router in front of the usual routes, in place of any earlier one. */
+export function openSwarm(engine: Engine, api: HttpApi, install: (router: DeployRouter) => void): OpenCluster {
+  const { sidecar, client } = engine;
+  let journal: Journal | undefined;
+  let router: DeployRouter = (_request, usual) => usual;
+  const submit: SwarmFront['submit'] = async (write, isSkipped) => {
+    if (!isSkipped || !journal) return serveOwn(api, sidecar, write.request);
+    const outgoing = { cluster: SWARM, request: { ...write, isUnchanged: true }, isSkipped };
+    const skip = async (): Promise<HttpReply> =>
+      (await sidecar.guard.intercept(outgoing, async () => classify(UPDATED))).reply;
+    return writeService(cluster, journal, write, new AbortController().signal, skip).catch((error: HttpError) =>
+      api.error(error, write.request),
+    );
+  };
+  const cluster: SwarmCluster = new SwarmCluster(client, { submit, sendUndo: undoSender(engine) });
+  return {
+    cluster,
+    join(joined) {
+      journal = joined;
+      install((router = deployRouter(engine, cluster, joined)));
+    },
+    collect(stack, isDryRun) {
+      const collector = new Collector(engine, cluster, stack);
+      const standIns = isDryRun ? new StandIns(engine) : undefined;
+      install(
+        (request, usual) => collector.route(request) ?? standIns?.route(request, usual) ?? router(request, usual),
+      );
+      return () => {
+        if (!isDryRun) install(router);
+        return collector.plan();
+      };
+    },
+  };
+}
 
-export function openSwarm({ sidecar, client, bases }: Engine): SwarmCluster {
-  return new SwarmCluster(client, async ({ id = '', query }, { context, signal }, send) => {
-    const object = swarmObject('service', id);
+function undoSender({ sidecar, bases }: Engine): SendUndo {
+  return async ({ id = '', query, body }, { context, signal }, send) => {
+    const object = swarmObject('service', id || nameOf(isObject(body) ? body : {}));
     const observer = sidecar.writes.begin({ front: 'docker', object, version: query?.version, verb: 'undo' }, context);
-    observer.describeWith(() => bases.names.find('service', id) ?? {});
+    observer.describeWith(() => bases.names.find('service', id) ?? namedIn(body));
     const sendOnce = async (): Promise<Sent<HttpReply>> => classify(await send({ context: observer.context, signal }));
     const write = { object, policy: 'strict', observer, hangUp: signal, isUndo: true, send: sendOnce } as const;
     return (await sidecar.guard.write(write)).reply;
-  });
+  };
 }
 
-export function deployRouter(engine: Engine, swarm: SwarmCluster, journal: Journal): DeployRouter {
+function deployRouter(engine: Engine, swarm: SwarmCluster, journal: Journal): DeployRouter {
   const { guard } = engine.sidecar;
   const removals = new DeferredRemovals(swarm, journal);
   return (request, usual) => {
@@ -79,6 +120,7 @@ function writeService(
   const sendWhenFree = async (): Promise<HttpReply> => {
     if (journal.options.store && hasBadLabel(body))
       throw new HttpError(400, `the label ${WAIT_LABEL} must be healthy, complete or none; the write was not sent`);
+    if (journal.options.undoes) await journal.lockIn(swarm.locks, SIBLING_LOCK_MS);
     if (ref && (await isInTheWay().catch(cannotRecord)))
       await journal.awaitOneShot({ kind: 'service', name }, isInTheWay);
     return send();

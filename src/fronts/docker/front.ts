@@ -68,11 +68,8 @@ export function createDockerFront(sidecar: SwarmContext, isUnderRun = false): Fr
       if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
     },
     diagnose: (signal) => diagnose(client, signal),
-    async openCluster() {
-      const { openSwarm, deployRouter } = await import('./deploy-routes.ts');
-      const cluster = openSwarm(engine);
-      return { cluster, join: (journal) => (duringDeploy = deployRouter(engine, cluster, journal)) };
-    },
+    openCluster: async () =>
+      (await import('./deploy-routes.ts')).openSwarm(engine, api, (router) => (duringDeploy = router)),
     drain() {
       stopping.abort();
       return relay.drain();

@@ -1,10 +1,11 @@
 // What the Engine API front says about each write in its record: updates, creates and removals.
 import { classify } from '../../clusters/swarm/answers.ts';
+import { comparable } from '../../clusters/swarm/compare.ts';
 import { namedIn, updateVerb } from '../../clusters/swarm/names.ts';
 import { asStored, without } from '../../clusters/swarm/predict-stored.ts';
 import type { Sent } from '../../guard/contract.ts';
 import { pick, text } from '../../json/in-place.ts';
-import { equal, field, isObject, type Json, parseUnambiguous, word } from '../../json/value.ts';
+import { equal, field, type Json, parseUnambiguous, word } from '../../json/value.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange, Route } from '../../relay/http/route.ts';
 import { editedPaths } from '../../spec/edited-paths.ts';
@@ -102,14 +103,6 @@ export function describeUpdate(
 /** A volume's update wraps its spec as a read does. */
 function asRead(kind: SwarmKind, body: Json): { Spec: Json | undefined } {
   return { Spec: kind === 'volume' ? field(body, 'Spec') : body };
-}
-
-/** Older clients put a service's networks at the top of its spec, and `vip` is the mode of a service that names none. */
-function comparable(spec: Json): Json {
-  const rest = field(spec, 'EndpointSpec', 'Mode') === 'vip' ? without(spec, ['EndpointSpec', 'Mode']) : spec;
-  const task = field(rest, 'TaskTemplate');
-  if (!isObject(rest) || !isObject(task) || rest.Networks === undefined) return rest;
-  return { ...rest, Networks: undefined, TaskTemplate: { ...task, Networks: task.Networks ?? rest.Networks } };
 }
 
 /** The names to look up, if the two lists of networks differ only in that one has names where the other has ids. */

@@ -23,9 +23,15 @@ export function explain({ outcome, status, paths, reason, rivals, kept, reply }:
 }
 
 export function errorReply({ status, message }: HttpError): HttpReply {
-  return { status, headers: ['Content-Type', 'application/json'], body: jsonBody({ message: `specgate: ${message}` }) };
+  return jsonReply(status, { message: `specgate: ${message}` });
 }
 
 export function jsonBody(value: Json): Buffer {
   return Buffer.from(`${stringifyJson(value)}\n`);
 }
+
+export function jsonReply(status: number, value: Json): HttpReply {
+  return { status, headers: ['Content-Type', 'application/json'], body: jsonBody(value) };
+}
+
+export const UPDATED = jsonReply(200, { Warnings: null });

@@ -74,3 +74,5 @@ export function recognise({ method, target: text }: HttpRequest): Call {
   }
   return { role: { is: 'plain' }, template: undefined, target, apiVersion, ref: '' };
 }
+
+export const SERVICE_WRITES = ['POST /services/create', 'POST /services/{id}/update', 'DELETE /services/{id}'];

@@ -1,6 +1,6 @@
 // The side reads of one write. They carry its caller's headers, and what they see goes into the ledger.
 import type { Context } from '@opentelemetry/api';
-import type { ServiceWrite } from '../../clusters/swarm/cluster.ts';
+import type { ServiceWrite } from '../../clusters/swarm/service-write.ts';
 import { field, parseUnambiguous } from '../../json/value.ts';
 import type { HttpReply, HttpRequest } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';

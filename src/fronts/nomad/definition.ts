@@ -58,10 +58,12 @@ export const nomad: FrontDefinition = {
     detach,
     async connect(client, values) {
       const caller = cliCaller(values.env, values.get(nomad.upstream.address));
-      const { DeployLocks } = await import('../../clusters/nomad/locks.ts');
+      const { NomadCluster } = await import('../../clusters/nomad/cluster.ts');
       const { findSubjects } = await import('../../clusters/nomad/explain/subjects.ts');
-      const locks = new DeployLocks(client, caller, caller.isChosen);
-      return { locks, findSubjects: (name, signal) => findSubjects(client, caller, name, signal) };
+      return {
+        cluster: NomadCluster.forReading(client, caller),
+        findSubjects: (name, signal) => findSubjects(client, caller, name, signal),
+      };
     },
   },
   fields: JOB_FIELDS,

@@ -11,16 +11,20 @@ import {
 import { type JobWrite, NomadCluster } from '../../clusters/nomad/cluster.ts';
 import type { Verb } from '../../clusters/nomad/effects.ts';
 import { readOrRefuse } from '../../clusters/nomad/job-reads.ts';
+import { isDecodable, MAX_JOB_DEPTH } from '../../clusters/nomad/job.ts';
 import { isOneShotRunning, wouldStopOneShot } from '../../clusters/nomad/one-shots.ts';
 import { jobName, jobSubject } from '../../clusters/nomad/regions.ts';
 import type { SendUndo } from '../../clusters/nomad/undo-writes.ts';
+import { VARIABLES, type VariableWrite } from '../../clusters/nomad/variables.ts';
 import { NotSent } from '../../guard/contract.ts';
 import type { Guard } from '../../guard/guard.ts';
 import { digits, pick, text } from '../../json/in-place.ts';
-import type { HttpReply } from '../../relay/http/message.ts';
-import type { Exchange, Route, StreamRoute } from '../../relay/http/route.ts';
+import { field, isObject, parseUnambiguous, word } from '../../json/value.ts';
+import type { HttpReply, HttpRequest } from '../../relay/http/message.ts';
+import type { Exchange, HttpApi, Route } from '../../relay/http/route.ts';
 import type { Journal } from '../../release/journal.ts';
-import { type DeployRouter, intercepted, interceptedStream, notingRefusal } from '../shared/deploy-routes.ts';
+import type { OpenCluster } from '../front.ts';
+import { type DeployRouter, intercepted, interceptedStream, notingRefusal, serveOwn } from '../shared/deploy-routes.ts';
 import { checkNesting, plainBody, refuseUnsent, sideReadHeaders } from '../shared/http-write.ts';
 import type { NomadContext } from './context.ts';
 import { identifyJob, jobInPath, verbOf } from './identify-job.ts';
@@ -43,11 +47,16 @@ interface Serving {
   readonly send: () => Promise<HttpReply>;
 }
 
-export function openNomad(nomad: NomadContext, caller: CliCaller): NomadCluster {
+export function openNomad(
+  nomad: NomadContext,
+  caller: CliCaller,
+  api: HttpApi,
+  install: (router: DeployRouter) => void,
+): OpenCluster {
   const { frontContext, pools, regions, sends, multiSidecar } = nomad;
   const sendUndo: SendUndo = async ({ address, call, current, mustReread }, { context, signal }) => {
     const object = await regions.object(address, 'job', context);
-    const facts = { front: 'nomad', object, policy: 'strict', version: current.index, verb: 'undo' } as const;
+    const facts = { front: 'nomad', object, policy: 'strict', version: current?.index, verb: 'undo' } as const;
     const observer = frontContext.writes.begin(facts, context);
     observer.describeWith(() => withCaller(nomad, address, {}));
     const options = { context: observer.context, template: call.template };
@@ -60,16 +69,25 @@ export function openNomad(nomad: NomadContext, caller: CliCaller): NomadCluster 
       lock: multiSidecar && ((deadline) => multiSidecar.locks.acquire(address, observer.context, signal, deadline)),
       async prepare(deadline) {
         const latest = mustReread ? await cluster.reads(address, 'writes', observer.context).job(deadline) : current;
-        if (latest?.index !== current.index) throw new Error('the job changed while it was put back');
+        if (latest?.index !== current?.index) throw new Error('the job changed while it was put back');
       },
       send: (deadline) => sends.send(address.job, requestFor(callerFor(address), call), options, deadline),
     });
   };
-  const cluster = new NomadCluster({ pools, regions, caller, maxDepth: frontContext.limits.maxDepth, sendUndo });
-  return cluster;
+  const admitUndo = async (send: () => Promise<HttpReply>): Promise<HttpReply> =>
+    (await frontContext.guard.intercept({ cluster: VARIABLES, isUndo: true }, () => send().then(classify))).reply;
+  const front = { sendUndo, admitUndo, submit: (request: HttpRequest) => serveOwn(api, frontContext, request) };
+  const cluster: NomadCluster = new NomadCluster({
+    pools,
+    regions,
+    caller,
+    maxDepth: frontContext.limits.maxDepth,
+    front,
+  });
+  return { cluster, join: (journal) => install(deployRouter(nomad, cluster, journal)) };
 }
 
-export function deployRouter(nomad: NomadContext, cluster: NomadCluster, journal: Journal): DeployRouter {
+function deployRouter(nomad: NomadContext, cluster: NomadCluster, journal: Journal): DeployRouter {
   const { guard, limits } = nomad.frontContext;
   const records = journal.options.store !== undefined;
   return (request, usual) => {
@@ -90,16 +108,36 @@ export function deployRouter(nomad: NomadContext, cluster: NomadCluster, journal
     if (TRIALS.has(template)) return records ? buffered(tryJob) : usual;
     if (LAUNCHES.has(template)) return buffered((serving) => launch(serving, guard));
     if (usual.mode === 'buffer') return buffered((serving) => writeJob(serving, limits.maxDepth));
-    const route = interceptedStream(guard, 'nomad', call.template);
-    // A nested `run` keeps its locks in variables, which no template reads.
-    if (template !== VARIABLE || call.ref.startsWith('specgate/')) return route;
-    const handle: StreamRoute['handle'] = async (exchange) => {
-      const reply = await route.handle(exchange);
-      if (reply.status < 300) cluster.watching.variableAtMs = performance.now();
-      return reply;
-    };
-    return { ...route, handle };
+    // A nested `run` keeps its locks and records in variables, which no template reads.
+    const isSetting =
+      template === VARIABLE && !call.ref.startsWith('specgate/') && !/(^|&)lock-/.test(call.target.rawQuery);
+    return isSetting && records
+      ? buffered((serving) => writeVariable(serving, guard))
+      : interceptedStream(guard, 'nomad', call.template);
   };
+}
+
+async function writeVariable({ cluster, journal, call, exchange, send }: Serving, guard: Guard): Promise<HttpReply> {
+  const { method, headers, body } = exchange.request;
+  const sent = method === 'DELETE' || !isDecodable(body, MAX_JOB_DEPTH) ? undefined : parseUnambiguous(body);
+  const job = jobInPath(call);
+  // Nomad prefers the namespace in a variable to the one in the query.
+  const address = {
+    job: { ...job, namespace: word(sent, 'Namespace') || job.namespace },
+    headers: sideReadHeaders(headers),
+  };
+  const record = async (): Promise<VariableWrite> => {
+    const locks = await cluster.locksFor(address);
+    await journal.lockIn(locks);
+    const items = field(sent, 'Items');
+    return { address, place: locks.place, items: method === 'DELETE' ? undefined : isObject(items) ? items : {} };
+  };
+  const request = journal.options.undoes ? await record().catch(refuseUnsent) : undefined;
+  const { reply } = await guard
+    .intercept({ cluster: VARIABLES, request }, () => send().then(classify))
+    .catch(refuseUnsent);
+  if (reply.status < 300) cluster.watching.variableAtMs = performance.now();
+  return reply;
 }
 
 function writeJob(serving: Serving, maxDepth: number): Promise<HttpReply> {

@@ -88,11 +88,8 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
       if (status >= 500) throw new Error(`the upstream at ${upstream.endpoint.url} answered ${status}`);
     },
     diagnose: (signal) => diagnose(nomad, variables, options, signal),
-    async openCluster() {
-      const { openNomad, deployRouter } = await import('./deploy-routes.ts');
-      const cluster = openNomad(nomad, options.cli);
-      return { cluster, join: (journal) => (duringDeploy = deployRouter(nomad, cluster, journal)) };
-    },
+    openCluster: async () =>
+      (await import('./deploy-routes.ts')).openNomad(nomad, options.cli, api, (router) => (duringDeploy = router)),
     async checkAfterRun() {
       await nomad.lostEdits.settled();
       return remarks.all();

@@ -1,7 +1,8 @@
 // What the HTTP fronts have in common while `run` guards a deploy.
 import type { Guard } from '../../guard/guard.ts';
-import type { HttpReply, HttpRequest } from '../../relay/http/message.ts';
-import type { Route, StreamRoute } from '../../relay/http/route.ts';
+import { HttpError, type HttpReply, type HttpRequest } from '../../relay/http/message.ts';
+import type { BufferRoute, HttpApi, Route, StreamRoute } from '../../relay/http/route.ts';
+import type { FrontContext } from '../front.ts';
 import { refuseUnsent } from './http-write.ts';
 
 /** A build, a pull or the creation of a volume may be silent for any length of time. No timer takes more than this. */
@@ -37,3 +38,27 @@ export async function notingRefusal(
 
 /** Gives a request's route, from the one that it would take without a deploy. */
 export type DeployRouter = (request: HttpRequest, usual: Route) => Route;
+
+/** Serves a request of specgate's own, such as a planned write, as if a client had sent it. */
+export async function serveOwn(
+  api: HttpApi,
+  { budget, telemetry }: FrontContext,
+  request: HttpRequest,
+): Promise<HttpReply> {
+  const route = api.route(request) as BufferRoute;
+  const reservation = budget.reserve();
+  const whole = { ...request, body: request.body ?? Buffer.alloc(0) };
+  try {
+    return await route.handle({
+      request: whole,
+      context: telemetry.parent,
+      hangUp: new AbortController().signal,
+      reservation,
+    });
+  } catch (error) {
+    if (!(error instanceof HttpError)) throw error;
+    return api.error(error, request);
+  } finally {
+    reservation.release();
+  }
+}

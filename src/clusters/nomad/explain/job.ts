@@ -1,8 +1,8 @@
 // Where a job stands: its rollout, what a revert would restore, and why Terraform's index would differ.
 import { equal } from '../../../json/value.ts';
+import { shellWord } from '../../../shell-word.ts';
 import type { Explanation, TimelineEntry } from '../../explanation.ts';
 import { lastAuthored } from '../authored.ts';
-import { shellWord } from '../causes.ts';
 import type { Job } from '../job.ts';
 import { describePlacement, placementFailures } from '../reading.ts';
 import { compare, deploymentOf, errorIn, isScale, type JobFacts, timelineOf } from './timeline.ts';

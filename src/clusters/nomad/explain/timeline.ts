@@ -1,14 +1,13 @@
 // A job's versions as a timeline: what kind of change each was, when it came, who made it, and why its rollout failed.
 import { pick, text } from '../../../json/in-place.ts';
-import { equal, field, isObject, type Json, type JsonObject, word } from '../../../json/value.ts';
-import { difference, type Difference } from '../../../spec/difference.ts';
-import { elementPath } from '../../../spec/paths.ts';
+import { equal, field, isObject, type Json, type JsonObject } from '../../../json/value.ts';
+import type { Difference } from '../../../spec/difference.ts';
 import type { TimelineEntry } from '../../explanation.ts';
 import { isRollback } from '../authored.ts';
 import { taskCause } from '../causes.ts';
-import { blocks, countPath, type Job } from '../job.ts';
+import { compareSpecs, publicValues } from '../compare.ts';
+import { blocks, type Job } from '../job.ts';
 import { type Allocation, type Deployment, type Evaluation, newest } from '../reading.ts';
-import { JOB } from '../shapes.ts';
 import type { Sources } from '../sources.ts';
 
 export interface DatedEvaluation extends Evaluation {
@@ -117,16 +116,5 @@ function failureOf(job: Job, kept: JobFacts): string | undefined {
 }
 
 export function compare(before: Job, after: Job): Required<Difference> {
-  return difference(before.spec, after.spec, JOB, publicValues);
-}
-
-function publicValues(spec: Json): Map<string, Json | undefined> {
-  const values = new Map<string, Json | undefined>();
-  for (const group of blocks(spec, 'TaskGroups')) {
-    values.set(countPath(word(group, 'Name')), group.Count);
-    const tasks = `${elementPath('TaskGroups', word(group, 'Name'))}.Tasks`;
-    for (const task of blocks(group, 'Tasks'))
-      values.set(`${elementPath(tasks, word(task, 'Name'))}.Config.image`, field(task, 'Config', 'image'));
-  }
-  return values;
+  return compareSpecs(before.spec, after.spec);
 }

@@ -16,9 +16,9 @@ export const dockerCommands: DeployCommands = {
   lockName: deployedStack,
   detach: detached,
   async connect(client) {
-    const { ConfigLocks } = await import('../../../clusters/swarm/locks.ts');
+    const { SwarmCluster } = await import('../../../clusters/swarm/cluster.ts');
     const { findSubjects } = await import('../../../clusters/swarm/explain.ts');
-    return { locks: new ConfigLocks(client), findSubjects: (_name, signal) => findSubjects(client, signal) };
+    return { cluster: new SwarmCluster(client), findSubjects: (_name, signal) => findSubjects(client, signal) };
   },
 };
 

@@ -1,0 +1,175 @@
+// Turns the service writes of a stack deploy or of a rollback into a plan: what each would do, in which wave, after which.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { mapField, withFields } from '../../json/edit.ts';
+import { field, isObject, type Json, type JsonObject } from '../../json/value.ts';
+import { header, type HttpReply, type HttpRequest } from '../../relay/http/message.ts';
+import { parseTarget, withQueryValue } from '../../relay/http/target.ts';
+import type { Plan, PlannedWrite } from '../../release/contract.ts';
+import type { Difference } from '../../spec/difference.ts';
+import { editedPaths } from '../../spec/edited-paths.ts';
+import { classify, errorMessage } from './answers.ts';
+import { comparable, compare } from './compare.ts';
+import { type Daemon, nameOf, type Service } from './daemon.ts';
+import { isDuplicate, TASK_NETWORKS, withIds } from './duplicate.ts';
+import { SWARM } from './names.ts';
+import { type Claim, clashOf, needsFirst, portsOf } from './ports.ts';
+import { asStored, type Versioned } from './predict-stored.ts';
+import type { ServiceWrite } from './service-write.ts';
+import { SERVICE } from './shapes.ts';
+import { imageOf, isIdle, isJob, masked, replicasOf, writableVolumes } from './specs.ts';
+import { isPaused } from './update-status.ts';
+import { hasBadLabel, labelOf, WAIT_LABEL } from './workload.ts';
+
+const WAVE_LABEL = 'specgate.wave';
+const PORT_IN_USE = /is already in use by service '([^']+)'/;
+/** Swarm frees a port a moment after the write that gives it up. */
+const PORT_TRIES = { count: 20, pauseMs: 250 };
+
+/** A write that has not been sent. */
+export interface Draft extends Claim {
+  readonly write: ServiceWrite;
+  /** Absent for a create. */
+  readonly service?: Service;
+}
+
+export interface Planner {
+  readonly daemon: Daemon;
+  readonly throttle: <T>(work: () => Promise<T>) => Promise<T>;
+  /** Through the front. With `isSkipped` the write is only recorded. */
+  readonly submit: (write: ServiceWrite, isSkipped?: boolean) => Promise<HttpReply>;
+  /** Sends a request as it is. */
+  readonly probe: (request: HttpRequest) => Promise<HttpReply>;
+}
+
+export async function planDrafts(drafts: readonly Draft[], planner: Planner): Promise<Plan> {
+  const ids = new Map<string, Promise<string | undefined>>();
+  const networkId = (name: string): Promise<string | undefined> => {
+    if (!ids.has(name)) ids.set(name, planner.daemon.networkId(name));
+    return ids.get(name) as Promise<string | undefined>;
+  };
+  const claims = drafts.filter(({ current, next }) =>
+    [current, next].some((spec) => portsOf(spec).length + writableVolumes(spec).length > 0),
+  );
+  const needed = (draft: Draft): Draft[] =>
+    claims.includes(draft) ? claims.filter((other) => needsFirst(draft, other)) : [];
+  const neededBy = (draft: Draft): Draft[] =>
+    claims.includes(draft) ? claims.filter((other) => needsFirst(other, draft)) : [];
+  const publishes = drafts.some(({ service, next }) => !service && portsOf(next).length > 0);
+  const all = publishes ? await planner.daemon.list<Service>('services') : [];
+  const outsiders = all.filter(({ ID }) => !drafts.some(({ service }) => service?.ID === ID));
+
+  const plannedOf = async (draft: Draft): Promise<PlannedWrite> => {
+    const { name, service, current, next, write } = draft;
+    const subject = { kind: 'service', name, key: keyOf(name), current };
+    const first = needed(draft).map((other) => other.name);
+    const send = (isSkipped = false): Promise<boolean> => sendDraft(write, first.length > 0, isSkipped, planner);
+    if (!next) {
+      const waves = neededBy(draft).map((other) => waveOf(other.next));
+      const removal = { kind: 'service', name, id: service?.ID ?? write.ref };
+      const deferred =
+        waves.length > 0 ? undefined : ({ is: 'deferred', cluster: SWARM, place: SWARM, removal } as const);
+      return { ...subject, action: 'remove', wave: Math.min(...waves), deferred, send };
+    }
+    const common = { ...subject, wave: waveOf(next), after: first.map(keyOf), send };
+    if (!service) return { ...common, action: 'create', values: valuesOfNew(next) };
+    const { isSame, restarts, ...difference } = await describeUpdate(next, service, write, networkId);
+    const action = isJob(service.Spec) ? 'run' : isSame ? 'unchanged' : 'change';
+    // Each of these does more than store a spec: it brings credentials, or resumes a rollout.
+    const mustSend = header(write.request.headers, 'x-registry-auth') || isPaused(service);
+    if (action === 'unchanged' && !mustSend) return { ...common, action, send: () => send(true) };
+    const check = (): Promise<string | undefined> => planner.throttle(() => refusalOf(draft, first, planner));
+    return { ...common, ...difference, action, restarts: restarts || action === 'run', check };
+  };
+
+  const problemOf = (draft: Draft): string | undefined => {
+    const { next, service } = draft;
+    if (hasBadLabel(next)) return `the label ${WAIT_LABEL} must be healthy, complete or none`;
+    if (Number.isNaN(waveOf(next))) return `the label ${WAVE_LABEL} must be a whole number, such as -1`;
+    const rivals = [
+      ...claims.filter((other) => other !== draft),
+      ...(service ? [] : outsiders.map(({ Spec }) => ({ name: nameOf(Spec), next: Spec }))),
+    ];
+    const rival = claims.includes(draft) ? rivals.find((other) => clashOf(next, other.next)) : undefined;
+    if (rival) return `port ${clashOf(next, rival.next)} is already in use by service ${rival.name}`;
+    const late = needed(draft).find(
+      (other) => other.next && (waveOf(other.next) > waveOf(next) || needsFirst(other, draft)),
+    );
+    return (
+      late &&
+      `it needs port ${clashOf(next, late.current)}, which ${late.name} cannot give up before it; move the port in two deploys`
+    );
+  };
+  const refusals = drafts.flatMap((draft) => {
+    const reason = problemOf(draft);
+    return reason ? { kind: 'service', name: draft.name, reason } : [];
+  });
+  return { writes: await Promise.all(drafts.map(plannedOf)), refusals, notes: [] };
+}
+
+export function keyOf(name: string): string {
+  return `service/${name.toLowerCase()}`;
+}
+
+/** NaN if the label is no whole number. A stack file's `${WAVE}` is empty when the variable is not set. */
+function waveOf(spec: Json | undefined): number {
+  const text = labelOf(spec, WAVE_LABEL);
+  if (typeof text !== 'string' || text.trim() === '') return 0;
+  return /^\s*[+-]?\d{1,9}\s*$/.test(text) ? Number(text) || 0 : Number.NaN;
+}
+
+function valuesOfNew(spec: JsonObject): Required<Difference>['values'] {
+  const count = replicasOf(spec);
+  const image = { path: 'TaskTemplate.ContainerSpec.Image', from: '', to: imageOf(spec.TaskTemplate) };
+  return count === undefined ? [image] : [image, { path: 'Mode.Replicated.Replicas', from: '', to: String(count) }];
+}
+
+async function describeUpdate(
+  next: JsonObject,
+  { Spec }: Service,
+  write: Versioned,
+  networkId: (name: string) => Promise<string | undefined>,
+): Promise<Difference & { isSame: boolean; restarts: boolean }> {
+  if (await isDuplicate(next, Spec, networkId, write)) return { isSame: true, restarts: false, changed: [] };
+  const [before, sent] = [comparable(asStored(Spec)), comparable(asStored(next, write))];
+  const networks = field(sent, ...TASK_NETWORKS);
+  const Networks = Array.isArray(networks)
+    ? await withIds(networks, field(before, ...TASK_NETWORKS), networkId)
+    : undefined;
+  const after =
+    isObject(sent) && Networks ? mapField(sent, 'TaskTemplate', (task) => withFields(task, { Networks })) : sent;
+  const paths = editedPaths(before, after, SERVICE);
+  // Swarm keeps a task whose placement alone has changed, if its node still qualifies.
+  const replacesTasks = (path: string): boolean => /^(TaskTemplate(?!\.Placement)|EndpointSpec)/.test(path);
+  return {
+    ...compare(before, after),
+    isSame: false,
+    restarts: paths.some(replacesTasks) && !isIdle(Spec) && !isIdle(next),
+  };
+}
+
+/** No service has version 0, so Swarm validates the spec and then refuses the update as out of sequence. */
+async function refusalOf(
+  { write, next }: Draft,
+  first: readonly string[],
+  { probe }: Planner,
+): Promise<string | undefined> {
+  const { request } = write;
+  const reply = await probe({ ...request, target: withQueryValue(parseTarget(request.target), 'version', '0') });
+  const message = errorMessage(reply);
+  if (classify(reply).status === 'stale' || first.includes(PORT_IN_USE.exec(message)?.[1] ?? '')) return undefined;
+  return masked(message, next?.TaskTemplate);
+}
+
+async function sendDraft(
+  write: ServiceWrite,
+  awaitsPort: boolean,
+  isSkipped: boolean,
+  { submit }: Planner,
+): Promise<boolean> {
+  for (let tries = 1; ; tries++) {
+    const reply = await submit(write, isSkipped);
+    if (reply.status < 300 || (reply.status === 404 && write.request.method === 'DELETE')) return true;
+    if (!awaitsPort || tries === PORT_TRIES.count || !PORT_IN_USE.test(errorMessage(reply))) return false;
+    await sleep(PORT_TRIES.pauseMs);
+  }
+}

@@ -1,0 +1,160 @@
+// Writes the record of one release in one place, and removes what that record makes needless.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Limiter } from '../limiter.ts';
+import { type Revision, storeBatch } from './archive.ts';
+import type { Cluster } from './contract.ts';
+import type { Finished, History } from './history.ts';
+import type { Piece } from './lock-contract.ts';
+import { changesOf, type Ended, type Ending, type ReleaseEvent } from './record.ts';
+
+export interface WriterDeps {
+  readonly cluster: Cluster;
+  /** Runs a call on the cluster under the lock, again and again for a while if it fails. */
+  readonly persist: <T>(call: (signal: AbortSignal) => Promise<T>) => Promise<T>;
+}
+
+const REMOVALS_AT_ONCE = 6;
+
+export class RecordWriter {
+  readonly history: History;
+  readonly revision: number;
+  /** The `begun` and `joined` events, which the ended record keeps. Empty until something is to be stored. */
+  readonly head: ReleaseEvent[] = [];
+  readonly #deps: WriterDeps;
+  readonly #last: Finished | undefined;
+  readonly #pieces: Piece[];
+  #pending: ReleaseEvent[] = [];
+  #batch: number;
+  #after: number | undefined;
+  #writing: Promise<unknown> = Promise.resolve();
+  #next: Promise<void> | undefined;
+
+  /** It goes on with `resumed` if that is given. `last` is the newest ended revision. */
+  constructor(history: History, last: Finished | undefined, deps: WriterDeps, resumed?: Revision) {
+    this.history = history;
+    this.revision = resumed?.number ?? (history.all.at(-1)?.number ?? 0) + 1;
+    this.#deps = deps;
+    this.#last = last;
+    this.#pieces = [...(resumed?.pieces ?? [])];
+    this.#batch = this.#pieces.reduce((most, { batch }) => Math.max(most, batch), 0);
+    this.#after = resumed?.lastBatch?.batch;
+  }
+
+  get live(): number | undefined {
+    return this.#last?.ended.live;
+  }
+
+  add(event: ReleaseEvent): void {
+    if (event.is === 'begun' || event.is === 'joined') this.head.push(event);
+    this.#pending.push(event);
+  }
+
+  /** Events that are added at about the same time, or while a batch is on its way, share the next batch. */
+  flush(): Promise<void> {
+    this.#next ??= this.#writing.then(async () => {
+      await sleep(0);
+      this.#next = undefined;
+      const events = withoutUnsent(this.#pending.splice(0));
+      if (events.length === 0) return;
+      await this.#store('journal', this.revision, events, this.#after).then(
+        (batch) => (this.#after = batch),
+        (error: unknown) => {
+          this.#pending = [...events, ...this.#pending];
+          throw error;
+        },
+      );
+    });
+    this.#writing = this.#next.catch(() => undefined);
+    return this.#next;
+  }
+
+  async end({ results, ...ending }: Ending, time: string): Promise<void> {
+    await this.#writing;
+    const objects = new Map(this.#last?.ended.objects.map((object) => [object.key, object]));
+    const own = results.filter(({ place }) => place === this.history.locks.place);
+    const stored = own.map(({ place: _place, after, isOneShot, isKept, before, ...result }) => {
+      const { key, kind, name } = result;
+      const wasHeld = objects.has(key);
+      if (isKept && after) objects.set(key, { key, kind, name, spec: after, isOneShot });
+      else if (isKept && result.action === 'removed') objects.delete(key);
+      return { ...result, before: isKept && !wasHeld ? before : undefined };
+    });
+    const live = ending.status === 'deployed' ? this.revision : this.live;
+    const ended: Ended = { is: 'ended', ...ending, time, live, results: stored, objects: [...objects.values()] };
+    await this.#store('release', this.revision, [...this.head, ended]);
+  }
+
+  /** After `end`: closes the releases that this one took over, and keeps the newest `max` and the live one. */
+  async tidy(max: number, live: number | undefined, time: string): Promise<void> {
+    const { history } = this;
+    const journals = this.#pieces.filter(({ kind }) => kind === 'journal');
+    const others = history.all.filter(({ number }) => number !== this.revision);
+    const expired = others
+      .filter(({ lastBatch }) => lastBatch)
+      .toReversed()
+      .slice(max - 1);
+    const tidyOne = async (revision: Revision): Promise<void> => {
+      const isExpired = expired.includes(revision) && revision.number !== live;
+      const leftovers = revision.pieces.filter(({ kind }) => kind === 'journal' || !revision.lastBatch);
+      if (revision.lastBatch && (isExpired || !revision.hasEnded)) {
+        const events = await this.#deps.persist((signal) => history.read(revision, signal));
+        if (!events) return;
+        if (!revision.hasEnded) await this.#store('release', revision.number, this.#asAdopted(events, time));
+      }
+      // A journal that outlived its ended record would look like an interrupted release.
+      await this.#remove(leftovers);
+      if (isExpired) await this.#remove(revision.pieces.filter((piece) => !leftovers.includes(piece)));
+    };
+    await Promise.all([this.#remove(journals), ...others.map(tidyOne)]);
+  }
+
+  #asAdopted(events: readonly ReleaseEvent[], time: string): ReleaseEvent[] {
+    const results = changesOf(events, (_cluster, _effects, guess) => guess).map(({ key, kind, name, action }) => ({
+      key,
+      kind,
+      name,
+      action,
+    }));
+    const { objects = [], live } = this.#last?.ended ?? {};
+    const ended = {
+      is: 'ended',
+      status: 'interrupted',
+      adoptedBy: this.revision,
+      time,
+      live,
+      results,
+      objects,
+    } as const;
+    return [...events.filter(({ is }) => is === 'begun' || is === 'joined'), ended];
+  }
+
+  /** Each try takes a new number, since an earlier one may have been stored although its reply was lost. */
+  #store(kind: Piece['kind'], revision: number, events: readonly ReleaseEvent[], after?: number): Promise<number> {
+    const { cluster, persist } = this.#deps;
+    const { locks, name } = this.history;
+    const content = { name, revision, after, events: events.map((event) => cluster.redact?.(event) ?? event) };
+    return persist(async (signal) => {
+      const batch = ++this.#batch;
+      const pieces = await storeBatch(locks.records, { kind, batch }, content, signal);
+      if (!pieces) throw new Error('another process is writing the same record');
+      this.#pieces.push(...pieces);
+      return batch;
+    });
+  }
+
+  async #remove(pieces: readonly Piece[]): Promise<void> {
+    const limiter = new Limiter(REMOVALS_AT_ONCE);
+    await Promise.all(pieces.map((piece) => limiter.run(() => this.#deps.persist((signal) => piece.remove(signal)))));
+  }
+}
+
+/** A write that is known not to have been applied before its intent was ever stored needs no record. */
+function withoutUnsent(events: readonly ReleaseEvent[]): ReleaseEvent[] {
+  const seqsOf = (test: (event: ReleaseEvent) => boolean): Set<number> =>
+    new Set(events.flatMap((event) => ('seq' in event && test(event) ? event.seq : [])));
+  const [intended, unsent] = [
+    seqsOf(({ is }) => is === 'intent'),
+    seqsOf((event) => event.is === 'settled' && !event.effect),
+  ];
+  return events.filter((event) => !('seq' in event && intended.has(event.seq) && unsent.has(event.seq)));
+}
