@@ -24,7 +24,7 @@ export function summarise(report: Report, keptLocks: boolean, provisioner: strin
 function headline(report: Report, keptLocks: boolean): string {
   const { changes, rollouts, undos } = report;
   if (keptLocks && !hasFailed(report)) {
-    if (changes.length === 0) return 'the command changed nothing through specgate, so nothing was waited for';
+    if (changes.length === 0) return 'the command changed nothing through specgate, so there is no rollout to wait for';
     if (rollouts.every(isHealthy)) return 'the deploy succeeded';
     return changes.some(({ action }) => action !== 'unchanged')
       ? 'what the deploy changed is healthy and stays, but what was down before it still is'
@@ -57,7 +57,7 @@ export function causesOf(report: Report, keptLocks: boolean): string {
 
 function undoHeadline(undos: readonly Undo[]): string {
   if (undos.some(({ problem }) => problem)) return 'The undo is incomplete';
-  if (undos.some(({ isUnconfirmed }) => isUnconfirmed)) return 'The undo is stored, but was not awaited';
+  if (undos.some(({ isUnconfirmed }) => isUnconfirmed)) return 'The earlier specs are stored again, but were not yet seen to run';
   if (!undos.some(hasGoneBack)) return 'There was nothing to put back';
   return undos.some(({ outcome }) => outcome === 'one-shot')
     ? 'It was undone, except for what runs once'

@@ -31,7 +31,7 @@ export function judgeService(rollout: JobState, deployment: Deployment | undefin
   const promotion = deployment && !isTroubled ? awaitedPromotion(deployment, rollout) : undefined;
   if (promotion) return promotion;
   const old = allocations.filter((each) => isLive(each) && !rollout.own.includes(each)).length;
-  const tally = `${ready} of ${wanted} healthy`;
+  const tally = `${ready} of ${wanted} ready`;
   if (ready >= wanted && !deployment && !isScheduling && old === 0) return { state: 'healthy', detail: tally };
 
   const cause =

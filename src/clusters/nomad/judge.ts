@@ -152,7 +152,7 @@ function withoutRollout({ job, allocations, groups }: JobState): Judgement | und
   if (!isTemplate(job)) return undefined;
   return {
     state: 'healthy',
-    detail: `registered; ${job.spec.Periodic ? 'its runs are not waited for' : 'it runs when dispatched'}`,
+    detail: `registered; ${job.spec.Periodic ? 'it runs on its schedule' : 'it runs when dispatched'}`,
   };
 }
 

@@ -188,7 +188,7 @@ suite('an undo on Nomad', ['root', 'nomad'], () => {
     const end = pause();
     const waiting = startDeploy(nomad, atomic(), [jobRun(release(good, 'new', slow))]);
     const undoing = startDeploy(nomad, atomic(), [jobRun(release(bad, 'new', IDLE)), end.line, 'exit 9']);
-    await Promise.all([waiting.says('0 of 1 healthy'), end.reached(undoing)]);
+    await Promise.all([waiting.says('0 of 1 ready'), end.reached(undoing)]);
     await nomad.server.kill();
     await end.resume();
     await Promise.all([waiting.says('cannot be read'), undoing.says('cannot reach')]);

@@ -74,14 +74,14 @@ suite('run --wait on Nomad', ['root', 'nomad'], () => {
 
     expectEnd(result, 0, 'the deploy succeeded');
     for (const [{ ID }, detail] of [
-      [service, '2 of 2 healthy'],
-      [noUpdateBlock, '1 of 1 healthy'],
-      [noDeployment, '1 of 1 healthy'],
-      [withHooks, '1 of 1 healthy'],
-      [system, '1 of 1 healthy'],
+      [service, '2 of 2 ready'],
+      [noUpdateBlock, '1 of 1 ready'],
+      [noDeployment, '1 of 1 ready'],
+      [withHooks, '1 of 1 ready'],
+      [system, '1 of 1 ready'],
       [batch, '1 of 1 complete'],
       [sysbatch, '1 of 1 complete'],
-      [zero, '0 of 0 healthy'],
+      [zero, '0 of 0 ready'],
       [periodic, 'registered'],
       [parameterized, 'registered'],
     ]) {
@@ -132,11 +132,11 @@ suite('run --wait on Nomad', ['root', 'nomad'], () => {
     await nomad.api.ok('DELETE', jobPath(loop.ID));
 
     expect(code, stderr).toBe(3);
-    expect(stderr).toContain(`job ${loop.ID}: timed out: 0 of 1 healthy; ${EXIT_7}`);
+    expect(stderr).toContain(`job ${loop.ID}: timed out: 0 of 1 ready; ${EXIT_7}`);
     expect(stderr).toContain(
-      `job ${large.ID}: timed out: 0 of 1 healthy; group web cannot be placed: memory is exhausted`,
+      `job ${large.ID}: timed out: 0 of 1 ready; group web cannot be placed: memory is exhausted`,
     );
-    expect(stderr).toMatch(new RegExp(`job ${picky.ID}: timed out: 0 of 1 healthy; no node runs it.*plan9`));
+    expect(stderr).toMatch(new RegExp(`job ${picky.ID}: timed out: 0 of 1 ready; no node runs it.*plan9`));
     expect(stderr).toContain(
       `job ${nowhere.ID}: timed out: 0 of 1 complete; group web cannot be placed: no node is ready`,
     );

@@ -82,7 +82,7 @@ suite('a cancelled deploy', ['swarm', 'docker'], () => {
     await sleep(1_000);
     run.child.kill('SIGINT');
     const { code, stderr } = await ended(run);
-    expect(stderr).toContain('The undo is stored, but was not awaited');
+    expect(stderr).toContain('The earlier specs are stored again, but were not yet seen to run');
     expect([code, await stack.stored()]).toEqual([4, { b: '1' }]);
   });
 
