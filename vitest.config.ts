@@ -1,8 +1,33 @@
-// Every test runs on this Node. The transparency suite also runs the sidecar on newer ones, whose HTTP differs.
+// `npm test` runs the project `main`, and `npm run test:long` all others.
 import { defineConfig } from 'vitest/config';
 import { LongFirst } from './test/lab/long-first.ts';
 import { Skips } from './test/lab/skips.ts';
 
+const LONG = [
+  // Fault runs and kills.
+  'test/robustness/{faults,locks,broken}.test.ts',
+  'test/robustness/{deploys/deploys,kills/kills}.test.ts',
+  'test/e2e/releases/swarm/{bad-links,managers}.test.ts',
+  'test/e2e/nomad/stall.test.ts',
+  'test/e2e/etcd/{barrier,rolling}.test.ts',
+  // Crowds and limits.
+  'test/e2e/limits/*.test.ts',
+  // What is shipped, and what the docs tell people to type.
+  'test/e2e/{packaging,docs}/**/*.test.ts',
+  'test/demo/demo.test.ts',
+  // Corpora, and the clients that are slow to start: Terraform, a browser, and each way of naming a daemon.
+  'test/e2e/**/{catalogue,*corpus,terraform,provisioners}.test.ts',
+  'test/e2e/s3/clients.test.ts',
+  'test/e2e/records/page*.test.ts',
+  'test/e2e/cli/{docker-target,unguarded}.test.ts',
+  // These wait for leases to expire.
+  'test/e2e/{swift,s3}/locks.test.ts',
+  'test/e2e/releases/**/{lock,recover}.test.ts',
+  'test/e2e/releases/locks/*.test.ts',
+  'test/e2e/nomad/shared.test.ts',
+];
+
+/** The transparency suite also runs the sidecar on newer versions of Node, whose HTTP differs. */
 const onNode = (name: string) => ({
   extends: true as const,
   test: { name, include: ['test/e2e/**/transparency/*.test.ts'], env: { LAB_NODE: name } },
@@ -19,7 +44,8 @@ export default defineConfig({
     maxWorkers: 3,
     sequence: { sequencer: LongFirst },
     projects: [
-      { extends: true, test: { name: 'main', include: ['test/**/*.test.ts'] } },
+      { extends: true, test: { name: 'main', include: ['test/**/*.test.ts'], exclude: LONG } },
+      { extends: true, test: { name: 'main-long', include: LONG } },
       onNode('node-22'),
       onNode('node-24'),
       onNode('node-26'),

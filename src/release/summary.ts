@@ -57,7 +57,8 @@ export function causesOf(report: Report, keptLocks: boolean): string {
 
 function undoHeadline(undos: readonly Undo[]): string {
   if (undos.some(({ problem }) => problem)) return 'The undo is incomplete';
-  if (undos.some(({ isUnconfirmed }) => isUnconfirmed)) return 'The earlier specs are stored again, but were not yet seen to run';
+  if (undos.some(({ isUnconfirmed }) => isUnconfirmed))
+    return 'The earlier specs are stored again, but were not yet seen to run';
   if (!undos.some(hasGoneBack)) return 'There was nothing to put back';
   return undos.some(({ outcome }) => outcome === 'one-shot')
     ? 'It was undone, except for what runs once'

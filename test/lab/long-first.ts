@@ -1,7 +1,7 @@
 // Vitest starts the largest files first. A small file that runs for minutes would come last, with nothing beside it.
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
-const LONG = /robustness\/(deploys\/deploys|faults|locks)\.test|limits\/limits\.test|demo\.test/;
+const LONG = /robustness\/(deploys\/deploys|kills\/kills|faults|locks)\.test|limits\/limits\.test|demo\.test/;
 
 export class LongFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]) {

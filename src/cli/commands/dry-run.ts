@@ -1,5 +1,4 @@
 // Prints a plan: what would be created, changed, run or removed, in which wave, and what that would reset.
-import { groupBy } from '../../group-by.ts';
 import type { Cluster, Plan, PlannedWrite } from '../../release/contract.ts';
 import { History } from '../../release/history.ts';
 import type { LockStore } from '../../release/lock-contract.ts';
@@ -9,6 +8,7 @@ import { subjectOf } from '../../release/verdicts.ts';
 import { print, say } from '../terminal.ts';
 import { fieldLines } from './fields.ts';
 
+const ACTIONS = ['create', 'change', 'run', 'remove'];
 const READ_MS = 35_000;
 
 /** Resolves to the exit code. */
@@ -26,7 +26,9 @@ export async function showPlan(plan: Plan, cluster: Cluster, locks: LockStore, n
   const shown = plan.writes.filter(({ action }) => action !== 'unchanged').sort((a, b) => a.name.localeCompare(b.name));
   const waves = wavesOf(shown.filter(({ deferred }) => !deferred));
   const describe = (write: PlannedWrite): string[] => describeWrite(write, resetsOf(write));
-  const counts = [...groupBy(shown, ({ action }) => action)].map(([action, writes]) => `${writes.length} to ${action}`);
+  const counts = ACTIONS.map((action) => [shown.filter((write) => write.action === action).length, action] as const)
+    .filter(([count]) => count > 0)
+    .map(([count, action]) => `${count} to ${action}`);
   await print(process.stdout, [
     ...waves.flatMap((wave) => [...(waves.length > 1 ? [`wave ${wave[0].wave}:`] : []), ...wave.flatMap(describe)]),
     ...shown.filter(({ deferred }) => deferred).flatMap(describe),

@@ -56,8 +56,9 @@ export async function runAsRelease(
   const planner = stack === undefined ? undefined : opened.find((each) => each.collect !== undefined);
   if (options.dryRun) {
     const plan = planner?.collect?.(stack ?? '', true);
+    if (!planner || !plan) throw new UsageError('--dry-run cannot hold back the writes of this command');
     const exit = await runCommand({ env, args: commandArgs, hidesStdout: true });
-    if (exit !== 0 || !planner || !plan) return exit;
+    if (exit !== 0) return exit;
     return showPlan(await plan(), planner.cluster, planner.cluster.locks, name ?? '');
   }
 

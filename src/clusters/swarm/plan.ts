@@ -1,22 +1,17 @@
 // Turns the service writes of a stack deploy or of a rollback into a plan: what each would do, in which wave, after which.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { mapField, withFields } from '../../json/edit.ts';
-import { field, isObject, type Json, type JsonObject } from '../../json/value.ts';
+import type { Json, JsonObject } from '../../json/value.ts';
 import { header, type HttpReply, type HttpRequest } from '../../relay/http/message.ts';
 import { parseTarget, withQueryValue } from '../../relay/http/target.ts';
 import type { Plan, PlannedWrite } from '../../release/contract.ts';
 import type { Difference } from '../../spec/difference.ts';
-import { editedPaths } from '../../spec/edited-paths.ts';
 import { classify, errorMessage } from './answers.ts';
-import { comparable, compare } from './compare.ts';
 import { type Daemon, nameOf, type Service } from './daemon.ts';
-import { isDuplicate, TASK_NETWORKS, withIds } from './duplicate.ts';
+import { describeUpdate } from './describe-update.ts';
 import { SWARM } from './names.ts';
 import { type Claim, clashOf, needsFirst, portsOf } from './ports.ts';
-import { asStored, type Versioned } from './predict-stored.ts';
 import type { ServiceWrite } from './service-write.ts';
-import { SERVICE } from './shapes.ts';
-import { imageOf, isIdle, isJob, masked, replicasOf, writableVolumes } from './specs.ts';
+import { imageOf, isJob, masked, replicasOf, writableVolumes } from './specs.ts';
 import { isPaused } from './update-status.ts';
 import { hasBadLabel, labelOf, WAIT_LABEL } from './workload.ts';
 
@@ -121,30 +116,6 @@ function valuesOfNew(spec: JsonObject): Required<Difference>['values'] {
   const count = replicasOf(spec);
   const image = { path: 'TaskTemplate.ContainerSpec.Image', from: '', to: imageOf(spec.TaskTemplate) };
   return count === undefined ? [image] : [image, { path: 'Mode.Replicated.Replicas', from: '', to: String(count) }];
-}
-
-async function describeUpdate(
-  next: JsonObject,
-  { Spec }: Service,
-  write: Versioned,
-  networkId: (name: string) => Promise<string | undefined>,
-): Promise<Difference & { isSame: boolean; restarts: boolean }> {
-  if (await isDuplicate(next, Spec, networkId, write)) return { isSame: true, restarts: false, changed: [] };
-  const [before, sent] = [comparable(asStored(Spec)), comparable(asStored(next, write))];
-  const networks = field(sent, ...TASK_NETWORKS);
-  const Networks = Array.isArray(networks)
-    ? await withIds(networks, field(before, ...TASK_NETWORKS), networkId)
-    : undefined;
-  const after =
-    isObject(sent) && Networks ? mapField(sent, 'TaskTemplate', (task) => withFields(task, { Networks })) : sent;
-  const paths = editedPaths(before, after, SERVICE);
-  // Swarm keeps a task whose placement alone has changed, if its node still qualifies.
-  const replacesTasks = (path: string): boolean => /^(TaskTemplate(?!\.Placement)|EndpointSpec)/.test(path);
-  return {
-    ...compare(before, after),
-    isSame: false,
-    restarts: paths.some(replacesTasks) && !isIdle(Spec) && !isIdle(next),
-  };
 }
 
 /** No service has version 0, so Swarm validates the spec and then refuses the update as out of sequence. */

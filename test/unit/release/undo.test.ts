@@ -109,7 +109,9 @@ describe('a stop', () => {
     run.abandon();
     await pass(500);
     expect([run.exit, web.undone, cluster.lock]).toEqual([4, 1, undefined]);
-    expect(run.said).toContain('the deploy failed: it was stopped by SIGTERM. The earlier specs are stored again, but were not yet seen to run');
+    expect(run.said).toContain(
+      'the deploy failed: it was stopped by SIGTERM. The earlier specs are stored again, but were not yet seen to run',
+    );
   });
 
   test('sends the undo within 2 s if the command does not end, and keeps the lock until it has', async () => {

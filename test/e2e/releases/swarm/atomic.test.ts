@@ -59,7 +59,7 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
     expect(await stack.running(), stderr).toEqual({ a: ['1'], b: ['1'], same: ['1'], z: ['1'] });
     const specs = (services: any[]) => Object.fromEntries(services.map(({ ID, Spec }) => [ID, Spec]));
     expect(specs(await stack.services())).toEqual(specs(before));
-    expect(stderr.replaceAll(stack.name, 'shop').split('\n').slice(-6)).toEqual([
+    expect(stderr.replaceAll(stack.name, 'shop').split('\n').slice(-7)).toEqual([
       'specgate: the deploy failed: a rollout failed. It was undone',
       expect.stringMatching(
         /^specgate: {3}failed: service shop_z: paused: .*exit \(7\), \d times \(task \w+ on manager\)$/,
@@ -67,6 +67,7 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
       expect.stringMatching(/^specgate: {5}see: docker service logs \w{12}$/),
       'specgate:   put back: shop_a, shop_b, shop_z',
       'specgate:   removed, as the command had created it: shop_new',
+      'specgate:   this was revision 1 of "shop"; no earlier release is stored',
       '',
     ]);
     expect(code).toBe(3);
@@ -144,12 +145,11 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
     expect(code).toBe(4);
   });
 
-  scenario('reports a service that the command removed, and is not pruned itself', async (stack) => {
+  scenario('prunes nothing when the deploy fails, and is not pruned itself', async (stack) => {
     await stack.seed({ a: service('1'), old: service('1') });
     const { code, stderr } = await lab.run(['--atomic'], [...stack.command({ a: crashing('2') }), '--prune']);
-    expect(await stack.running(), stderr).toEqual({ a: ['1'] });
-    expect(stderr).toContain(`not put back: service ${stack.name}_old: the command removed it`);
-    expect(code).toBe(4);
+    expect(await stack.running(), stderr).toEqual({ a: ['1'], old: ['1'] });
+    expect(code).toBe(3);
     const removal = await lab.specgate(atomic(stack, `docker stack rm ${stack.name}`));
     expect(removal).toMatchObject({ code: 0, stderr: expect.stringContaining(`removed: ${stack.name}_a`) });
   });
@@ -203,7 +203,7 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
       const { ID } = await stack.inspect('a');
       const rival = () => edit(lab.swarm.api, `/services/${ID}`, (spec) => (spec.Labels.team = 'theirs'));
       faults.set(new RegExp(`^POST /v\\S+/${ID}/update`), async () =>
-        faults.set(new RegExp(`^GET /services/${ID} `), rival),
+        faults.set(new RegExp(`^GET /services\\S*${ID}`), rival),
       );
       const result = await lab.specgate(atomic(stack, stack.command(idle), 'exit 9'), { env: { DOCKER_HOST: faulty } });
       expect(result).toMatchObject({ code: 9, stderr: expect.stringContaining('There was nothing to put back') });
@@ -252,9 +252,8 @@ suite('run --atomic on Swarm', ['swarm', 'docker', 'docker-29'], () => {
 
   scenario('does not send a write that it cannot record', async (stack) => {
     await stack.seed({ a: service('1', { deploy: { replicas: 0 } }) });
-    const { ID } = await stack.inspect('a');
-    faults.set(new RegExp(`^GET /services/${ID} `), 'refuse');
-    const { code, stderr } = await lab.run(['--atomic'], stack.command({ a: service('2') }), {
+    faults.set(new RegExp(`^GET /tasks\\S*${stack.name}%22`), 'refuse');
+    const { code, stderr } = await lab.specgate(atomic(stack, stack.command({ a: service('2') })), {
       env: { DOCKER_HOST: faulty },
     });
     expect(stderr).toMatch(/cannot record what the write would replace .*not now.*the write was not sent/);

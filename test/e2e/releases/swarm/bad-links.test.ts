@@ -76,7 +76,7 @@ suite('a deploy to Swarm over a bad link', ['swarm', 'docker'], () => {
     let failures = 0;
     const start = await startLink(({ method, url }) => {
       if (method === 'POST' && url.includes('/services/')) failures = 3;
-      return method === 'GET' && url.startsWith('/services/') && failures > 0 && failures-- ? 'not now' : undefined;
+      return method === 'GET' && url.startsWith('/services') && failures > 0 && failures-- ? 'not now' : undefined;
     });
     const { code, stderr } = await ended(start(...stack.command({ a: service('2') })));
     expect({ code, failures, running: await stack.running() }, stderr).toEqual({

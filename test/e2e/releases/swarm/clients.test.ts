@@ -150,11 +150,12 @@ client.services.create('busybox:lab', ['false'], restart_policy={'Condition': 'n
       expect.stringMatching(/^ {2}service shop_a: 0 of 1 running; no suitable node/),
     ]);
     await open();
-    expect(await screenWith(/deployed:/)).toEqual([
+    expect(await screenWith(/is live/)).toEqual([
       'specgate: service shop_b: healthy: 1 of 1 running',
       'specgate: service shop_a: healthy: 1 of 1 running',
       'specgate: the deploy succeeded',
       'specgate:   deployed: shop_a, shop_b',
+      'specgate:   revision 1 of "shop" is live',
     ]);
     await tmux('kill-server');
   });

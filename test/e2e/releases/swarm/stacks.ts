@@ -2,7 +2,7 @@
 // Nothing here registers a clean-up while a test runs, so the tests that use it may be concurrent.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, test } from 'vitest';
+import { afterAll, beforeAll, expect, test } from 'vitest';
 import {
   type Api,
   docker,
@@ -40,6 +40,18 @@ export function service(release: string, { deploy = {}, ...rest }: Record<string
 
 export const crashing = (release: string, update = {}) =>
   service(release, { command: CRASH, deploy: { update_config: { ...WATCHFUL, ...update } } });
+
+/** It has no task, so its rollout passes at once. */
+export const idle = (release: string, { deploy = {}, ...rest }: Record<string, any> = {}) =>
+  service(release, { ...rest, deploy: { replicas: 0, ...deploy } });
+
+/** Adds flags to a stack's command. */
+export const withFlags = (command: string[], ...flags: string[]) => command.toSpliced(3, 0, ...flags);
+
+export function expectExit<T extends { code: number; stderr: string }>(result: T, code: number): T {
+  expect(result.code, result.stderr).toBe(code);
+  return result;
+}
 
 const releaseIn = ({ ContainerSpec }) => ContainerSpec.Env?.find((entry) => entry.startsWith('RELEASE='))?.slice(8);
 
@@ -103,9 +115,12 @@ function stack(lab, api: Api) {
     tasks: (part: string): Promise<any[]> =>
       api.read(`/tasks?filters=${encodeURIComponent(JSON.stringify({ service: [`${name}_${part}`] }))}`),
     /** The command that deploys these services. */
-    command(parts: Record<string, object>, cli: 'docker' | 'docker-29' = 'docker') {
+    command(parts: Record<string, object>, cli: 'docker' | 'docker-29' = 'docker', top = {}) {
       const file = join(lab.dir, `${unique('stack')}.yml`);
-      writeFileSync(file, JSON.stringify({ version: '3.8', services: parts, networks: { host: { external: true } } }));
+      writeFileSync(
+        file,
+        JSON.stringify({ version: '3.8', services: parts, networks: { host: { external: true } }, ...top }),
+      );
       return [program(cli), 'stack', 'deploy', '--resolve-image', 'never', '-c', file, name];
     },
     /** Deploys directly, and waits until it runs. */
@@ -129,6 +144,18 @@ function stack(lab, api: Api) {
       const of = ({ ID }) => tasks.filter(({ ServiceID }) => ServiceID === ID).map(({ Spec }) => releaseIn(Spec));
       return Object.fromEntries((await services()).map((each) => [short(each), of(each)]));
     },
+    /** What `specgate releases --json` says. */
+    async releases(...args: string[]) {
+      const { code, stdout, stderr } = await lab.specgate(['releases', name, ...args, '--json']);
+      if (code !== 0) throw new Error(stderr);
+      return JSON.parse(stdout);
+    },
+    statuses: async (): Promise<string[]> => (await self.releases()).releases.map(({ status }) => status),
+    /** The configs that hold its releases, oldest first. */
+    records: async (): Promise<any[]> =>
+      (await api.read('/configs'))
+        .filter(({ Spec }) => Spec.Labels?.['specgate.release.name'] === name)
+        .sort((a, b) => a.Version.Index - b.Version.Index),
     remove: async () => Promise.all((await services()).map(({ ID }) => api.send('DELETE', `/services/${ID}`))),
   };
   return self;
