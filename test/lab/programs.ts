@@ -97,7 +97,7 @@ export const ETCD = (process.env.LAB_ETCD ?? 'etcd') as 'etcd' | 'etcd-3.5';
 
 /** Commands that need less than everything, by the script they run. */
 export const SUBSETS: Record<string, Program[]> = {
-  'test/demo/main.ts': [...DAEMON, 'docker', 'nomad'],
+  'test/demo/main.ts': [...DAEMON, 'docker', 'nomad', 'swift', 'memcached', 'opentofu'],
   'test/bench/main.ts': [...DAEMON, 'haproxy', 'nomad', 'openssl', 'node-24', 'docker-29'],
   'test/robustness/measure/main.ts': DAEMON,
   'test/robustness/soak.ts': [...DAEMON, 'openssl', 'nomad', 'etcd', 'etcdctl'],
@@ -131,7 +131,10 @@ export function find(name: Program): string | undefined {
 }
 
 export function howToGet(name: Program) {
-  const { debian, conda }: Source = PROGRAMS[name];
+  const { debian, conda, onlyWith }: Source = PROGRAMS[name];
+  if (onlyWith && !process.env[onlyWith]) return `${name} is missing: set ${onlyWith}=1 to fetch it`;
+  const fetcher = debian ? 'apt-get' : 'micromamba';
+  if (onPath(fetcher)) return `${name} is missing: ${fetcher} has not fetched ${debian ?? conda}; is the network up?`;
   return debian
     ? `${name} is missing: put it on PATH, or run where apt-get can download Debian's ${debian}`
     : `${name} is missing: put it on PATH, or install micromamba, which fetches ${conda} from conda-forge`;
