@@ -30,9 +30,38 @@ const VIRTUAL_SLEEP: Plugin = {
     bundler.onResolve({ filter: /^node:timers\/promises$/ }, () => ({ path: join(HERE, 'timers.ts') })),
 };
 
-export async function load(replacement?: Replacement): Promise<typeof import('./simulate.ts')> {
+/** Node's own runs on another thread, and would end at no fixed virtual time. */
+const GZIP_AT_ONCE: Plugin = {
+  name: 'gzip',
+  setup(bundler) {
+    const contents = `import { gzipSync } from 'zlib';
+      export { gunzipSync } from 'zlib';
+      export const gzip = (data, done) => done(null, gzipSync(data));`;
+    bundler.onResolve({ filter: /^node:zlib$/ }, ({ importer }) =>
+      importer.endsWith('archive.ts') ? { path: 'zlib', namespace: 'gzip' } : undefined,
+    );
+    bundler.onLoad({ filter: /^zlib$/, namespace: 'gzip' }, () => ({ contents }));
+  },
+};
+
+/** A front gets its connection to the upstream from the simulation, and hands its routes over in place of a listener. */
+const NO_SOCKETS: Replacement[] = [
+  ['../relay/http/client', 'export function HttpClient(upstream) { return upstream.client; }'],
+  ['../relay/http/relay', 'export function HttpRelay({ api, client }) { client.api = api; }'],
+];
+
+export function load(replacement?: Replacement): Promise<typeof import('./simulate.ts')> {
+  return bundle('simulate.ts', replacement ? [replacing(replacement)] : []);
+}
+
+export function loadKills(replacement?: Replacement): Promise<typeof import('./kills/sweep.ts')> {
+  const replacements = replacement ? [...NO_SOCKETS, replacement] : NO_SOCKETS;
+  return bundle('kills/sweep.ts', [GZIP_AT_ONCE, ...replacements.map(replacing)]);
+}
+
+async function bundle(entry: string, plugins: Plugin[]) {
   const { outputFiles } = await build({
-    entryPoints: [join(HERE, 'simulate.ts')],
+    entryPoints: [join(HERE, entry)],
     bundle: true,
     write: false,
     format: 'cjs',
@@ -40,7 +69,7 @@ export async function load(replacement?: Replacement): Promise<typeof import('./
     packages: 'external',
     logLevel: 'error',
     inject: [join(HERE, 'platform.ts')],
-    plugins: replacement ? [VIRTUAL_SLEEP, replacing(replacement)] : [VIRTUAL_SLEEP],
+    plugins: [VIRTUAL_SLEEP, ...plugins],
   });
   const module = { exports: undefined };
   const run = compileFunction(outputFiles[0].text, ['module', 'require'], { filename: 'simulation.bundle.js' });

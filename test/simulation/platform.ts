@@ -26,7 +26,8 @@ export const clearTimeout = (timeout?: Timeout) => timeout?.cancel();
 export const clearInterval = clearTimeout;
 export const performance = { now: () => running.process.monotonicMs() };
 const random = () => running.process.random();
-export { random as 'Math.random' };
+const wallMs = () => Math.floor(running.process.wallMs());
+export { random as 'Math.random', wallMs as 'Date.now' };
 
 const ABORTED = Object.assign(new Error('This operation was aborted'), { name: 'AbortError' });
 
