@@ -25,6 +25,7 @@ export class Locks {
   /** Settles when the lock that replaces one which we gave up is ours, or was denied. */
   #moving: Promise<unknown> | undefined;
   #denial: string | undefined;
+  #wasBusy = false;
 
   /** Without a plan, the deploy takes no lock. */
   constructor(plan: LockPlan | undefined, deps: Deps) {
@@ -47,21 +48,27 @@ export class Locks {
     return this.#denial;
   }
 
+  /** Whether `acquire` had to wait. If the holder had died, its last write may still be on its way. */
+  get wasBusy(): boolean {
+    return this.#wasBusy;
+  }
+
   /** Before the command. If it resolves to false, it has told the user why. */
   async acquire(stop: AbortSignal): Promise<boolean> {
     const plan = this.#plan;
     if (!plan) return true;
     const { clock, progress } = this.#deps;
     this.#stop = stop;
+    const onQueued = async (): Promise<void> => void (this.#wasBusy = true);
     for (let store of plan.stores) {
       try {
-        await this.#take({ ...plan, store }, stop).catch(async (error: unknown) => {
+        await this.#take({ ...plan, store }, stop, onQueued).catch(async (error: unknown) => {
           const other = await withPatience(clock, CALL_TIMEOUT_MS, stop, async (signal) =>
             store.fallback?.(error, plan.name, signal),
           );
           if (!other) throw error;
           store = other;
-          await this.#take({ ...plan, store }, stop);
+          await this.#take({ ...plan, store }, stop, onQueued);
         });
       } catch (error) {
         const lock = describeLock({ ...plan, store });
@@ -143,13 +150,20 @@ export class Locks {
   }
 }
 
-/** Undefined if the action was not begun. The user has then been told why. */
+/**
+ * Undefined if the action was not begun. The user has then been told why. `catchUp` sees to what earlier holders have
+ * left. It runs beside the action, unless a holder has only just gone: the action must not read what may yet change.
+ */
 export async function withLock<T>(
   locks: Locks,
   stop: AbortSignal,
   action: () => Promise<T>,
+  catchUp?: () => Promise<unknown> | undefined,
 ): Promise<{ readonly result: T; readonly keptLocks: boolean } | undefined> {
-  if ((await locks.acquire(stop)) && !stop.aborted) return { result: await action(), keptLocks: await locks.release() };
+  const isHeld = await locks.acquire(stop);
+  const catchingUp = isHeld && !stop.aborted ? catchUp?.()?.catch(() => undefined) : undefined;
+  if (locks.wasBusy) await catchingUp;
+  if (isHeld && !stop.aborted) return { result: await action(), keptLocks: await locks.release() };
   await locks.release();
   return undefined;
 }

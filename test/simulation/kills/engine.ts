@@ -4,7 +4,8 @@ import type { World } from '../world.ts';
 
 const REACTION_MS = 20;
 const START_MS = 150;
-const JOB_MS = 1_200;
+/** A slow job outlasts the lock of a dead deploy. */
+const JOB_MS = { usual: 1_200, slow: 20_000 };
 const OUT_OF_SEQUENCE = { message: 'rpc error: code = Unknown desc = update out of sequence' };
 
 type Answer = [status: number, body?: unknown];
@@ -117,7 +118,8 @@ export class Engine {
     for (const task of this.#liveTasks(service)) this.#stop(task);
     this.state.runs.push(imageOf(service.Spec.TaskTemplate));
     const task = this.#start(service, { DesiredState: 'complete', JobIteration: service.JobStatus.JobIteration });
-    this.world.timer(JOB_MS, () => task.Status.State === 'running' && this.#move(task, 'complete'));
+    const lengthMs = JOB_MS[imageOf(task.Spec).endsWith('-slow') ? 'slow' : 'usual'];
+    this.world.timer(lengthMs, () => task.Status.State === 'running' && this.#move(task, 'complete'));
   }
 
   #roll(service) {

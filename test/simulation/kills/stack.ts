@@ -9,14 +9,19 @@ export interface Release {
   version: number;
   /** Its `api` cannot run. */
   isBad?: boolean;
+  /** Its migration takes long. */
+  isSlow?: boolean;
 }
 
 /** From version 2 on, `db` replaces `legacy`. `static` never changes. */
-export function specsOf({ version, isBad }: Release) {
+export function specsOf({ version, isBad, isSlow }: Release) {
   const isNew = version >= 2;
   return [
     ...(isNew ? [spec('db', 'db:1', { 'specgate.wave': '-2' })] : []),
-    spec('migrate', `migrate:${version}`, { 'specgate.wave': '-1', ...(isNew && { needs: 'db' }) }),
+    spec('migrate', `migrate:${version}${isSlow ? '-slow' : ''}`, {
+      'specgate.wave': '-1',
+      ...(isNew && { needs: 'db' }),
+    }),
     spec('web', `web:${version}`),
     spec('api', `api:${version}${isBad ? '-bad' : ''}`),
     spec('static', 'static:1'),

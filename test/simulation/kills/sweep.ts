@@ -16,6 +16,7 @@ interface Scenario {
 
 export const SCENARIOS = {
   'a script': { live: 1, victim: { is: 'script', version: 2 } },
+  'a script with a slow migration': { live: 1, victim: { is: 'script', version: 2, isSlow: true } },
   'a plan with waves': { live: 1, victim: { is: 'plan', version: 2 } },
   'a plan with waves and --verify': { live: 1, victim: { is: 'plan', version: 2, verifyExit: 0 } },
   'the undo of a script': { live: 1, victim: { is: 'script', version: 2, isBad: true } },
@@ -111,7 +112,9 @@ async function killOfForerunner(scenario: Scenario, seed: number): Promise<Kill>
   const { points } = trial.runs[0];
   const isOfService = ({ write }: Point) => write?.includes('/services/') && !write.endsWith('version=0');
   const writes = [...points.keys()].filter((at) => points[at].write && at >= points.findIndex(isOfService));
-  const beforeItsEnd = writes.filter((at) => !points.slice(0, at + 1).some(({ write }) => write?.startsWith('DELETE /c')));
+  const beforeItsEnd = writes.filter(
+    (at) => !points.slice(0, at + 1).some(({ write }) => write?.startsWith('DELETE /c')),
+  );
   return { point: trial.world.pick(beforeItsEnd.length > 0 ? beforeItsEnd : writes), fate: trial.world.pick(FATES) };
 }
 
