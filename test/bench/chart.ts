@@ -1,4 +1,4 @@
-// The bar chart in docs/performance.md: kept edits per second on one contended object.
+// The bar chart in docs/evidence.md: kept edits per second on one contended object.
 import type { Report } from './report.ts';
 
 const [WIDTH, LABELS, BARS, ROW] = [720, 190, 450, 26];

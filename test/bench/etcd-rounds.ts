@@ -1,4 +1,4 @@
-// Replaces members round after round, directly and through the sidecar, and prints the table in docs/evidence.md.
+// Replaces members round after round, directly and through the sidecar, and prints how many rounds were clean.
 // Usage: npx tsx test/lab/enter.ts tsx test/bench/etcd-rounds.ts [ROUNDS]
 import { cleanUp, replaceMember, startEtcd, startEtcdSidecar, waitFor } from '../lab/index.ts';
 

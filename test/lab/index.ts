@@ -1,4 +1,4 @@
-// The lab: real upstreams, the built sidecar, and what it takes to drive them. docs/testing.md has a tour.
+// The lab: real upstreams, the built sidecar, and what it takes to drive them. test/README.md has a tour.
 // Test files also import suite.ts, which is apart because it loads vitest and the demo and the bench do not.
 export * from './basics.ts';
 export * from './certificates.ts';

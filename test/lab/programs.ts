@@ -65,6 +65,7 @@ export const PROGRAMS = {
   'terraform-1': { conda: 'terraform=1.15.5', file: 'bin/terraform', accepts: () => false },
   opentofu: { conda: 'opentofu=1.11.5', file: 'bin/tofu', accepts: () => false },
   'docker-provider': { conda: 'terraform-provider-docker=4.2.0', file: 'linux_amd64/terraform-provider-docker_v4.2.0' },
+  actionlint: { conda: 'actionlint', file: 'bin/actionlint' },
   grpcurl: { conda: 'grpcurl', file: 'bin/grpcurl' },
   'otel-tui': { conda: 'otel-tui', file: 'bin/otel-tui' },
   chromium: { debian: 'chromium', parts: ['chromium-common'], file: 'usr/lib/chromium/chromium' },

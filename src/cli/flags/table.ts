@@ -94,7 +94,7 @@ export const ACCESS = {
   },
 } as const satisfies Record<string, Setting<unknown>>;
 
-/** Each default is far above real use. docs/limits.md gives the reasons. */
+/** Each default is far above real use. docs/configuration.md says what a caller gets past one. */
 export const LIMITS = {
   maxBodyBytes: {
     flag: 'max-body',

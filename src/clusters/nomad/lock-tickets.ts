@@ -1,4 +1,4 @@
-// A ticket in the queue for a deploy lock is a variable below the lock's path. docs/locks.md has the format.
+// A ticket in the queue for a deploy lock is a variable below the lock's path. docs/formats.md has the format.
 import type { NewTicket, Ticket, TicketStore } from '../../release/lock-contract.ts';
 import { type LockVariables, pathOf } from './lock-variables.ts';
 

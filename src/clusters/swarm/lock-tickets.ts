@@ -1,4 +1,4 @@
-// A ticket in the queue for a deploy lock is a config object of its own. docs/locks.md has the format.
+// A ticket in the queue for a deploy lock is a config object of its own. docs/formats.md has the format.
 import type { NewTicket, Ticket, TicketStore } from '../../release/lock-contract.ts';
 import { type Config, hashOf, type LockConfigs } from './lock-configs.ts';
 

@@ -1,6 +1,6 @@
 // A deploy lock is a config object: Swarm lets one create of a name win, and one update of a version.
 // A delete is not conditional, so a config never passes from one holder to the next. Each holder creates its own and
-// deletes it by id, and a delete that comes late finds nothing. docs/locks.md has the format.
+// deletes it by id, and a delete that comes late finds nothing. docs/formats.md has the format.
 import type { HttpClient } from '../../relay/http/client.ts';
 import { PermanentError } from '../../release/contract.ts';
 import type {

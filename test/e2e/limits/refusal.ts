@@ -11,7 +11,7 @@ export const BUSY = [503, 8];
 export const TIMED_OUT = [503, 14];
 export const NO_REPLY = [504, 4];
 
-/** The cap that docs/limits.md names for the default limits. */
+/** The cap that docs/configuration.md names for the default limits. */
 export const CAP_MIB = 512;
 /** Node sizes its heap like this by itself in a container of that size. */
 export const HEAP = { NODE_OPTIONS: `--max-old-space-size=${CAP_MIB / 2}` };

@@ -1,4 +1,4 @@
-// npm run measure -- [scale] [balancer]: the figures of those two sections of docs/evidence.md.
+// npm run measure -- [scale] [balancer]: test/README.md says what each measures.
 import { cleanUp, lacking } from '../../lab/index.ts';
 import { balancer } from './balancer.ts';
 import { scale } from './scale.ts';
