@@ -1,17 +1,21 @@
 // What a front tells `specgate explain`. `--json` prints these types, so a change of their meaning needs a new format.
+import type { Finding } from '../release/contract.ts';
+import { isTroubled } from '../release/verdicts.ts';
 import type { Difference } from '../spec/difference.ts';
 
 /** Something that a name may stand for. */
 export interface Explainable {
-  readonly kind: 'service' | 'stack' | 'job';
+  readonly kind: 'service' | 'stack' | 'job' | 'release';
   readonly name: string;
+  /** With its namespace or stack in front, as in `shop/web`. */
+  readonly path?: string;
   /** A Swarm service's, whose beginning also names it. */
   readonly id?: string;
   /** Set on one that is only a suggestion: what the caller must change to reach it. */
   readonly needs?: string;
   /** The filter of /history that selects its records. */
   readonly historyFilter: Readonly<Record<string, string>>;
-  explain(signal: AbortSignal): Promise<Explanation[]>;
+  explain(logLines: number, signal: AbortSignal): Promise<Explanation[]>;
 }
 
 /** What happened to one service or job. */
@@ -24,13 +28,13 @@ export interface Explanation {
   readonly namespace?: string;
   /** Oldest first. */
   readonly timeline: readonly TimelineEntry[];
-  readonly rollout: {
-    readonly state: string;
-    readonly detail: string;
-    /** The last error of a task. */
-    readonly error?: string;
-  };
-  /** What a rollback would restore. Without a `command`, there is nothing to go back to. */
+  /** The verdict that a deploy's wait would give now. */
+  readonly health: 'healthy' | 'failing' | 'starting' | 'running' | 'awaiting promotion' | 'stopped' | 'removed';
+  /** `state` is the cluster's own word for its last rollout. `detail` is the reason for `health`. */
+  readonly rollout: { readonly state: string; readonly detail: string };
+  /** The last lines of the task that fails now, or else of the last one that failed. */
+  readonly logs?: readonly string[];
+  /** What a rollback would restore. It has a `command` only if that was healthy. */
   readonly rollback: Difference & { readonly detail: string; readonly command?: string };
   /** Why the index that Terraform holds would differ from a job's. */
   readonly terraform?: { readonly index: string; readonly authoredIndex: string; readonly detail: string };
@@ -60,3 +64,20 @@ export interface TimelineEntry extends Difference {
   };
   readonly traceId?: string;
 }
+
+export function healthOf(finding: Finding): Explanation['health'] {
+  return isTroubled(finding) ? 'failing' : (finding.state as Explanation['health']);
+}
+
+/** The name that `run` prints, and that a release stores. */
+export function printedName({ id, name, namespace = 'default' }: Explanation): string {
+  return namespace === 'default' ? name : id;
+}
+
+export const REMOVED = {
+  timeline: [],
+  health: 'removed',
+  rollout: { state: 'removed', detail: 'the cluster no longer has it' },
+  rollback: { detail: 'the cluster keeps no spec of it' },
+  gaps: [],
+} as const satisfies Partial<Explanation>;

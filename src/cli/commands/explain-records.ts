@@ -1,5 +1,5 @@
 // Adds a sidecar's records to what a cluster keeps: authors, older changes, and the writes that were refused.
-import type { TimelineEntry, Explanation } from '../../clusters/explanation.ts';
+import { type Explanation, REMOVED, type TimelineEntry } from '../../clusters/explanation.ts';
 import { authorName } from '../../telemetry/caller.ts';
 import type { ChangeRecord, HistoryReply, RolloutRecord } from '../../telemetry/record.ts';
 
@@ -78,9 +78,7 @@ export function removedIn(history: HistoryReply): Explanation[] {
   return [...new Map(applied.map((record) => [record.id, record])).values()].flatMap((record) => {
     const { kind, id, name = id, stack, namespace } = record;
     if ((kind !== 'service' && kind !== 'job') || entryOf(record).kind !== 'remove') return [];
-    const rollout = { state: 'removed', detail: 'the cluster no longer has it' };
-    const rollback = { detail: 'the cluster keeps no spec of it' };
-    return withRecords({ kind, id, name, stack, namespace, timeline: [], rollout, rollback, gaps: [] }, history);
+    return withRecords({ kind, id, name, stack, namespace, ...REMOVED }, history);
   });
 }
 

@@ -1,8 +1,15 @@
-// The text of `specgate explain`: first what went wrong, then the timeline, then where things stand.
-import type { Explainable, Explanation, TimelineEntry } from '../../clusters/explanation.ts';
+// The text of `specgate explain`: what failed, why and by whom, then what runs now and what to type next.
+import { type Explainable, type Explanation, printedName, type TimelineEntry } from '../../clusters/explanation.ts';
+import { nameList } from '../../release/summary.ts';
+import { subjectOf } from '../../release/verdicts.ts';
 import type { Difference } from '../../spec/difference.ts';
+import { printable } from '../terminal.ts';
+import type { Release } from './explain-release.ts';
 import { shortDigest } from './fields.ts';
 
+const WIDTH = 100;
+const SHORT_COMMIT = 8;
+const MAX_CHANGES = 2;
 const MAX_ROWS = 12;
 const MAX_PATHS = 4;
 const LABEL_WIDTH = 11;
@@ -15,69 +22,172 @@ const CAUSES: Readonly<Record<string, string>> = {
   unknown: 'no answer proved either',
 };
 
-export function report(subject: Explainable, objects: readonly Explanation[], gaps: readonly string[]): string[] {
-  const troubled = objects.filter((object) => problemsOf(object).length > 0);
-  const names = troubled.map(({ name }) => name).join(', ');
-  const calm = objects.every(({ rollout }) => rollout.state === 'removed') ? 'removed' : 'no problem found';
-  const heading = `stack ${subject.name}: ${names ? `problems in ${names}` : calm}`;
+const OUTCOMES: Readonly<Record<string, string>> = {
+  undone: 'failed and was undone',
+  failed: 'failed, and not all of it was undone',
+  interrupted: 'was interrupted',
+  running: 'is being deployed',
+};
+
+/** All that is known of what the name stands for. */
+export interface Story {
+  readonly subject: Pick<Explainable, 'kind' | 'name'>;
+  readonly objects: readonly Explanation[];
+  readonly release: Release | undefined;
+  readonly next: readonly string[];
+  readonly gaps: readonly string[];
+}
+
+export function report(story: Story): string[] {
+  const { subject, objects, release, next, gaps } = story;
+  const only = objects.length === 1 && objects[0]?.kind === subject.kind ? objects[0] : undefined;
+  const problems = objects.flatMap((object) => {
+    const found = problemsOf(object, release);
+    const isTold = (at: number): boolean => at === found.findLastIndex(({ isRefusal }) => !isRefusal);
+    return found.map(({ what, why }, at) => ({
+      text: `${only ? '' : `${printedName(object)}: `}${what}: ${why}`,
+      logs: isTold(at) ? object.logs : undefined,
+    }));
+  });
+  const failures = (release?.status === 'deployed' ? [] : (release?.objects ?? [])).flatMap((each) =>
+    each.cause ? [{ text: `${subjectOf(each)}: ${each.cause}`, logs: each.logs }] : [],
+  );
+  // The lines of several tasks would push the opening off the screen.
+  const quoted = [...failures, ...problems].find(({ logs }) => logs?.length);
+  const tell = (label: string, findings: typeof problems): string[] =>
+    findings.flatMap((each, at) => [
+      ...labelled(at === 0 ? label : '', each.text),
+      ...((each === quoted && each.logs) || []).map((line) => `  ${''.padEnd(LABEL_WIDTH)}| ${line}`),
+    ]);
   const notes = [...new Set([...objects.flatMap((object) => object.gaps), ...gaps])];
   const sections = [
-    subject.kind === 'stack' ? [heading] : [],
-    ...[...new Set([...troubled, ...objects])].map(section),
-    notes.map((note) => `Note: ${note}`),
+    [
+      ...wrap('', `${subject.kind} ${only ? printedName(only) : subject.name}: ${headline(story, only)}`),
+      ...tell('Failed', failures),
+      ...(release && release.status !== 'deployed' ? failedRelease(release, failures.length > 0) : []),
+      ...tell('PROBLEM', problems),
+      ...labelled('Runs now', ...(release ? liveRelease(release) : []), ...(only ? [stateOf(only)] : [])),
+      ...labelled('Next', ...next),
+      ...labelled('Terraform', only?.terraform?.detail),
+    ],
+    only ? table(only.timeline) : columns(objects.map((object) => [printedName(object), stateOf(object)])),
+    notes.flatMap((note) => wrap('Note: ', note)),
   ];
   return sections.flatMap((lines) => (lines.length > 0 ? ['', ...lines] : [])).slice(1);
 }
 
-/**
- * Oldest first: a failed rollout that no edit has followed, and each caller's last write if it was refused. Each is
- * what happened, and then why.
- */
-export function problemsOf({ timeline }: Explanation): (readonly [string, string])[] {
-  return timeline.flatMap((entry, at) => {
-    const later = timeline.slice(at + 1);
-    const fields = describeFields(entry);
-    const what = `the ${entry.kind}${byline(entry)}${fields && ` (${fields})`}`;
-    if (entry.refusal) {
-      const isRepeated = later.some(({ by, kind }) => by === entry.by && kind === entry.kind);
-      return isRepeated ? [] : [[`${what} ${fateOf(entry.refusal)}`, causeOf(entry.refusal)] as const];
-    }
-    const applied = later.filter(({ refusal }) => !refusal);
-    if (!entry.failure || applied.some(({ kind }) => kind === 'edit' || kind === 'create' || kind === 'remove'))
-      return [];
-    const rollback = applied.find(({ kind }) => kind === 'rollback');
-    const since = rollback ? `, and was rolled back${byline(rollback)}` : '';
-    return [[`${what} did not roll out${since}`, entry.failure] as const];
-  });
+function headline({ subject, objects, release }: Story, only: Explanation | undefined): string {
+  const where = (test: (object: Explanation) => boolean, alone: string, among: string): string | undefined => {
+    const found = objects.filter(test).map((object) => ({ name: printedName(object) }));
+    return found.length === 0 ? undefined : only ? alone : `${among} ${nameList(found, MAX_PATHS)}`;
+  };
+  const outcome = release && OUTCOMES[release.status];
+  const of = release?.name === subject.name ? '' : ` of ${JSON.stringify(release?.name)}`;
+  const trouble =
+    where(({ health }) => health === 'failing', 'failing now', 'failing now:') ??
+    where((object) => problemsOf(object, release).length > 0, 'a change has failed', 'problems in');
+  const calm = objects.every(({ health }) => health === 'removed') ? 'removed' : 'no problem found';
+  return (
+    [outcome && `revision ${release.revision}${of} ${outcome}`, trouble].filter(Boolean).join('; ') ||
+    (where(({ health }) => health === 'starting', 'still starting', 'still starting:') ?? calm)
+  );
 }
 
-function section(object: Explanation): string[] {
-  const { kind, name, namespace, rollout, rollback, terraform } = object;
-  const problems = problemsOf(object);
-  const title = `${kind} ${name}${namespace ? ` in namespace ${namespace}` : ''}`;
-  if (rollout.state === 'removed') return [`${title}: removed`, '', ...table(object.timeline)];
-  const restores = describeFields(rollback) || 'no field would change';
-  const isErrorNew = rollout.error && !problems.some(([, why]) => why.includes(rollout.error ?? ''));
+function failedRelease({ cause, actor, time, commit, objects }: Release, hasFailures: boolean): string[] {
+  const changes = objects
+    .filter(({ action }) => action !== 'unchanged')
+    .sort((a, b) => Number(Boolean(b.cause)) - Number(Boolean(a.cause)));
+  const [shown, others] = [changes.slice(0, MAX_CHANGES), changes.slice(MAX_CHANGES)];
   return [
-    `${title}${problems.length > 0 ? '' : ': no problem found'}`,
-    ...problems.flatMap(([what, why]) => labelled('PROBLEM', `${what}:`, why)),
-    '',
-    ...table(object.timeline),
-    '',
+    // The failed objects above say more than "a rollout failed" does.
+    ...labelled(hasFailures ? 'Cause' : 'Failed', hasFailures && cause === 'a rollout failed' ? undefined : cause),
+    ...labelled('Not undone', ...objects.map((each) => each.problem && `${subjectOf(each)}: ${each.problem}`)),
+    ...labelled('By', `${actor}${byline({ time })}${commit ? `, from commit ${commit.slice(0, SHORT_COMMIT)}` : ''}`),
     ...labelled(
-      'Rollout',
-      `${rollout.state === 'none' ? 'none under way' : rollout.state}: ${rollout.detail}`,
-      isErrorNew ? rollout.error : undefined,
+      'Changed',
+      ...shown.map((each) => `${each.name}: ${describeFields(each) || each.action}`),
+      others.length > 0 ? `also ${nameList(others, MAX_PATHS)}` : undefined,
     ),
-    ...(rollback.command
-      ? labelled('Rollback', `\`${rollback.command}\` restores ${rollback.detail}:`, restores)
-      : labelled('Rollback', rollback.detail)),
-    ...(terraform ? labelled('Terraform', ...terraform.detail.split(/(?<=\.) /)) : []),
   ];
 }
 
-function labelled(label: string, ...lines: (string | undefined)[]): string[] {
-  return lines.filter(Boolean).map((line, at) => `  ${(at === 0 ? label : '').padEnd(LABEL_WIDTH)}${line}`);
+function liveRelease({ name, status, revision, live, deployed, drift }: Release): string[] {
+  if (live === undefined) return [`no revision of ${JSON.stringify(name)} has been deployed`];
+  const mixed = status === 'deployed' || status === 'undone' ? '' : `, mixed with revision ${revision}`;
+  const drifted = drift.map((each) => `${each.name} (${each.isGone ? 'gone' : describeFields(each)})`);
+  return [
+    `revision ${live}, deployed${byline(deployed ?? {})}${mixed}`,
+    ...(drifted.length > 0 && !mixed ? [`changed since then: ${drifted.join(', ')}`] : []),
+  ];
+}
+
+/** The cause of a failure is among the problems already. */
+function stateOf({ health, rollout }: Explanation): string {
+  return health === 'failing' || health === 'stopped' || health === 'removed' ? health : `${health}: ${rollout.detail}`;
+}
+
+interface Problem {
+  readonly what: string;
+  readonly why: string;
+  readonly isRefusal?: boolean;
+}
+
+/**
+ * Oldest first: a failed rollout that no edit has followed and that the release does not tell of, each caller's last
+ * write if it was refused, and what fails now.
+ */
+export function problemsOf(object: Explanation, release?: Pick<Release, 'objects' | 'endedAt'>): Problem[] {
+  const { timeline, health, rollout } = object;
+  const describe = (entry: TimelineEntry): string => {
+    const fields = describeFields(entry);
+    return `the ${entry.kind}${byline(entry)}${fields && ` (${fields})`}`;
+  };
+  const last = timeline.findLast(({ kind, refusal }) => kind !== 'status only' && !refusal);
+  const toldUntil = (release?.objects.some(({ name }) => name === printedName(object)) && release.endedAt) || '';
+  const past = timeline.flatMap((entry, at): Problem[] => {
+    const later = timeline.slice(at + 1);
+    if (entry.refusal) {
+      const isRepeated = later.some(({ by, kind }) => by === entry.by && kind === entry.kind);
+      const what = `${describe(entry)} ${fateOf(entry.refusal)}`;
+      return isRepeated ? [] : [{ what, why: causeOf(entry.refusal), isRefusal: true }];
+    }
+    const applied = later.filter(({ refusal }) => !refusal);
+    const isTold = (entry.time ?? '') < toldUntil || (entry === last && health === 'failing');
+    if (!entry.failure || isTold || applied.some(({ kind }) => /^(edit|create|remove)$/.test(kind))) return [];
+    const rollback = applied.find(({ kind }) => kind === 'rollback');
+    const since = rollback ? `, and was rolled back${byline(rollback)}` : '';
+    return [{ what: `${describe(entry)} did not roll out${since}`, why: entry.failure }];
+  });
+  if (health !== 'failing') return past;
+  const isReleased = (last?.time ?? '') < toldUntil;
+  return [...past, { what: `failing${last && !isReleased ? ` after ${describe(last)}` : ''}`, why: rollout.detail }];
+}
+
+function labelled(label: string, ...texts: (string | undefined)[]): string[] {
+  return texts
+    .filter((text) => text !== undefined && text !== '')
+    .flatMap((text, at) => wrap(`  ${(at === 0 ? label : '').padEnd(LABEL_WIDTH)}`, text as string));
+}
+
+/** Breaks lines between words, but not in a command between backticks, which must stay whole to be copied. */
+function wrap(prefix: string, text: string): string[] {
+  const [first = '', ...words] = printable(text).match(/(?:`[^`]*`|\S)+/g) ?? [];
+  const lines = [`${prefix}${first}`];
+  for (const word of words) {
+    const joined = `${lines.at(-1)} ${word}`;
+    if (joined.length <= WIDTH) lines[lines.length - 1] = joined;
+    else lines.push(`${''.padEnd(Math.max(0, Math.min(prefix.length, WIDTH - word.length)))}${word}`);
+  }
+  return lines.map((line) => line.trimEnd());
+}
+
+/** The last column is wrapped. */
+function columns(rows: readonly (readonly string[])[]): string[] {
+  const widths = rows[0]?.map((_cell, at) => Math.max(...rows.map((row) => row[at]?.length ?? 0))) ?? [];
+  return rows.flatMap((row) => {
+    const cells = row.slice(0, -1).flatMap((cell, at) => (widths[at] ? cell.padEnd(widths[at]) : []));
+    return wrap(`  ${cells.join('  ')}  `, row.at(-1) ?? '');
+  });
 }
 
 function table(timeline: readonly TimelineEntry[]): string[] {
@@ -88,13 +198,8 @@ function table(timeline: readonly TimelineEntry[]): string[] {
     const what = [describeFields(entry), note && `(${note})`, fate && `[${fate}]`].filter(Boolean).join(' ');
     return [time ? clock(time) : '-', version === undefined ? '' : `v${version}`, kind, by ?? '-', what];
   });
-  const widths = rows[0]?.map((_cell, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0))) ?? [];
-  const lines = rows.map((row) => row.flatMap((cell, column) => (widths[column] ? cell.padEnd(widths[column]) : [])));
   const hidden = entries.length - rows.length;
-  return [
-    ...(hidden > 0 ? [`  (${hidden} earlier; --json has them)`] : []),
-    ...lines.map((cells) => `  ${cells.join('  ')}`.trimEnd()),
-  ];
+  return [...(hidden > 0 ? [`  (${hidden} earlier; --json has them)`] : []), ...columns(rows)];
 }
 
 /** An autoscaler's many writes would push the edits out of sight, so only the last of a series gets a row. */

@@ -1,14 +1,20 @@
 // What Swarm itself can tell `specgate explain`: a service's previous spec, its update status and its last few tasks.
-import { field, type Json } from '../../json/value.ts';
+import { equal, type Json } from '../../json/value.ts';
+import { type Explainable, type Explanation, healthOf, type TimelineEntry } from '../explanation.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
-import type { Explainable, Explanation, TimelineEntry } from '../explanation.ts';
+import { onlyReads } from '../../release/contract.ts';
 import { errorOf } from './causes.ts';
 import { compare } from './compare.ts';
-import { Daemon, nameOf, type Service, type Task } from './daemon.ts';
+import { nameOf, type Node, type Service, type Task } from './daemon.ts';
+import { RolloutJudge } from './judge.ts';
+import { lastLinesOf } from './logs.ts';
 import { namedIn, updateVerb } from './names.ts';
+import { constraintsOf } from './placement.ts';
 import { without } from './predict-stored.ts';
-import { mayComplete } from './specs.ts';
-import { isUnplaced, runs } from './tasks.ts';
+import type { Reading } from './readings.ts';
+import { Session } from './session.ts';
+import { mayComplete, monitorMs } from './specs.ts';
+import { isRunning, oldestFirst, runs } from './tasks.ts';
 
 interface DatedService extends Service {
   readonly CreatedAt: string;
@@ -26,15 +32,23 @@ const STATES: Readonly<Record<string, string>> = {
 
 /** Every service and stack. */
 export async function findSubjects(client: HttpClient, signal: AbortSignal): Promise<Explainable[]> {
-  const services = await new Daemon(client, { signal }).list<DatedService>('services');
+  const session = new Session(client, onlyReads);
+  const services = await session.daemon({ signal }).list<DatedService>('services');
   services.sort((a, b) => nameOf(a.Spec).localeCompare(nameOf(b.Spec)));
-  const explaining = (chosen: DatedService[]) => async (deadline: AbortSignal) => {
-    const tasks = await new Daemon(client, { signal: deadline }).list<Task>('tasks', {
-      service: chosen.map(({ ID }) => ID),
-    });
-    tasks.sort((a, b) => Date.parse(a.CreatedAt) - Date.parse(b.CreatedAt));
-    const tasksOf = ({ ID }: Service): Task[] => tasks.filter(({ ServiceID }) => ServiceID === ID);
-    return chosen.map((service) => explainService(service, tasksOf(service)));
+  const explaining = (chosen: DatedService[]) => async (logLines: number, deadline: AbortSignal) => {
+    const daemon = session.daemon({ signal: deadline });
+    const [{ tasks, at }, nodes] = await Promise.all([
+      daemon.tasksOf({ service: chosen.map(({ ID }) => ID) }),
+      daemon.list<Node>('nodes'),
+    ]);
+    const checks = await session.node.checksOf(tasks);
+    const explainOne = async (service: DatedService): Promise<Explanation> => {
+      const own = oldestFirst(tasks.filter(({ ServiceID }) => ServiceID === service.ID));
+      const [explanation, suspect] = explainService(service, { tasks: own, nodes, checks }, at);
+      if (!suspect || logLines === 0) return explanation;
+      return { ...explanation, logs: await lastLinesOf(suspect, logLines, session, deadline) };
+    };
+    return Promise.all(chosen.map(explainOne));
   };
   const stacks = new Set(services.flatMap(({ Spec }) => namedIn(Spec).stack ?? []));
   return [
@@ -44,38 +58,59 @@ export async function findSubjects(client: HttpClient, signal: AbortSignal): Pro
     }),
     ...services.map((service): Explainable => {
       const { ID: id, Spec } = service;
-      return { kind: 'service', name: nameOf(Spec), id, historyFilter: { id }, explain: explaining([service]) };
+      const [name, { stack }] = [nameOf(Spec), namedIn(Spec)];
+      const path = stack && name.startsWith(`${stack}_`) ? `${stack}/${name.slice(stack.length + 1)}` : undefined;
+      return { kind: 'service', name, path, id, historyFilter: { id }, explain: explaining([service]) };
     }),
   ];
 }
 
-/** `tasks` are oldest first. */
-function explainService(service: DatedService, tasks: readonly Task[]): Explanation {
-  const { ID: id, Spec, PreviousSpec, UpdateStatus: status } = service;
-  const name = nameOf(Spec);
+/** The tasks are oldest first, and `now` is the daemon's time. Also gives the task whose last lines would help. */
+function explainService(
+  service: DatedService,
+  seen: Pick<Reading, 'tasks' | 'nodes' | 'checks'>,
+  now: number,
+): [Explanation, Task | undefined] {
+  const { ID: id, Spec, UpdateStatus: status } = service;
+  const judge = new RolloutJudge({ stored: Spec, updates: [] });
+  // The judge takes the latest time in a reading for the present, and believes a pause only at its second look.
+  const reading = { ...seen, service: { ...service, UpdatedAt: new Date(now).toISOString() }, startedAt: 0, endedAt: 0 };
+  judge.judge(reading, false);
+  const finding = judge.judge(reading, false);
+  const health = healthOf(finding);
+
   const state = status?.State ? (STATES[status.State] ?? status.State) : 'none';
-  const changes: TimelineEntry[] = [{ kind: 'create', time: iso(service.CreatedAt) }, ...lastChanges(service, tasks)];
-  const failure = failureOf(service, tasks);
-  const timeline = changes.map((entry) => (failure && entry === changes.at(-1) ? { ...entry, failure } : entry));
+  const timeline: TimelineEntry[] = [{ kind: 'create', time: iso(service.CreatedAt) }, ...lastChanges(service, seen.tasks)];
   if (status?.State && state !== 'running' && state !== 'rolling back')
     timeline.push({ kind: 'status only', time: iso(service.UpdatedAt), by: 'Swarm', note: `rollout ${state}` });
-  // After a rollback by hand, the previous spec is the one that failed, and a second rollback would bring it back.
-  const isPreviousBad = tasks.some(
-    (task) => hasFailed(task) && runs(task, PreviousSpec?.TaskTemplate) && !runs(task, Spec.TaskTemplate),
-  );
-  const previous = `the previous spec${isPreviousBad ? ', under which a task failed' : ''}`;
-  return {
+  const earlier = timeline.some(({ failure }) => failure) ? seen.tasks.findLast(hasFailed) : undefined;
+  const explanation: Explanation = {
     kind: 'service',
     id,
-    name,
+    name: nameOf(Spec),
     stack: namedIn(Spec).stack,
     timeline,
-    rollout: { state, ...describeTasks(service, tasks) },
-    rollback: PreviousSpec
-      ? { detail: previous, command: `docker service rollback ${name}`, ...compare(Spec, PreviousSpec) }
-      : { detail: 'Swarm keeps no previous spec of this service' },
+    health,
+    rollout: { state, detail: finding.detail },
+    rollback: rollbackOf(service, seen.tasks, now),
     gaps: [],
   };
+  return [explanation, health === 'failing' ? judge.lastFailure : earlier];
+}
+
+function rollbackOf(service: Service, tasks: readonly Task[], now: number): Explanation['rollback'] {
+  const { Spec, PreviousSpec: previous, UpdateStatus: status } = service;
+  if (!previous) return { detail: 'Swarm keeps no previous spec of this service' };
+  if (status?.State?.startsWith('rollback')) return { detail: 'the previous spec is the one that was rolled back' };
+  const { TaskTemplate: template, UpdateConfig } = previous;
+  const own = tasks.filter((task) => runs(task, template) && equal(constraintsOf(task.Spec), constraintsOf(template)));
+  if (own.some(hasFailed)) return { detail: 'a task failed under the previous spec' };
+  const hasLasted = (task: Task): boolean =>
+    Boolean(task.Status.ContainerStatus?.ContainerID) &&
+    (isRunning(task) ? now : Date.parse(task.UpdatedAt)) - Date.parse(task.CreatedAt) >= monitorMs(UpdateConfig);
+  if (!own.some(hasLasted)) return { detail: 'no task shows that the previous spec was healthy' };
+  const command = `docker service rollback ${nameOf(Spec)}`;
+  return { detail: 'the previous spec, whose tasks ran without a failure', command, ...compare(Spec, previous) };
 }
 
 function lastChanges(service: DatedService, tasks: readonly Task[]): TimelineEntry[] {
@@ -125,46 +160,6 @@ function abandonedEdit({ Spec }: Service, tasks: readonly Task[]): TimelineEntry
 /** The part of a service's spec that its tasks have too. */
 function ofTasks(template: Json): Json {
   return { TaskTemplate: without(without(template, ['Placement']), ['Runtime']) };
-}
-
-/** Why the current spec does not run, if it does not. */
-function failureOf(service: DatedService, tasks: readonly Task[]): string | undefined {
-  const { Spec, UpdateStatus: status } = service;
-  const troubled = tasks.findLast((task) => runs(task, Spec.TaskTemplate) && hasError(task));
-  if (status?.State?.endsWith('paused'))
-    return `Swarm paused it: ${troubled ? errorOf(troubled) : (status.Message ?? 'a task failed')}`;
-  const { up, wanted } = countTasks(service, tasks);
-  const isRecent = troubled && iso(troubled.UpdatedAt) >= iso(status?.StartedAt ?? service.UpdatedAt);
-  return troubled && isRecent && up < wanted ? `${up} of ${wanted} tasks run: ${errorOf(troubled)}` : undefined;
-}
-
-function describeTasks(service: Service, tasks: readonly Task[]): { detail: string; error?: string } {
-  const { up, wanted } = countTasks(service, tasks);
-  const count = `${up} of ${wanted} tasks ${service.JobStatus ? 'have completed' : 'run the current spec'}`;
-  const last = tasks.findLast(hasError);
-  if (!last) return { detail: count };
-  const whose = runs(last, service.Spec.TaskTemplate) ? '' : ', under another spec';
-  const detail = `${count}; the last task error was at ${iso(last.UpdatedAt).slice(0, 19)}Z${whose}`;
-  return { detail, error: errorOf(last) };
-}
-
-function countTasks({ Spec, JobStatus }: Service, tasks: readonly Task[]): { up: number; wanted: number } {
-  const run = JobStatus?.JobIteration?.Index ?? 0;
-  const live = tasks.filter(
-    ({ DesiredState, JobIteration }) => !/^(shutdown|remove)$/.test(DesiredState) && (JobIteration?.Index ?? 0) === run,
-  );
-  const goal = JobStatus ? 'complete' : 'running';
-  const asked =
-    field(Spec, 'Mode', 'Replicated', 'Replicas') ?? field(Spec, 'Mode', 'ReplicatedJob', 'TotalCompletions');
-  return {
-    up: live.filter((task) => task.Status.State === goal && runs(task, Spec.TaskTemplate)).length,
-    wanted: Number(asked ?? live.length),
-  };
-}
-
-/** A task that no node can take is pending, and has the reason as its error. */
-function hasError(task: Task): boolean {
-  return hasFailed(task) || isUnplaced(task);
 }
 
 function hasFailed({ Status: { State }, Spec, JobIteration }: Task): boolean {

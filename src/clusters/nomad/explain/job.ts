@@ -1,65 +1,65 @@
-// Where a job stands: its rollout, what a revert would restore, and why Terraform's index would differ.
+// Where a job stands: the judge's verdict, what a revert would restore, and why Terraform's index would differ.
 import { equal } from '../../../json/value.ts';
+import { STALL_MS } from '../../../release/verdicts.ts';
 import { shellWord } from '../../../shell-word.ts';
-import type { Explanation, TimelineEntry } from '../../explanation.ts';
+import { type Explanation, healthOf, type TimelineEntry } from '../../explanation.ts';
 import { lastAuthored } from '../authored.ts';
+import { nomadCommand } from '../causes.ts';
+import { sameButForCounts } from '../effects.ts';
+import type { Judgement } from '../job-state.ts';
 import type { Job } from '../job.ts';
-import { describePlacement, placementFailures } from '../reading.ts';
-import { compare, deploymentOf, errorIn, isScale, type JobFacts, timelineOf } from './timeline.ts';
+import { JobJudge } from '../judge.ts';
+import { isLive, type Reading } from '../reading.ts';
+import { isOneShot } from '../spec.ts';
+import { causeIn, compare, deploymentOf, type JobFacts, timelineOf } from './timeline.ts';
 
-export function explainJob(kept: JobFacts): Pick<Explanation, 'timeline' | 'rollout' | 'rollback' | 'terraform'> {
-  const [live] = kept.versions;
-  if (!live) throw new Error('Nomad keeps no version of the job');
-  const obstacle = obstacleOf(live, kept);
-  const timeline = timelineOf(kept).map((entry) =>
-    entry.version === live.version ? { ...entry, failure: entry.failure ?? obstacle } : entry,
-  );
+/** `now` is Nomad's time. */
+export function judgeNow(live: Job, reading: Reading, now: number): Judgement {
+  const judge = new JobJudge({ stored: live, isUnchanged: true, sinceMs: isOneShot(live) ? 0 : now - STALL_MS });
+  // The judge times a task from its first look, so it is shown the tasks as of the latest start, and then as of now.
+  const starts = reading.allocations
+    .filter(isLive)
+    .flatMap(({ TaskStates }) => Object.values(TaskStates ?? {}))
+    .map(({ StartedAt }) => Date.parse(StartedAt ?? '') || 0);
+  const latestStart = starts.reduce((latest, start) => Math.max(latest, start), 0);
+  judge.judge({ ...reading, atMs: Math.min(latestStart || now, now) }, { excused: false });
+  return judge.judge({ ...reading, atMs: now }, { excused: false });
+}
+
+export function explainJob(
+  live: Job,
+  judgement: Judgement,
+  kept: JobFacts,
+): Pick<Explanation, 'timeline' | 'health' | 'rollout' | 'rollback' | 'terraform'> {
+  const timeline = timelineOf(kept);
+  const status = deploymentOf(live, kept)?.Status ?? (live.spec.Stop ? 'stopped' : 'none');
   return {
     timeline,
-    rollout: rolloutOf(live, kept),
-    rollback: rollbackOf(live, kept),
+    health: live.spec.Stop ? 'stopped' : healthOf(judgement),
+    rollout: { state: status === 'successful' ? 'completed' : status, detail: judgement.detail },
+    rollback: rollbackOf(live, kept, timeline),
     terraform: terraformOf(live, kept, timeline),
   };
 }
 
-/** What keeps the live version from running, where no deployment has failed for it yet, or the job has none. */
-function obstacleOf(live: Job, kept: JobFacts): string | undefined {
-  if (live.spec.Stop || deploymentOf(live, kept)?.Status === 'successful') return undefined;
-  const unplaced = placementFailures(kept.evaluations).map(describePlacement).join('; ');
-  const failed = kept.allocations.filter(
-    ({ ClientStatus, NextAllocation }) => ClientStatus === 'failed' && !NextAllocation,
-  );
-  return unplaced || errorIn(live, { ...kept, allocations: failed });
-}
-
-function rolloutOf(live: Job, kept: JobFacts): Explanation['rollout'] {
-  const deployment = deploymentOf(live, kept);
-  if (!deployment) {
-    const running = kept.allocations.filter(({ ClientStatus }) => ClientStatus === 'running').length;
-    const detail = `version ${live.version} has no deployment; running allocations: ${running}`;
-    return { state: live.spec.Stop ? 'stopped' : 'none', detail };
-  }
-  const { Status, StatusDescription, TaskGroups } = deployment;
-  const groups = Object.entries(TaskGroups ?? {}).map(
-    ([name, { HealthyAllocs, DesiredTotal }]) => `${HealthyAllocs} of ${DesiredTotal} healthy in ${name}`,
-  );
-  const detail = [`version ${live.version}`, ...groups].join('; ');
-  if (Status === 'successful') return { state: 'completed', detail };
-  return { state: Status, detail: `${detail}; ${StatusDescription}`, error: errorIn(live, kept) };
-}
-
-function rollbackOf(live: Job, kept: JobFacts): Explanation['rollback'] {
-  const others = kept.versions.filter(
-    (job) => !equal(job.spec, live.spec) && !job.spec.Stop && deploymentOf(job, kept)?.Status !== 'failed',
+function rollbackOf(live: Job, kept: JobFacts, timeline: readonly TimelineEntry[]): Explanation['rollback'] {
+  const entryOf = (version: number): TimelineEntry | undefined => timeline.find((entry) => entry.version === version);
+  // A stable version may still have crashed later, or have been undone for another job's failure.
+  const failed = kept.versions.filter((job) => entryOf(job.version)?.failure ?? causeIn(job, kept));
+  const abandoned = kept.versions.filter(({ version }) => entryOf(version + 1)?.kind === 'rollback');
+  const healthy = kept.versions.filter(
+    ({ stable, spec }) =>
+      stable &&
+      !spec.Stop &&
+      ![live, ...failed].some((job) => equal(job.spec, spec)) &&
+      !abandoned.some((job) => sameButForCounts(job.spec, spec)),
   );
   // An autoscaler's versions lie between the releases, and a revert to one of those would only change a count.
-  const releases = others.filter((job) => !isScale(compare(live, job).changed, live));
-  const choices = releases.length > 0 ? releases : others;
-  const target = choices.find(({ stable }) => stable) ?? choices[0];
-  if (!target) return { detail: 'Nomad keeps no other spec of this job that has not failed' };
+  const target = healthy.find(({ spec }) => !sameButForCounts(spec, live.spec)) ?? healthy[0];
+  if (!target) return { detail: 'Nomad keeps no other version of this job that was healthy' };
   return {
-    detail: `version ${target.version}, which ${target.stable ? 'is stable' : 'was never marked stable'}`,
-    command: `nomad job revert ${shellWord(live.id)} ${target.version}`,
+    detail: `version ${target.version}, which was healthy`,
+    command: `${nomadCommand('job revert', live)} ${shellWord(live.id)} ${target.version}`,
     ...compare(live, target),
   };
 }

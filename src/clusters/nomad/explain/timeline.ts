@@ -4,7 +4,7 @@ import { equal, field, isObject, type Json, type JsonObject } from '../../../jso
 import type { Difference } from '../../../spec/difference.ts';
 import type { TimelineEntry } from '../../explanation.ts';
 import { isRollback } from '../authored.ts';
-import { taskCause } from '../causes.ts';
+import { type Cause, taskCause } from '../causes.ts';
 import { compareSpecs, publicValues } from '../compare.ts';
 import { blocks, type Job } from '../job.ts';
 import { type Allocation, type Deployment, type Evaluation, newest } from '../reading.ts';
@@ -44,6 +44,7 @@ function changeOf(job: Job, before: Job, kept: JobFacts): TimelineEntry {
   const same = kept.versions.find(({ version, spec }) => version < before.version && equal(spec, job.spec));
   const note = same && `back to version ${same.version}`;
   if (isRollback(job, before, kept.versions)) return { kind: 'rollback', by: 'Nomad', note, ...change };
+  if (wasUndone(before, kept)) return { kind: 'rollback', by: tokenOf(job, kept), note: 'undo', ...change };
   const event = scalingEvent(job, kept);
   if (event && job.submitTime !== before.submitTime) return { kind: 'scale', by: scalerOf(event), ...change };
 
@@ -57,7 +58,7 @@ function changeOf(job: Job, before: Job, kept: JobFacts): TimelineEntry {
   return { kind: same ? 'rollback' : 'edit', by, note, ...change };
 }
 
-export function isScale(changed: readonly string[], job: Job): boolean {
+function isScale(changed: readonly string[], job: Job): boolean {
   return changed.every((path) => path.endsWith('.Count') && publicValues(job.spec).has(path));
 }
 
@@ -104,15 +105,22 @@ export function deploymentOf({ index }: Job, { deployments }: JobFacts): Deploym
   return newest(deployments.filter(({ JobSpecModifyIndex }) => String(JobSpecModifyIndex) === index));
 }
 
-export function errorIn(job: Job, { allocations }: JobFacts): string | undefined {
+export function causeIn(job: Job, { allocations }: JobFacts): Cause | undefined {
   const own = allocations.filter(({ JobVersion }) => JobVersion === job.version);
-  return taskCause(own, job)?.text;
+  return taskCause(own, job);
+}
+
+function wasUndone({ version, index }: Job, { sources }: JobFacts): boolean {
+  return sources?.get(version + 1)?.undid === index;
 }
 
 function failureOf(job: Job, kept: JobFacts): string | undefined {
-  const deployment = deploymentOf(job, kept);
-  if (deployment?.Status !== 'failed') return undefined;
-  return [deployment.StatusDescription, errorIn(job, kept)].filter(Boolean).join('; ');
+  const { Status, StatusDescription } = deploymentOf(job, kept) ?? {};
+  const error = causeIn(job, kept)?.text;
+  if (Status === 'failed') return [StatusDescription, error].filter(Boolean).join('; ');
+  if (wasUndone(job, kept)) return error ?? 'specgate undid the deploy that it was a part of';
+  // A revert or a stop cancels a deployment before Nomad gives up on it.
+  return Status === 'cancelled' ? error : undefined;
 }
 
 export function compare(before: Job, after: Job): Required<Difference> {
