@@ -15,8 +15,20 @@ export function explainer(flags: string[], env: NodeJS.ProcessEnv = {}) {
   return { run, text, json: async (...args: string[]) => JSON.parse(await text(...args, '--json')) };
 }
 
-/** Text with each time as `T`, one space between columns, and each labelled paragraph on one line. */
-export const timeless = (text: string) => text.replace(/\d{4}-[\d-]+T[\d:]+Z/g, 'T').replace(/\n {13}| +/g, ' ');
+/** A line that was wrapped goes on further in than any line begins. */
+const unwrapped = (text: string) => text.replace(/\n {3,}/g, ' ');
+
+/** Text with each time as `T`, one space between columns, and each labelled paragraph or row on one line. */
+export const timeless = (text: string) =>
+  unwrapped(text)
+    .replace(/\d{4}-[\d-]+T[\d:]+Z/g, 'T')
+    .replace(/ +/g, ' ');
+
+export function expectOneScreen(text: string) {
+  const lines = text.trimEnd().split('\n');
+  expect(lines.length, text).toBeLessThanOrEqual(24);
+  expect(lines.filter((line) => line.length > 100)).toEqual([]);
+}
 
 interface Views {
   sidecar: Sidecar;
@@ -32,7 +44,9 @@ export async function expectInEachView({ sidecar, explained, page }: Views, reco
   expect(new Date(line.time).getTime()).toBeGreaterThanOrEqual(Date.parse(record.time));
   expect(new Date(line.time).getTime()).toBeLessThanOrEqual(Date.now());
 
-  const rows = explained.split('\n').filter((row) => row.startsWith(`  ${record.time.slice(0, 19)}Z`));
+  const rows = unwrapped(explained)
+    .split('\n')
+    .filter((row) => row.startsWith(`  ${record.time.slice(0, 19)}Z`));
   expect(
     rows.filter((row) => row.includes(who) && row.includes(field)),
     explained,

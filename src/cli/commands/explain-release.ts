@@ -12,6 +12,7 @@ import { type Drift, viewOf } from './releases-view.ts';
 
 /** Nomad keeps no sign of which client wrote a job, so without a release only its author's name can tell. */
 const PROVISIONER = /terraform|tofu|pulumi/i;
+const NO_WAY_BACK = 'no earlier version is known to work; mend the cause and deploy again';
 
 /** The releases of one name in one place. */
 export interface Stored extends Located {
@@ -55,7 +56,9 @@ async function membersOf({ history }: Located): Promise<Stored['members']> {
   const { objects = [], results = [] } = (await history.last(signal))?.ended ?? {};
   const open = (history.unfinished && (await history.read(history.unfinished, signal))) ?? [];
   const all: Subject[] = [...objects, ...results, ...open.filter((event) => event.is === 'intent')];
-  const members = all.flatMap(({ kind, name }) => (kind === 'service' || kind === 'job' ? [{ kind, name } as const] : []));
+  const members = all.flatMap(({ kind, name }) =>
+    kind === 'service' || kind === 'job' ? [{ kind, name } as const] : [],
+  );
   return [...new Map(members.map((each) => [each.name, each])).values()].sort((a, b) => a.name.localeCompare(b.name));
 }
 
@@ -102,10 +105,11 @@ export async function withRelease(
     objects: told,
     release: release && withLogs(release, told),
     next: [
-      ...(release ? adviceOn(release, finished, told.filter(isHeld)) : []),
-      ...unheld.map(({ name, rollback: { command, detail } }) =>
-        command ? `\`${command}\` restores ${detail}` : `mend ${name} and deploy again: ${detail}`,
-      ),
+      ...new Set([
+        ...(release ? adviceOn(release, finished, told.filter(isHeld)) : []),
+        ...unheld.flatMap(({ rollback: { command, detail } }) => (command ? `\`${command}\` restores ${detail}` : [])),
+        ...(unheld.some(({ rollback }) => !rollback.command) ? [NO_WAY_BACK] : []),
+      ]),
     ],
   };
 }
@@ -134,7 +138,9 @@ function withLogs(release: Release, objects: readonly Explanation[]): Release {
     const object = objects.find((each) => printedName(each) === name);
     return object && problemsOf(object, release).every(({ isRefusal }) => isRefusal) ? object.logs : undefined;
   };
-  const results = release.objects.map((each) => (each.cause ? { ...each, logs: each.logs ?? linesOf(each.name) } : each));
+  const results = release.objects.map((each) =>
+    each.cause ? { ...each, logs: each.logs ?? linesOf(each.name) } : each,
+  );
   return { ...release, objects: results };
 }
 
@@ -145,14 +151,15 @@ function adviceOn(release: Release, finished: readonly Finished[], objects: read
   if (status === 'interrupted' && !adoptedBy) return [`\`specgate recover ${name}\` finishes it or undoes it`];
   const failing = objects.filter(({ health }) => health === 'failing').map(printedName);
   const broken = [...failing, ...release.objects.flatMap((each) => (each.problem ? each.name : []))];
-  if (broken.length === 0) return status === 'undone' ? ['nothing is left to undo; mend the cause and deploy again'] : [];
+  if (broken.length === 0)
+    return status === 'undone' ? ['nothing is left to undo; mend the cause and deploy again'] : [];
   // A rollback changes only what releases have changed, so it would not take back an edit by hand.
   const isEdited = ({ name: edited, changed = [] }: Drift): boolean =>
     failing.includes(edited) && changed.some((path) => !/\.(Count|Replicas)$/.test(path));
   if (status !== 'failed' && drift.some(isEdited))
     return [`it was changed outside a release; deploy the files of revision ${live} again`];
   const target = wayBack(finished, broken);
-  if (!target) return ['no earlier revision would help; mend the cause and deploy again'];
+  if (!target) return [NO_WAY_BACK];
   const { revision, begun } = target;
   return [`\`specgate rollback ${name} ${revision.number}\` restores what ${begun.actor} deployed`];
 }

@@ -55,8 +55,8 @@ export function report(story: Story): string[] {
   // The lines of several tasks would push the opening off the screen.
   const quoted = [...failures, ...problems].find(({ logs }) => logs?.length);
   const tell = (label: string, findings: typeof problems): string[] =>
-    findings.flatMap((each, at) => [
-      ...labelled(at === 0 ? label : '', each.text),
+    findings.flatMap((each) => [
+      ...labelled(label, each.text),
       ...((each === quoted && each.logs) || []).map((line) => `  ${''.padEnd(LABEL_WIDTH)}| ${line}`),
     ]);
   const notes = [...new Set([...objects.flatMap((object) => object.gaps), ...gaps])];
@@ -66,7 +66,11 @@ export function report(story: Story): string[] {
       ...tell('Failed', failures),
       ...(release && release.status !== 'deployed' ? failedRelease(release, failures.length > 0) : []),
       ...tell('PROBLEM', problems),
-      ...labelled('Runs now', ...(release ? liveRelease(release) : []), ...(only ? [stateOf(only)] : [])),
+      ...labelled(
+        'Runs now',
+        ...(release ? liveRelease(release) : []),
+        only?.health === 'removed' ? undefined : only && stateOf(only),
+      ),
       ...labelled('Next', ...next),
       ...labelled('Terraform', only?.terraform?.detail),
     ],
@@ -122,8 +126,10 @@ function liveRelease({ name, status, revision, live, deployed, drift }: Release)
 }
 
 /** The cause of a failure is among the problems already. */
-function stateOf({ health, rollout }: Explanation): string {
-  return health === 'failing' || health === 'stopped' || health === 'removed' ? health : `${health}: ${rollout.detail}`;
+function stateOf({ health, rollout, timeline }: Explanation): string {
+  if (health === 'removed') return `removed${byline(timeline.findLast(({ kind }) => kind === 'remove') ?? {})}`;
+  if (health === 'failing') return `a spec that fails${rollout.state === 'paused' ? ', with its rollout paused' : ''}`;
+  return health === 'stopped' ? health : `${health}: ${rollout.detail}`;
 }
 
 interface Problem {
@@ -171,7 +177,7 @@ function labelled(label: string, ...texts: (string | undefined)[]): string[] {
 
 /** Breaks lines between words, but not in a command between backticks, which must stay whole to be copied. */
 function wrap(prefix: string, text: string): string[] {
-  const [first = '', ...words] = printable(text).match(/(?:`[^`]*`|\S)+/g) ?? [];
+  const [first = '', ...words] = printable(text).match(/(?:`[^`]*`|\[[a-z ]+\]|\S)+/g) ?? [];
   const lines = [`${prefix}${first}`];
   for (const word of words) {
     const joined = `${lines.at(-1)} ${word}`;
@@ -181,12 +187,14 @@ function wrap(prefix: string, text: string): string[] {
   return lines.map((line) => line.trimEnd());
 }
 
-/** The last column is wrapped. */
+/** A last cell that does not fit goes below its row. */
 function columns(rows: readonly (readonly string[])[]): string[] {
   const widths = rows[0]?.map((_cell, at) => Math.max(...rows.map((row) => row[at]?.length ?? 0))) ?? [];
   return rows.flatMap((row) => {
     const cells = row.slice(0, -1).flatMap((cell, at) => (widths[at] ? cell.padEnd(widths[at]) : []));
-    return wrap(`  ${cells.join('  ')}  `, row.at(-1) ?? '');
+    const [start, last = ''] = [`  ${cells.join('  ')}`, row.at(-1)];
+    const whole = `${start}  ${last}`.trimEnd();
+    return whole.length <= WIDTH ? whole : [start.trimEnd(), ...wrap(' '.repeat(6), last)];
   });
 }
 

@@ -38,7 +38,11 @@ export async function explain(values: Values, typed: string): Promise<number> {
       return [];
     });
     const written = new Map(stored.flatMap(({ members }) => members).map((each) => [each.name, each.kind]));
-    found = best(name, removed, [...written].map(([each, kind]) => gone(kind, each)));
+    found = best(
+      name,
+      removed,
+      [...written].map(([each, kind]) => gone(kind, each)),
+    );
   }
   const [subject, ...others] = found;
   if (!subject) {
@@ -52,7 +56,10 @@ export async function explain(values: Values, typed: string): Promise<number> {
     throw new UsageError(printable(`"${name}" is ambiguous; type ${[subject, ...others].map(label).join(' or ')}`));
 
   let objects = await explainOne(subject, logLines);
-  const gaps = [...failures, ...releases.gaps.filter(({ reached }) => answering.includes(reached)).map(({ text }) => text)];
+  const gaps = [
+    ...failures,
+    ...releases.gaps.filter(({ reached }) => answering.includes(reached)).map(({ text }) => text),
+  ];
   if (admin) objects = await withSidecar(objects, subject, admin.url, gaps);
   const namesakes = stored.filter(({ history }) => history.name === subject.name && subject.kind !== 'service');
   for (const each of namesakes) objects.push(...(await otherMembers(each, objects, subjects, logLines)));
@@ -105,7 +112,8 @@ async function otherMembers(
   const explainMember = async ({ kind, name }: Stored['members'][number]): Promise<Explanation[]> => {
     // A release leaves out the default namespace, which need not be the caller's.
     const path = history.locks.namespace?.name === 'default' ? `default/${name}` : name;
-    const isIt = (each: Explainable): boolean => each.kind === kind && (kind === 'job' ? each.path : each.name) === path;
+    const isIt = (each: Explainable): boolean =>
+      each.kind === kind && (kind === 'job' ? each.path : each.name) === path;
     const subject = listed.find(isIt) ?? (await reached.findSubjects(path, AbortSignal.timeout(TIMEOUT_MS))).find(isIt);
     return subject ? explainOne(subject, logLines) : [{ kind, id: name, name, ...REMOVED }];
   };
@@ -134,7 +142,11 @@ async function withSidecar(
 }
 
 /** A name that only records know. */
-function gone(kind: Explainable['kind'], name: string, historyFilter: Explainable['historyFilter'] = { name }): Explainable {
+function gone(
+  kind: Explainable['kind'],
+  name: string,
+  historyFilter: Explainable['historyFilter'] = { name },
+): Explainable {
   return { kind, name, historyFilter, explain: () => Promise.resolve([]) };
 }
 

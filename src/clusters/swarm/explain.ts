@@ -74,13 +74,21 @@ function explainService(
   const { ID: id, Spec, UpdateStatus: status } = service;
   const judge = new RolloutJudge({ stored: Spec, updates: [] });
   // The judge takes the latest time in a reading for the present, and believes a pause only at its second look.
-  const reading = { ...seen, service: { ...service, UpdatedAt: new Date(now).toISOString() }, startedAt: 0, endedAt: 0 };
+  const reading = {
+    ...seen,
+    service: { ...service, UpdatedAt: new Date(now).toISOString() },
+    startedAt: 0,
+    endedAt: 0,
+  };
   judge.judge(reading, false);
   const finding = judge.judge(reading, false);
   const health = healthOf(finding);
 
   const state = status?.State ? (STATES[status.State] ?? status.State) : 'none';
-  const timeline: TimelineEntry[] = [{ kind: 'create', time: iso(service.CreatedAt) }, ...lastChanges(service, seen.tasks)];
+  const timeline: TimelineEntry[] = [
+    { kind: 'create', time: iso(service.CreatedAt) },
+    ...lastChanges(service, seen.tasks),
+  ];
   if (status?.State && state !== 'running' && state !== 'rolling back')
     timeline.push({ kind: 'status only', time: iso(service.UpdatedAt), by: 'Swarm', note: `rollout ${state}` });
   const earlier = timeline.some(({ failure }) => failure) ? seen.tasks.findLast(hasFailed) : undefined;

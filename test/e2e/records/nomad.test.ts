@@ -2,7 +2,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import { expectInEachView, explainer, timeless } from '../../lab/explain.ts';
+import { command as specgateCommand } from '../../lab/commands.ts';
+import { expectInEachView, expectOneScreen, explainer, timeless } from '../../lab/explain.ts';
 import { BROWSER, type HistoryListener, historyListener, openPage, startBrowser } from '../../lab/history.ts';
 import {
   api,
@@ -13,6 +14,7 @@ import {
   jobPath,
   type Nomad,
   type NomadSidecar,
+  program,
   scaleJob,
   serviceJob,
   startNomad,
@@ -35,6 +37,12 @@ suite('records on Nomad', ['namespace', 'nomad', BROWSER], () => {
   beforeAll(async () => {
     [nomad, history] = [await startNomad({ acl: true, client: true }), await historyListener()];
     sidecar = await startNomadSidecar(nomad, history.args);
+
+    // It takes 20 s to crash, so it starts while the other tests run.
+    const RestartPolicy = { Attempts: 100, Interval: 600e9, Delay: 1e8, Mode: 'delay' };
+    const job = serviceJob('crashes', { group: { RestartPolicy } });
+    job.TaskGroups[0].Tasks[0].Config = { command: '/bin/sh', args: ['-c', 'echo lost $((6*7)); sleep 20; exit 1'] };
+    await createJob(nomad.api, job);
   });
   const clientNamed = async (Name: string, url = sidecar.url) => {
     const { SecretID } = await nomad.api.ok('PUT', '/v1/acl/token', { Name, Type: 'management' });
@@ -192,10 +200,7 @@ suite('records on Nomad', ['namespace', 'nomad', BROWSER], () => {
       `v3 rollback Nomad ${command} (back to version 1)`,
     ]);
     expect(timeless(alone).match(/(?<=PROBLEM ).*/g)).toEqual([expect.stringMatching(failed)]);
-    expect(timeless(alone)).toContain(
-      `\`nomad job revert ${ID} 0\` restores version 0, which is stable: ${count} 2 -> 1`,
-    );
-    expect(alone).toMatch(/Terraform +the index moved from \d+ to \d+ with no edit: version 3 \(rollback\)/);
+    expect(alone).not.toMatch(/job revert|Terraform/);
   });
 
   test("`explain` masks a variable's value that a task's error quotes", async () => {
@@ -212,8 +217,10 @@ suite('records on Nomad', ['namespace', 'nomad', BROWSER], () => {
 
   test('`explain` offers a revert to the release before, not to the count before, and knows of a purge', async () => {
     const client = await clientNamed('alice');
-    const { ID } = await createJob(client, idleJob(undefined, { Meta: { release: '1' } }));
-    await createJob(client, idleJob(ID, { Meta: { release: '2' } }));
+    const { ID } = await createJob(client, serviceJob(undefined, { Meta: { release: '1' } }));
+    await deployed(nomad.api, ID, 0);
+    await createJob(client, serviceJob(ID, { Meta: { release: '2' } }));
+    await deployed(nomad.api, ID, 1);
     await scaleJob(client, ID, 2);
     const explain = explainer(['--nomad-upstream', nomad.url], { NOMAD_TOKEN: nomad.token });
     const [{ rollback }] = (await explain.json(ID)).objects;
@@ -222,10 +229,14 @@ suite('records on Nomad', ['namespace', 'nomad', BROWSER], () => {
       changed: ['Meta.release', 'TaskGroups.web.Count'],
     });
 
+    await deployed(nomad.api, ID, 2);
+    await client.ok('PUT', jobPath(ID, '/revert'), { JobID: ID, JobVersion: 0 });
+    expect((await explain.json(ID)).objects[0].rollback.command).toBeUndefined();
+
     await client.ok('DELETE', jobPath(ID, '?purge=true'));
     await history.records({ name: ID, verb: 'purge' });
     expect(timeless(await explain.text(ID, '--admin-listen', history.url))).toMatch(
-      /^job \S+ in namespace default: removed[^]* T remove token "alice"\n$/,
+      /^job \S+: removed[^]* T remove token "alice"\n$/,
     );
   });
 
@@ -255,6 +266,62 @@ suite('records on Nomad', ['namespace', 'nomad', BROWSER], () => {
       stderr: expect.stringContaining(`job/${ID} (with NOMAD_NAMESPACE=team)`),
     });
   });
+
+  test('`explain` tells of an undone release by the names that `run` prints', async () => {
+    await nomad.api.ok('PUT', '/v1/namespace/shop', { Name: 'shop' });
+    const file = join(tempDir(), 'job.json');
+    const deploy = (actor: string, script: string, ID = 'web') => {
+      const Update = { HealthCheck: 'task_states', MinHealthyTime: script.includes('exit') ? 30e9 : 3e8 };
+      const Job = serviceJob(ID, { Namespace: 'shop', group: { Update } });
+      Job.TaskGroups[0].Tasks[0].Config = { command: '/bin/sh', args: ['-c', script] };
+      writeFileSync(file, JSON.stringify({ Job }));
+      const run = [program('nomad'), 'job', 'run', '-detach', '-json', file];
+      const env = { NOMAD_ADDR: nomad.url, NOMAD_TOKEN: nomad.token, NOMAD_NAMESPACE: 'shop' };
+      return specgateCommand(['run', '--atomic', '--lock', 'store', '--actor', actor, '--', ...run], env);
+    };
+    expect((await deploy('bob', 'exec sleep 86400')).code).toBe(0);
+    expect(await deploy('alice', 'echo no such $((6*7)) >&2; exit 7')).toMatchObject({
+      code: 3,
+      stderr: expect.stringContaining('job shop/web'),
+    });
+
+    const explain = explainer(['--nomad-upstream', nomad.url], { NOMAD_TOKEN: nomad.token });
+    const reader = await nomad.tokenFor('namespace "shop" { capabilities = ["read-job"] }');
+    const [job, lock, limited] = await Promise.all([
+      explain.text('shop/web', '--logs', '10'),
+      explain.text('store', '--logs', '10'),
+      explainer(['--nomad-upstream', nomad.url], { NOMAD_TOKEN: reader }).text('shop/web', '--logs', '10'),
+    ]);
+    for (const text of [job, lock]) {
+      expectOneScreen(text);
+      expect(timeless(text)).toMatch(
+        /revision 2 .*failed and was undone\n Failed job shop\/web: .*Exit Code: 7.* \| no such 42\n By alice at T/,
+      );
+      expect(timeless(text)).toMatch(/Runs now revision 1, deployed by bob at T[^]*healthy: 1 of 1/);
+      expect(text).not.toMatch(/job revert|specgate rollback|PROBLEM|Terraform/);
+    }
+    // This token can read neither the releases nor the logs.
+    expect(timeless(limited)).toMatch(/PROBLEM the edit .* did not roll out, and was rolled back .*Exit Code: 7/);
+    expect(limited).toContain('read-logs');
+
+    expect((await deploy('carol', 'exit 8', 'new')).code).toBe(3);
+    const [added, earlier] = await Promise.all([explain.text('shop/new'), explain.json('shop/web')]);
+    expect(timeless(added)).toMatch(/^job shop\/new: revision 3 .*\n Failed .*Exit Code: 8.*\n By carol/);
+    expect(earlier.release).toMatchObject({ revision: 2, actor: 'alice', live: 1 });
+  }, 120_000);
+
+  test('`explain` notices a job that crashes every 20 s, although its deployment succeeded', async () => {
+    await deployed(nomad.api, 'crashes', 0);
+    const hasRestarted = async () => {
+      const [{ TaskStates }] = await nomad.api.read(jobPath('crashes', '/allocations'));
+      return TaskStates.main.Restarts > 0 && TaskStates.main.State === 'running';
+    };
+    await waitFor('a second run', hasRestarted, 60_000);
+    const explain = explainer(['--nomad-upstream', nomad.url], { NOMAD_TOKEN: nomad.token });
+    expect(timeless(await explain.text('crashes', '--logs', '1'))).toMatch(
+      /: failing now\n PROBLEM failing after the create .*Exit Code: 1.* \| lost 42\n/,
+    );
+  }, 120_000);
 
   test("a deployment's routes have their own verbs, under the job's name", async () => {
     const { ID } = await createJob(nomad.api, serviceJob(undefined, { Datacenters: ['nowhere'] }));

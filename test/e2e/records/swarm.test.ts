@@ -3,7 +3,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { label, newService, REFUSAL, readDraft } from '../../lab/docker-writes.ts';
-import { explainer, timeless } from '../../lab/explain.ts';
+import { command } from '../../lab/commands.ts';
+import { expectOneScreen, explainer, timeless } from '../../lab/explain.ts';
 import { type HistoryListener, historyListener } from '../../lab/history.ts';
 import {
   api,
@@ -40,6 +41,7 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
   let history: HistoryListener;
   let sidecar: DockerSidecar;
   let grpc: ReturnType<typeof control>;
+  let crasher: any;
   beforeAll(async () => {
     [swarm, history] = [await startSwarm(), await historyListener()];
     const url = `unix://${join(tempDir(), 'control.sock')}`;
@@ -47,6 +49,12 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
     sidecar = await startDockerSidecar(swarm.host, [...history.args, ...second, '--log-level', 'debug']);
     await sidecar.until('both followers', () => sidecar.logs('following').length === 2);
     grpc = control(url);
+
+    // It takes 20 s to crash, so it starts while the other tests run.
+    const spec = serviceSpec(unique('crashes'), { replicas: 1 });
+    spec.TaskTemplate.ContainerSpec.Command = ['sh', '-c', 'echo lost $((6*7)); sleep 20; exit 1'];
+    spec.TaskTemplate.RestartPolicy = { Delay: 1e8 };
+    crasher = await createService(swarm.api, spec);
   });
 
   test("each of the CLI's commands has its verb and its own paths, and a sparse file's defaults are none", async () => {
@@ -170,7 +178,8 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
     expect(timeless(alone)).toMatch(
       /PROBLEM the edit at T \(TaskTemplate.ContainerSpec.Command\) did not roll out, and was rolled back by Swarm at T: .*missing/,
     );
-    expect(timeless(alone)).toMatch(/Rollout rolled back: .*\n Rollback Swarm keeps no previous spec/);
+    expect(alone).not.toContain('docker service rollback');
+    expect(helped.objects[0].rollout.state).toBe('rolled back');
     expect(helped.objects[0].timeline.map(({ kind }) => kind)).toEqual(['create', 'edit', 'rollback', 'status only']);
     const times = alone.match(/(?<=^ {2})\d\S+/gm);
     expect(times).toEqual(times.toSorted());
@@ -183,7 +192,7 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
     );
   });
 
-  test('`explain` tells of a paused rollout, and warns that a second rollback would bring it back', async () => {
+  test('`explain` tells of a paused rollout, and offers no second rollback, which would bring it back', async () => {
     const explain = explainer(['--docker-upstream', swarm.host]);
     const name = unique('pauses');
     const { ID } = await createService(swarm.api, serviceSpec(name, { replicas: 1 }));
@@ -191,12 +200,78 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
     await edit(swarm.api, `/services/${ID}`, (spec) => (spec.TaskTemplate.ContainerSpec.Command = ['missing']));
     await history.rollout(name, 'paused');
     const paused = timeless(await explain.text(name));
-    expect(paused).toMatch(/PROBLEM the edit at T .* did not roll out: Swarm paused it: .*missing/);
-    expect(paused).toContain('restores the previous spec: TaskTemplate.ContainerSpec.Command');
+    expect(paused).toMatch(/: failing now\n PROBLEM failing after the edit at T \(.*Command\): .*missing/);
+    expect(paused).toContain(`Next \`docker service rollback ${name}\` restores the previous spec`);
 
     await docker(swarm.host).must(['service', 'rollback', '--detach', name]);
-    expect(await explain.text(name)).toContain('restores the previous spec, under which a task failed:');
+    expect((await explain.json(name)).objects[0].rollback.command).toBeUndefined();
+    expect(await explain.text(name)).not.toContain('docker service rollback');
   });
+
+  test('`explain` tells of an undone release on one screen, and offers only a revision that ran', async () => {
+    const explain = explainer(['--docker-upstream', swarm.host]);
+    const [file, broken] = [join(tempDir(), 'stack.json'), join(tempDir(), 'broken')];
+    const deploy = async (actor: string, script: string, monitor = '1s') => {
+      const service = (line: string, update_config = { monitor: '1s' }) => ({
+        image: IMAGE,
+        command: ['sh', '-c', line],
+        stop_grace_period: '1ms',
+        deploy: { update_config, restart_policy: { delay: '200ms' } },
+      });
+      const services = Object.fromEntries(['api', 'db', 'mail', 'queue'].map((name) => [name, service('sleep 86400')]));
+      const web = { ...service(script, { monitor }), volumes: [`${join(broken, '..')}:/flags`] };
+      writeFileSync(file, JSON.stringify({ version: '3.8', services: { ...services, web } }));
+      const stack = [program('docker-29'), 'stack', 'deploy', '--detach', '--resolve-image=never', '-c', file, 'pay'];
+      const flags = ['--atomic', '--lock', 'payments', '--actor', actor];
+      return (await command(['run', ...flags, '--', ...stack], { DOCKER_HOST: swarm.host })).code;
+    };
+    expect(await deploy('bob', 'sleep 86400')).toBe(0);
+    // A busy daemon can take over a second to report that a task has ended.
+    expect(await deploy('alice', 'echo no such $$((6*7)); exit 7', '30s')).toBe(3);
+
+    const [stack, lock, web, quiet] = await Promise.all([
+      explain.text('pay', '--logs', '10'),
+      explain.json('payments'),
+      explain.text('pay/web', '--logs', '10'),
+      explain.text('pay'),
+    ]);
+    expectOneScreen(stack);
+    for (const text of [stack, web]) {
+      expect(timeless(text)).toMatch(
+        /^\w+ \w+: revision 2 of "payments" failed and was undone\n Failed service pay_web: .*exit \(7\).* \| no such 42\n By alice at T/,
+      );
+      expect(timeless(text)).toContain('Runs now revision 1, deployed by bob at T');
+      expect(text).not.toMatch(/service rollback|specgate rollback|PROBLEM|Terraform/);
+    }
+    expect(stack.match(/^ {2}pay_\w+ +healthy: 1 of 1 running$/gm)).toHaveLength(5);
+    expect(quiet).not.toContain('no such 42');
+    expect(lock).toMatchObject({
+      kind: 'release',
+      release: { revision: 2, status: 'undone', actor: 'alice', live: 1 },
+    });
+    expect(lock.objects.map(({ rollback }) => rollback.command)).toEqual(Array(5).fill(undefined));
+
+    expect(await deploy('carol', 'until test -e /flags/broken; do sleep 0.2; done; exit 9')).toBe(0);
+    writeFileSync(broken, '');
+    const failing = await waitFor('the service to fail', async () => {
+      const text = timeless(await explain.text('pay'));
+      return text.includes('exit (9)') && text;
+    });
+    expect(failing).toMatch(/^stack pay: failing now: pay_web\n/);
+    expect(failing).toContain('Next `specgate rollback payments 1` restores what bob deployed');
+    await swarm.api.ok('DELETE', '/services/pay_web');
+  }, 120_000);
+
+  test('`explain` notices a service that crashes every 20 s, while its task runs', async () => {
+    const { ID, Spec: spec } = crasher;
+    const states = async () =>
+      (await swarm.api.read('/tasks')).filter((task) => task.ServiceID === ID).map(({ Status }) => Status.State);
+    await waitFor('a second run', async () => /failed.*running/.test((await states()).sort().join()), 60_000);
+    expect(timeless(await explainer(['--docker-upstream', swarm.host]).text(spec.Name, '--logs', '1'))).toMatch(
+      /: failing now\n PROBLEM failing after the create at T: .*exit \(1\).* \| lost 42\n/,
+    );
+    await swarm.api.ok('DELETE', `/services/${ID}`);
+  }, 120_000);
 
   test("`explain` masks a command that a task's error quotes", async () => {
     const spec = { ...serviceSpec(unique('masked')), Mode: { Replicated: { Replicas: 1 } } };
@@ -223,15 +298,18 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
     await history.records({ name: 'gone_one', verb: 'remove' });
     const [service, stack] = await Promise.all([explain.text('gone_one'), explain.text('gone')]);
     expect(timeless(service)).toBe('service gone_one: removed\n\n T create ci\n T remove alice\n');
-    expect(stack).toContain('service gone_two: no problem found');
-    expect(stack).toContain(service);
+    expect(timeless(stack)).toMatch(
+      /^stack gone: no problem found\n\n gone_two healthy.*\n gone_one removed by alice at T\n$/,
+    );
 
     await api(sidecar.host, as('bob')).ok('DELETE', `/services/${two.ID}`);
     await history.records({ name: 'gone_two', verb: 'remove' });
-    expect(timeless(await explain.text('stack/gone'))).toMatch(/^stack gone: removed[^]*remove alice[^]*remove bob/);
+    expect(timeless(await explain.text('stack/gone'))).toBe(
+      'stack gone: removed\n\n gone_one removed by alice at T\n gone_two removed by bob at T\n',
+    );
   });
 
-  test('`explain` needs no sidecar to tell the last change, and what a rollback would restore', async () => {
+  test('`explain` needs no sidecar to tell the last change, and offers no rollback to a spec that never ran', async () => {
     const explain = explainer(['--docker-upstream', swarm.host]);
     const Labels = { 'com.docker.stack.namespace': 'kinds' };
     const changes = {
@@ -259,12 +337,10 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
       'scale Mode.Replicated.Replicas',
       'status only',
     ]);
-    expect(objects[0].rollback.values).toMatchObject([{ from: 'app:2', to: IMAGE }]);
+    expect(objects[0].timeline[1].values).toMatchObject([{ from: IMAGE, to: 'app:2' }]);
+    expect(objects.filter(({ rollback }) => rollback.command)).toEqual([]);
     expect(timeless(scaled)).toMatch(
-      /PROBLEM .*Replicas 0 -> 2\) did not roll out: 0 of 2 tasks run: no suitable node/,
-    );
-    expect(timeless(scaled)).toContain(
-      '`docker service rollback kinds_scale` restores the previous spec: Mode.Replicated.Replicas 2 -> 0',
+      /PROBLEM failing after the scale .*Replicas 0 -> 2\): 0 of 2 running; no suitable node/,
     );
   });
 
@@ -315,7 +391,7 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
 
   test('a create under `run --atomic` is recorded too, and so is its undo', async () => {
     const name = unique('waited');
-    const command = [
+    const words = [
       program('docker-29'),
       'service',
       'create',
@@ -327,7 +403,7 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
       IMAGE,
     ];
     const { stderr } = await specgate(
-      ['run', '--atomic', '--lock', name, '--log-level', 'info', '--', 'sh', '-c', '"$@"; exit 1', 'sh', ...command],
+      ['run', '--atomic', '--lock', name, '--log-level', 'info', '--', 'sh', '-c', '"$@"; exit 1', 'sh', ...words],
       {
         env: { DOCKER_HOST: swarm.host },
       },
@@ -341,8 +417,8 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
   ])('`run` with %j claims %s', async (flags, actor) => {
     const { Spec } = await createService(swarm.api);
     const env = { DOCKER_HOST: swarm.host, GITHUB_RUN_ID: '', CI_JOB_ID: '412', CI_PROJECT_PATH: 'team/shop' };
-    const command = [program('docker-29'), 'service', 'update', '--detach', '--label-add', 'a=b', Spec.Name];
-    const { stderr } = await specgate(['run', ...flags, '--log-level', 'info', '--', ...command], { env });
+    const words = [program('docker-29'), 'service', 'update', '--detach', '--label-add', 'a=b', Spec.Name];
+    const { stderr } = await specgate(['run', ...flags, '--log-level', 'info', '--', ...words], { env });
     expect(JSON.parse(stderr)).toMatchObject({ msg: 'write', actor, name: Spec.Name, changed: ['Labels.a'] });
   });
 });

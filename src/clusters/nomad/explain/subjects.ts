@@ -40,7 +40,9 @@ export async function findSubjects(
   // A token for the namespace `shop` may not ask the default namespace for a job `shop/web`.
   const errors: unknown[] = [];
   for (const address of addresses) {
-    const job = await new JobReads(client, address, MAX_JOB_DEPTH).job(signal).catch((error) => void errors.push(error));
+    const job = await new JobReads(client, address, MAX_JOB_DEPTH)
+      .job(signal)
+      .catch((error) => void errors.push(error));
     if (job) return [subject(address, true)];
   }
   if (errors.length === addresses.length) throw errors[0];
@@ -82,7 +84,8 @@ async function readAndExplain(
   const logs =
     suspect && logLines > 0
       ? await lastLinesOf(suspect, failed, logLines, reads, signal).catch(
-          () => void gaps.add("the task's last lines cannot be read: that takes read-logs, and a node that still has them"),
+          () =>
+            void gaps.add("the task's last lines cannot be read: that takes read-logs, and a node that still has them"),
         )
       : undefined;
   const { id: name, namespace } = address.job;
