@@ -5,6 +5,7 @@ export interface Deploy {
   id: string;
   /** One of its objects cannot run. */
   bad: boolean;
+  planned?: boolean;
   fault?: string;
   /** Each object's release when its command was about to start, under the lock. Absent if it never started. */
   before?: string[];
@@ -36,11 +37,27 @@ export function checkDeploys(deploys: Deploy[], final: string[]): string[] {
     if (overtaker) blame(deploy, `wrote after ${overtaker.id} had begun to`);
     if (exit === 0 && deploy.bad) blame(deploy, 'reported a release that cannot run as a success');
 
-    const allowed = (at: number) => (exit === 0 ? [id] : PROMISES_NOTHING.has(exit) ? [id, before[at]] : [before[at]]);
-    if (!after.every((release, at) => allowed(at).includes(release))) {
+    const origins = originsOf(deploy, started.slice(0, i));
+    const isOldOrNew = (release: string, at: number) =>
+      [id, before[at], ...origins.map((each) => each[at])].includes(release);
+    const isTrue = PROMISES_NOTHING.has(exit)
+      ? after.every(isOldOrNew)
+      : exit === 0
+        ? after.every((release) => release === id)
+        : origins.some((origin) => origin.join() === after.join());
+    if (!isTrue) {
       blame(deploy, `found ${before.join(', ')} and left ${after.join(', ')}`);
     }
     if (!deploy.fault && exit === 5) blame(deploy, 'lost its lock for no reason');
   }
   return problems;
+}
+
+/** Where its undo may go. It takes over the interrupted deploys just before it, unless one was whole and healthy. */
+function originsOf({ before, applied }: Deploy, earlier: Deploy[]): string[][] {
+  const last = earlier.at(-1);
+  if (!last || !PROMISES_NOTHING.has(last.exit)) return [before];
+  // After exit 4 the record may have ended, and a deploy that wrote nothing may never have read it.
+  const mayStay = last.exit === 4 || applied.length === 0 || (!last.bad && before.every((each) => each === last.id));
+  return [...(mayStay ? [before] : []), ...originsOf(last, earlier.slice(0, -1))];
 }

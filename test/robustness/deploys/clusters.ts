@@ -17,6 +17,7 @@ import {
   tempDir,
   waitFor,
 } from '../../lab/index.ts';
+import { type Gated, gatedByFile, gatedScript } from './gates.ts';
 import { migrationScript } from './one-shots.ts';
 
 const NAMES = ['first', 'last'];
@@ -40,14 +41,18 @@ export async function swarmForDeploys() {
   const { log, migrations } = emptyLog();
   return {
     migrations,
-    driver: { ...docker, isWrite: ({ method, path }) => method !== 'GET' && path.includes('/services/') },
+    plans: true,
+    // A plan has Swarm check each update by sending it with version 0, which cannot be applied.
+    driver: {
+      ...docker,
+      isWrite: ({ method, path }) => method !== 'GET' && path.includes('/services/') && !/version=0\b/.test(path),
+    },
     members: managers.map(({ host, kill, boot }) => ({ url: host, kill, boot })) as any[],
     leader,
     isolate: lan.isolate,
     /** A task whose node was killed or cut off is replaced only after the node's heartbeat has run out. */
     waitTimeout: '90s',
-    /** Shell text, and its arguments. */
-    command(release: string, bad: boolean) {
+    command(release: string, bad: boolean, isPlanned: boolean): Gated {
       const service = (name: string) => ({
         image: IMAGE,
         command: bad && name === 'last' ? ['no-such-command'] : ['sleep', '86400'],
@@ -71,7 +76,16 @@ export async function swarmForDeploys() {
       // An overlay network would add seconds to the start of each task.
       const networks = { host: { external: true } };
       const stack = file('stack.json', { version: '3.8', services: { ...services, migrate }, networks });
-      return ['exec "$1" stack deploy --resolve-image never -c "$2" shop', program('docker-29'), stack];
+      const deploy = (path: string) => [
+        program('docker-29'),
+        'stack',
+        'deploy',
+        '--resolve-image=never',
+        '-c',
+        path,
+        'shop',
+      ];
+      return isPlanned ? gatedByFile(stack, deploy) : gatedScript('exec "$@"', ...deploy(stack));
     },
     async releases(url: string): Promise<string[]> {
       const services = await api(url).read('/services');
@@ -91,6 +105,7 @@ export async function nomadForDeploys(): Promise<DeployCluster> {
   const { log, migrations } = emptyLog();
   return {
     migrations,
+    plans: false,
     driver: nomad,
     members: servers,
     leader,
@@ -107,7 +122,7 @@ export async function nomadForDeploys(): Promise<DeployCluster> {
       Object.assign(migrate.TaskGroups[0].Tasks[0], { Config, LogConfig: { Disabled: true } });
       const files = [first, migrate, last].map((Job) => file('job.json', { Job }));
       const script = 'cli=$1; shift; for job; do "$cli" job run -detach -json "$job" || exit; done';
-      return [script, program('nomad'), ...files];
+      return gatedScript(script, program('nomad'), ...files);
     },
     releases(url) {
       const releaseOf = async (name: string) => {

@@ -17,19 +17,21 @@ suite('three pipelines under faults', ['swarm', 'docker-29', 'nomad'], () => {
       const cluster = await start();
       const result = await runPipelines(cluster, seeded(`${SEED} ${cluster.driver.front}`));
       const lines = result.deploys.map(
-        ({ id, bad, fault = '', exit }) => `${id}${bad ? ' (bad)' : ''} ${fault}: ${exit}`,
+        ({ id, bad, planned, fault = '', exit }) =>
+          `${id}${bad ? ' (bad)' : ''}${planned ? ' (planned)' : ''} ${fault}: ${exit}`,
       );
       console.log(`${cluster.driver.front}\n${lines.join('\n')}`);
-      return result;
+      return { ...result, plans: cluster.plans };
     });
     // Every run must be over before the lab cleans up.
     await Promise.allSettled(runs);
-    for (const { deploys, final, migrations, missed } of await Promise.all(runs)) {
+    for (const { deploys, final, migrations, missed, plans } of await Promise.all(runs)) {
       expect(checkDeploys(deploys, final)).toEqual([]);
       expect(checkOneShots(deploys, migrations)).toEqual([]);
       expect(eventsOf(migrations, deploys[1].id), 'the first undo met a migration').toEqual(['begin', 'commit']);
       expect(missed).toEqual([]);
       expect(deploys.slice(0, 2).map(({ exit }) => exit)).toEqual([0, 3]);
+      if (plans) expect(deploys[2]).toMatchObject({ planned: true, exit: 3 });
       expect(deploys.filter(({ exit }) => exit === 0).length).toBeGreaterThan(2);
     }
   });

@@ -1,6 +1,4 @@
 // A pipeline on each member deploys again and again with `run --atomic`. Whichever holds the lock meets the next fault.
-import { existsSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { type Fault, midWrite } from '../../lab/guarded-cluster/fault.ts';
 import { startSink } from '../../lab/guarded-cluster/sink.ts';
 import { startTap } from '../../lab/guarded-cluster/tap.ts';
@@ -13,12 +11,12 @@ import { eventsOf } from './one-shots.ts';
 
 const RECOVERY_MS = 180_000;
 const MAX_DEPLOYS = 60;
-/** The command waits here, under the lock, until the harness has read the cluster and armed a fault. */
-const PRELUDE = 'touch "$0/started"; until [ -e "$0/go" ]; do sleep 0.05; done; ';
 
 interface Trial {
   fault?: string;
   bad: boolean;
+  /** Where the cluster has plans. */
+  planned: boolean;
 }
 
 /** A fault of the whole cluster begins after the holder's first write, and does not hold that write's reply back. */
@@ -43,15 +41,28 @@ export async function runPipelines(cluster: DeployCluster, random: Random) {
       return true;
     }),
   };
-  const clean = [{ bad: false }, { bad: true }];
-  const faulty = Object.keys(faults).map((fault) => ({ fault, bad: random.chance(0.3) }));
+  const clean = [
+    { bad: false, planned: false },
+    { bad: true, planned: false },
+  ];
+  if (cluster.plans) clean.push({ bad: true, planned: true });
+  const faulty = random
+    .shuffle(Object.keys(faults))
+    .map((fault, i) => ({ fault, bad: random.chance(0.3), planned: i % 2 === 0 }));
   // The last one has no fault, so that the freeze always has a successor.
-  const trials: Trial[] = [...clean, ...random.shuffle(faulty), { bad: false }];
+  const trials: Trial[] = [...clean, ...faulty, { bad: false, planned: true }];
   const read = (url: string) => waitFor('the releases', () => cluster.releases(url), RECOVERY_MS);
   let count = 0;
 
-  async function deployOnce(daemon, { fault, bad }: Trial) {
-    const deploy: Deploy = { id: `r${++count}`, bad, applied: [], exit: undefined, output: '' };
+  async function deployOnce(daemon, { fault, bad, planned }: Trial) {
+    const deploy: Deploy = {
+      id: `r${++count}`,
+      bad,
+      planned: planned && cluster.plans,
+      applied: [],
+      exit: undefined,
+      output: '',
+    };
     const sends = [];
     const tap = await startTap(cluster.driver, daemon.url, {
       member: 0,
@@ -61,13 +72,13 @@ export async function runPipelines(cluster: DeployCluster, random: Random) {
       locked() {},
     });
     Object.defineProperty(deploy, 'applied', { get: () => sends.filter(({ answered }) => answered === 'applied') });
-    const dir = tempDir();
-    const [script, ...args] = cluster.command(deploy.id, bad);
+    const command = cluster.command(deploy.id, bad, planned);
     const flags = ['--atomic', '--lock', 'shop', '--wait-timeout', cluster.waitTimeout];
     const upstream = [`--${cluster.driver.front}-upstream`, tap.url];
-    const command = ['sh', '-c', PRELUDE + script, dir, ...args];
-    const run = start(process.execPath, [SPECGATE, 'run', ...flags, ...upstream, '--', ...command], { env: sink.env });
-    await waitFor('the lock', () => !run.isRunning() || existsSync(join(dir, 'started')), 10 * RECOVERY_MS);
+    const run = start(process.execPath, [SPECGATE, 'run', ...flags, ...upstream, '--', ...command.argv], {
+      env: { ...sink.env, TMPDIR: tempDir() },
+    });
+    await waitFor('the lock', () => !run.isRunning() || command.hasStarted(), 10 * RECOVERY_MS);
 
     let hit = false;
     if (run.isRunning()) {
@@ -85,7 +96,7 @@ export async function runPipelines(cluster: DeployCluster, random: Random) {
       };
       const scene: any = { ...cluster, sink, members: cluster.members.map(() => holder) };
       const injected = fault ? faults[fault]({ cluster: scene, member: holder, random: random.fork(deploy.id) }) : true;
-      writeFileSync(join(dir, 'go'), '');
+      command.go();
       hit = await injected;
     } else {
       unstarted.push(deploy);
@@ -104,7 +115,7 @@ export async function runPipelines(cluster: DeployCluster, random: Random) {
       const { deploy, hit } = await deployOnce(daemon, trial);
       deploy.fault = trial.fault ?? (lastFault && `beside "${lastFault}"`);
       if (hit) hits.add(trial.fault);
-      else trials.push(trial, { bad: false });
+      else trials.push(trial, { bad: false, planned: !trial.planned });
     }
   }
   // The first release and the first undo meet no fault, so that the run shows both for certain.

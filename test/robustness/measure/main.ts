@@ -1,14 +1,23 @@
-// npm run measure -- [scale] [balancer]: test/README.md says what each measures.
-import { cleanUp, lacking } from '../../lab/index.ts';
+// npm run measure -- [PART...]: test/README.md says what each measures.
+import { cleanUp, lacking, type Need } from '../../lab/index.ts';
 import { balancer } from './balancer.ts';
+import { growth } from './growth.ts';
+import { nomadKills, swarmKills } from './kills.ts';
 import { scale } from './scale.ts';
 
-const PARTS = { scale, balancer };
+const PARTS: Record<string, [() => Promise<void>, Need[]]> = {
+  scale: [scale, ['swarm']],
+  balancer: [balancer, ['swarm']],
+  growth: [growth, ['swarm', 'docker-29']],
+  'swarm-kills': [swarmKills, ['swarm', 'docker-29']],
+  'nomad-kills': [nomadKills, ['namespace', 'nomad']],
+};
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
-const problems = lacking(['swarm']);
-if (!names.every((name) => Object.hasOwn(PARTS, name))) problems.push('usage: npm run measure -- [scale] [balancer]');
+const problems = names.every((name) => Object.hasOwn(PARTS, name))
+  ? lacking([...new Set(names.flatMap((name) => PARTS[name][1]))])
+  : [`usage: npm run measure -- [${Object.keys(PARTS).join('] [')}]`];
 if (problems.length > 0) {
   console.error(problems.join('\n'));
   process.exit(2);
 }
-for (const name of names) await PARTS[name]().finally(() => cleanUp());
+for (const name of names) await PARTS[name][0]().finally(() => cleanUp());
