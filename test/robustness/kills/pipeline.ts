@@ -116,7 +116,7 @@ export function pipeline(cluster: KillCluster, name: string, random: Random) {
     if (trial.ending === 'sidecars') {
       const timeOf = ({ time }) => new Date(time).getTime() - killedAt;
       const lines = sidecars.flatMap((each) => each.logs()).filter((line) => line.release === name && timeOf(line) > 0);
-      trial.takenUp = lines.filter(({ text }) => text?.includes('was interrupted')).length;
+      trial.takenUp = lines.filter(({ text }) => text?.includes(', was interrupted')).length;
       trial.undoStartMs = lines.filter(({ text }) => text === 'undoing the deploy').map(timeOf)[0];
       trial.output += `--- sidecars\n${lines.map((line) => `${timeOf(line)} ${line.text ?? line.cause ?? line.msg}\n`).join('')}`;
     }
