@@ -124,9 +124,10 @@ export async function nomadForKills(): Promise<KillCluster> {
         job(colour, { group: group(0) }),
       ];
       const other = `${name}-${colour === 'blue' ? 'green' : 'blue'}`;
+      // `nomad job stop` first lists the jobs, which this token may not.
       const script = `cli=$1 other=$2; shift 2
         for job; do "$cli" job run -detach -json "$job" || exit; done
-        said=$("$cli" job stop -detach -purge -yes "$other" 2>&1) || case $said in "No job"*) ;; *) exit 1; esac`;
+        "$cli" operator api -X DELETE "/v1/job/$other?purge=true" </dev/null`;
       return ['sh', '-c', script, 'sh', program('nomad'), other, ...files];
     },
     async state(name) {

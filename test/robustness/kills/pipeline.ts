@@ -90,7 +90,7 @@ export function pipeline(cluster: KillCluster, name: string, random: Random) {
   /** Without a moment, it is not killed. */
   async function deploy(kind: Kind, moment?: Moment, ending?: Trial['ending'], sidecars: Sidecar[] = []) {
     const { args, ...own } = attempt(kind);
-    const before = deployed.at(-1)?.state ?? {};
+    const before = deployed.at(-1)?.state ?? { tasks: '' };
     const { exit, killedAt, output, lasted } = await runUntil(args, moment);
     const isKilled = exit === KILLED;
     const phase = isKilled ? await phaseOf(own.id, output) : 'not killed';
