@@ -13,6 +13,7 @@ const UNREACHABLE_MS = 30_000;
 /** Past its timeout, a waiter may take this long to make sure that the waiters ahead and then the holder are dead. */
 const OVERTIME_MS = 2 * LEASE_MS;
 const TICKET_ID_CHARS = 13;
+const CHECK_ADDRESS = "check the cluster's address with `specgate doctor`";
 
 export interface LockRequest {
   readonly store: LockStore;
@@ -90,9 +91,10 @@ export class LockWait {
         // From now on an outage is sat out, since a waiter that gave up would lose its place.
         unreachableAt = Number.POSITIVE_INFINITY;
       } catch (error) {
-        if (error instanceof PermanentError || clock.monotonicMs() >= unreachableAt) throw error;
-        this.#silence.forget();
+        if (error instanceof PermanentError) throw error;
         failure = (error as Error).message;
+        if (clock.monotonicMs() >= unreachableAt) throw new Error(`${failure}; ${CHECK_ADDRESS}`, { cause: error });
+        this.#silence.forget();
       }
       const leftMs = deadline - clock.monotonicMs();
       if (leftMs <= 0 && (failure !== undefined || !this.#seemsDead() || -leftMs >= OVERTIME_MS))
@@ -101,8 +103,15 @@ export class LockWait {
         this.#queue.join();
         continue;
       }
-      const overtime = leftMs <= 0 ? '; that job seems to have died, and making sure takes a few seconds' : '';
-      this.#say(failure ?? `${await this.#obstacle(this.#lastSaid === '')}${overtime}`);
+      const overtime = leftMs <= 0 ? '; that deploy seems to have died, and making sure takes a few seconds' : '';
+      // Until the cluster has answered, nothing says that anyone has the lock.
+      if (failure !== undefined && Number.isFinite(unreachableAt)) {
+        const seconds = Math.min(UNREACHABLE_MS, timeoutMs) / 1000;
+        this.#say('', `${failure}; trying again for up to ${seconds} s`);
+      } else {
+        const waiting = `waiting for the lock ${describeLock(this.#request)}: `;
+        this.#say(waiting, failure ?? `${await this.#obstacle(this.#lastSaid === '')}${overtime}`);
+      }
       if (failure === undefined) {
         await onQueued?.();
         onQueued = undefined;
@@ -153,9 +162,8 @@ export class LockWait {
     return holder ? `it is held by ${describeHolder(holder)}; ${place}` : place;
   }
 
-  #say(text: string): void {
-    if (!this.#lastSaid.endsWith(text))
-      this.#progress.say(`waiting for the lock ${describeLock(this.#request)}: ${text}`);
+  #say(opening: string, text: string): void {
+    if (!this.#lastSaid.endsWith(text)) this.#progress.say(`${opening}${text}`);
     this.#lastSaid = text;
   }
 

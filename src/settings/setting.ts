@@ -14,7 +14,7 @@ export interface Setting<T> {
   readonly flag: string;
   /** Absent on a switch, whose flag takes no value. */
   readonly placeholder?: string;
-  /** The flag's only description: --help and docs/configuration.md both show it. */
+  /** The flag's only description: the help and docs/configuration.md both show it. */
   readonly help: string;
   /** For a switch that is on by default: the description of `--no-FLAG`. Every switch takes that form. */
   readonly negatedHelp?: string;

@@ -11,7 +11,11 @@ suite('npm run demo', ['swarm', 'docker', 'nomad', ...SWIFT, 'opentofu'], () => 
     // Without its build step, which would pull dist/ from under the other tests.
     const demo = start('npm', ['run', '--silent', '--ignore-scripts', 'demo', '--', '--keep'], { cwd: ROOT });
     await demo.until('the invitation', () => demo.stdout.includes('Ctrl-C'), 270_000);
-    expect(demo.stdout).toMatch(/non-zero exit \(7\)[^]*exit 3, releases: api 1, web 1[^]*exit 0, releases: api 2/);
+    expect(demo.stdout).toMatch(/non-zero exit \(7\)[^]*exit 3, versions: api 1[^]*exit 137\), versions: api 3/);
+    expect(demo.stdout).toMatch(
+      /recover store[^]*exit 0, versions: api 1[^]*rollback store[^]*exit 0, versions: api 1/,
+    );
+    expect(demo.stdout).toMatch(/releases store[^]*deployed[^]*undone[^]*undone[^]*exit 0, versions: api 2/);
     expect(demo.stdout).toMatch(
       /Directly[^]*out of sequence\n.*exit 1, 4 of 10[^]*exit 0, 10 of 10[^]*read: Labels\.team/,
     );

@@ -23,7 +23,10 @@ export async function connect(values: Values): Promise<Reached[]> {
     );
     return connecting?.then((connection) => ({ ...connection, definition, url: upstream.endpoint.url })) ?? [];
   });
-  if (fronts.length === 0) throw new UsageError('give --docker-upstream or --nomad-upstream');
+  if (fronts.length === 0)
+    throw new UsageError(
+      'found no Swarm or Nomad to ask; set DOCKER_HOST or NOMAD_ADDR, or give --docker-upstream or --nomad-upstream',
+    );
   return Promise.all(fronts);
 }
 

@@ -1,21 +1,23 @@
-// `specgate doctor`: tries the set-up that `serve` would use, binds nothing, and says what to fix.
+// `specgate doctor`: tries what a deploy and `serve` would need, binds and stores nothing, and says what to fix.
 import type { Finding, Front } from '../../fronts/front.ts';
 import type { Values } from '../../settings/setting.ts';
 import { createLogger } from '../../telemetry/log.ts';
 import { startTelemetry } from '../../telemetry/start.ts';
-import { readConfig } from '../flags/config.ts';
+import { readConfig, readRecoverToken } from '../flags/config.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 import { lendsRights } from '../listener-access.ts';
 import { selectServeFronts } from '../select-fronts.ts';
 import { createCore } from '../sidecar.ts';
-import { printable } from '../terminal.ts';
+import { print } from '../terminal.ts';
 import { VERSION } from '../version.ts';
 import { diagnoseOtlp } from './doctor-otlp.ts';
 
-const TIMEOUT_MS = 10_000;
+/** A check is some twenty calls, one after another, perhaps from far away. */
+const TIMEOUT_MS = 20_000;
 
 export async function doctor(values: Values): Promise<number> {
   const config = readConfig(values);
+  const recoverToken = readRecoverToken(values);
   const fronts = await selectServeFronts(values);
   const log = await createLogger('silent', 'json');
   const core = createCore(config, await startTelemetry(log, VERSION));
@@ -27,8 +29,15 @@ export async function doctor(values: Values): Promise<number> {
       return { title, findings: [...findings, ...diagnoseListener(front)] };
     }),
   );
+  const nomad = fronts.find(({ definition }) => definition.name === 'nomad');
+  if (nomad && recoverToken !== undefined) {
+    const env = { ...values.env, NOMAD_TOKEN: recoverToken, NOMAD_NAMESPACE: undefined };
+    const create = nomad.definition.configure(values.withEnv(env));
+    const findings = await diagnoseUpstream(nomad, await create({ ...core, upstream: nomad.upstream }));
+    sections.push({ title: 'nomad, with the token in --recover-token-file', findings });
+  }
   sections.push({ title: 'telemetry', findings: await diagnoseOtlp(values.env, log) });
-  for (const { title, findings } of sections) process.stdout.write(`${title}\n${findings.map(show).join('')}`);
+  for (const { title, findings } of sections) await print(process.stdout, [title, ...findings.flatMap(show)]);
   return sections.some(({ findings }) => findings.some(({ level }) => level === 'fail')) ? 1 : 0;
 }
 
@@ -39,7 +48,8 @@ async function diagnoseUpstream(config: FrontConfig, front: Front): Promise<Find
     return await front.diagnose(deadline);
   } catch (error) {
     const { message } = error as Error;
-    return [{ level: 'fail', text: message, fix: remedy(message, config) }];
+    const text = deadline.aborted ? `the checks got no answer within ${TIMEOUT_MS / 1000} s` : message;
+    return [{ level: 'fail', text, fix: remedy(message, config) }];
   }
 }
 
@@ -60,7 +70,8 @@ function diagnoseListener({ definition, listen, listenTls, ownUserOnly, upstream
   return [{ level: 'warn', text, fix: `require client certificates (--${definition.listen.ca.flag})` }];
 }
 
-function show(finding: Finding): string {
-  const line = `  ${finding.level.padEnd(4)}  ${printable(finding.text)}\n`;
-  return finding.level === 'ok' ? line : `${line}        fix: ${finding.fix}\n`;
+/** The further lines of a fix are not indented, so that they can be pasted into a shell. */
+function show(finding: Finding): string[] {
+  const line = `  ${finding.level.padEnd(4)}  ${finding.text}`;
+  return finding.level === 'ok' ? [line] : [line, ...`        fix: ${finding.fix}`.split('\n')];
 }

@@ -4,6 +4,7 @@ import { deployOf, type ListedLock } from '../../release/lock-contract.ts';
 import { describeHolder, describeNamespace } from '../../release/lock-wait.ts';
 import { UsageError, type Values } from '../../settings/setting.ts';
 import { lockName } from '../flags/release.ts';
+import { JSON_OUTPUT } from '../flags/table.ts';
 import { print } from '../terminal.ts';
 import { connect, listAll, listLive } from './connections.ts';
 
@@ -18,14 +19,28 @@ interface Found {
 
 export async function locks(values: Values, args: readonly string[]): Promise<number> {
   const name = args.length > 0 ? nameToRelease(args) : undefined;
+  const asJson = values.get(JSON_OUTPUT) ?? false;
   const { found, complete } = await findLocks(values, name === undefined ? listLive : listAll);
-  if (name !== undefined) return release(name, found);
-  for (const { cluster, lock } of found) {
-    const held = `held by ${describeHolder(lock.holder)}${describeNamespace(lock.namespace)}`;
-    await print(process.stdout, [`${cluster}  ${JSON.stringify(lock.name)}  ${held}`]);
-  }
-  if (found.length === 0 && complete) await print(process.stderr, ['specgate: no deploy lock is held']);
+  if (name !== undefined) return release(name, found, asJson);
+  await print(process.stdout, asJson ? jsonLines(found) : found.map(textLine));
+  if (found.length === 0 && complete && !asJson) await print(process.stderr, ['specgate: no deploy lock is held']);
   return complete ? 0 : 1;
+}
+
+function textLine({ cluster, lock: { name, holder, namespace } }: Found): string {
+  return `${cluster}  ${JSON.stringify(name)}  held by ${describeHolder(holder)}${describeNamespace(namespace)}`;
+}
+
+/** The holder's id is left out, since on Nomad it is what releases the lock. */
+function jsonLines(found: readonly Found[]): string[] {
+  const entries = found.map(({ cluster, lock: { name, namespace, holder } }) => ({
+    cluster,
+    name,
+    namespace,
+    actor: holder?.actor,
+    since: holder?.since,
+  }));
+  return JSON.stringify({ format: 1, locks: entries }, undefined, 2).split('\n');
 }
 
 function nameToRelease([verb, name, ...rest]: readonly string[]): string {
@@ -35,7 +50,7 @@ function nameToRelease([verb, name, ...rest]: readonly string[]): string {
   try {
     return lockName(name);
   } catch (error) {
-    throw new UsageError(`the lock cannot be ${JSON.stringify(name)}: ${(error as Error).message}`);
+    throw new UsageError(`the lock's name cannot be ${JSON.stringify(name)}: ${(error as Error).message}`);
   }
 }
 
@@ -67,7 +82,7 @@ async function findLocks(values: Values, list: typeof listAll): Promise<{ found:
 }
 
 /** Takes the lock from one deploy, in every namespace in which that deploy holds it. */
-async function release(name: string, found: readonly Found[]): Promise<number> {
+async function release(name: string, found: readonly Found[], asJson: boolean): Promise<number> {
   const shown = JSON.stringify(name);
   const named = found.filter(({ lock }) => lock.name === name);
   const candidates = named.filter(({ isElsewhere }) => !isElsewhere);
@@ -88,7 +103,8 @@ async function release(name: string, found: readonly Found[]): Promise<number> {
   }
   const removed = await Promise.all(ofDeploy.map(({ lock }) => lock.remove(AbortSignal.timeout(CALL_TIMEOUT_MS))));
   const holder = describeHolder(first.lock.holder);
-  if (removed.includes(true)) await print(process.stdout, [`released ${shown}, which was held by ${holder}`]);
+  if (asJson) await print(process.stdout, jsonLines(ofDeploy.filter((_lock, at) => removed[at])));
+  else if (removed.includes(true)) await print(process.stdout, [`released ${shown}, which was held by ${holder}`]);
   else await print(process.stdout, [`${shown} is no longer held by ${holder}, so nothing was released`]);
   return 0;
 }

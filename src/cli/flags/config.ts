@@ -3,9 +3,10 @@ import { COALESCE } from '../../fronts/shared/flags.ts';
 import type { Policy } from '../../guard/decide.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
 import { UsageError, type Values } from '../../settings/setting.ts';
+import { readToken } from '../../settings/token-file.ts';
 import type { LOG_FORMATS, LOG_LEVELS } from '../../telemetry/log.ts';
 import { defaultActor } from '../actor.ts';
-import { GENERAL, LIMITS, type Limits, SETTINGS } from './table.ts';
+import { GENERAL, LIMITS, type Limits, RECOVERY, SETTINGS } from './table.ts';
 
 export interface Config {
   readonly admin?: Endpoint;
@@ -21,6 +22,7 @@ export interface Config {
 export function readConfig(values: Values): Config {
   // Every setting is parsed here, so that a wrong value is reported even if no running front uses it.
   for (const setting of Object.values(SETTINGS).flat()) values.all(setting);
+  if (values.command === 'serve') checkRecovery(values);
   const limits = Object.entries(LIMITS).map(([name, setting]) => [name, values.get(setting)]);
   return {
     admin: values.get(GENERAL.adminListen),
@@ -37,6 +39,19 @@ export function readConfig(values: Values): Config {
 /** Who `run` says it is, in its writes and on its lock. */
 export function runActor(values: Values): string {
   return values.get(GENERAL.actor) ?? defaultActor(values.env);
+}
+
+/** Throws a UsageError if the file holds no token. It is read at each call, since tokens are rotated. */
+export function readRecoverToken(values: Values): string | undefined {
+  const file = values.get(RECOVERY.tokenFile);
+  return file === undefined ? undefined : readToken(file, RECOVERY.tokenFile);
+}
+
+/** A recovery that cannot work would otherwise show only when a deploy is killed. */
+function checkRecovery(values: Values): void {
+  if (values.get(RECOVERY.recover)) readRecoverToken(values);
+  else if (values.hasFlag(RECOVERY.tokenFile))
+    throw new UsageError(`--${RECOVERY.tokenFile.flag} does nothing by itself; add --${RECOVERY.recover.flag}`);
 }
 
 function readHistory(values: Values): boolean {

@@ -9,18 +9,18 @@ export const RELEASE = {
   atomic: {
     flag: 'atomic',
     parse: onOff,
-    help: 'lock, wait, and undo every change if the command or a rollout fails, or run is stopped',
+    help: 'take a lock, wait until all is healthy, store the release, and undo it if anything fails',
   },
   lock: {
     flag: 'lock',
     placeholder: 'NAME',
     parse: lockName,
-    help: "start the command only while holding this lock in the cluster; --atomic takes a stack's name by default",
+    help: "hold this lock in the cluster, which also names the releases; --atomic takes the stack's name",
   },
   wait: {
     flag: 'wait',
     parse: onOff,
-    help: 'after the command, wait until each service or job that it changed is healthy, or exit 3',
+    help: 'wait until each changed service or job is healthy, but undo nothing',
   },
   retry: {
     flag: 'retry',
@@ -39,7 +39,7 @@ export const RELEASE = {
   waitTimeout: {
     flag: 'wait-timeout',
     placeholder: 'TIME',
-    fallbackHelp: '5m with no progress',
+    fallbackHelp: 'until 5m pass with no progress',
     parse: duration,
     help: 'the longest that the whole wait may take, and as long again for an undo',
   },
@@ -59,25 +59,25 @@ export const RELEASE = {
     flag: 'verify',
     placeholder: 'CMD',
     parse: shellCommand,
-    help: 'after the wait, run this shell command under the lock; the deploy fails if it does',
+    help: 'once all is healthy, run this shell command; if it fails, so does the deploy',
   },
   dryRun: {
     flag: 'dry-run',
     parse: onOff,
-    help: 'show what `docker stack deploy` or a rollback would change, and write nothing',
+    help: 'show what a stack deploy or a rollback would change, and write nothing',
   },
   report: {
     flag: 'report',
     placeholder: 'FILE',
     parse: path,
-    help: "write the release and each object's verdict as JSON",
+    help: 'write the outcome of the release, and of each service or job, to this file as JSON',
   },
   maxReleases: {
     flag: 'max-releases',
     placeholder: 'N',
     fallback: '10',
     parse: count,
-    help: 'how many revisions to keep in the cluster, beside the live one',
+    help: 'how many revisions to keep in the cluster; the live one is always kept',
   },
 } as const satisfies Record<string, Setting<unknown>>;
 

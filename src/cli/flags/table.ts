@@ -1,4 +1,4 @@
-// The settings that belong to no one front, and the groups in which --help and the manual show every setting.
+// The settings that belong to no one front, and the groups in which --help-all and the manual show every setting.
 import { tlsSettingsOf } from '../../fronts/definition.ts';
 import { FRONTS } from '../../fronts/index.ts';
 import { COALESCE } from '../../fronts/shared/flags.ts';
@@ -19,7 +19,7 @@ export const GENERAL = {
     placeholder: 'NAME',
     fallback: 'spec',
     parse: oneOf(POLICIES),
-    help: `when a stale write is accepted: ${POLICIES.join(', ')}`,
+    help: 'when a write with an old version is accepted: strict (never), spec (if the spec is unchanged) or merge (if the edits do not overlap)',
   },
   keep: {
     flag: 'keep',
@@ -48,7 +48,7 @@ export const GENERAL = {
     placeholder: 'NAME',
     parse: actorName,
     fallbackHelp: 'none; under run, the CI job or user@host',
-    help: 'who a request without Specgate-Actor claims to be, and who holds a deploy lock',
+    help: 'the author shown on locks and releases, and on requests with no Specgate-Actor header',
   },
   logLevel: {
     flag: 'log-level',
@@ -101,14 +101,14 @@ export const LIMITS = {
     placeholder: 'SIZE',
     fallback: '32MiB',
     parse: bytes,
-    help: 'the largest guarded body, also after gunzip',
+    help: 'the largest body of a guarded write, also once it is unzipped',
   },
   maxBufferedBytes: {
     flag: 'max-buffered',
     placeholder: 'SIZE',
     fallback: '128MiB',
     parse: bytes,
-    help: 'all bodies, replies, large headers and slow streams in memory at once',
+    help: 'memory for all bodies, replies, large headers and slow streams together',
   },
   maxDepth: {
     flag: 'max-depth',
@@ -122,7 +122,7 @@ export const LIMITS = {
     placeholder: 'N',
     fallback: '1024',
     parse: count,
-    help: 'writes waiting for one object',
+    help: 'how many writes may wait for one object',
   },
   maxWaitMs: {
     flag: 'max-wait',
@@ -143,7 +143,7 @@ export const LIMITS = {
     placeholder: 'N',
     fallback: '4096',
     parse: count,
-    help: 'open connections to one listener',
+    help: 'how many connections one listener keeps open',
   },
   readTimeoutMs: {
     flag: 'read-timeout',
@@ -184,18 +184,18 @@ export const LIMITS = {
 
 export type Limits = Record<keyof typeof LIMITS, number>;
 
-/** For `serve` and `doctor`. It holds every setting but those of a whole deploy. */
 export const RECOVERY = {
-  recover: { flag: 'recover', parse: onOff, help: 'finish or undo each release whose run has died' },
+  recover: { flag: 'recover', parse: onOff, help: 'finish or undo each deploy that was killed halfway' },
   tokenFile: {
     flag: 'recover-token-file',
     placeholder: 'FILE',
     parse: path,
     fallbackHelp: 'no token',
-    help: 'the Nomad token with which --recover reads releases and writes jobs',
+    help: 'a file with the Nomad token that --recover uses to read releases and write jobs',
   },
 } as const satisfies Record<string, Setting<unknown>>;
 
+/** For `serve` and `doctor`. It holds every setting but those of a whole deploy. */
 export const SETTINGS: SettingGroups = {
   Addresses: FRONTS.flatMap(({ listen, upstream }) => [listen.address, upstream.address]),
   Policy: [GENERAL.policy, GENERAL.keep, COALESCE],
@@ -208,11 +208,11 @@ export const SETTINGS: SettingGroups = {
 };
 
 /** For the manual. */
-export const ALL_SETTINGS: SettingGroups = { 'A whole deploy (run only)': Object.values(RELEASE), ...SETTINGS };
+export const ALL_SETTINGS: SettingGroups = { 'A whole deploy': Object.values(RELEASE), ...SETTINGS };
 
 const DEPLOY_UPSTREAMS = FRONTS.filter(({ deploy }) => deploy).map(({ upstream }) => upstream);
 
-export const LOCKS_SETTINGS: SettingGroups = {
+const CLUSTER_SETTINGS: SettingGroups = {
   'Which cluster to ask': DEPLOY_UPSTREAMS.map(({ address }) => address),
   TLS: DEPLOY_UPSTREAMS.flatMap(({ cert, key, ca }) => [cert, key, ca]),
 };
@@ -227,20 +227,26 @@ export const EXPLAIN = {
 
 export const EXPLAIN_SETTINGS: SettingGroups = {
   Options: [...Object.values(EXPLAIN), RELEASE.logs],
-  ...LOCKS_SETTINGS,
+  ...CLUSTER_SETTINGS,
 };
 
 export const JSON_OUTPUT = { ...EXPLAIN.json, help: 'print JSON' } as const;
 
-export const RELEASES_SETTINGS: SettingGroups = { Options: [JSON_OUTPUT, RELEASE.logs], ...LOCKS_SETTINGS };
+export const HEALTH_SETTINGS: SettingGroups = {
+  Options: [{ ...GENERAL.adminListen, help: 'the admin listener of the sidecar to ask (http://)' }],
+};
+
+export const LOCKS_SETTINGS: SettingGroups = { Options: [JSON_OUTPUT], ...CLUSTER_SETTINGS };
+
+export const RELEASES_SETTINGS: SettingGroups = { Options: [JSON_OUTPUT, RELEASE.logs], ...CLUSTER_SETTINGS };
 
 const FINISHING = [RELEASE.lockTimeout, RELEASE.waitTimeout, RELEASE.logs, RELEASE.maxReleases, GENERAL.actor];
 
-export const RECOVER_SETTINGS: SettingGroups = { Options: FINISHING, ...LOCKS_SETTINGS };
+export const RECOVER_SETTINGS: SettingGroups = { Options: FINISHING, ...CLUSTER_SETTINGS };
 
 export const ROLLBACK_SETTINGS: SettingGroups = {
   Options: [RELEASE.dryRun, RELEASE.verify, RELEASE.report, ...FINISHING],
-  ...LOCKS_SETTINGS,
+  ...CLUSTER_SETTINGS,
 };
 
 /** For `run`. Few people place its listeners, so those come late. */

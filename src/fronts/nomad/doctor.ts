@@ -1,11 +1,22 @@
-// What `doctor` asks Nomad: whether its check-index is atomic, and what the two tokens may do.
+// What `doctor` asks Nomad: whether its check-index is atomic, and what the user's and the sidecar's tokens may do.
 import { randomUUID } from 'node:crypto';
 import { ROOT_CONTEXT } from '@opentelemetry/api';
+import { ask } from '../../clusters/nomad/api.ts';
 import type { RawHeaders } from '../../relay/http/message.ts';
 import type { Finding } from '../front.ts';
 import type { NomadContext, NomadOptions } from './context.ts';
+import {
+  type Ask,
+  describeRights,
+  hasLocks,
+  NEEDS_POLICY,
+  namespaceProblem,
+  policyFor,
+  readRights,
+  whyInvalid,
+} from './doctor-deploy.ts';
 import { describeFailure, type Variables } from './multi-sidecar/variables.ts';
-import { type Get, lacksLocks, lacksNodePools, losesUpdates, readServerVersions } from './server-versions.ts';
+import { lacksNodePools, losesUpdates, readServerVersions } from './server-versions.ts';
 
 const NO_LOCKS: Finding = {
   level: 'fail',
@@ -21,92 +32,121 @@ const LONE_SIDECAR: Finding = {
 
 const TURNS_ONLY: Finding = {
   level: 'warn',
-  text: 'before Nomad 1.6, writes only take turns: no rebase, no merge and no authored index',
+  text: 'before Nomad 1.6, writes only take turns: specgate cannot save one from a version conflict',
   fix: 'upgrade every server to 1.6 or later',
+};
+
+const SHORT_INDEX: Finding = {
+  level: 'warn',
+  text: 'with no notes in Nomad Variables, the authored index lasts for six versions of a job',
+  fix: 'leave out --no-nomad-shared',
 };
 
 export async function diagnose(
   { pools }: NomadContext,
   variables: Variables,
-  { user, index, shared, token }: NomadOptions,
+  options: NomadOptions,
   signal: AbortSignal,
 ): Promise<Finding[]> {
-  const headers = user.token ? ['X-Nomad-Token', user.token] : [];
-  const get: Get = (path, query) => {
-    const target = query ? `${path}?${new URLSearchParams(query).toString()}` : path;
-    return pools.writes.fetch({ method: 'GET', target, headers }, { signal });
-  };
-  const leader = await get('/v1/status/leader');
-  if (!/^".*"\s*$/.test(leader.body.toString())) {
-    const text = `GET /v1/status/leader gave status ${leader.status}, and no Nomad agent's answer`;
-    return [{ level: 'fail', text, fix: 'check the address and its scheme, and what a gateway before it allows' }];
+  const { user, cli, shared, token } = options;
+  const askWith =
+    (headers: RawHeaders): Ask =>
+    (namespace, call) =>
+      ask(pools.writes, { region: cli.region, namespace, headers }, call, { signal });
+  const asUser = askWith(cli.headers);
+  const leader = await asUser('default', { template: '/v1/status/leader' });
+  const isNomad = /^".*"\s*$/.test(leader.body.toString());
+  if (!isNomad) {
+    const text = `this does not answer as Nomad does: GET /v1/status/leader gave status ${leader.status}`;
+    return [{ level: 'fail', text, fix: 'check the address, its scheme and NOMAD_REGION, and what a gateway allows' }];
   }
-  const versions = await readServerVersions(get);
-  const findings = [
-    ...servers(versions, shared !== 'off' && !versions.some(lacksLocks)),
-    await userRights(get, user.namespace ?? 'default'),
+  const invalid = [
+    ...(user.token ? await invalidToken(asUser, 'the token') : []),
+    ...(token ? await invalidToken(askWith(['X-Nomad-Token', token()]), 'the token in --nomad-token-file') : []),
   ];
-  if (shared === 'off') {
-    const text = 'the authored index lasts for six versions of a job';
-    return index === 'authored' ? [...findings, { level: 'warn', text, fix: 'leave out --no-nomad-shared' }] : findings;
-  }
-  const isAtomic = versions.length > 0 && !versions.some(losesUpdates);
-  if (shared !== 'required' && isAtomic && index !== 'authored') return findings;
-  const holder = token ? 'the sidecar' : 'your token';
-  const rights = versions.some(lacksLocks) ? NO_LOCKS : await ownRights(variables, holder, headers, signal);
-  if (shared === 'required' || rights.level === 'ok') return [...findings, rights];
-  // By default a write goes without its lock.
-  return [...findings, rights === NO_LOCKS ? LONE_SIDECAR : { ...rights, level: 'warn' }];
+  if (invalid.length > 0) return invalid;
+  const absent = cli.isChosen && (await namespaceProblem(asUser, cli.namespace));
+  if (absent) return [absent];
+
+  const versions = await readServerVersions((template) => asUser('default', { template }), cli.region || undefined);
+  const serverHasLocks = await hasLocks(asUser);
+  const rights = await readRights(asUser, cli);
+  const findings = [
+    ...servers(versions, shared !== 'off' && serverHasLocks),
+    ...describeRights(rights, Boolean(user.token), serverHasLocks),
+    ...(await sharing(versions, serverHasLocks, variables, options, signal)),
+  ];
+  return withPolicy(findings, rights.namespace);
+}
+
+async function invalidToken(asHolder: Ask, which: string): Promise<Finding[]> {
+  const why = await whyInvalid(asHolder);
+  const fix =
+    "use a token's Secret ID, not its Accessor ID, and check that it is from this cluster and has not expired";
+  return why === undefined ? [] : [{ level: 'fail', text: `${which} is not valid here (${why})`, fix }];
+}
+
+/** Only the last finding that needs the policy prints it. */
+function withPolicy(findings: Finding[], namespace: string): Finding[] {
+  const last = findings.findLast((finding) => finding.level !== 'ok' && finding.fix === NEEDS_POLICY);
+  const fix = `run this with a management token, and use the Secret ID that it prints:\n\n${policyFor(namespace)}\n`;
+  return findings.map((finding) => (finding === last ? { ...finding, fix } : finding));
 }
 
 function servers(versions: string[], isShared: boolean): Finding[] {
+  // A deploy does not need the version, so the policy does not ask for the right to see it.
   if (versions.length === 0)
-    return [{ level: 'warn', text: "the servers' version is hidden", fix: 'set a NOMAD_TOKEN that may read nodes' }];
+    return [
+      { level: 'ok', text: "Nomad, with a leader; the servers' version is hidden from a token without node:read" },
+    ];
   const findings: Finding[] = [{ level: 'ok', text: `Nomad ${versions.join(', ')}, with a leader` }];
   if (versions.some(lacksNodePools)) findings.push(TURNS_ONLY);
   if (!versions.some(losesUpdates)) return [...findings, { level: 'ok', text: 'its check-index is atomic' }];
   const route = isShared ? 'specgate' : 'this one sidecar';
-  const text = 'its check-index is not atomic: a write that bypasses specgate can be lost, or lose another';
-  return [...findings, { level: 'warn', text, fix: `send every write through ${route}; or upgrade to 2.0.1` }];
+  const text = 'its check-index is not atomic: a write that bypasses specgate can be lost, or overwrite another';
+  return [...findings, { level: 'warn', text, fix: `send every write through ${route}, or upgrade to 2.0.1` }];
 }
 
-async function userRights(get: Get, namespace: string): Promise<Finding> {
-  const { status } = await get(`/v1/job/${randomUUID()}/versions`, { namespace });
-  if (status === 404) return { level: 'ok', text: `you may read job history in the namespace ${namespace}` };
-  const text = `you may not read job history in the namespace ${namespace} (status ${status}), so your writes only take turns`;
-  return { level: 'warn', text, fix: 'set a NOMAD_TOKEN that has read-job' };
+/** Whether sidecars can share the locks and notes of single jobs, where they need to. */
+async function sharing(
+  versions: string[],
+  serverHasLocks: boolean,
+  variables: Variables,
+  options: NomadOptions,
+  signal: AbortSignal,
+): Promise<Finding[]> {
+  const { index, shared } = options;
+  if (shared === 'off') return index === 'authored' ? [SHORT_INDEX] : [];
+  const isAtomic = versions.length > 0 && !versions.some(losesUpdates);
+  if (shared !== 'required' && isAtomic && index !== 'authored') return [];
+  if (!serverHasLocks) return [shared === 'required' ? NO_LOCKS : LONE_SIDECAR];
+  const rights = await ownRights(variables, options, signal);
+  // By default a write goes without its lock.
+  return [shared === 'required' || rights.level === 'ok' ? rights : { ...rights, level: 'warn' }];
 }
 
 /**
  * Probes the rights of the sidecar's token, or else the user's, without writing: Nomad checks rights before `cas`, and
  * no variable has the index 1.
  */
-async function ownRights(
-  variables: Variables,
-  holder: string,
-  users: RawHeaders,
-  signal: AbortSignal,
-): Promise<Finding> {
-  const job = { region: '', namespace: 'default', id: randomUUID() };
+async function ownRights(variables: Variables, { token, cli }: NomadOptions, signal: AbortSignal): Promise<Finding> {
+  const holder = token ? 'the sidecar' : 'the token';
+  const job = { region: cli.region, namespace: 'default', id: randomUUID() };
   for (const folder of ['locks', 'notes'] as const) {
-    const variable = variables.of(folder, job, ROOT_CONTEXT, users);
+    const variable = variables.of(folder, job, ROOT_CONTEXT, cli.headers);
     const replies = [
       await variable('GET', signal),
       await variable('PUT', signal, { cas: '1' }, { Items: { probe: 'doctor' } }),
       await variable('DELETE', signal, { cas: '1' }),
     ];
     const denied = replies.find(({ status }) => ![204, 404, 409].includes(status));
-    if (denied)
-      return {
-        level: 'fail',
-        text: describeFailure(denied),
-        fix: 'give it read, write and destroy on the variables specgate/locks/* and specgate/notes/*',
-      };
+    if (!denied) continue;
+    if (denied.status !== 403) return { level: 'fail', text: describeFailure(denied), fix: "see the servers' logs" };
+    return {
+      level: 'fail',
+      text: `${holder} may not keep the locks and notes by which sidecars protect each other's edits`,
+      fix: token ? 'give the token in --nomad-token-file the policy in deploy/nomad-policy.hcl' : NEEDS_POLICY,
+    };
   }
-  // The servers' version may be hidden, so locks are probed too. Before 1.7 Nomad takes this renewal for a write that
-  // lacks Items (400), or has no such route (a 404 that names no variable).
-  const lock = variables.of('locks', job, ROOT_CONTEXT, users);
-  const { status, body } = await lock('PUT', signal, { 'lock-renew': '' }, { Lock: { ID: randomUUID() } });
-  if (status === 400 || (status === 404 && !body.includes('variable'))) return NO_LOCKS;
-  return { level: 'ok', text: `${holder} may keep locks and notes` };
+  return { level: 'ok', text: `${holder} may keep the locks and notes of single jobs` };
 }

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ALL_SETTINGS } from '../../../src/cli/flags/table.ts';
+import { PAGES } from '../../../src/cli/help-pages.ts';
 import { FRONTS } from '../../../src/fronts/index.ts';
 import { ROOT, startCollector } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
@@ -19,45 +20,45 @@ test('--version is the package’s', async () => {
   });
 });
 
-test('--help has an example of each command', async () => {
+test('--help speaks of deploys, and has an example of each command', async () => {
   const { code, stdout } = await command(['--help']);
   expect(code).toBe(0);
-  expect(stdout.match(/(?<=^ {2}specgate )\w+/gm)).toEqual(['serve', 'run', 'locks', 'explain', 'doctor', 'health']);
+  expect(stdout).toMatch(/Makes a deploy[^]*Examples:\n {2}specgate run --atomic/);
+  expect(stdout.match(/(?<=^ {2}specgate )\w+/gm)).toEqual(Object.keys(PAGES));
 });
 
-test('`run --help` opens with an example, has the defaults of `run`, and puts the TLS flags last', async () => {
+test.each(Object.entries(PAGES))('`%s --help` fits a screen, and --help-all has the rest', async (name, page) => {
+  const [short, all] = await Promise.all([command([name, '--help']), command([name, '--help-all'])]);
+  expect([short.code, all.code]).toEqual([0, 0]);
+  const lines = short.stdout.trimEnd().split('\n');
+  expect(lines.length).toBeLessThanOrEqual(60);
+  expect(lines.filter((line) => line.length > 80)).toEqual([]);
+  expect(short.stdout).toContain(`Examples:\n  specgate ${name}`);
+  expect(flags(short.stdout).toSorted()).toEqual([...page.commonFlags, 'help-all'].toSorted());
+  const inExamples = page.examples.flatMap((line) => line.split(' -- ')[0].match(/(?<=--)[\w-]+/g) ?? []);
+  expect(flags(all.stdout)).toEqual(expect.arrayContaining([...page.commonFlags, ...inExamples]));
+});
+
+test('`run --help` has the exit codes, and is also `help run`', async () => {
   const { stdout } = await command(['run', '--help']);
-  expect(stdout).toMatch(/^Examples:\n {2}specgate run -- docker/);
-  expect(/--follow[^]*?\(default:\s+(\w+)\)/.exec(stdout)[1]).toBe('off');
-  expect(flags(stdout).slice(0, 14)).toEqual(
-    expect.arrayContaining(['atomic', 'policy', 'docker-upstream', 'nomad-upstream']),
-  );
-  expect(flags(stdout).slice(flags(stdout).findIndex(isTls)).every(isTls)).toBe(true);
-  const ofServe = flags((await command(['serve', '--help'])).stdout);
-  const ofDeploy = ['allow-empty', 'atomic', 'lock', 'lock-timeout', 'logs', 'retry', 'wait', 'wait-timeout'];
-  expect(flags(stdout).toSorted()).toEqual([...ofServe, ...ofDeploy].toSorted());
+  expect(stdout.split('Exit codes:')[1].match(/(?<=^ {2})\d/gm)).toEqual(['0', '2', '3', '4', '5', '6']);
+  expect((await command(['help', 'run'])).stdout).toBe(stdout);
 });
 
-test('`serve --help` opens with an example and the addresses, and puts the TLS flags last', async () => {
-  const { stdout } = await command(['serve', '--help']);
-  expect(stdout).toMatch(/^Examples:\n {2}specgate serve --docker-listen/);
-  expect(/--follow[^]*?\(default:\s+(\w+)\)/.exec(stdout)[1]).toBe('on');
-  expect(flags(stdout).slice(0, 2)).toEqual(['docker-listen', 'docker-upstream']);
-  expect(flags(stdout).slice(flags(stdout).findIndex(isTls)).every(isTls)).toBe(true);
+test("--help-all has each command's own defaults, and puts the TLS flags last", async () => {
+  for (const [name, follow] of Object.entries({ run: 'off', serve: 'on' })) {
+    const { stdout } = await command([name, '--help-all']);
+    expect(/--follow[^]*?\(default:\s+(\w+)\)/.exec(stdout)[1]).toBe(follow);
+    expect(flags(stdout).slice(flags(stdout).findIndex(isTls), -1).every(isTls)).toBe(true);
+  }
 });
 
-test('`explain --help` opens with an example, and has only the flags that it reads', async () => {
-  const { stdout } = await command(['explain', '--help']);
-  expect(stdout).toMatch(/^Examples:\n {2}specgate explain shop/);
-  expect(flags(stdout).filter((flag) => !isTls(flag))).toEqual([
-    'json',
-    'admin-listen',
-    'docker-upstream',
-    'nomad-upstream',
-  ]);
+test('a mistyped flag is pointed to a flag that --help leaves out', async () => {
+  const { code, stderr } = await command(['run', '--lock-timeot', '1s', '--', 'true']);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/Did you mean --lock-timeout[^]*--help-all/)]);
 });
 
-test('docs/configuration.md has each flag of --help with its default, and no other', async () => {
+test('docs/configuration.md has each flag of --help-all with its default, and no other', async () => {
   const rows = [...read('docs/configuration.md').matchAll(/^\| `--([\w-]+)[^|]*(?:\\\|[^|]*)*\| (?:`([^`]+)`)?/gm)];
   const documented = rows.flatMap(([, flag, fallback]) =>
     flag.startsWith('FRONT') ? FRONTS.map(({ name }) => [flag.replace('FRONT', name), fallback]) : [[flag, fallback]],
@@ -66,8 +67,9 @@ test('docs/configuration.md has each flag of --help with its default, and no oth
   expect(Object.fromEntries(documented.filter(([flag]) => !flag.startsWith('no-')))).toEqual(
     Object.fromEntries(settings.map(({ flag, fallback }) => [flag, fallback])),
   );
-  const shown = (await command(['run', '--help'])).stdout.match(/(?<=^ {2}--)[\w-]+/gm);
-  expect(shown.toSorted()).toEqual(documented.map(([flag]) => flag).toSorted());
+  const pages = await Promise.all(['run', 'serve'].map((name) => command([name, '--help-all'])));
+  const shown = new Set(pages.flatMap(({ stdout }) => flags(stdout)));
+  expect(shown).toEqual(new Set([...documented.map(([flag]) => flag), 'help-all']));
 });
 
 suite('doctor', ['namespace'], () => {

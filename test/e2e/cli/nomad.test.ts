@@ -104,14 +104,14 @@ suite('a Nomad agent with TLS and ACLs', ['nomad', 'namespace'], () => {
     const good = await doctor(shared);
     expect(good.code, good.stdout).toBe(0);
     expect(good.stdout).toMatch(
-      /ok +Nomad 1\.11\.3.*\n +warn +its check-index is not atomic.*\n.*\n +ok +you may read.*\n +ok +the sidecar/,
+      /ok +Nomad 1\.11\.3.*\n +warn +its check-index is not atomic.*\n.*\n +ok +the token may read.*\n(.*\n){2} +ok +the sidecar/,
     );
     expect(await agent.api.read('/v1/vars')).toEqual([]);
 
     writeFileSync(file, await agent.tokenFor(rules('"read", "write"')));
     const bad = await doctor(shared, { NOMAD_TOKEN: '' });
     expect(bad.code).toBe(1);
-    expect(bad.stdout).toMatch(/version is hidden[^]*may not read job history[^]*fail .*--nomad-token-file/);
+    expect(bad.stdout).toMatch(/version is hidden[^]*may not read job history[^]*fail .*\n.*--nomad-token-file/);
     expect((await doctor([], { NOMAD_CACERT: '' })).stdout).toMatch(/fail .*\n +fix: .*--nomad-upstream-ca/);
   });
 
