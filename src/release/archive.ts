@@ -68,6 +68,8 @@ export class Revision {
   async #read(signal: AbortSignal): Promise<ReleaseEvent[]> {
     const whole = this.hasEnded ? this.#whole('release').slice(-1) : this.#whole('journal');
     const data = await inGroups(whole.flat(), async (piece) => [piece, (await piece.read(signal)).data] as const);
+    if (data.some(([, bytes]) => bytes.length === 0))
+      throw this.unreadable('is empty, or was replaced while it was read, as when its deploy ends');
     const dataOf = new Map(data);
     const batches: (readonly ReleaseEvent[])[] = [];
     for (let pieces = whole.at(-1); pieces; ) {

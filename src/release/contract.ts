@@ -110,6 +110,8 @@ export interface Tracker {
   readonly isOneShot?: boolean;
   /** Nothing shows yet whether it is a one-shot. If it still runs, its undo leaves it. */
   readonly mayBeOneShot?: boolean;
+  /** The command stopped it, and the cluster keeps its spec. */
+  readonly isStopped?: boolean;
   /** It holds values that others read. It is not waited for, and goes back before the rest. */
   readonly isSetting?: boolean;
   /** It must not run beside what the deploy created, as when they may share a volume. */

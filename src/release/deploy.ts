@@ -34,9 +34,7 @@ export interface Deploy extends Conclusion {
 export async function deploy(request: Deploy, deps: Deps): Promise<Exit> {
   const { journal } = request;
   const { locks, stop, store, undoes } = journal.options;
-  const held = await withLock(locks, stop, async () => {
-    // The earlier releases are read while the command starts. Its first write waits for that.
-    store?.enter?.().catch(() => undefined);
+  const release = async (): Promise<Report> => {
     const { report: ran, running } = await runCommand(request, deps);
     const marked = request.verify ? undefined : markComplete(journal, { ...ran, rollouts: [] });
     const judged = await verify(request, await awaitVerdict(journal, ran, deps), deps);
@@ -44,7 +42,9 @@ export async function deploy(request: Deploy, deps: Deps): Promise<Exit> {
     const report = await conclude(request, hasFailed(judged) ? judged : { ...judged, unrecorded }, deps);
     // The command may be in a step of its own, such as a migration, which the lock must cover too.
     return { ...report, commandExit: ran.commandExit ?? (await unlessAborted(running, request.abandon)) };
-  });
+  };
+  // The command's first write waits until the earlier releases have been read.
+  const held = await withLock(locks, stop, release, () => store?.enter?.());
   const { result: report, keptLocks = true } = held ?? {};
   if (report && (store || !keptLocks || report.denial))
     deps.progress.say(...summarise(report, keptLocks, request.provisioner));

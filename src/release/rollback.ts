@@ -5,6 +5,7 @@ import { type Cluster, joinPlans, type Move, PermanentError, type Plan } from '.
 import { clusterAt, type Finished, type History } from './history.ts';
 import type { LockStore } from './lock-contract.ts';
 import type { Held } from './record.ts';
+import { subjectOf } from './verdicts.ts';
 
 export interface Choice {
   readonly target: Finished;
@@ -54,7 +55,15 @@ export async function planRollback(
   const plans = await Promise.all(
     [...moves].map(([place, each]) => clusterAt(clusters, place).cluster.planRollback(place, each, signal)),
   );
-  return joinPlans(plans);
+  const settings = later.flatMap(({ ended }) =>
+    ended.results.filter(
+      ({ kind, action }) => kind === 'variable' && action !== 'unchanged' && ended.status === 'deployed',
+    ),
+  );
+  const notes = [...new Set(settings.map(subjectOf))].map(
+    (subject) => `${subject} stays as a later revision set it, since no record holds its items`,
+  );
+  return joinPlans([...plans, { writes: [], refusals: [], notes }]);
 }
 
 /** An object that the target lacks goes back to what its first later write replaced, and is removed if that was nothing. */

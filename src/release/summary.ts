@@ -99,7 +99,11 @@ function deployFindings({ changes, rollouts }: Report): string[] {
   return [
     ...group(
       'deployed',
-      where((change) => isGood(change) && change.action !== 'unchanged'),
+      where((change) => isGood(change) && change.action !== 'unchanged' && !change.isStopped),
+    ),
+    ...group(
+      'stopped',
+      where((change) => isGood(change) && change.action !== 'unchanged' && change.isStopped === true),
     ),
     ...group(
       'unchanged',

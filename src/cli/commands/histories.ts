@@ -1,4 +1,5 @@
 // Finds the stored releases of a name in the clusters at hand.
+import { anyOf } from '../../abort.ts';
 import { groupBy } from '../../group-by.ts';
 import { revisionsIn } from '../../release/archive.ts';
 import type { Cluster } from '../../release/contract.ts';
@@ -17,21 +18,27 @@ export interface Located {
   readonly history: History;
 }
 
+/** The deadline of a look at the records, which any number of reads share. */
+export function listSignal(): AbortSignal {
+  return anyOf([AbortSignal.timeout(LIST_MS)]).signal;
+}
+
 /** One for each name and place. A namespace that the user has chosen leaves out the others, unless `everywhere`. */
 export async function findHistories(
   cluster: Cluster,
   report: (problem: string) => void,
   everywhere = false,
 ): Promise<Located[]> {
-  const signal = AbortSignal.timeout(LIST_MS);
+  const signal = listSignal();
   const { records, namespace, place } = cluster.locks;
   const pieces = (await records.listAll(['journal', 'release'], signal)).filter(
     (piece) => everywhere || !namespace?.isChosen || piece.place === place,
   );
   const locate = async (own: [Piece, ...Piece[]]): Promise<Located> => {
     const locks = cluster.locksAt(own[0].place) as LockStore;
-    // An older piece may be damaged or foreign, so the newest names them all.
-    const { name } = await own.reduce((a, b) => (b.revision > a.revision ? b : a)).read(signal);
+    // A piece may be damaged or just removed, so the newest that has a name names them all.
+    let name = '';
+    for (const piece of own.toSorted((a, b) => b.revision - a.revision)) name ||= (await piece.read(signal)).name;
     return { cluster, history: new History(locks, name, revisionsIn(own, locks, name), report) };
   };
   const found = await Promise.all(
@@ -45,7 +52,7 @@ export async function findHistories(
 /** The histories in which a release of that name began. A record in another namespace only holds a part of one. */
 export async function homesOf(named: readonly Located[]): Promise<Located[]> {
   if (named.length < 2) return [...named];
-  const signal = AbortSignal.timeout(LIST_MS);
+  const signal = listSignal();
   const isHome = async ({ history }: Located): Promise<boolean> => {
     const records = await Promise.all(history.revisions.map((revision) => history.read(revision, signal)));
     return records.some((events) => eventOf(events ?? [], 'begun')?.home === undefined);

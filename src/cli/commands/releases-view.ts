@@ -5,7 +5,7 @@ import { deployOf } from '../../release/lock-contract.ts';
 import { changesOf, eventOf, type Subject } from '../../release/record.ts';
 import type { Difference } from '../../spec/difference.ts';
 import { listLive } from './connections.ts';
-import { LIST_MS, type Located } from './histories.ts';
+import { listSignal, type Located } from './histories.ts';
 
 export interface Drift extends Subject, Difference {
   readonly isGone?: boolean;
@@ -20,7 +20,7 @@ export interface ReleasesView {
 
 /** `named` are the histories of the same name in all places. A release's parts in those are shown with it. */
 export async function viewOf(home: Located, named: readonly Located[], logLines: number): Promise<ReleasesView> {
-  const signal = AbortSignal.timeout(LIST_MS);
+  const signal = listSignal();
   const others = named.filter((each) => each !== home);
   const finished = await home.history.finished(signal);
   const live = finished.findLast(({ ended }) => ended.status === 'deployed');
@@ -35,7 +35,7 @@ export async function entriesOf(
   logLines: number,
   count = Infinity,
 ): Promise<Entry[]> {
-  const signal = AbortSignal.timeout(LIST_MS);
+  const signal = listSignal();
   const parts = (await Promise.all(others.map((other) => other.history.finished(signal)))).flat();
   const { namespace } = history.locks;
   const read = async (revision: Revision): Promise<Entry[]> => {

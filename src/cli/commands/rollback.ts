@@ -13,7 +13,7 @@ import { asUsageError } from '../flags/front-config.ts';
 import { readReleaseOptions, type ReleaseOptions } from '../flags/release.ts';
 import { print, printable, say } from '../terminal.ts';
 import { showPlan } from './dry-run.ts';
-import { homesOf, LIST_MS, type Located, noSuchName, parseRelease } from './histories.ts';
+import { homesOf, listSignal, type Located, noSuchName, parseRelease } from './histories.ts';
 import { recoverHistory } from './recover.ts';
 import { adoptingRecorder, logLinesFor, reporter, verifier } from './release-setup.ts';
 import { listenForStops } from './run-stops.ts';
@@ -28,13 +28,12 @@ export function rollback(values: Values, args: readonly string[]): Promise<numbe
   return withWriting(values, async (writing, deps) => {
     const { clusters, guard } = writing;
     const { cluster, history } = await locate(writing, name);
-    const listAt = (locks: LockStore): Promise<History> => History.list(locks, name, say, AbortSignal.timeout(LIST_MS));
+    const listAt = (locks: LockStore): Promise<History> => History.list(locks, name, say, listSignal());
     const choose = async (from: History): Promise<Choice> => {
-      const finished = await from.finished(AbortSignal.timeout(LIST_MS));
+      const finished = await from.finished(listSignal());
       return asUsageError('', () => chooseTarget(finished, revision, name));
     };
-    const plan = (choice: Choice): Promise<Plan> =>
-      planRollback(choice, clusters, listAt, AbortSignal.timeout(LIST_MS));
+    const plan = (choice: Choice): Promise<Plan> => planRollback(choice, clusters, listAt, listSignal());
     if (options.dryRun) {
       const choice = await choose(history);
       if (history.unfinished)
@@ -52,10 +51,15 @@ export function rollback(values: Values, args: readonly string[]): Promise<numbe
     if (unfinished) {
       const { exit } = await recoverHistory(history, writing, values, { ...options, ...stops }, deps);
       if (exit !== 0 && exit !== EXIT_UNDO_INCOMPLETE) return exit;
-      const last = await (await listAt(history.locks)).last(AbortSignal.timeout(LIST_MS));
-      // The user meant to be rid of that release, and would be surprised to lose the one before it too.
-      if (revision === undefined && last?.ended.status === 'undone') {
-        say(`revision ${last.revision.number} is undone, so nothing is left to roll back`);
+      const last = await (await listAt(history.locks)).last(listSignal());
+      // The recovery may have done what was asked for, and the user would be surprised to go back one more.
+      const target = last?.begun.rollbackTo;
+      if (revision === undefined && last?.ended.status === (target === undefined ? 'undone' : 'deployed')) {
+        say(
+          target === undefined
+            ? `revision ${last.revision.number} is undone, so nothing is left to roll back`
+            : `the interrupted rollback to revision ${target} is now complete`,
+        );
         return 0;
       }
     }
@@ -92,7 +96,9 @@ export function rollback(values: Values, args: readonly string[]): Promise<numbe
           );
           const planned = await plan(choice);
           const nothing = `the cluster already has revision ${target.number} in all that releases have changed; \`specgate releases\` shows any drift`;
-          return planned.writes.length > 0 ? planned : { ...planned, notes: [...planned.notes, nothing] };
+          return planned.writes.length + planned.refusals.length > 0
+            ? planned
+            : { ...planned, notes: [...planned.notes, nothing] };
         },
         verify: verifier(options.verify, values.env),
         onEnd: reporter(options.report, journal, name, logLines),

@@ -202,6 +202,7 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
       get awaitedAs() {
         return own?.isBystander ? undefined : jobName(address.job);
       },
+      isStopped: stored?.spec.Stop === true,
       isOneShot: stored && isOneShot(stored),
       watch: own ?? unrecoverable(doubt).watch,
       lastLines: own && ((count, signal) => own.lastLines(count, signal)),

@@ -66,15 +66,16 @@ export async function settle(
     const looking = look(session, intent, answer);
     const effect = await (signal ? unlessAborted(looking, signal) : looking);
     signal?.throwIfAborted();
-    if (effect || isFinal) return effect?.did === 'update' ? { ...effect, build: await build } : effect;
+    if (effect || isFinal) return effect?.did === 'update' ? { ...effect, ...(await build) } : effect;
     await sleep(POLL_MS, undefined, { signal });
   }
 }
 
 /** A stopped container stays until Swarm drops its task, so this can be asked after the write. */
-async function buildBefore({ service, tasks }: Survey, node: LocalNode): Promise<string | undefined> {
-  if (imageOf(service.Spec.TaskTemplate).includes('@')) return undefined;
-  return (await node.buildRunBy(tasks).catch(() => undefined)) ?? '';
+async function buildBefore({ service, tasks }: Survey, node: LocalNode): Promise<Pick<Update, 'build' | 'buildNode'>> {
+  if (imageOf(service.Spec.TaskTemplate).includes('@')) return {};
+  const build = await node.buildRunBy(tasks).catch(() => undefined);
+  return build ? { build, buildNode: await node.id() } : { build: '' };
 }
 
 async function look(session: Session, intent: Intent, answer: Answer): Promise<Effect | undefined> {

@@ -57,7 +57,7 @@ export class LocalNode {
   /** The id of the image that one of these tasks runs on this node. */
   async buildRunBy(tasks: readonly Task[]): Promise<string | undefined> {
     const running = tasks.filter(isRunning);
-    const here = running.length > 0 ? await this.#id() : undefined;
+    const here = running.length > 0 ? await this.id() : undefined;
     const task = running.find(({ NodeID }) => NodeID === here);
     return task && this.#builds.get(task.Status.ContainerStatus?.ContainerID ?? task.ID);
   }
@@ -69,7 +69,7 @@ export class LocalNode {
 
   async #checkOf(task: Task): Promise<Check | undefined> {
     const name = imageOf(task.Spec);
-    const isHere = task.NodeID === (await this.#id());
+    const isHere = task.NodeID === (await this.id());
     // An image that was missing may have been pulled by the time that a task starts here.
     const image = await this.#once<Image>(`${isHere} ${name}`, { route: 'GET /images/{name}/json', id: name });
     const ofImage = image?.Config?.Healthcheck;
@@ -83,7 +83,7 @@ export class LocalNode {
     };
   }
 
-  async #id(): Promise<string | undefined> {
+  async id(): Promise<string | undefined> {
     return (await this.#once<{ Swarm?: { NodeID?: string } }>('info', { route: 'GET /info' }))?.Swarm?.NodeID;
   }
 

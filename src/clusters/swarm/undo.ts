@@ -107,13 +107,15 @@ export class Restoration {
     const { session, id } = this.#written;
     const updates = [{ before: service.Spec, stored, tasks, wasDown: false }];
     const watch = session.watch(id, new RolloutJudge({ stored, updates, workload: 'long-running' }));
-    const { build, tasks: earlier = [] } = this.#updates[0] ?? {};
+    const { build, buildNode, tasks: earlier = [] } = this.#updates[0] ?? {};
     const image = imageOf(stored.TaskTemplate);
     const kept = new Set(
       tasks.filter((task) => isRunning(task) && runs(task, stored.TaskTemplate)).map(({ ID }) => ID),
     );
     if (build === undefined || earlier.filter(isRunning).every(({ ID }) => kept.has(ID))) return { watch };
-    const now = build && (await session.node.buildNamed(image).catch(() => undefined));
+    // A recovery may talk to another manager than the deploy did.
+    const isSameNode = build && buildNode === (await session.node.id().catch(() => undefined));
+    const now = isSameNode && (await session.node.buildNamed(image).catch(() => undefined));
     if (now) return { watch, caveat: now === build ? undefined : describeRebuild(image, build) };
     if (image !== imageOf(service.Spec.TaskTemplate)) return { watch };
     const look: Watch['look'] = async (excused, signal) => {

@@ -10,6 +10,8 @@ export interface Update {
   readonly wasDown: boolean;
   /** If the name of their image has no digest: its id, or empty if none of those tasks was on the daemon's node. */
   readonly build?: string;
+  /** The node that `build` is about. Another may have its own build under the same name. */
+  readonly buildNode?: string;
   /** The write may have replaced the registry credentials, which no read shows. */
   readonly replacesAuth: boolean;
 }

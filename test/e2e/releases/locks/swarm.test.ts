@@ -24,7 +24,10 @@ suite('the deploy lock on Swarm', ['swarm', 'docker', 'ssh', 'ssh-keygen', 'sshd
       },
       stored: async (id) => (await api.read(`/services/${id}_web`)).Spec.TaskTemplate.ContainerSpec.Env[0].slice(8),
       sweep: (name) => `${docker} config rm $(${docker} config ls | grep ${shortHash(name)} | cut -d ' ' -f 1)`,
-      objects: async (name) => (await api.read('/configs')).filter(({ Spec }) => Spec.Name.includes(shortHash(name))),
+      objects: async (name) =>
+        (await api.read('/configs')).filter(
+          ({ Spec }) => Spec.Name.includes(shortHash(name)) && !Spec.Labels['specgate.release.format'],
+        ),
       async lockAsReleased(name) {
         const labels = { format: '1', name, holder: 'old', actor: 'old job', since: new Date().toISOString() };
         const Labels = Object.fromEntries(

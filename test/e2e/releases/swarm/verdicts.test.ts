@@ -113,7 +113,7 @@ suite('the verdict on a deploy to Swarm', ['swarm', 'docker', 'docker-29'], () =
   lab.scenario('refuses a label that it does not know', async (stack) => {
     const web = service('1', { deploy: { labels: { 'specgate.wait': 'completed' } } });
     expect(await atomic(stack, stack.command({ web }))).toMatchObject({
-      code: 1,
+      code: 3,
       stderr: expect.stringContaining('must be healthy, complete or none'),
     });
     expect(await stack.services()).toEqual([]);
