@@ -22,6 +22,8 @@ import { openForWriting, releaseIn, type Writing } from './writing.ts';
 const POLL_MS = 3_000;
 /** A release that could not be finished, or read, is tried again after this long. */
 const RETRY_MS = 60_000;
+/** Each recovery has its own connections and memory. The others stay interrupted until a later look. */
+const MAX_UNDER_WAY = 32;
 
 /** Resolves when `stop` has fired and the recoveries under way have let go of their locks. */
 export async function keepRecovering(
@@ -71,13 +73,19 @@ export async function keepRecovering(
 
   const watch = async (front: FrontConfig): Promise<void> => {
     const mayLog = throttle();
+    const report = ({ message: cause }: Error): void => {
+      // On a worker node there are no releases to look for, and that is no fault.
+      const level = /not a Swarm manager/i.test(cause) ? 'debug' : 'warn';
+      if (!stop.aborted && mayLog())
+        log[level]({ front: front.definition.name, cause }, 'cannot look for interrupted releases');
+    };
     let reader: { token: string | undefined; writing: Writing } | undefined;
     while (!stop.aborted) {
       try {
         const token = readToken();
         if (!reader || reader.token !== token) reader = { token, writing: await open([front], token) };
-        for (const { key, place, name } of await findAbandoned(reader.writing.clusters[0] as Cluster, stop)) {
-          if (underWay.has(key) || triedAt.has(key)) continue;
+        for (const { key, place, name } of await findAbandoned(reader.writing.clusters[0] as Cluster, stop, report)) {
+          if (underWay.has(key) || triedAt.has(key) || underWay.size >= MAX_UNDER_WAY) continue;
           const finishing = finish(place, name, token)
             .catch((error: Error) => log.error({ release: name, cause: error.message }, 'cannot recover'))
             .then((isDone) => isDone || triedAt.set(key, true))
@@ -85,13 +93,7 @@ export async function keepRecovering(
           underWay.set(key, finishing);
         }
       } catch (error) {
-        // On a worker node there are no releases to look for, and that is no fault.
-        const level = /not a Swarm manager/i.test((error as Error).message) ? 'debug' : 'warn';
-        if (!stop.aborted && mayLog())
-          log[level](
-            { front: front.definition.name, cause: (error as Error).message },
-            'cannot look for interrupted releases',
-          );
+        report(error as Error);
       }
       await sleep(systemClock, POLL_MS, stop);
     }
@@ -102,26 +104,27 @@ export async function keepRecovering(
 
 /**
  * The names that have a release with no end, and whose lock is free or has missed two renewals. The recovery then waits
- * for the lock like any deploy, so a wrong clock costs only that wait.
+ * for the lock like any deploy, so a wrong clock costs only that wait. A record that cannot be read hides no other.
  */
 async function findAbandoned(
   cluster: Cluster,
   stop: AbortSignal,
+  report: (error: Error) => void,
 ): Promise<{ key: string; place: string; name: string }[]> {
   return withTimeout(LIST_MS, [stop], async (signal) => {
     const pieces = await cluster.locks.records.listAll(['journal'], signal);
     const held = pieces.length > 0 ? await cluster.locks.list(signal) : [];
     const found = [];
     for (const [key, [piece]] of groupBy(pieces, ({ place, group, revision }) => `${place} ${group} ${revision}`)) {
-      const { name } = await piece.read(signal);
+      const { name = '' } = (await piece.read(signal).catch(report)) ?? {};
       const locks = cluster.locksAt(piece.place) as LockStore;
       const isAlive = held.some(
         (lock) =>
           lock.name === name && lock.namespace === locks.namespace?.name && (lock.idleMs ?? 0) < 2 * RENEW_MS + 1_000,
       );
       if (isAlive || name === '') continue;
-      const history = await History.list(locks, name, () => undefined, signal);
-      if (history.unfinished?.number === piece.revision) found.push({ key, place: piece.place, name });
+      const history = await History.list(locks, name, () => undefined, signal).catch(report);
+      if (history?.unfinished?.number === piece.revision) found.push({ key, place: piece.place, name });
     }
     return found;
   });

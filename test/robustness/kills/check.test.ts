@@ -37,6 +37,7 @@ test.each([
   ['one that had written nothing', { phase: 'no record yet', listed: listing() }],
   ['one that a good deploy took over', { ...adopted(false, 'deployed'), after: all('next') }],
   ['one that a failing deploy took over', adopted(true, 'undone')],
+  ['one that was taken over while it rolled out', { ...adopted(true, 'undone'), phase: 'waiting', wasUp: false }],
   ['one that one sidecar undid in time', { ending: 'sidecars', takenUp: 1, undoStartMs: 20_000 }],
 ])('accepts %s', (_what, change) => expect(check(change)).toEqual([]));
 
@@ -49,6 +50,11 @@ test.each([
   ['an undo to the killed release', { ...adopted(true, 'undone'), after: all('new') }, 'should have'],
   ['a failing release that stays', { ...finished, bad: true }, 'cannot run'],
   ['a good release that was undone in its wait', { phase: 'waiting' }, 'did not stay'],
+  [
+    'a running release that the next deploy undid',
+    { ...adopted(true, 'undone'), phase: 'waiting', wasUp: true },
+    'did not stay',
+  ],
   ['a record with no end', { listed: listing(own('interrupted')) }, 'was left interrupted'],
   ['a lost record', { listed: listing() }, 'lost its record'],
   ['a good successor that failed', adopted(false, 'undone'), 'successor'],

@@ -20,6 +20,8 @@ export interface Trial extends Attempt {
   phase: (typeof PHASES)[number];
   ending?: (typeof ENDINGS)[number];
   next?: Attempt;
+  /** It already ran when the next deploy could first have had the lock. */
+  wasUp?: boolean;
   /** Of `recover`, of the next deploy, or of a deploy that was not killed. */
   exit?: number;
   /** How many times a sidecar took it up. */
@@ -46,16 +48,15 @@ export function checkTrial(trial: Trial): string[] {
   const expected = following?.status === 'deployed' ? next.wants : status === 'deployed' ? trial.wants : before;
   const last = next ?? (phase === 'not killed' ? trial : undefined);
   const lastDeployed = listed.releases.findLast((entry) => entry.status === 'deployed');
+  // A recovery resumes the wait. The next deploy does not, and takes over a release that is still rolling out.
+  const mustStay = phase === 'waiting' ? !next || trial.wasUp : phase === 'ended' || phase === 'not killed';
   const problems = [
     !isDeepStrictEqual(after, expected) &&
       `is ${status ?? 'not listed'}, so the cluster should have ${JSON.stringify(expected)}, and it has ${JSON.stringify(after)}`,
     !own && phase !== 'no record yet' && 'has lost its record',
     own && !['deployed', 'undone', 'adopted'].includes(status) && `was left ${status}`,
     trial.bad && status === 'deployed' && 'cannot run, and counts as deployed',
-    !trial.bad &&
-      ['waiting', 'ended', 'not killed'].includes(phase) &&
-      status !== 'deployed' &&
-      'was good and complete, and did not stay',
+    !trial.bad && mustStay && status !== 'deployed' && 'was good and complete, and did not stay',
     next && following?.status !== (next.bad ? 'undone' : 'deployed') && `has a successor that is ${following?.status}`,
     exit !== undefined && exit !== (last?.bad ? EXIT_FAILED_ROLLOUT : 0) && `ended with exit ${exit}`,
     listed.live !== lastDeployed?.revision && `shows revision ${listed.live} as live`,

@@ -1,5 +1,6 @@
 // The deploys of one name, one after the other. Each starts from what the one before it left.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { command, startCommand } from '../../lab/commands.ts';
 import { type Sidecar, tempDir, waitFor } from '../../lab/index.ts';
 import type { Random } from '../../lab/random.ts';
@@ -24,6 +25,8 @@ export interface Outcome extends Trial {
 }
 
 const KILLED = 137;
+/** A dead lock cannot have expired so soon. */
+const STILL_LOCKED_MS = 10_000;
 const RECOVERY_MS = 240_000;
 
 export function pipeline(cluster: KillCluster, name: string, random: Random) {
@@ -100,8 +103,10 @@ export function pipeline(cluster: KillCluster, name: string, random: Random) {
     if (isKilled && ending !== 'sidecars') {
       const next =
         ending === 'next deploy' && attempt(random.pick(kindsOf(cluster).filter((each) => each !== 'rollback')));
+      const meanwhile = next && phase === 'waiting' && sleep(STILL_LOCKED_MS).then(() => cluster.state(name));
       const { code, stderr } = await command(next ? next.args(at()) : ['recover', name, ...at()], env);
       Object.assign(trial, { exit: code, next: next || undefined, output: `${output}--- ${ending}\n${stderr}` });
+      trial.wasUp = isDeepStrictEqual(await meanwhile, trial.wants);
       if (isOpen(trial)) trial.endMs = Date.now() - killedAt;
     } else if (isOpen(trial)) {
       trial.endMs = await sidecarsEnd(own.id, killedAt);
