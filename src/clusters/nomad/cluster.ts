@@ -22,7 +22,16 @@ import {
 } from '../../release/contract.ts';
 import type { LockStore } from '../../release/lock-contract.ts';
 import type { Action, Change, Held, Intended, IntentEvent } from '../../release/record.ts';
-import { type Caller, type CliCaller, HOLD_AFTER_LOST_REPLY_MS, type JobRequest, parsePlace } from './api.ts';
+import {
+  type ApiCall,
+  askTwice,
+  type Caller,
+  callerFor,
+  type CliCaller,
+  HOLD_AFTER_LOST_REPLY_MS,
+  type JobRequest,
+  parsePlace,
+} from './api.ts';
 import { compareSpecs } from './compare.ts';
 import { withoutPasswords } from './credentials.ts';
 import { type Effect, effectOf, type Intent, isUnchanged, type Verb, withEffect } from './effects.ts';
@@ -160,13 +169,14 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
     const { verb, from, body, launchedAt } = intent;
     if (verb === 'keep') return { from, to: from, isCertain: true };
     const reads = this.reads(this.#addressOf(intent));
-    if (answer.is === 'lost') {
+    // A launch is recorded only once Nomad has acknowledged it.
+    if (answer.is === 'lost' && !launchedAt) {
       // A write whose reply was lost can still be on its way into the store for a moment after Nomad answers again.
       await answer.pending?.catch(() => undefined);
       await reads.job(signal);
       await sleep(HOLD_AFTER_LOST_REPLY_MS, undefined, { signal });
     }
-    const acknowledged = answer.is === 'applied' ? (launchedAt ?? answer.receipt) : undefined;
+    const acknowledged = launchedAt ?? (answer.is === 'applied' ? answer.receipt : undefined);
     const effect = await effectOf(
       { verb, body: Buffer.from(body), from: this.#job(from), acknowledged },
       reads,
@@ -212,9 +222,9 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
 
   specsOf({ effects: all }: Change<Intent, Effect<string>>): { before?: JsonObject; after?: JsonObject } {
     const effects = this.#joined(all);
-    const after = effects.at(-1)?.to;
+    const [before, after] = [effects[0]?.from, effects.at(-1)?.to];
     // A dispatched job is one run, and no part of a revision.
-    return after?.isChild ? {} : { before: effects[0]?.from?.spec, after: after?.spec };
+    return before?.isChild || after?.isChild ? {} : { before: before?.spec, after: after?.spec };
   }
 
   async restore(
@@ -244,7 +254,8 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
   async read(place: string, objects: readonly Held[], signal: AbortSignal): Promise<Map<string, JsonObject>> {
     const read = async ({ key, spec }: Held): Promise<[string, JsonObject][]> => {
       const job = await this.watching.readings.run(() => this.#readsIn(place, spec).job(signal), signal);
-      return job ? [[key, job.spec]] : [];
+      // Nomad itself purges a job some hours after it was stopped, which is no drift.
+      return job || spec.Stop === true ? [[key, job?.spec ?? spec]] : [];
     };
     return new Map((await Promise.all(objects.map(read))).flat());
   }
@@ -252,11 +263,12 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
   async planRollback(place: string, moves: readonly Move[], signal: AbortSignal): Promise<Plan> {
     const submit = (request: HttpRequest): Promise<HttpReply> =>
       this.#undos.run(() => (this.#deps.front?.submit ?? onlyReads)(request));
-    const plan = (move: Move): Promise<Plan> =>
-      this.watching.readings.run(
-        () => planMove(move, this.#readsIn(place, move.target ?? move.live), submit, signal),
-        signal,
-      );
+    const plan = (move: Move): Promise<Plan> => {
+      const reads = this.#readsIn(place, move.target ?? move.live);
+      const ask = (call: ApiCall): Promise<HttpReply> =>
+        askTwice(this.#deps.pools.ordinary, callerFor(reads.address), call, { signal });
+      return this.watching.readings.run(() => planMove(move, { reads, submit, ask }, signal), signal);
+    };
     return joinPlans(await Promise.all(moves.map(plan)));
   }
 

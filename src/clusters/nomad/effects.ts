@@ -1,10 +1,10 @@
 // What each write has done to a job: the stored job before it, and the stored job after it.
 import { digits, pick } from '../../json/in-place.ts';
-import { field, type JsonObject, parseUnambiguous } from '../../json/value.ts';
+import { field, type JsonObject, parseJson, parseUnambiguous, stringifyJson } from '../../json/value.ts';
 import { same } from '../../spec/compare.ts';
 import type { JobRef } from './api.ts';
 import type { JobReads } from './job-reads.ts';
-import { type Job, named, withoutCounts } from './job.ts';
+import { type Job, named, withCountsOf, withoutCounts } from './job.ts';
 import { JOB } from './shapes.ts';
 
 export type Verb = 'register' | 'revert' | 'scale' | 'stop' | 'purge';
@@ -53,7 +53,7 @@ export async function effectOf(write: SentWrite, reads: JobReads, signal?: Abort
   const versions = isNext ? [current] : await reads.history(signal);
   if (!acknowledged) {
     const to = versions.findLast(({ index }) => BigInt(index) > BigInt(from?.index ?? 0)) ?? current;
-    return { from, to, isCertain: await isResultOf(write, to, reads, signal) };
+    return { from, to, isCertain: await isResultOf(write, to, current, reads, signal) };
   }
   // Indexes are positions in the Raft log, so a version past the acknowledged one is somebody else's.
   const to = versions.find(({ index }) => BigInt(index) <= BigInt(acknowledged));
@@ -69,13 +69,19 @@ export async function effectOf(write: SentWrite, reads: JobReads, signal?: Abort
 async function isResultOf(
   { verb, body, from }: SentWrite,
   to: Job,
+  current: Job,
   reads: JobReads,
   signal?: AbortSignal,
 ): Promise<boolean> {
   switch (verb) {
     case 'register': {
       const { job } = pick(body, 'job');
-      return job !== undefined && reads.isStored(job.bytes, to, signal);
+      if (!job) return false;
+      if (await reads.isStored(job.bytes, to, signal)) return true;
+      // `-preserve-counts` or a later scale may have set other counts. A version that changed only those may be a scale.
+      if (!sameButForCounts(to.spec, current.spec) || (from && sameButForCounts(from.spec, to.spec))) return false;
+      const counted = withCountsOf(parseJson(job.bytes.toString()) as JsonObject, current.spec);
+      return reads.isStored(Buffer.from(stringifyJson(counted)), current, signal);
     }
     case 'revert': {
       const wanted = Number(digits(pick(body, 'jobversion').jobversion) ?? 0);

@@ -140,3 +140,11 @@ export function countPath(group: string): string {
 export function withoutCounts(spec: JsonObject): JsonObject {
   return mapField(spec, 'TaskGroups', (group) => withFields(group, { Count: null }));
 }
+
+/** A group that the source lacks keeps its own count. */
+export function withCountsOf(spec: JsonObject, source: JsonObject): JsonObject {
+  return mapField(spec, 'TaskGroups', (group) => {
+    const namesake = named(source, 'TaskGroups').get(field(group, 'Name'));
+    return namesake ? withFields(group, { Count: namesake.Count }) : group;
+  });
+}

@@ -45,8 +45,37 @@ export class LockVariables {
     return parse<Variable[]>(reply).map((each) => ({ ...each, idleMs: idleSince(each.ModifyTime / 1e6, date) }));
   }
 
+  /**
+   * Nomad shows a token without rights an empty list, which must not pass for an empty store. With `needsOwn`, rights in
+   * other namespaces than the caller's are not enough.
+   */
+  async listEverywhere(signal: AbortSignal, needsOwn = false): Promise<Variable[]> {
+    const listed = await this.in('*').list(DEPLOYS_FOLDER, signal);
+    if (listed.some(({ Namespace }) => !needsOwn || Namespace === this.caller.namespace)) return listed;
+    const canRead = (variables: LockVariables): Promise<unknown> => variables.read(pathOf(''), signal);
+    await canRead(this).catch(async (error: unknown) => {
+      const mayBeElsewhere = error instanceof MissingRight && !needsOwn;
+      if (!(mayBeElsewhere && (await this.firstWhere((name) => canRead(this.in(name)), signal)))) throw error;
+    });
+    return listed;
+  }
+
+  /** The first namespace of the token's in which `check` meets no missing right, `default` aside. */
+  async firstWhere(check: (namespace: string) => Promise<unknown>, signal: AbortSignal): Promise<string | undefined> {
+    const names = await this.#namespaces(signal).catch(() => []);
+    for (const name of names.filter((each) => each !== 'default').sort()) {
+      try {
+        await check(name);
+        return name;
+      } catch (error) {
+        if (!(error instanceof MissingRight)) throw error;
+      }
+    }
+    return undefined;
+  }
+
   /** Those in which the token has any right. */
-  async namespaces(signal: AbortSignal): Promise<string[]> {
+  async #namespaces(signal: AbortSignal): Promise<string[]> {
     const reply = await this.#call('GET', { template: '/v1/namespaces' }, signal);
     return reply.status === 200 ? (parse<{ Name: string }[] | null>(reply) ?? []).map(({ Name }) => Name) : [];
   }

@@ -47,7 +47,7 @@ export class DeployLocks implements LockStore {
     const variables = new LockVariables(client, caller);
     this.#variables = variables;
     this.place = placeFor(caller);
-    this.records = new VariableRecords(variables);
+    this.records = new VariableRecords(variables, isChosen);
     this.namespace = { name: namespace, isChosen };
     this.tickets = new VariableTickets(variables);
   }
@@ -76,14 +76,7 @@ export class DeployLocks implements LockStore {
   }
 
   async list(signal: AbortSignal): Promise<ListedLock[]> {
-    const listed = await this.#in('*').#variables.list(DEPLOYS_FOLDER, signal);
-    // Nomad leaves out of a list what the token may not see, so only a read shows that a right is missing.
-    if (listed.length === 0) {
-      await this.#variables.read(pathOf(''), signal).catch(async (error: unknown) => {
-        const canRead = (store: DeployLocks): Promise<unknown> => store.#variables.read(pathOf(''), signal);
-        if (!(error instanceof MissingRight && (await this.#firstWhere(canRead, signal)))) throw error;
-      });
-    }
+    const listed = await this.#variables.listEverywhere(signal);
     const locks: ListedLock[] = [];
     for (const { Namespace: namespace, Path } of listed.filter(({ Path }) => LOCK_PATH.test(Path))) {
       const store = this.#in(namespace);
@@ -106,37 +99,21 @@ export class DeployLocks implements LockStore {
   async fallback(error: unknown, name: string, signal: AbortSignal): Promise<LockStore | undefined> {
     if (this.namespace.isChosen || !(error instanceof MissingRight)) return undefined;
     const refusals: Error[] = [];
-    const check = (store: DeployLocks): Promise<void> =>
-      store.#checkRights(pathOf(name), signal).catch((refusal: Error) => {
-        refusals.push(refusal);
-        throw refusal;
-      });
-    const found = await this.#firstWhere(check, signal);
+    const check = (namespace: string): Promise<void> =>
+      this.#in(namespace)
+        .#checkRights(pathOf(name), signal)
+        .catch((refusal: Error) => {
+          refusals.push(refusal);
+          throw refusal;
+        });
+    const found = await this.#variables.firstWhere(check, signal);
     // Advice about a namespace that the token is meant for helps more than advice about `default`.
     if (!found && refusals[0]) throw refusals[0];
-    return found;
+    return found === undefined ? undefined : this.#in(found);
   }
 
   #in(namespace: string): DeployLocks {
     return new DeployLocks(this.#variables.client, { ...this.#variables.caller, namespace });
-  }
-
-  /** The first namespace of the token's in which `check` meets no missing right, `default` aside. */
-  async #firstWhere(
-    check: (store: DeployLocks) => Promise<unknown>,
-    signal: AbortSignal,
-  ): Promise<DeployLocks | undefined> {
-    const names = await this.#variables.namespaces(signal).catch(() => []);
-    for (const name of names.filter((each) => each !== 'default').sort()) {
-      const store = this.#in(name);
-      try {
-        await check(store);
-        return store;
-      } catch (error) {
-        if (!(error instanceof MissingRight)) throw error;
-      }
-    }
-    return undefined;
   }
 
   /** A token that could take the lock but not remove its variable must learn so before the command starts. */

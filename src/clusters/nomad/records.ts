@@ -10,14 +10,18 @@ export class VariableRecords implements PieceStore {
   /** A variable holds 64 KiB, and its items are text. */
   readonly maxBytes = 47_000;
 
-  constructor(private readonly variables: LockVariables) {}
+  /** `isChosen` says that the user named the namespace. */
+  constructor(
+    private readonly variables: LockVariables,
+    private readonly isChosen: boolean,
+  ) {}
 
   async list(name: string, signal: AbortSignal): Promise<Piece[]> {
     return (await this.variables.list(`${pathOf(name)}/`, signal)).flatMap((variable) => this.#pieceOf(variable) ?? []);
   }
 
   async listAll(kinds: readonly PieceId['kind'][], signal: AbortSignal): Promise<Piece[]> {
-    const listed = await this.variables.in('*').list(DEPLOYS_FOLDER, signal);
+    const listed = await this.variables.listEverywhere(signal, this.isChosen);
     return listed.flatMap((variable) => this.#pieceOf(variable) ?? []).filter(({ kind }) => kinds.includes(kind));
   }
 

@@ -7,23 +7,23 @@ export const WAIT_KEY = 'specgate_wait';
 const DEFAULT_MS = { minHealthy: 10_000, healthyDeadline: 300_000, templateWait: 5_000 };
 
 /** What the owner says that the job is. The key counts on the job, a group or a task, in that order. */
-export function declaredKind({ spec }: Job): string | undefined {
+export function declaredKind({ spec }: Pick<Job, 'spec'>): string | undefined {
   const owners = [spec, ...blocks(spec, 'TaskGroups'), ...tasksOf(spec)];
   return owners.map((owner) => field(owner, 'Meta', WAIT_KEY)).find((value) => typeof value === 'string');
 }
 
-export function isOneShot(job: Job): boolean {
+export function isOneShot(job: Pick<Job, 'spec' | 'isChild'>): boolean {
   if (isTemplate(job)) return false;
   const declared = declaredKind(job);
   return declared === 'complete' || (isBatch(job) && declared !== 'healthy' && declared !== 'none');
 }
 
 /** It runs nothing itself: Nomad makes a child of it for each launch or dispatch. */
-export function isTemplate({ spec, isChild }: Job): boolean {
+export function isTemplate({ spec, isChild }: Pick<Job, 'spec' | 'isChild'>): boolean {
   return Boolean(spec.Periodic) || (Boolean(spec.ParameterizedJob) && !isChild);
 }
 
-export function isBatch({ spec }: Job): boolean {
+export function isBatch({ spec }: Pick<Job, 'spec'>): boolean {
   return spec.Type === 'batch' || spec.Type === 'sysbatch';
 }
 
@@ -31,7 +31,7 @@ export function isOnEveryNode({ spec }: Job): boolean {
   return spec.Type === 'system' || spec.Type === 'sysbatch';
 }
 
-export function isMultiregion({ spec }: Job): boolean {
+export function isMultiregion({ spec }: Pick<Job, 'spec'>): boolean {
   return blocks(spec.Multiregion, 'Regions').length > 0;
 }
 

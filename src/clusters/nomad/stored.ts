@@ -3,9 +3,12 @@ import { pick, replace, type Slice, slices } from '../../json/in-place.ts';
 import { isObject, type Json, type JsonObject, parseJson, stringifyJson } from '../../json/value.ts';
 import type { ReleaseEvent } from '../../release/record.ts';
 import { unlessThrown } from '../../unless-thrown.ts';
-import { hasPasswords, lacksPasswords, withoutPasswords, withPasswords } from './credentials.ts';
+import { hasPasswords, mayLackPasswords, withoutPasswords, withPasswords } from './credentials.ts';
 import type { Effect, Intent, Verb } from './effects.ts';
 import { type Job, MAX_JOB_DEPTH, readJob } from './job.ts';
+
+/** In HCL or JSON, as the text of a JSON string. The name of a token that is empty or null does not match. */
+const TOKEN_IN_SOURCE = /(?:vault|consul)_?token(?!\\"\s*:\s*(?:null|\\"\\"))/i;
 
 /** All that it takes to tell later whether a write whose reply was lost was applied. */
 export function essenceOf(verb: Verb, body: Buffer): string {
@@ -25,8 +28,9 @@ export function redact(event: ReleaseEvent): ReleaseEvent {
   if (event.is === 'intent' && event.cluster === 'nomad') {
     const intent = event.intent as Intent;
     const job = pick(Buffer.from(intent.body), 'job').job?.bytes.toString();
-    // The source would have the password too.
-    const submission = hasPasswords(intent.from) ? undefined : intent.submission;
+    // Nomad takes the tokens out of a job, but keeps its source as it came.
+    const isSecret = hasPasswords(intent.from) || TOKEN_IN_SOURCE.test(intent.submission ?? '');
+    const submission = isSecret ? undefined : intent.submission;
     return {
       ...event,
       intent: { ...intent, from: hidden(intent.from), submission, body: job ? `{"Job":${hidden(job)}}` : intent.body },
@@ -58,7 +62,7 @@ export async function restore(
   };
   if (intent.job.namespace !== namespace || typeof intent.body !== 'string' || !texts.every(isOwn))
     throw new TypeError('it describes a job of another namespace, or none');
-  if (![intent.body, ...texts].some(lacksPasswords)) return [intent, effect];
+  if (![intent.body, ...texts].some(mayLackPasswords)) return [intent, effect];
   const versions = await history();
   const filled = (text: string | undefined): string | undefined => {
     if (text === undefined) return undefined;

@@ -1,11 +1,12 @@
 // Puts a job back as it was before the command, keeping what others have changed since.
-import { mapField } from '../../json/edit.ts';
+import { mapField, withFields } from '../../json/edit.ts';
 import { type JsonObject, stringifyJson } from '../../json/value.ts';
 import type { Undone, Watch } from '../../release/contract.ts';
 import { same } from '../../spec/compare.ts';
 import { merge, type Merge } from '../../spec/merge.ts';
 import { shortlist } from '../../spec/paths.ts';
 import { taskCause } from './causes.ts';
+import { describeMissingPasswords, withoutMissingPasswords } from './credentials.ts';
 import { type Effect, effectOf, isUnchanged, sameButForCounts } from './effects.ts';
 import { JobReads } from './job-reads.ts';
 import { jobStateOf } from './job-state.ts';
@@ -79,8 +80,11 @@ export async function undoJob(written: Written, signal: AbortSignal): Promise<Un
   const mayPromote = isEarlierSpec && before.stable;
   if (same(spec, current.spec, JOB)) return { outcome: 'restored', watch: watch(current, mayPromote) };
   if (!isCertain) return left(IN_DOUBT);
-  const restored = await store(spec, current, isEarlierSpec ? written.submission : undefined, written, signal);
-  return { outcome: 'restored', watch: watch(restored, mayPromote) };
+  // A record leaves out a source that may hold a credential.
+  const sourceOfEarlier = async (): Promise<string | undefined> =>
+    written.submission ?? (await reads.submission(before.version, signal))?.toString();
+  const restored = await store(spec, current, isEarlierSpec ? await sourceOfEarlier() : undefined, written, signal);
+  return { outcome: 'restored', watch: watch(restored, mayPromote), caveat: caveatOf(spec) };
 }
 
 /** Whether a one-shot has never started and cannot start now. Left alone, it would run at some later time, unwatched. */
@@ -136,10 +140,11 @@ export function withLaterCounts(from: JsonObject, to: JsonObject, current: JsonO
   });
 }
 
-/** An index of zero lets it only create the job. */
-export function registration(spec: JsonObject, index: string, submission?: string): Buffer {
+/** Without a current job it can only create one. The request alone says in which region, whatever a record holds. */
+export function registration(spec: JsonObject, current: Job | undefined, submission?: string): Buffer {
+  const job = stringifyJson(withFields(spec, { Region: current?.region }));
   const source = submission ? `,"Submission":${submission}` : '';
-  return Buffer.from(`{"EnforceIndex":true,"JobModifyIndex":${index},"Job":${stringifyJson(spec)}${source}}`);
+  return Buffer.from(`{"EnforceIndex":true,"JobModifyIndex":${current?.index ?? 0},"Job":${job}${source}}`);
 }
 
 /** Registers a spec, and resolves to the job that Nomad has stored for it. */
@@ -150,7 +155,7 @@ async function store(
   { reads, writes }: Written,
   signal: AbortSignal,
 ): Promise<Job> {
-  const plain = registration(spec, current?.index ?? '0', submission);
+  const plain = registration(withoutMissingPasswords(spec), current, submission);
   // Without a source of its own, Nomad would show the source of some other version beside this one.
   const sourced = submission ? plain : withSource(plain, { isMerged: true });
   const body = current ? markedAsUndo(sourced) : sourced;
@@ -168,11 +173,18 @@ async function recreate(before: Job, written: Written, signal: AbortSignal): Pro
     return left('it is a multiregion job, and its other regions are not watched; register it again');
   const current = await written.reads.job(signal);
   // An earlier try, whose reply was lost, may have registered it.
-  if (current && !sameButForCounts(current.spec, before.spec))
+  if (current && !sameButForCounts(current.spec, withoutMissingPasswords(before.spec)))
     return left('another has registered a job of its name since');
   const stored = current ?? (await store(before.spec, undefined, written.submission, written, signal));
   return {
     outcome: 'restored',
     watch: written.watch({ stored, isUnchanged: false, isUndo: true, sinceMs: Date.now() }),
+    caveat: caveatOf(before.spec),
   };
+}
+
+/** A node that still has the image runs the job without its password, which is better than not at all. */
+function caveatOf(spec: JsonObject): string | undefined {
+  const missing = describeMissingPasswords(spec);
+  return missing && `${missing}, so it runs without; register the job's file again`;
 }

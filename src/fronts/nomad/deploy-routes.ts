@@ -74,8 +74,13 @@ export function openNomad(
       send: (deadline) => sends.send(address.job, requestFor(callerFor(address), call), options, deadline),
     });
   };
-  const admitUndo = async (send: () => Promise<HttpReply>): Promise<HttpReply> =>
-    (await frontContext.guard.intercept({ cluster: VARIABLES, isUndo: true }, () => send().then(classify))).reply;
+  const admitUndo = async (send: () => Promise<HttpReply>): Promise<HttpReply> => {
+    const { reply } = await frontContext.guard.intercept({ cluster: VARIABLES, isUndo: true }, () =>
+      send().then(classify),
+    );
+    if (reply.status < 300) cluster.watching.variableAtMs = performance.now();
+    return reply;
+  };
   const front = { sendUndo, admitUndo, submit: (request: HttpRequest) => serveOwn(api, frontContext, request) };
   const cluster: NomadCluster = new NomadCluster({
     pools,
