@@ -38,7 +38,8 @@ export class VariableRecords implements PieceStore {
     const id = parsePieceName(kind, rest);
     const read: Piece['read'] = async (signal) => {
       const { name = '', data = '' } = (await variables.read(Path, signal))?.Items ?? {};
-      return { name, data: Buffer.from(data, 'base64') };
+      // A name that does not belong to this path would lend the record to another release.
+      return { name: Path.startsWith(`${pathOf(name)}/`) ? name : '', data: Buffer.from(data, 'base64') };
     };
     const remove: Piece['remove'] = (signal) => variables.delete(Path, undefined, signal);
     return id && { ...id, group, place: placeFor(variables.caller), label: `variable ${Path}`, read, remove };

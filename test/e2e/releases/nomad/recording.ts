@@ -10,7 +10,7 @@ export const pathOf = (name: string) => `specgate/deploys/${createHash('sha256')
 
 /** The documented policy, with its first block repeated for each namespace. `more` goes among the rules on variables. */
 export function policyFor(namespaces: string[], more = '') {
-  const blocks = namespaces.map((name) => documentedPolicy(name).replace('variables {', `variables {\n${more}`));
+  const blocks = namespaces.map((name) => documentedPolicy(name).replace('variables {', `variables { ${more}`));
   return blocks.map((rules, at) => (at === 0 ? rules : rules.split('\n\n')[0])).join('\n');
 }
 

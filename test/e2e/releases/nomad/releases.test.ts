@@ -134,7 +134,7 @@ suite('stored releases on Nomad', ['root', 'nomad'], () => {
       await nomad.api.ok('DELETE', jobPath(added, '?purge=true'));
       const { releases, drift } = await ci.releases();
       expect(releases[2]).toMatchObject({ revision: 3, status: 'deployed', rollbackTo: 1 });
-      expect(drift.map(({ name, changed }) => [name, changed])).toEqual([[id, ['TaskGroups.web.Count']]]);
+      expect(drift).toEqual([]);
     },
 
     async 'a rollback to a named revision creates a purged job again, but not one that would run once more'() {
@@ -389,8 +389,8 @@ suite('stored releases on a Nomad without variables', ['namespace', 'nomad-1.3']
   sideBySide({
     async 'a wait works, and `releases` says that Nomad is too old'() {
       const ci = pipeline(await startNomad({ release: 'nomad-1.3' }), 'shop');
-      const periodic = { ...batch('nightly', 'one', 'true'), Datacenters: ['dc1'], Periodic: { Spec: '0 0 1 1 *' } };
-      await ci.specgate(['run', '--wait', '--', 'sh', '-ec', jobRun(periodic)]);
+      const template = { ...batch('report', 'one', 'true'), Datacenters: ['dc1'], ParameterizedJob: {} };
+      await ci.specgate(['run', '--wait', '--', 'sh', '-ec', jobRun(template)]);
       expect((await ci.specgate(['releases'], 1)).stderr).toContain('this Nomad is too old');
     },
   });
