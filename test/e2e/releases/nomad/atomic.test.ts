@@ -29,6 +29,7 @@ import {
   startDeploy,
   startGateway,
 } from './deploying.ts';
+import { leftovers } from './recording.ts';
 import { provider } from '../../nomad/provider.ts';
 
 const ATOMIC = ['--atomic', '--lock', 'shop'];
@@ -92,7 +93,7 @@ suite('run --atomic on Nomad', ['root', 'nomad'], () => {
       Source: hcl(web, 'old'),
       Format: 'hcl2',
     });
-    expect(await nomad.api.read('/v1/vars')).toEqual([]);
+    expect(await leftovers(nomad)).toEqual([]);
   });
 
   test('does not write a job that Nomad has reverted, unless Nomad went back to a version of the command', async () => {
@@ -153,7 +154,7 @@ suite('run --atomic on Nomad', ['root', 'nomad'], () => {
     await end.resume();
 
     const result = await run.result();
-    expectEnd(result, 4, `put back: ${[merged, scaled, long].map(String).sort().join(', ')}`);
+    expectEnd(result, 4, `put back: ${[merged, scaled, long, purged].map(String).sort().join(', ')}`);
     expect(await Promise.all([merged, scaled, long, collided, adopted].map(stored))).toEqual([
       'old',
       'old',
@@ -231,7 +232,7 @@ suite('run --atomic on Nomad', ['root', 'nomad'], () => {
     ]);
 
     expectEnd(results[0], 1, `put back: ${applied}`);
-    expectEnd(results[1], 1, /the command ended with 1, and a write was refused\n.*refused: .*\n$/);
+    expectEnd(results[1], 1, /the command ended with 1, and a write was refused\n.*refused: .*\n.*this was revision 1 .*\n$/);
     expectEnd(results[2], 4, `not put back: job ${overtaken}: a reply was lost`);
     expectEnd(results[3], 137, `put back: ${orphaned}`);
     expect(await Promise.all([applied, dropped, overtaken, orphaned].map(stored))).toEqual([

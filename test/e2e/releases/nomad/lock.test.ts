@@ -1,5 +1,4 @@
 // The deploy lock on Nomad, `specgate locks`, and the rights that a whole deploy needs.
-import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import {
@@ -28,9 +27,9 @@ import {
   startGateway,
   startSpecgate,
 } from './deploying.ts';
+import { leftovers, pathOf } from './recording.ts';
 
 const IDLE = { group: { Count: 0 } };
-const pathOf = (name: string) => `specgate/deploys/${createHash('sha256').update(name).digest('hex')}`;
 
 suite('the deploy lock on Nomad', ['root', 'nomad'], () => {
   let nomad: Nomad;
@@ -39,7 +38,6 @@ suite('the deploy lock on Nomad', ['root', 'nomad'], () => {
   });
 
   const locks = (...args: string[]) => startSpecgate(nomad, ['locks', ...args]).result();
-  const paths = async () => (await nomad.api.read('/v1/vars')).map(({ Path }) => Path);
   async function hold(name: string, rest: string[] = [], env = {}) {
     const step = pause();
     const run = startDeploy(nomad, ['--lock', name], [step.line, ...rest], env);
@@ -81,7 +79,7 @@ suite('the deploy lock on Nomad', ['root', 'nomad'], () => {
       const last = order.trim().split('\n').at(-1);
       expect(await runningNow()).toEqual([last, last]);
     }
-    expect(await paths()).toEqual([]);
+    expect(await leftovers(nomad)).toEqual([]);
   });
 
   test('a killed holder blocks for under 30 s, and a suspended one loses its lock and writes nothing', async () => {
@@ -110,10 +108,10 @@ suite('the deploy lock on Nomad', ['root', 'nomad'], () => {
 
     // Nomad frees a dead holder's lock but keeps its variable, which is no lock, and goes with the next deploy.
     await waitFor('the lock to expire', async () => !(await nomad.api.read(`/v1/var/${pathOf('forgotten')}`)).Lock);
-    expect(await paths()).toEqual([pathOf('forgotten')]);
+    expect(await leftovers(nomad)).toEqual([pathOf('forgotten')]);
     expectEnd(await locks(), 0, 'no deploy lock is held');
     expect((await deploy(nomad, ['--lock', 'forgotten', '--lock-timeout', '0'], ['true'])).code).toBe(0);
-    expect(await paths()).toEqual([]);
+    expect(await leftovers(nomad)).toEqual([]);
   });
 
   test('`locks` names the holder of a lock with any name, and `locks release` takes it away', async () => {
@@ -165,7 +163,7 @@ suite('the deploy lock on Nomad', ['root', 'nomad'], () => {
     expect([result.code, grants]).toEqual([0, 2]);
     expect((await lock(gateway.url.replace('://', '://ci:p%40ss@'))).code).toBe(0);
     expectEnd(await lock(gateway.url), 5, 'Nomad answered 401');
-    expect(await paths()).toEqual([]);
+    expect(await leftovers(nomad)).toEqual([]);
   });
 
   test('takes the lock where -address and -region say, and fails in a region that is not there', async () => {
@@ -231,7 +229,7 @@ suite('a whole deploy with ACLs and TLS', ['root', 'nomad'], () => {
     expect((await startSpecgate(caller, ['locks', 'release', 'shop'], SHOP).result()).code).toBe(0);
     await holding.resume();
     expectEnd(await holder.result(), 5, 'the lock was lost');
-    expect(await nomad.api.read('/v1/vars?namespace=*')).toEqual([]);
+    expect(await leftovers(nomad)).toEqual([]);
   });
 
   test('says which capability is missing, and writes no job without it', async () => {
@@ -246,7 +244,7 @@ suite('a whole deploy with ACLs and TLS', ['root', 'nomad'], () => {
     }
     expectEnd(await without('read-job'), 1, /needs the capability "read-job" in namespace\s+"shop"/);
     expect((await nomad.api.get(jobPath(id, '?namespace=shop'))).status).toBe(404);
-    expect(await nomad.api.read('/v1/vars?namespace=*')).toEqual([]);
+    expect(await leftovers(nomad)).toEqual([]);
   });
 
   test('waits and undoes with the token and namespace of the request, not of the environment', async () => {

@@ -18,11 +18,8 @@ export function policyFor(namespaces: string[], more = '') {
 export function pipeline(caller: Pick<Nomad, 'url' | 'token'>, name: string, env = {}) {
   const ended = async (run: ReturnType<typeof startSpecgate>, code: number) => {
     const result = await run.result();
-    if (process.env.LAB_SHOW)
-      console.log(
-        `## ${name} ${run.child.spawnargs.slice(5, 8).join(' ')} -> ${result.code}\n${result.stdout.slice(0, 1500)}${result.stderr}`,
-      );
     expect(result.code, result.stdout + result.stderr).toBe(code);
+    expect(result.stderr).not.toMatch(/^\(node:\d+\)/m);
     return result;
   };
   const start = (script: string[], flags: string[] = []) =>
@@ -60,6 +57,12 @@ export async function recordsOf({ api }: Nomad, name: string, namespace = 'defau
     return { path: Path as string, text, overwrite, rewrite, remove: () => api.ok('DELETE', url) };
   };
   return Promise.all((listed as any[]).filter(({ Path }) => /\/(journal|release)\//.test(Path)).map(read));
+}
+
+/** The paths of all variables but the records of ended releases, which alone are meant to outlast a deploy. */
+export async function leftovers({ api }: Nomad): Promise<string[]> {
+  const paths: string[] = (await api.read('/v1/vars?namespace=*')).map(({ Path }) => Path);
+  return paths.filter((path) => !/^specgate\/deploys\/\w+\/release\//.test(path));
 }
 
 export function storedJob({ api }: Nomad, id: string, namespace = 'default') {

@@ -121,7 +121,7 @@ suite('stored releases on Nomad', ['root', 'nomad'], () => {
       expect(stdout).toContain(`job ${migration} runs once`);
       expect((await storedJob(nomad, id)).JobModifyIndex).toBe(before.JobModifyIndex);
 
-      await ci.specgate(['rollback', ci.name]);
+      expect((await ci.specgate(['rollback', ci.name])).stderr).toContain(`stopped: ${added}`);
       expect(await releasesRunning(nomad, id)).toEqual(['one', 'one']);
       expect(await storedSource(nomad, id)).toBe(hcl(id, 'one', 1));
       expect(readFileSync(runs, 'utf8')).toBe('one\ntwo\n');
@@ -236,6 +236,21 @@ suite('stored releases on Nomad', ['root', 'nomad'], () => {
       expect([await valueOf(path), await storedRelease(nomad, id)]).toEqual(['secret-three', 'one']);
     },
 
+    async 'a rollback names the variables that it cannot put back'() {
+      const { ci, id } = begin(await as(policyFor(['default'], APP_VARIABLES)));
+      for (const name of ['one', 'two']) await ci.deploy([varPut(`app/${id}`, name), jobRun(idle(id, name))]);
+      expect((await ci.specgate(['rollback', ci.name])).stderr).toContain(`variable app/${id} stays`);
+      expect([await valueOf(`app/${id}`), await storedRelease(nomad, id)]).toEqual(['two', 'one']);
+    },
+
+    async 'a recovery that creates a purged job again says that its password is lost'() {
+      const { ci, id } = begin();
+      await ci.deploy([jobRun(withLogin(id, 'one', 'secret-one'))]);
+      await ci.killAfter([purge(id)]);
+      expect((await ci.specgate(['recover', ci.name], 4)).stderr).toContain('`auth` block of task web.main');
+      expect(await configOf(id)).toEqual({ image: 'registry.test/shop:one' });
+    },
+
     async 'no record holds a token or a password, and a recovery takes the password from Nomad'() {
       const { ci, id } = begin();
       const plain = unique('plain');
@@ -305,7 +320,8 @@ suite('stored releases on Nomad', ['root', 'nomad'], () => {
     async 'damaged, foreign and newer records are reported and left alone, and a sweep starts the history again'() {
       const { ci, id } = begin();
       for (const name of ['one', 'two', 'three', 'four']) await ci.deploy([jobRun(idle(id, name))]);
-      const [, foreign, newer, damaged] = await recordsOf(nomad, ci.name);
+      const records = await recordsOf(nomad, ci.name);
+      const [, foreign, newer, damaged] = records;
       await foreign.rewrite(foreign.text.replace(ci.name, 'another'));
       await newer.rewrite(newer.text.replace('"format":1', '"format":2'));
       await damaged.overwrite({ data: 'cut short', name: undefined });
@@ -315,7 +331,7 @@ suite('stored releases on Nomad', ['root', 'nomad'], () => {
       expect(stderr).toMatch(/revision 4 .* is damaged/);
       expect(await storedRelease(nomad, id)).toBe('four');
 
-      for (const { remove } of await recordsOf(nomad, ci.name)) await remove();
+      for (const { remove } of records) await remove();
       expect((await ci.deploy([jobRun(idle(id, 'five'))])).stderr).toContain('the history starts again');
     },
 
