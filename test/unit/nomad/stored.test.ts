@@ -4,14 +4,19 @@ import { describeMissingPasswords, withoutPasswords, withPasswords } from '../..
 import { essenceOf, redact } from '../../../src/clusters/nomad/stored.ts';
 
 const config = (image: string) => ({ image, auth: [{ password: `secret of ${image}` }] });
-const jobWith = (image: string) => ({ TaskGroups: [{ Name: 'web', Tasks: [{ Name: 'main', Config: config(image) }] }] });
+const jobWith = (image: string) => ({
+  TaskGroups: [{ Name: 'web', Tasks: [{ Name: 'main', Config: config(image) }] }],
+});
 const stored = (intent: object) =>
   JSON.stringify(redact({ is: 'intent', cluster: 'nomad', intent: { body: '{}', ...intent } } as any));
 
 test.each([
   ['a task', { Job: jobWith('shop') }],
   ['a job in lower case', { job: { taskgroups: [{ tasks: [{ config: config('shop') }] }] } }],
-  ['a Connect sidecar', { Job: { TaskGroups: [{ Services: [{ Connect: { SidecarTask: { Config: config('envoy') } } }] }] } }],
+  [
+    'a Connect sidecar',
+    { Job: { TaskGroups: [{ Services: [{ Connect: { SidecarTask: { Config: config('envoy') } } }] }] } },
+  ],
   ['the tokens', { SecretID: 'secret', Job: { VaultToken: 'secret', consultoken: 'secret' } }],
 ])('a register is stored without the credentials of %s', (_name, body) => {
   expect(stored({ body: essenceOf('register', Buffer.from(JSON.stringify(body))) })).not.toContain('secret');

@@ -22,7 +22,10 @@ suite('the deploy lock on Nomad', ['root', 'nomad'], () => {
     `${program('nomad')} job run -detach -json ${lab.file(JSON.stringify({ Job: job(id, name, { Namespace }) }))}`;
   const stored = async (id: string, namespace = 'default') =>
     (await nomad.api.get(jobPath(id, `?namespace=${namespace}`))).json?.TaskGroups[0].Tasks[0].Env.RELEASE;
-  const objects = (name: string) => nomad.api.read(`/v1/vars?namespace=*&prefix=${pathOf(name)}`);
+  const objects = async (name: string) =>
+    (await nomad.api.read(`/v1/vars?namespace=*&prefix=${pathOf(name)}`)).filter(
+      ({ Path }) => !/\/(journal|release)\//.test(Path),
+    );
 
   const lab = useLocking(async () => {
     nomad = await startNomad({ client: true, acl: true });
@@ -35,7 +38,7 @@ suite('the deploy lock on Nomad', ['root', 'nomad'], () => {
       write,
       stored,
       objects,
-      sweep: (name) => `${cli} var list -out terse ${pathOf(name)} | xargs -n 1 ${cli} var purge`,
+      sweep: (name) => `${cli} var list -out terse ${pathOf(name)} | grep -v /journal/ | xargs -n 1 ${cli} var purge`,
       async lockAsReleased(name) {
         const [ID, url] = [randomUUID(), `/v1/var/${pathOf(name)}`];
         const Items = { format: '1', name, holder: ID, actor: 'old job', since: new Date().toISOString() };

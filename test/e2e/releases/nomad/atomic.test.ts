@@ -155,7 +155,8 @@ suite('run --atomic on Nomad', ['root', 'nomad'], () => {
 
     const result = await run.result();
     expectEnd(result, 4, `put back: ${[merged, scaled, long, purged].map(String).sort().join(', ')}`);
-    expect(await Promise.all([merged, scaled, long, collided, adopted].map(stored))).toEqual([
+    expect(await Promise.all([merged, scaled, long, purged, collided, adopted].map(stored))).toEqual([
+      'old',
       'old',
       'old',
       'old',
@@ -172,8 +173,6 @@ suite('run --atomic on Nomad', ['root', 'nomad'], () => {
     for (const line of [
       `job ${collided}: another has changed TaskGroups.web.Tasks.main.Env.RELEASE since`,
       `job ${adopted}: the command created it, but another has changed it since`,
-
-      `job ${purged}: the command removed it`,
     ]) {
       expect(result.stderr).toContain(`not put back: ${line}`);
     }
@@ -232,7 +231,11 @@ suite('run --atomic on Nomad', ['root', 'nomad'], () => {
     ]);
 
     expectEnd(results[0], 1, `put back: ${applied}`);
-    expectEnd(results[1], 1, /the command ended with 1, and a write was refused\n.*refused: .*\n.*this was revision 1 .*\n$/);
+    expectEnd(
+      results[1],
+      1,
+      /the command ended with 1, and a write was refused\n.*refused: .*\n.*this was revision 1 .*\n$/,
+    );
     expectEnd(results[2], 4, `not put back: job ${overtaken}: a reply was lost`);
     expectEnd(results[3], 137, `put back: ${orphaned}`);
     expect(await Promise.all([applied, dropped, overtaken, orphaned].map(stored))).toEqual([

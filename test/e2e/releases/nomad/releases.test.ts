@@ -19,7 +19,7 @@ import {
 import { jobFile } from '../../../lab/nomad-files.ts';
 import { suite } from '../../../lab/suite.ts';
 import { crashing, jobRun, release, releasesRunning, running, sideBySide, startGateway } from './deploying.ts';
-import { pipeline, policyFor, recordsOf, storedJob, storedRelease, storedSource } from './recording.ts';
+import { pathOf, pipeline, policyFor, recordsOf, storedJob, storedRelease, storedSource } from './recording.ts';
 
 const APP_VARIABLES = 'path "app/*" { capabilities = ["read", "write", "destroy"] }';
 
@@ -333,6 +333,12 @@ suite('stored releases on Nomad', ['root', 'nomad'], () => {
 
       for (const { remove } of records) await remove();
       expect((await ci.deploy([jobRun(idle(id, 'five'))])).stderr).toContain('the history starts again');
+    },
+
+    async 'the command cannot purge the record that its own undo may need'() {
+      const { ci, id } = begin();
+      const sweep = `"$NOMAD" var list -out terse ${pathOf(ci.name)}/ | xargs -n 1 "$NOMAD" var purge || exit 9`;
+      expect((await ci.deploy([jobRun(idle(id, 'one')), sweep], 9)).stderr).toMatch(/in\s+use\s+by\s+a\s+deploy/);
     },
 
     async 'a write whose record cannot be stored is not sent'() {

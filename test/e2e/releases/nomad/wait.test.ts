@@ -164,12 +164,9 @@ suite('run --wait on Nomad', ['root', 'nomad'], () => {
     );
 
     expectEnd(result, 0, `removed: ${purged.ID}`);
-    expect(result.stderr).toContain(
-      `deployed: ${[same, inPlace, scaled, reverted, stopped]
-        .map(({ ID }) => String(ID))
-        .sort()
-        .join(', ')}`,
-    );
+    const changed = [inPlace, scaled, reverted].map(({ ID }) => String(ID)).sort();
+    for (const line of [`deployed: ${changed.join(', ')}`, `stopped: ${stopped.ID}`, `unchanged: ${same.ID}`])
+      expect(result.stderr).toContain(`${line}\n`);
     expect((await nomad.api.read(jobPath(same.ID))).Version).toBe(0);
     expect(await allocations()).toMatchObject([{ ID: before.ID, JobVersion: 1 }]);
     expect(await releasesRunning(nomad, scaled.ID)).toEqual(['one', 'one', 'one']);
