@@ -1,19 +1,19 @@
 // Answers many questions with one request. Those that are asked while a request is under way share the next one.
 import { setTimeout as sleep } from 'node:timers/promises';
 
-export class Batcher<Value> {
-  #open: { readonly keys: Set<string>; readonly answer: Promise<ReadonlyMap<string, Value>> } | undefined;
+export class Batcher<Value, Key = string> {
+  #open: { readonly keys: Set<Key>; readonly answer: Promise<ReadonlyMap<Key, Value>> } | undefined;
   #previous: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly maxKeys: number,
-    private readonly read: (keys: string[]) => Promise<ReadonlyMap<string, Value>>,
+    private readonly read: (keys: Key[]) => Promise<ReadonlyMap<Key, Value>>,
   ) {}
 
   /** From a request that begins after this call. */
-  async get(key: string): Promise<Value | undefined> {
+  async get(key: Key): Promise<Value | undefined> {
     if (!this.#open || this.#open.keys.size >= this.maxKeys) {
-      const keys = new Set<string>();
+      const keys = new Set<Key>();
       const answer = this.#previous.then(async () => {
         await sleep(0);
         if (this.#open?.keys === keys) this.#open = undefined;

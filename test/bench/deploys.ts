@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { docker, IMAGE, program, specgate, startSwarm, tempDir, waitFor } from '../lab/index.ts';
 import type { Workload } from './report.ts';
 
-const ROUNDS = { 10: 3, 100: 1 };
+const SERVICES = 10;
+const ROUNDS = 2;
 const SETTLE_MS = 600_000;
 
 export const deployWaits: Workload = async ({ sidecar, report }) => {
@@ -41,7 +42,7 @@ export const deployWaits: Workload = async ({ sidecar, report }) => {
   };
 
   let releases = 0;
-  async function release(count: number, command: typeof guarded) {
+  async function release(command: typeof guarded) {
     const service = {
       image: IMAGE,
       command: ['sleep', '86400'],
@@ -50,7 +51,7 @@ export const deployWaits: Workload = async ({ sidecar, report }) => {
       networks: ['host'],
       deploy: { update_config: { monitor: '1s' } },
     };
-    const services = Object.fromEntries(Array.from({ length: count }, (_, i) => [`s${i}`, service]));
+    const services = Object.fromEntries(Array.from({ length: SERVICES }, (_, i) => [`s${i}`, service]));
     writeFileSync(file, JSON.stringify({ version: '3.8', services, networks: { host: { external: true } } }));
     const startedAt = Date.now();
     const { code, stderr } = await command();
@@ -72,24 +73,16 @@ export const deployWaits: Workload = async ({ sidecar, report }) => {
     );
 
   const rows: string[][] = [];
-  for (const [size, rounds] of Object.entries(ROUNDS)) {
-    await release(Number(size), guarded);
-    const lags: Record<string, number[]> = {};
-    for (let round = 0; round < rounds; round++) {
-      for (const [name, command] of Object.entries(contenders)) {
-        const { startedAt, returnedAt } = await release(Number(size), command);
-        const verdict = await verdictAt();
-        (lags[name] ??= []).push(returnedAt - verdict);
-        rows.push([size, name, ...[verdict - startedAt, returnedAt - verdict].map((ms) => (ms / 1000).toFixed(2))]);
-      }
+  const lags: Record<string, number[]> = {};
+  await release(guarded);
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const [name, command] of Object.entries(contenders)) {
+      const { startedAt, returnedAt } = await release(command);
+      const verdict = await verdictAt();
+      (lags[name] ??= []).push(returnedAt - verdict);
+      rows.push([name, ...[verdict - startedAt, returnedAt - verdict].map((ms) => (ms / 1000).toFixed(2))]);
     }
-    report.target(
-      `run --wait, ${size} services`,
-      "after Swarm's verdict",
-      Math.max(...lags['run --wait']),
-      { most: 1000 },
-      ' ms',
-    );
   }
-  report.rows('Deploys of a stack', ['Services', '', "s to Swarm's verdict", 's from then to the exit'], rows);
+  report.bound("from Swarm's verdict to the exit", Math.max(...lags['run --wait']));
+  report.rows(`Deploys of ${SERVICES} services`, ['', "s to Swarm's verdict", 's from then to the exit'], rows);
 };

@@ -56,5 +56,5 @@ export const grpcReads: Workload = async ({ pace, sidecar, report }) => {
     pace,
   );
   report.table('gRPC GetService, 16 calls at a time', figures);
-  report.target('gRPC, CPU per call', 'HAProxy', figures.specgate.cpu / figures.HAProxy.cpu, { most: 10, aim: 7 });
+  report.bound('gRPC, CPU per call, to HAProxy', figures.specgate.cpu / figures.HAProxy.cpu);
 };

@@ -27,6 +27,8 @@ const WARM_UP_TURN_MS = 1500;
 
 const quantile = (values: number[], q: number) => values.toSorted((a, b) => a - b)[Math.floor(q * (values.length - 1))];
 
+export const median = (values: number[]) => quantile(values, 0.5);
+
 function cpuMicros(pid?: number) {
   if (!pid) return Number.NaN;
   const threads = readdirSync(`/proc/${pid}/task`).map((tid) =>
@@ -84,10 +86,7 @@ export async function interleave(contenders: Contender[], { rounds, roundMs, war
     return {
       name,
       pid,
-      rate: quantile(
-        all.map(({ rate }) => rate),
-        0.5,
-      ),
+      rate: median(all.map(({ rate }) => rate)),
       p50: quantile(latencies, 0.5),
       p99: quantile(latencies, 0.99),
       cpu: total('cpu') / latencies.length,

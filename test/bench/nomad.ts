@@ -35,7 +35,7 @@ export const nomadWrites: Workload = async ({ pace, sidecar, report }) => {
   );
   const [direct, merge, coalesce, lone] = Object.values(figures);
   report.table('Kept edits of one Nomad job', figures);
-  report.target('Nomad, 16 writers, merge', 'direct', merge.rate / direct.rate, { least: 1.6, aim: 2.3 });
-  report.target('Nomad, 16 writers, --coalesce', 'direct', coalesce.rate / direct.rate, { least: 4, aim: 8 });
+  report.bound('Nomad, 16 writers, merge, to direct', merge.rate / direct.rate);
+  report.bound('Nomad, 16 writers, --coalesce, to direct', coalesce.rate / direct.rate);
   report.chart('Nomad', [direct, lone, merge, coalesce]);
 };

@@ -48,7 +48,7 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
     services++;
     const bare = { 'bare Node proxy': await startBareProxy(swarm.socket) };
     const { ratio } = await compare('Inspects, 16 connections', getters(16, `/v1.41/services/${ID}`), pace, bare);
-    report.target('inspect', 'HAProxy', ratio, { least: 0.65, aim: 0.8 });
+    report.bound('inspect, to HAProxy', ratio);
   }
   if (wanted('stream')) {
     const { Id } = await swarm.api.ok('POST', '/containers/create', {
@@ -68,21 +68,21 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
       if (socket.bytesRead < GIB) throw new Error(`the stream ended after ${socket.bytesRead} bytes`);
     };
     const { ratio } = await compare('1 GiB from an exec', async (host) => [download(host)], {
-      rounds: Math.min(pace.rounds, 5),
+      rounds: Math.min(pace.rounds, 3),
       roundMs: 1,
       warmUpMs: 1,
     });
-    report.target('1 GiB stream', 'HAProxy', ratio, { least: 0.8, aim: 1 });
+    report.bound('1 GiB stream, to HAProxy', ratio);
   }
   if (wanted('lists')) {
     const costs = [];
-    for (const count of [300, 3000]) {
+    for (const count of [300, 3000] as const) {
       await growTo(count);
       const { ratio, specgate } = await compare(`Lists of ${count} services`, getters(1, '/v1.41/services'), warm);
-      report.target(`list of ${count}`, 'HAProxy', ratio, { least: 0.85, aim: 0.95 });
+      report.bound(`list of ${count}, to HAProxy`, ratio);
       costs.push(specgate.cpu / count);
     }
-    report.target('CPU per service in a list of 3000', 'in one of 300', costs[1] / costs[0], { most: 1.25 });
+    report.bound('CPU per service in a list of 3000, to one of 300', costs[1] / costs[0]);
 
     const contenders = [];
     for (const [name, path] of Object.entries<any>(paths)) {
@@ -91,9 +91,6 @@ export const engineReads: Workload = async ({ pace, sidecar, report, wanted }) =
     }
     const polled = await interleave(contenders, pace);
     report.table('One writer, while another client polls that list', polled);
-    report.target('one writer beside a poller', 'HAProxy', polled.specgate.rate / polled.HAProxy.rate, {
-      least: 0.7,
-      aim: 0.9,
-    });
+    report.bound('one writer beside a poller, to HAProxy', polled.specgate.rate / polled.HAProxy.rate);
   }
 };

@@ -1,5 +1,6 @@
-// Prints the figures as Markdown tables, and holds each ratio against its target.
+// Prints the figures as Markdown tables, and holds each against its bound.
 import type { SidecarOptions } from '../lab/index.ts';
+import { type Bound, BOUNDS } from './bounds.ts';
 import type { Figures, Pace } from './measure.ts';
 import { OWNER_NAMES } from './profile.ts';
 
@@ -9,12 +10,6 @@ export type Workload = (bench: {
   report: Report;
   wanted: (part: string) => boolean;
 }) => Promise<void>;
-
-interface Target {
-  least?: number;
-  most?: number;
-  aim?: number;
-}
 
 const digits = (value: number) =>
   Number.isNaN(value) ? '' : value >= 100 ? Math.round(value).toLocaleString('en') : value.toPrecision(3);
@@ -26,7 +21,7 @@ function print(title: string, head: string[], rows: string[][]) {
 
 export class Report {
   readonly groups: { name: string; bars: Figures[] }[] = [];
-  readonly #targets: string[][] = [];
+  readonly #bounds: string[][] = [];
   /** Each sidecar goes by the first table that it is in. */
   readonly #sidecars = new Map<number, string>();
   #peak = 0;
@@ -51,12 +46,20 @@ export class Report {
     print(title, head, rows);
   }
 
-  target(work: string, beside: string, value: number, { least, most, aim }: Target, unit = 'x') {
+  bound(work: keyof typeof BOUNDS, value: number) {
+    const { least, most, aim, unit = 'x' }: Bound = BOUNDS[work];
     const met = least === undefined ? value <= most : value >= least;
     this.missed ||= !met;
-    const bound = least === undefined ? `at most ${most}${unit}` : `${least}${unit}`;
-    const shown = unit === 'x' ? value.toFixed(2) : String(Math.round(value));
-    this.#targets.push([work, beside, `${shown}${unit}${met ? '' : ' MISSED'}`, bound, aim ? `${aim}${unit}` : '']);
+    const show = (figure: number) => `${unit === 'x' ? figure.toFixed(2) : Math.round(figure)}${unit}`;
+    const limit = least === undefined ? `at most ${show(most)}` : `at least ${show(least)}`;
+    this.#bounds.push([work, `${show(value)}${met ? '' : ' MISSED'}`, limit, aim ? show(aim) : '']);
+  }
+
+  /** A workload that could not be measured fails the run, but the others' figures are kept. */
+  failed(parts: string[], error: unknown) {
+    this.missed = true;
+    console.error(error);
+    this.#bounds.push([parts.join(', '), 'FAILED', '', '']);
   }
 
   chart(name: string, bars: Figures[]) {
@@ -70,8 +73,10 @@ export class Report {
   }
 
   finish() {
-    this.target('peak resident memory', '', this.#peak, { most: 120, aim: 90 }, ' MB');
-    this.target('edits lost through specgate', '', this.#lost, { most: 0 }, '');
-    print('Targets', ['Work', 'Beside', 'Measured', 'Must reach', 'Aim'], this.#targets);
+    if (this.#sidecars.size > 0) {
+      this.bound('peak memory of a sidecar', this.#peak);
+      this.bound('edits lost through specgate', this.#lost);
+    }
+    print('Bounds', ['Work', 'Measured', 'Must be', 'Aim'], this.#bounds);
   }
 }

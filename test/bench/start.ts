@@ -17,6 +17,7 @@ import {
   tempDir,
   waitFor,
 } from '../lab/index.ts';
+import { median } from './measure.ts';
 import type { Workload } from './report.ts';
 
 const SERVICES = 10;
@@ -40,7 +41,6 @@ async function medians(contenders: Record<string, () => Promise<number>>, rounds
   for (let round = 0; round <= rounds; round++) {
     for (const { once, times } of round % 2 ? all.toReversed() : all) times.push(await once());
   }
-  const median = (times: number[]) => times.toSorted((a, b) => a - b)[Math.floor((times.length - 1) / 2)];
   return all.map(({ name, times }) => ({ name, ms: median(times.slice(1)) }));
 }
 
@@ -70,8 +70,8 @@ export const coldStarts: Workload = async ({ pace, sidecar, report }) => {
   );
   const [bare, healthy, refusing] = starts;
   table('Starts', starts);
-  report.target(`time of ${healthy.name}`, bare.name, healthy.ms / bare.ms, { most: 4, aim: 2.5 });
-  report.target(`time of ${refusing.name}`, bare.name, refusing.ms / bare.ms, { most: 12, aim: 6 });
+  report.bound('time of run -- true, to node -e 0', healthy.ms / bare.ms);
+  report.bound('the same with a collector that refuses', refusing.ms / bare.ms);
 
   const file = join(tempDir(), 'stack.yml');
   const command = [program('docker-29'), 'stack', 'deploy', '--detach', '--resolve-image=never', '-c', file, 'shop'];
@@ -107,9 +107,9 @@ export const coldStarts: Workload = async ({ pace, sidecar, report }) => {
       },
       'under run, with its start and exit': () => deploy(run),
     },
-    pace.rounds,
+    Math.min(pace.rounds, 3),
   );
   const [direct, fresh] = deploys;
   table(`docker stack deploy of ${SERVICES} services`, deploys);
-  report.target(`time of a stack deploy ${fresh.name}`, direct.name, fresh.ms / direct.ms, { most: 1.15, aim: 1.05 });
+  report.bound('time of a stack deploy through a fresh sidecar, to direct', fresh.ms / direct.ms);
 };

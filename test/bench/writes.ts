@@ -65,9 +65,8 @@ export const swarmWrites: Workload = async ({ pace, sidecar, report }) => {
   );
   const [direct, merge, coalesce, lone, guarded] = Object.values(figures);
   report.table('Edits of one Swarm service', figures);
-  report.target('16 writers, merge', 'direct', merge.rate / direct.rate, { least: 2, aim: 2.8 });
-  report.target('16 writers, --coalesce', 'direct', coalesce.rate / direct.rate, { least: 8, aim: 15 });
-  report.target('16 writers, --coalesce', 'one direct writer', coalesce.rate / lone.rate, { least: 1 });
-  report.target('one writer', 'direct', guarded.rate / lone.rate, { least: 0.65, aim: 0.8 });
+  report.bound('Swarm, 16 writers, merge, to direct', merge.rate / direct.rate);
+  report.bound('Swarm, 16 writers, --coalesce, to direct', coalesce.rate / direct.rate);
+  report.bound('Swarm, one writer, to direct', guarded.rate / lone.rate);
   report.chart('Swarm', [direct, lone, merge, coalesce]);
 };

@@ -1,6 +1,6 @@
 // How specgate calls Nomad, and the wording of a refusal.
 import type { CallOptions, HttpClient } from '../../relay/http/client.ts';
-import type { HttpReply, HttpRequest, RawHeaders } from '../../relay/http/message.ts';
+import { header, type HttpReply, type HttpRequest, type RawHeaders } from '../../relay/http/message.ts';
 import { PermanentError } from '../../release/contract.ts';
 import { unlessThrown } from '../../unless-thrown.ts';
 
@@ -70,6 +70,12 @@ export async function askTwice(...call: Parameters<typeof ask>): Promise<HttpRep
 
 export function callerFor({ job: { region, namespace }, headers }: JobRequest): Caller {
   return { region, namespace, headers };
+}
+
+/** Equal for jobs that one call can ask about: those of one namespace, with the same credentials. */
+export function callerKey({ job, headers }: JobRequest): string {
+  const credentials = ['x-nomad-token', 'authorization'].map((name) => header(headers, name));
+  return JSON.stringify([job.region, job.namespace, ...credentials]);
 }
 
 /** The error for a refused call. `right` is what the token must have for it. */

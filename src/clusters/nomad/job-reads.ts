@@ -20,6 +20,8 @@ const BLOCKING_READ_MS = 90_000;
 const ENDS_LIKE_A_ROUTE =
   /\/(evaluate|allocations|evaluations|periodic\/force|summary|dispatch(\/payload)?|versions|deployments?|services|submission|actions?|plan|scale|revert|stable)$|^[^/]*\/[^/]*\/[^/]*\/tag$/;
 
+export type JobList = 'evaluations' | 'allocations' | 'deployments';
+
 /** Reads about one job, with the token of the request that wrote it. */
 export class JobReads {
   readonly address: JobRequest;
@@ -65,8 +67,14 @@ export class JobReads {
     return { ...reply, body: this.#bodyOf(reply) };
   }
 
-  async list<Item>(what: 'evaluations' | 'allocations' | 'deployments', signal?: AbortSignal): Promise<Item[]> {
+  async list<Item>(what: JobList, signal?: AbortSignal): Promise<Item[]> {
     return (JSON.parse(this.#bodyOf(await this.#fetch(`/${what}`, signal)).toString()) as Item[] | null) ?? [];
+  }
+
+  /** A list of the job's whole namespace. */
+  async listAll<Item>(what: JobList | 'jobs', filter: string): Promise<Item[]> {
+    const reply = await this.#call(`/v1/${what}`, '', undefined, { filter });
+    return (JSON.parse(this.#bodyOf(reply).toString()) as Item[] | null) ?? [];
   }
 
   /** Whether Nomad's own diff finds that a submitted job is the stored one. A plan writes nothing. */

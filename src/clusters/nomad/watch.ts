@@ -1,9 +1,9 @@
 // Follows a job for a wait. It reads Nomad whenever an event mentions the job.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { anyOf } from '../../abort.ts';
+import { anyOf, unlessAborted } from '../../abort.ts';
 import type { Watch } from '../../release/contract.ts';
 import { mask } from '../../release/mask.ts';
-import { isFailure } from '../../release/verdicts.ts';
+import { isFailure, isTroubled } from '../../release/verdicts.ts';
 import type { Limiter } from '../../limiter.ts';
 import type { JobEvents } from './events.ts';
 import type { JobReads } from './job-reads.ts';
@@ -11,10 +11,13 @@ import type { Judgement } from './job-state.ts';
 import { type Job, named } from './job.ts';
 import { JobJudge, type Watched } from './judge.ts';
 import { type Allocation, type Deployment, type Evaluation, newest, type Reading } from './reading.ts';
+import { SharedReads } from './shared-reads.ts';
 import { countChecks, haveSameTasks, isOneShot, privateValues } from './spec.ts';
 
 /** For checks, which make no event, and for a server whose event stream is turned off or held back. */
 const WITHOUT_EVENT_MS = { starting: 2_000, healthy: 10_000 };
+/** While events arrive, the pause between readings without one is at least this long for each job that is watched. */
+const BESIDE_EVENTS_MS = 100;
 /** A large job has many events a second, and each reading lists all its allocations. */
 const BETWEEN_READINGS_MS = 100;
 const CHECKS_AT_ONCE = 4;
@@ -29,20 +32,27 @@ export interface Watching {
   variableAtMs?: number;
 }
 
+const sharedReads = new WeakMap<Watching, SharedReads>();
+
 export class JobWatch implements Watch {
   readonly #stored: Job;
   readonly #judge: JobJudge;
   readonly #reads: JobReads;
   readonly #shared: Watching;
+  readonly #together: ReturnType<SharedReads['of']>;
   readonly #waits = new WeakSet<AbortSignal>();
   #mentioned = new AbortController();
   #latest: Judgement | undefined;
+  #hangsOnChecks = false;
 
   constructor(watched: Watched, reads: JobReads, shared: Watching) {
     this.#stored = watched.stored;
     this.#judge = new JobJudge(watched);
     this.#reads = reads;
     this.#shared = shared;
+    const together = sharedReads.get(shared) ?? new SharedReads();
+    sharedReads.set(shared, together);
+    this.#together = together.of(reads);
   }
 
   get isBystander(): boolean {
@@ -51,11 +61,12 @@ export class JobWatch implements Watch {
 
   async look(excused: boolean, signal: AbortSignal): Promise<Judgement> {
     const judge = async (): Promise<Judgement> => {
-      const reading = await this.#shared.readings.run(() => {
-        this.#mentioned = new AbortController();
-        return read(this.#reads, signal);
-      }, signal);
-      return this.#judge.judge(reading, { excused, variableAtMs: this.#shared.variableAtMs });
+      this.#mentioned = new AbortController();
+      const reading = await unlessAborted(read(this.#together, signal), signal);
+      if (!reading) throw new Error('the wait has ended');
+      const judgement = this.#judge.judge(reading, { excused, variableAtMs: this.#shared.variableAtMs });
+      this.#hangsOnChecks = hangsOnChecks(reading, judgement);
+      return judgement;
     };
     const first = await judge();
     // A reading is several calls, and Nomad may have acted between them. So a failure must show in two readings.
@@ -71,7 +82,10 @@ export class JobWatch implements Watch {
     }
     await sleep(BETWEEN_READINGS_MS, undefined, { signal: hurry });
     const { state, lookAgainMs = Infinity } = this.#latest ?? {};
-    const delayMs = Math.min(lookAgainMs, WITHOUT_EVENT_MS[state === 'healthy' ? state : 'starting']);
+    const audience = this.#hangsOnChecks ? 0 : this.#shared.events.audienceOf(this.#reads.address);
+    const quietMs = Math.max(WITHOUT_EVENT_MS[state === 'healthy' ? state : 'starting'], audience * BESIDE_EVENTS_MS);
+    // On the same beat, so that the jobs share their requests.
+    const delayMs = Math.min(lookAgainMs, quietMs - (performance.now() % quietMs));
     await sleep(delayMs, undefined, { signal: anyOf([hurry, this.#mentioned.signal]).signal });
   }
 
@@ -91,6 +105,12 @@ export class JobWatch implements Watch {
       .slice(-count)
       .map((line) => line.slice(0, MAX_LINE_LENGTH));
   }
+}
+
+/** A check makes no event, except through the verdict of a deployment that is under way. */
+function hangsOnChecks({ checks, deployments }: Reading, judgement: Judgement): boolean {
+  if (Object.keys(checks).length === 0 || judgement.state === 'healthy') return false;
+  return isTroubled(judgement) || newest(deployments)?.Status !== 'running';
 }
 
 /**

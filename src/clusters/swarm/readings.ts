@@ -1,17 +1,23 @@
 // One reading of the cluster at a time, shared by every rollout that is being followed.
 // A service's event, such as the end of its rollout, brings the next reading forward. The Engine API has no events for
-// tasks, so readings also come a few times a second.
+// tasks, so readings also come a few times a second. Services that are healthy or cannot be placed take turns in them.
 import type { ClientRequest } from 'node:http';
+import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { HttpClient } from '../../relay/http/client.ts';
 import type { RawHeaders } from '../../relay/http/message.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
+import { Rota } from '../rota.ts';
 import { type Daemon, MAX_FILTER_IDS, type Node, type Service, type Task } from './daemon.ts';
 import type { Check, LocalNode } from './local-node.ts';
 import { constraintsOf } from './placement.ts';
 import { isGlobal } from './specs.ts';
+import { listTasks, TaskLists } from './task-lists.ts';
 import { hasEnded } from './tasks.ts';
 
 const TASK_POLL_MS = 250;
+/** Of each kind at rest, a reading takes so many services and tasks. Each is about a kilobyte. */
+const RESTING_PER_READING = 50;
 const EVENTS = `/events?filters=${encodeURIComponent(JSON.stringify({ type: ['service'] }))}`;
 
 /** One service as it was read. Its tasks were read after it. */
@@ -27,6 +33,9 @@ export interface Reading {
   readonly startedAt: number;
   readonly endedAt: number;
 }
+
+/** Why a service need not be in every reading. */
+export type Rest = 'healthy' | 'unplaced';
 
 interface Source {
   readonly client: HttpClient;
@@ -45,6 +54,11 @@ export class Readings {
   readonly #source: Source;
   readonly #followsEvents: boolean;
   readonly #waiters = new Set<Waiter>();
+  readonly #tasks = new TaskLists();
+  /** Apart, so that the last service that a wait needs does not queue behind hundreds of healthy ones. */
+  readonly #rotas = { healthy: new Rota(RESTING_PER_READING), unplaced: new Rota(RESTING_PER_READING) };
+  /** The services that an event has named since the latest reading began. */
+  readonly #mentioned = new Set<string>();
   #nodes: readonly Node[] | undefined;
   #running = false;
   #events: ClientRequest | undefined;
@@ -73,11 +87,30 @@ export class Readings {
     return reading.finally(() => signal.removeEventListener('abort', leave));
   }
 
+  /** Resolves when the service is to be read again: in its turn, after an event, or when `hurry` fires. */
+  async rest(id: string, why: Rest, hurry: AbortSignal): Promise<void> {
+    const resting = this.#rotas[why].rest(id, 1 + this.#tasks.countOf(id), hurry);
+    if (!this.#running) void this.#run();
+    await resting;
+    if (hurry.aborted) this.#news.abort();
+  }
+
+  /** What has made room for one service may have made room for all. */
+  wakeUnplaced(): void {
+    this.#rotas.unplaced.wake();
+  }
+
   async #run(): Promise<void> {
     this.#running = true;
-    // The other rollouts start to wait in this same tick.
-    await sleep(0);
-    while (this.#waiters.size > 0) {
+    const rotas = Object.values(this.#rotas);
+    while (this.#waiters.size > 0 || rotas.some(({ size }) => size > 0)) {
+      for (const rota of rotas) {
+        rota.wake((id) => this.#mentioned.has(id));
+        rota.turn();
+      }
+      this.#mentioned.clear();
+      // The rollouts that were woken, and any others, start to wait in this same tick.
+      await sleep(0);
       const waiters = [...this.#waiters];
       this.#waiters.clear();
       this.#news = new AbortController();
@@ -97,18 +130,18 @@ export class Readings {
   }
 
   async #read(waiters: readonly Waiter[], startedAt: number): Promise<void> {
+    if (waiters.length === 0) return;
     const daemon = this.#source.daemon();
     const ids = new Set(waiters.map(({ id }) => id));
     const isFew = ids.size <= MAX_FILTER_IDS;
     const listed = await daemon.list<Service>('services', isFew ? { id: [...ids] } : {});
     const services = new Map(listed.filter(({ ID }) => ids.has(ID)).map((service) => [service.ID, service]));
     const isPlaced = ({ Spec }: Service): boolean => isGlobal(Spec) || constraintsOf(Spec.TaskTemplate).length > 0;
-    const [all, nodes] = await Promise.all([
-      services.size > 0 ? daemon.list<Task>('tasks', isFew ? { service: [...services.keys()] } : {}) : [],
-      [...services.values()].some(isPlaced) ? daemon.list<Node>('nodes') : this.#nodes,
+    const found = [...services.values()];
+    const [tasks, nodes] = await Promise.all([
+      this.#followsEvents ? this.#tasks.read(daemon, found) : listTasks(daemon, found),
+      found.some(isPlaced) ? daemon.list<Node>('nodes') : this.#nodes,
     ]);
-    const tasks = new Map([...services.keys()].map((id): [string, Task[]] => [id, []]));
-    for (const task of all) tasks.get(task.ServiceID)?.push(task);
     const endedAt = performance.now();
     const own = [...tasks.values()].flat();
     // A failure is reported with its node's name, or else with the node's id.
@@ -127,9 +160,16 @@ export class Readings {
     const forget = (): void => {
       if (this.#events === events) this.#events = undefined;
     };
+    const note = (line: string): void => {
+      this.#mentioned.add(unlessThrown(() => (JSON.parse(line) as { Actor: { ID: string } }).Actor.ID) ?? '');
+      this.#news.abort();
+    };
     events.on('error', forget).on('response', (reply) => {
       reply.on('error', () => undefined).resume();
-      if (reply.statusCode === 200) reply.on('data', () => this.#news.abort()).on('close', forget);
+      if (reply.statusCode === 200)
+        createInterface({ input: reply.on('close', forget) })
+          .on('error', forget)
+          .on('line', note);
     });
     this.#events = events.end();
   }

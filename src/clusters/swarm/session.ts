@@ -2,12 +2,14 @@
 import { Limiter } from '../../limiter.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
-import type { UndoOptions, Watch } from '../../release/contract.ts';
+import type { Finding, UndoOptions, Watch } from '../../release/contract.ts';
 import { Batcher } from '../batcher.ts';
 import { type CallScope, Daemon, type DaemonCall, MAX_FILTER_IDS, type Service } from './daemon.ts';
 import type { RolloutJudge } from './judge.ts';
 import { LocalNode } from './local-node.ts';
-import { Readings } from './readings.ts';
+import { type Reading, Readings, type Rest } from './readings.ts';
+import { hasEnded, isRunning, isUnplaced } from './tasks.ts';
+import { declaredIn } from './workload.ts';
 
 /** An undo writes to every service at once, and over ssh each connection is a login. sshd allows ten at a time. */
 const MAX_CALLS = 6;
@@ -56,10 +58,26 @@ export class Session {
   }
 
   watch(id: string, judge: RolloutJudge): Watch {
+    const { readings } = this;
+    let rest: Rest | undefined;
     return {
-      look: async (excused, signal) => judge.judge(await this.readings.next(id, signal), excused),
+      async look(excused, signal) {
+        const reading = await readings.next(id, signal);
+        const [finding, earlier] = [judge.judge(reading, excused), rest];
+        rest = restOf(reading, finding);
+        if (earlier === 'unplaced' && rest !== earlier) readings.wakeUnplaced();
+        return finding;
+      },
       // The readings set the pace.
-      pause: () => Promise.resolve(),
+      pause: async (hurry) => rest && readings.rest(id, rest, hurry),
     };
   }
+}
+
+/** Only a server rests, since the verdict on a task that may end by itself can hang on having seen it start. */
+function restOf({ service, tasks }: Reading, { state }: Finding): Rest | undefined {
+  if (!service || declaredIn(service.Spec) !== 'long-running') return undefined;
+  if (state === 'healthy') return state;
+  const coming = tasks.filter((task) => !hasEnded(task) && !isRunning(task));
+  return state === 'starting' && coming.length > 0 && coming.every(isUnplaced) ? 'unplaced' : undefined;
 }
