@@ -8,6 +8,8 @@ export class Batcher<Value, Key = string> {
   constructor(
     private readonly maxKeys: number,
     private readonly read: (keys: Key[]) => Promise<ReadonlyMap<Key, Value>>,
+    /** How long a batch stays open at least, for questions that come a moment apart. */
+    private readonly gatherMs = 0,
   ) {}
 
   /** From a request that begins after this call. */
@@ -15,7 +17,7 @@ export class Batcher<Value, Key = string> {
     if (!this.#open || this.#open.keys.size >= this.maxKeys) {
       const keys = new Set<Key>();
       const answer = this.#previous.then(async () => {
-        await sleep(0);
+        await sleep(this.gatherMs);
         if (this.#open?.keys === keys) this.#open = undefined;
         return this.read([...keys]);
       });

@@ -16,12 +16,14 @@ import { engineReads } from './reads.ts';
 import { Report, type Workload } from './report.ts';
 import { startSink } from './sink.ts';
 import { coldStarts } from './start.ts';
-import { idleWaits } from './waits.ts';
+import { oldTasks, pendingJobs, pendingServices } from './waits.ts';
 import { swarmWrites } from './writes.ts';
 
 const WORKLOADS: [parts: string[], Workload][] = [
   [['plan', 'script', 'registry', 'ssh', 'plan-200'], distantDeploys],
-  [['old-tasks', 'pending', 'jobs'], idleWaits],
+  [['old-tasks'], oldTasks],
+  [['pending'], pendingServices],
+  [['jobs'], pendingJobs],
   [['deploys'], deployWaits],
   [['swarm'], swarmWrites],
   [['nomad'], nomadWrites],

@@ -45,3 +45,5 @@ export async function startLink(target: string, roundTripMs = 0) {
   link.port = (server.address() as AddressInfo).port;
   return link;
 }
+
+export const longestUrl = ({ requests }: Link) => Math.max(...requests.map(({ url }) => url.length));

@@ -76,6 +76,8 @@ export interface CallScope {
   /** The parent of the calls' spans. Without one they are not traced. */
   readonly context?: Context;
   readonly signal?: AbortSignal;
+  /** The ids of networks that need no look-up, by name. */
+  readonly networks?: ReadonlyMap<string, string>;
 }
 
 /** No call names an API version, so that the daemon uses its newest and drops no field of a spec. */
@@ -139,8 +141,12 @@ export class Daemon {
   }
 
   async networkId(name: string): Promise<string | undefined> {
-    const reply = await this.call({ route: 'GET /networks/{name}', id: name, query: { scope: 'swarm' } });
-    return reply.status === 404 ? undefined : decode<{ Id: string }>(reply).Id;
+    return this.#scope.networks?.get(name) ?? (await this.network(name))?.Id;
+  }
+
+  async network(ref: string): Promise<{ readonly Id: string; readonly Name: string } | undefined> {
+    const reply = await this.call({ route: 'GET /networks/{name}', id: ref, query: { scope: 'swarm' } });
+    return reply.status === 404 ? undefined : decode(reply);
   }
 }
 

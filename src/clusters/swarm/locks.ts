@@ -36,17 +36,30 @@ export class ConfigLocks implements LockStore {
   readonly tickets: TicketStore;
   readonly records: PieceStore;
   readonly #configs: LockConfigs;
+  /** The lock that was free, with nobody waiting, at the first look at its queue. */
+  #seenFree: string | undefined;
 
   constructor(client: HttpClient) {
     this.#configs = new LockConfigs(client);
-    this.tickets = new ConfigTickets(this.#configs);
+    const tickets = new ConfigTickets(this.#configs);
+    let looks = 0;
+    const list: TicketStore['list'] = async (name, signal) => {
+      if (looks++ > 0) return tickets.list(name, signal);
+      // Most deploys find neither a queue nor a holder, so they ask for both at once.
+      const [waiting, found] = await Promise.all([tickets.list(name, signal), this.#find(name, signal)]);
+      if (waiting.length === 0 && !found) this.#seenFree = name;
+      return waiting;
+    };
+    this.tickets = { list, add: (...ticket) => tickets.add(...ticket) };
     this.records = new ConfigRecords(this.#configs);
   }
 
   async acquire(name: string, holder: Holder, signal: AbortSignal): Promise<LockAttempt> {
     const configs = this.#configs;
     // A waiter only reads the lock, so the daemon has no refused write to log.
-    const found = await this.#find(name, signal);
+    const isFree = this.#seenFree === name;
+    this.#seenFree = undefined;
+    const found = isFree ? undefined : await this.#find(name, signal);
     if (found) {
       checkFormat(found);
       const owner = holderOf(found);

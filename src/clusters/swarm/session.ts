@@ -1,4 +1,6 @@
 // The connections through which a deploy reads its services and puts them back.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { listAt, word } from '../../json/value.ts';
 import { Limiter } from '../../limiter.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
@@ -8,11 +10,16 @@ import { type CallScope, Daemon, type DaemonCall, MAX_FILTER_IDS, type Service }
 import type { RolloutJudge } from './judge.ts';
 import { LocalNode } from './local-node.ts';
 import { type Reading, Readings, type Rest } from './readings.ts';
+import type { Survey } from './survey.ts';
 import { hasEnded, isRunning, isUnplaced } from './tasks.ts';
 import { declaredIn } from './workload.ts';
 
 /** An undo writes to every service at once, and over ssh each connection is a login. sshd allows ten at a time. */
 const MAX_CALLS = 6;
+/** The replies to writes that were sent side by side arrive within about this time. */
+const GATHER_MS = 15;
+/** So many connections are opened ahead of a plan's writes. A local socket connects at no cost. */
+const OPENED_AHEAD: Partial<Record<string, number>> = { unix: 0, ssh: 3, tcp: 24 };
 
 /** Takes an undo's write through the guard, which calls `send` when it may go. */
 export type SendUndo = (
@@ -26,10 +33,14 @@ export class Session {
   readonly slots = new Limiter(MAX_CALLS);
   readonly node = new LocalNode(() => this.daemon(), this.slots);
   /** What the command's writes have stored, read together. */
-  readonly services = new Batcher(MAX_FILTER_IDS, async (id) => {
-    const services = await this.daemon().list<Service>('services', { id });
-    return new Map(services.map((service) => [service.ID, service]));
-  });
+  readonly services = new Batcher(
+    MAX_FILTER_IDS,
+    async (id) => {
+      const services = await this.daemon().list<Service>('services', { id });
+      return new Map(services.map((service) => [service.ID, service]));
+    },
+    GATHER_MS,
+  );
   /** The registry credentials that the command has sent, by registry. A service that is created again needs them. */
   readonly credentials = new Map<string, string>();
   /** For the waits. */
@@ -40,6 +51,7 @@ export class Session {
   headers: RawHeaders = [];
 
   readonly #send: SendUndo;
+  readonly #networks = new Map<string, string>();
 
   constructor(client: HttpClient, send: SendUndo) {
     this.#send = send;
@@ -49,7 +61,27 @@ export class Session {
   }
 
   daemon(scope: Omit<CallScope, 'headers'> = {}): Daemon {
-    return new Daemon(this.client, { ...scope, headers: this.headers });
+    return new Daemon(this.client, { ...scope, headers: this.headers, networks: this.#networks });
+  }
+
+  /**
+   * While the CLI makes its own reads one after another, gets what the plan would otherwise wait for: the stack, the ids
+   * of its networks, and connections. Whatever fails here is tried again when it is needed.
+   */
+  async prepareForPlan(surveyStack: () => Promise<readonly Survey[]>): Promise<void> {
+    // The CLI's own request is to have the connection that is open already.
+    await sleep(0);
+    this.#networks.clear();
+    const noteNetwork = async (id: string): Promise<void> => {
+      const network = await this.slots.run(() => this.daemon().network(id));
+      if (network?.Id === id) this.#networks.set(network.Name, id);
+    };
+    const noted = surveyStack().then((surveys) => {
+      const used = surveys.flatMap(({ service }) => listAt(service.Spec.TaskTemplate, 'Networks'));
+      return Promise.all([...new Set(used.map((network) => word(network, 'Target')))].map(noteNetwork));
+    });
+    const length = OPENED_AHEAD[this.client.upstream.endpoint.transport] ?? 0;
+    await Promise.allSettled([noted, ...Array.from({ length }, () => this.daemon().call({ route: 'GET /_ping' }))]);
   }
 
   /** Call it in one of the slots. */

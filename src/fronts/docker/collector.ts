@@ -19,6 +19,7 @@ import { serviceWrite } from './side-reads.ts';
 
 export class Collector {
   readonly #writes: ServiceWrite[] = [];
+  #hasBegun = false;
 
   constructor(
     private readonly engine: Engine,
@@ -33,11 +34,9 @@ export class Collector {
     const { engine, swarm, stack } = this;
     const call = recognise(request);
     const route = `${request.method} ${call.template}`;
-    if (route === 'GET /services') {
-      // The plan needs the stack's tasks too, so they are read while the CLI reads its services.
-      swarm.actAs(sideReadHeaders(request.headers));
-      swarm.surveys.ofStack(swarm.session.daemon(), stack).catch(() => undefined);
-    }
+    if (!this.#hasBegun || route === 'GET /services') swarm.actAs(sideReadHeaders(request.headers));
+    if (!this.#hasBegun) void swarm.session.prepareForPlan(() => swarm.surveys.ofStack(swarm.session.daemon(), stack));
+    this.#hasBegun = true;
     if (!SERVICE_WRITES.includes(route)) return undefined;
     const handle = async ({ request: whole }: Exchange): Promise<HttpReply> => {
       checkNesting(whole.body, engine.sidecar.limits.maxDepth);
