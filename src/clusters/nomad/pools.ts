@@ -10,6 +10,8 @@ import type { HttpSpans } from '../../telemetry/http.ts';
 const NOMAD_LIMIT = 100;
 /** Each pool's part of the limit. The rest is for websockets, which leave their pool on upgrade. */
 const SHARES = { writes: 0.16, variables: 0.08, ordinary: 0.2, endless: 0.5 };
+/** Ten deploys from one host must fit in the limit, and each would otherwise fill this pool with its record. */
+const VARIABLES_OF_A_COMMAND = 0.03;
 const LOOPBACK_SOURCES = 250;
 /** A request stays in its pool's queue after its caller has left, so callers that retry would fill memory. */
 export const MAX_WAITING = 1024;
@@ -29,6 +31,7 @@ export function createPools(
   spans: HttpSpans,
   budget: BufferBudget,
   limit: number | undefined,
+  isForCommand = false,
 ): Pools {
   const { endpoint } = upstream;
   const pool = (options: PoolOptions): HttpClient => new HttpClient(upstream, spans, options).chargeTo(budget);
@@ -47,7 +50,7 @@ export function createPools(
   const spread = { dialOptions: () => ({ localAddress: `127.0.46.${1 + (dialled++ % LOOPBACK_SOURCES)}` }) };
   return {
     writes: pool(share(SHARES.writes)),
-    variables: pool(share(SHARES.variables)),
+    variables: pool(share(isForCommand ? VARIABLES_OF_A_COMMAND : SHARES.variables)),
     ordinary: pool(share(SHARES.ordinary)),
     endless: pool(limit === undefined && isLoopback ? spread : share(SHARES.endless)),
   };
