@@ -73,7 +73,7 @@ export async function record(
         return undefined;
       });
   await store.tidied;
-  return { ...report, logs, ending, status, revision };
+  return { ...report, logs, ending, status, revision, reference: store.reference };
 }
 
 /** Reads the failed tasks' last lines, and undoes the deploy if that was asked for. */

@@ -115,6 +115,8 @@ export interface EventStore {
   append(event: ReleaseEvent): Promise<void>;
   /** Resolves to a line for the summary. */
   end?(ending: Ending): Promise<string | undefined>;
+  /** The arguments with which `specgate releases` shows this release. */
+  readonly reference?: string;
   /** Settles when what `end` made needless has been removed. */
   readonly tidied?: Promise<unknown>;
 }

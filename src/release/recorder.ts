@@ -2,6 +2,7 @@
 import { unlessAborted } from '../abort.ts';
 import { NotSent } from '../guard/contract.ts';
 import { type Json, stringifyJson } from '../json/value.ts';
+import { shellWord } from '../shell-word.ts';
 import type { Revision } from './archive.ts';
 import { type Cluster, PermanentError } from './contract.ts';
 import type { Deps } from './deps.ts';
@@ -49,6 +50,10 @@ export class Recorder implements EventStore {
   /** Undefined until something has been written. */
   get revision(): number | undefined {
     return this.#home?.revision;
+  }
+
+  get reference(): string {
+    return `${shellWord(this.#options.name)} ${this.revision}`;
   }
 
   enter(locks?: LockStore): Promise<void> {

@@ -35,10 +35,11 @@ export interface Report {
   readonly unrecorded?: string;
   /** Its own `run` died before it had passed. */
   readonly isInterrupted?: boolean;
-  /** These three are known once it has ended. `revision` is a line for the summary. */
+  /** These are known once it has ended. `revision` is a line for the summary. */
   readonly status?: Status;
   readonly ending?: Ending;
   readonly revision?: string;
+  readonly reference?: string;
 }
 
 export const NOTHING: Report = { commandExit: 0, changes: [], refusals: [], unguarded: [], rollouts: [] };

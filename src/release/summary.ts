@@ -69,14 +69,14 @@ function hasGoneBack({ outcome }: Undo): boolean {
   return outcome !== 'unchanged' && outcome !== 'one-shot' && outcome !== 'left' && outcome !== 'stays removed';
 }
 
-function failures({ rollouts, logs, undos, ending, revision }: Report): string[] {
+function failures({ rollouts, logs, undos, ending, status, reference }: Report): string[] {
   const hasVerdict = rollouts.some(({ verdict }) => verdict && verdict.state !== 'healthy');
   return rollouts.flatMap(({ object, verdict, finding }) => {
     const lines = (logs?.get(object) ?? []).map((line) => `  | ${line}`);
     const isRemoved = undos?.some(({ change, outcome }) => change === object && outcome === 'removed');
-    const isRecorded = ending?.results.some((result) => result.key === object.key && result.logs) && revision;
+    const isRecorded = ending?.results.some((result) => result.key === object.key && result.logs) && status !== 'interrupted';
     const advice = isRecorded
-      ? '`specgate releases NAME REVISION --logs 10` shows their end'
+      ? `see their end with: specgate releases ${reference} --logs 10`
       : 'to see them next time, add --logs 10';
     const noLogs = lines.length > 0 ? [] : [`  its logs were removed with it; ${advice}`];
     const more = (command?: string): string[] => (isRemoved ? noLogs : command ? [`  see: ${command}`] : []);
