@@ -74,7 +74,8 @@ function failures({ rollouts, logs, undos, ending, status, reference }: Report):
   return rollouts.flatMap(({ object, verdict, finding }) => {
     const lines = (logs?.get(object) ?? []).map((line) => `  | ${line}`);
     const isRemoved = undos?.some(({ change, outcome }) => change === object && outcome === 'removed');
-    const isRecorded = ending?.results.some((result) => result.key === object.key && result.logs) && status !== 'interrupted';
+    const isRecorded =
+      ending?.results.some((result) => result.key === object.key && result.logs) && status !== 'interrupted';
     const advice = isRecorded
       ? `see their end with: specgate releases ${reference} --logs 10`
       : 'to see them next time, add --logs 10';

@@ -30,7 +30,10 @@ export async function showPlan(plan: Plan, cluster: Cluster, locks: LockStore, n
     .filter(([count]) => count > 0)
     .map(([count, action]) => `${count} to ${action}`);
   await print(process.stdout, [
-    ...waves.flatMap((wave) => [...(waves.length > 1 ? [`wave ${wave[0].wave}:`] : []), ...wave.flatMap(describe)]),
+    ...waves.flatMap((wave) => [
+      ...(waves.length > 1 && !Number.isNaN(wave[0].wave) ? [`wave ${wave[0].wave}:`] : []),
+      ...wave.flatMap(describe),
+    ]),
     ...shown.filter(({ deferred }) => deferred).flatMap(describe),
     ...plan.notes,
     ...plan.refusals.map((refusal) => `would be refused: ${subjectOf(refusal)}: ${refusal.reason}`),

@@ -73,12 +73,15 @@ export function noSuchName(name: string, all: readonly Located[]): string {
 
 /** The name and the revision in a command's arguments. People also type a revision as `r3`, `v3` or `#3`. */
 export function parseRelease(
-  [name = '', revision, ...rest]: readonly string[],
+  [name, revision, ...rest]: readonly string[],
   usage: string,
 ): { name: string; revision?: number } {
   const [, digits] = /^\s*[rv#]?(\d{1,9})\s*$/i.exec(revision ?? '') ?? [];
-  if (name.trim() === '' || rest.length > 0 || (revision !== undefined && !digits))
-    throw new UsageError(`type \`specgate ${usage}\`${usage.includes('REV') ? ', where REV is a number' : ''}`);
+  if (name === undefined || rest.length > 0) throw new UsageError(`type \`specgate ${usage}\``);
+  if (revision !== undefined && !digits)
+    throw new UsageError(
+      `the revision ${JSON.stringify(revision)} is not a number; \`specgate releases NAME\` shows the revisions`,
+    );
   return {
     name: asUsageError(`the name ${JSON.stringify(name)} cannot be used: `, () => lockName(name)),
     revision: digits ? Number(digits) : undefined,

@@ -20,6 +20,8 @@ export function recoverCommand(values: Values, args: readonly string[]): Promise
     const all = await historiesIn(writing);
     const named = all.filter(({ history }) => history.name === name);
     const unfinished = named.filter(({ history }) => history.unfinished);
+    const meant = all.find(({ history }) => history.unfinished && history.name.toLowerCase() === name.toLowerCase());
+    if (named.length === 0 && meant) throw new UsageError(noSuchName(name, all));
     // A pipeline's last step calls this also when its first deploy ever was killed before any write.
     if (unfinished.length === 0)
       say(

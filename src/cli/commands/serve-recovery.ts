@@ -1,5 +1,4 @@
 // `serve --recover`: looks for releases whose `run` has died, and finishes each as `specgate recover` would.
-import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { LRUCache } from 'lru-cache';
 import { sleep, systemClock, withTimeout } from '../../abort.ts';
@@ -13,8 +12,9 @@ import { recover } from '../../release/recover.ts';
 import { EXIT_NO_LOCK } from '../../release/report.ts';
 import type { Values } from '../../settings/setting.ts';
 import { throttle } from '../../telemetry/export-health.ts';
+import { readRecoverToken } from '../flags/config.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
-import { GENERAL, RECOVERY } from '../flags/table.ts';
+import { GENERAL } from '../flags/table.ts';
 import type { Core } from '../sidecar.ts';
 import { LIST_MS } from './histories.ts';
 import { openForWriting, releaseIn, type Writing } from './writing.ts';
@@ -33,12 +33,9 @@ export async function keepRecovering(
   stop: AbortSignal,
 ): Promise<void> {
   const { log, tracer, parent } = core.telemetry;
-  const tokenFile = given.get(RECOVERY.tokenFile);
   const actor = given.get(GENERAL.actor) ?? `sidecar on ${hostname()}`;
   // How many revisions to keep is for the pipeline to say.
   const maxReleases = Number.POSITIVE_INFINITY;
-  // Whatever token the sidecar was started with is not one that it was given for this.
-  const readToken = (): string | undefined => tokenFile && readFileSync(tokenFile, 'utf8').trim();
   const capable = fronts.filter(({ definition }) => definition.deploy);
   const open = (chosen: readonly FrontConfig[], token: string | undefined): Promise<Writing> =>
     openForWriting(
@@ -82,7 +79,8 @@ export async function keepRecovering(
     let reader: { token: string | undefined; writing: Writing } | undefined;
     while (!stop.aborted) {
       try {
-        const token = readToken();
+        // Whatever token the sidecar was started with is not one that it was given for this.
+        const token = readRecoverToken(given);
         if (!reader || reader.token !== token) reader = { token, writing: await open([front], token) };
         for (const { key, place, name } of await findAbandoned(reader.writing.clusters[0] as Cluster, stop, report)) {
           if (underWay.has(key) || triedAt.has(key) || underWay.size >= MAX_UNDER_WAY) continue;

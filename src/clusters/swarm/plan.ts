@@ -13,9 +13,11 @@ import { type Claim, clashOf, needsFirst, portsOf } from './ports.ts';
 import type { ServiceWrite } from './service-write.ts';
 import { imageOf, isJob, masked, replicasOf, writableVolumes } from './specs.ts';
 import { isPaused } from './update-status.ts';
-import { hasBadLabel, labelOf, WAIT_LABEL } from './workload.ts';
+import { hasBadLabel, labelOf, labelsOf, WAIT_LABEL } from './workload.ts';
 
 const WAVE_LABEL = 'specgate.wave';
+/** A label that is nearly right would let a migration run beside the code that needs it. */
+const LIKE_WAVE_LABEL = /^specgate[._-]waves?$/i;
 const PORT_IN_USE = /is already in use by service '([^']+)'/;
 /** Swarm frees a port a moment after the write that gives it up. */
 const PORT_TRIES = { count: 20, pauseMs: 250 };
@@ -80,6 +82,10 @@ export async function planDrafts(drafts: readonly Draft[], planner: Planner): Pr
     const { next, service } = draft;
     if (hasBadLabel(next)) return `the label ${WAIT_LABEL} must be healthy, complete or none`;
     if (Number.isNaN(waveOf(next))) return `the label ${WAVE_LABEL} must be a whole number, such as -1`;
+    const misspelt = labelsOf(next)
+      .flatMap(Object.keys)
+      .find((name) => name !== WAVE_LABEL && LIKE_WAVE_LABEL.test(name));
+    if (misspelt) return `the label ${misspelt} is not known; type ${WAVE_LABEL}`;
     const rivals = [
       ...claims.filter((other) => other !== draft),
       ...(service ? [] : outsiders.map(({ Spec }) => ({ name: nameOf(Spec), next: Spec }))),

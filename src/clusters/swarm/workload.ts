@@ -1,8 +1,8 @@
 // Whether a service is meant to keep running or to run to an end. Only a job's spec says so; for the rest, tasks show it.
-import { field, type Json, type JsonObject } from '../../json/value.ts';
+import { field, isObject, type Json, type JsonObject } from '../../json/value.ts';
 import { LONG_WAIT_MS } from '../../release/verdicts.ts';
 import type { Task } from './daemon.ts';
-import { type History, hasCheck, lengthOf, type Run, wasStoppedByCheck } from './history.ts';
+import { hasCheck, type History, lengthOf, type Run, wasStoppedByCheck } from './history.ts';
 import { isJob, isScheduled, mayComplete, restartCondition } from './specs.ts';
 import { isRunning, runs } from './tasks.ts';
 
@@ -20,8 +20,14 @@ const LABELLED = new Map<Json | undefined, Workload>([
 ]);
 
 export function labelOf(spec: Json | undefined, name: string): Json | undefined {
-  const labels = [field(spec, 'Labels'), field(spec, 'TaskTemplate', 'ContainerSpec', 'Labels')];
-  return labels.map((each) => (each as JsonObject | null | undefined)?.[name]).find((value) => value !== undefined);
+  return labelsOf(spec)
+    .map((each) => each[name])
+    .find((value) => value !== undefined);
+}
+
+/** The service's own, and then its containers'. */
+export function labelsOf(spec: Json | undefined): JsonObject[] {
+  return [field(spec, 'Labels'), field(spec, 'TaskTemplate', 'ContainerSpec', 'Labels')].filter(isObject);
 }
 
 export function labelledAs(spec: Json | undefined): Workload | undefined {

@@ -1,7 +1,7 @@
 // The Nomad front's flags and clients, and how to load it.
-import { readFileSync } from 'node:fs';
 import { count, oneOf, onOff, path } from '../../settings/parsers.ts';
-import { type Setting, UsageError } from '../../settings/setting.ts';
+import type { Setting } from '../../settings/setting.ts';
+import { readToken } from '../../settings/token-file.ts';
 import { variable } from '../clients.ts';
 import { type FrontDefinition, listenSettings, upstreamSettings } from '../definition.ts';
 import { COALESCE } from '../shared/flags.ts';
@@ -87,20 +87,10 @@ export const nomad: FrontDefinition = {
 
 /** Reads the file at each use, since tokens are rotated. */
 function watchToken(file: string): () => string {
-  const read = (): string => {
-    const token = readFileSync(file, 'utf8').trim();
-    if (!/^[!-~]+$/.test(token)) throw new Error("it must hold a token's Secret ID and nothing else");
-    return token;
-  };
-  let token: string;
-  try {
-    token = read();
-  } catch (error) {
-    throw new UsageError(`--${NOMAD.tokenFile.flag} cannot be used: ${(error as Error).message}`);
-  }
+  let token = readToken(file, NOMAD.tokenFile);
   return () => {
     try {
-      token = read();
+      token = readToken(file, NOMAD.tokenFile);
     } catch {
       // The file is being replaced, so the last good token stays.
     }

@@ -36,7 +36,7 @@ import { writeJob } from './write.ts';
 export function createNomadFront(frontContext: FrontContext, options: NomadOptions): Front {
   const { upstream, telemetry, limits, budget } = frontContext;
   const spans = new HttpSpans(telemetry, 'nomad');
-  const pools = createPools(upstream, spans, budget, options.maxConnections);
+  const pools = createPools(upstream, spans, budget, options.maxConnections, options.command !== undefined);
   const variables = new Variables(pools.variables, options.token);
   const upstreams = new UpstreamKinds(pools.writes);
   const multiSidecar = options.shared === 'off' ? undefined : share(frontContext, pools, variables, upstreams, options);

@@ -141,9 +141,11 @@ suite('a planned deploy on Swarm', ['swarm', 'docker', 'docker-29'], () => {
     expect(Date.parse(started.CreatedAt)).toBeGreaterThan(Date.parse(done.Status.Timestamp));
   });
 
-  scenario('refuses a wave that is no number', async (stack) => {
+  scenario('refuses a wave that is no number, or whose label is misspelt', async (stack) => {
     const odd = idle('1', { deploy: { labels: { 'specgate.wave': 'first' } } });
     expect((await atomic(3, stack.command({ a: idle('1'), odd }))).stderr).toContain('must be a whole number');
+    const misspelt = idle('1', { labels: { specgate_wave: '-1' } });
+    expect((await atomic(3, stack.command({ a: idle('1'), misspelt }))).stderr).toContain('type specgate.wave');
     expect(await stack.stored()).toEqual({});
   });
 
