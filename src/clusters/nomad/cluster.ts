@@ -51,7 +51,7 @@ import { VariableAdapter } from './variables.ts';
 import { JobWatch, type Watching } from './watch.ts';
 
 /** Of the twenty connections for ordinary calls, some stay for the command, and an undo never queues behind a wait. */
-const AT_ONCE = { readings: 12, undos: 8 };
+const AT_ONCE = { readings: 4, undos: 4 };
 
 export interface JobWrite {
   readonly verb: Verb;

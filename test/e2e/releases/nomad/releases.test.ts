@@ -338,7 +338,7 @@ suite('stored releases on Nomad', ['root', 'nomad'], () => {
     async 'the command cannot purge the record that its own undo may need'() {
       const { ci, id } = begin();
       const sweep = `"$NOMAD" var list -out terse ${pathOf(ci.name)}/ | xargs -n 1 "$NOMAD" var purge || exit 9`;
-      expect((await ci.deploy([jobRun(idle(id, 'one')), sweep], 9)).stderr).toMatch(/in\s+use\s+by\s+a\s+deploy/);
+      expect((await ci.deploy([jobRun(idle(id, 'one')), sweep], 9)).stderr).toContain('holds a stored release');
     },
 
     async 'a write whose record cannot be stored is not sent'() {
