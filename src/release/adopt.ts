@@ -1,20 +1,20 @@
 // The next deploy takes over an interrupted release, so that the cluster does not roll back only to roll forward again.
-import { withTimeout } from '../abort.ts';
+import { sleep, withTimeout } from '../abort.ts';
 import type { Tracked } from './contract.ts';
 import { type Deps, quietly } from './deps.ts';
 import { endingOf } from './ending.ts';
-import type { History } from './history.ts';
-import { loadInterrupted } from './interrupted.ts';
+import { clusterAt, type History } from './history.ts';
+import { loadInterrupted, SETTLE_MS } from './interrupted.ts';
 import { Journal } from './journal.ts';
-import { eventOf, type ReleaseEvent } from './record.ts';
-import type { RecorderOptions } from './recorder.ts';
+import { eventOf, memoryStore, type ReleaseEvent } from './record.ts';
+import type { Recorder, RecorderOptions } from './recorder.ts';
 import { hasFailed, isAwaited, NOTHING } from './report.ts';
 import { awaitRollouts } from './wait.ts';
 
 /** A release that had nothing left but its wait gets this long to show that it is healthy. */
 const HEALTH_MS = 30_000;
-/** A write whose reply was lost is waited out within this time. */
-const SETTLE_MS = 60_000;
+/** A cluster gives up on a write after 20 s, and a lock outlasts its holder's last write by 5 s. */
+const LATE_UNDO_MS = 15_000;
 
 /** Resolves to the events of the changes that become part of the new release. */
 export async function adopt(history: History, options: RecorderOptions, deps: Deps): Promise<ReleaseEvent[]> {
@@ -24,15 +24,19 @@ export async function adopt(history: History, options: RecorderOptions, deps: De
   const { clusters, locks, stop } = options;
   const journal = new Journal({ clusters, locks, stop, store: recorder, undoes: true, capMs: undefined }, deps);
   deps.progress.say(`${title}, was interrupted; looking at what it left`);
-  await withTimeout(SETTLE_MS, [stop], (signal) => journal.settle(signal), deps.clock);
-  const changes = journal.changes();
-  const live = changes.filter(isAwaited);
-
   const decided = eventOf(recorder.events, 'decided');
+  await Promise.all([
+    withTimeout(SETTLE_MS, [stop], (signal) => journal.settle(signal), deps.clock),
+    // An undo's writes are not recorded, so there is none to look for.
+    !decided && eventOf(recorder.events, 'undoing') && sleep(deps.clock, LATE_UNDO_MS, stop),
+  ]);
+  const changes = journal.changes();
+
+  const mayPass = isComplete && !decided && !awaitsRemoval(recorder.events, changes);
   const wait = { capMs: HEALTH_MS, stops: [stop, locks.lost], failFast: true };
-  const rollouts = isComplete && !decided ? await awaitRollouts(live, wait, quietly(deps)) : [];
+  const rollouts = mayPass ? await awaitRollouts(changes.filter(isAwaited), wait, quietly(deps)) : [];
   const report = { ...NOTHING, changes, rollouts };
-  if (decided || (isComplete && !hasFailed(report))) {
+  if (decided || (mayPass && !hasFailed(report))) {
     const ending = endingOf(report, journal, decided);
     await recorder.end({ ...ending, recoveredBy: options.begun.actor });
     await recorder.tidied;
@@ -40,20 +44,50 @@ export async function adopt(history: History, options: RecorderOptions, deps: De
     return [];
   }
 
-  // What a person or the cluster has replaced since is no longer that release's.
-  const isReplaced = async ({ watch }: Tracked): Promise<boolean> => {
-    const { state } = await recorder.persist((signal) => watch.look(true, signal));
-    return state === 'replaced' || state === 'rolled back';
+  const adopted = await standingWrites(recorder, journal, deps);
+  if (adopted.length > 0)
+    deps.progress.say('its changes become part of this release, so an undo goes back to before both');
+  return adopted;
+}
+
+/**
+ * With a service that it had yet to remove, the release is not whole, and the new one may want that service. A config
+ * that stays behind harms nothing.
+ */
+function awaitsRemoval(events: readonly ReleaseEvent[], changes: readonly Tracked[]): boolean {
+  const removals = events.flatMap((event) => (event.is === 'deferred' ? event.removal : []));
+  return removals.some((removal) => {
+    const ofItsKind = changes.filter(({ kind }) => kind === removal.kind);
+    return ofItsKind.length > 0 && !ofItsKind.some(({ name, action }) => name === removal.name && action === 'removed');
+  });
+}
+
+/** What a person, an undo or the cluster has replaced since is no longer that release's. The write before it may be. */
+async function standingWrites(recorder: Recorder, { options }: Journal, deps: Deps): Promise<ReleaseEvent[]> {
+  const writes = recorder.events.filter((event) => 'seq' in event);
+  const ofKey = async (key: string): Promise<ReleaseEvent[]> => {
+    const seqs = writes.flatMap((event) => (event.is === 'intent' && event.key === key ? event.seq : []));
+    for (; seqs.length > 0; seqs.pop()) {
+      const store = memoryStore(writes.filter(({ seq }) => seqs.includes(seq)));
+      const journal = new Journal({ ...options, store }, deps);
+      const [change] = journal.changes();
+      if (!change || change.action === 'unchanged') break;
+      if (await recorder.persist((signal) => stands(change, journal, signal))) return [...store.events];
+    }
+    return [];
   };
-  const dropped = new Set(
-    await Promise.all(live.map(async (change) => ((await isReplaced(change)) ? change.key : undefined))),
-  );
-  const kept = new Set(
-    changes.filter(({ key, action }) => action !== 'unchanged' && !dropped.has(key)).map(({ key }) => key),
-  );
-  const seqs = new Set(
-    recorder.events.flatMap((event) => (event.is === 'intent' && kept.has(event.key) ? event.seq : [])),
-  );
-  if (kept.size > 0) deps.progress.say('its changes become part of this release, so an undo goes back to before both');
-  return recorder.events.filter((event) => 'seq' in event && seqs.has(event.seq));
+  const keys = new Set(writes.flatMap((event) => (event.is === 'intent' ? event.key : [])));
+  return (await Promise.all([...keys].map(ofKey))).flat();
+}
+
+async function stands(change: Tracked, journal: Journal, signal: AbortSignal): Promise<boolean> {
+  if (isAwaited(change)) {
+    const { state } = await change.watch.look(true, signal);
+    return state !== 'replaced' && state !== 'rolled back';
+  }
+  const { key, kind, name, place, action } = change;
+  const spec = journal.specsOf(change)?.before;
+  if (action !== 'removed' || !spec) return true;
+  const { cluster } = clusterAt(journal.options.clusters, place);
+  return !(await cluster.read(place, [{ key, kind, name, spec }], signal)).has(key);
 }

@@ -4,7 +4,7 @@ import type { Tracked } from './contract.ts';
 import { type Deps, inSpan } from './deps.ts';
 import { endingOf } from './ending.ts';
 import type { Journal } from './journal.ts';
-import { eventOf, type ReleaseEvent } from './record.ts';
+import type { ReleaseEvent } from './record.ts';
 import { hasFailed, isAwaited, type Report } from './report.ts';
 import { type Undo, undoChanges } from './undo.ts';
 import { isTroubled } from './verdicts.ts';
@@ -86,8 +86,8 @@ async function takeBack({ journal, logLines, abandon }: Conclusion, report: Repo
   let undos: Undo[] | undefined;
   if (undoes && changes.length > 0 && !locks.lost.aborted) {
     if (changes.some(({ action }) => action !== 'unchanged')) deps.progress.say('undoing the deploy');
-    // A record that is not complete is undone by a recovery anyway.
-    const marked = store && eventOf(store.events, 'complete') && store.append({ is: 'undoing' }).catch(() => undefined);
+    // The undo's own writes are not recorded, so only this tells a successor that one of them may still land.
+    const marked = store?.append({ is: 'undoing' }).catch(() => undefined);
     if (marked) await withTimeout(MARK_MS, [], (signal) => unlessAborted(marked, signal), deps.clock);
     const request = { changes, rollouts, evidence, capMs, abandon, lost: locks.lost };
     const isIncomplete = (all: Undo[]): boolean => all.some(({ problem }) => problem);

@@ -7,6 +7,9 @@ import { SIBLING_LOCK_MS } from './locks.ts';
 import { eventOf, type ReleaseEvent } from './record.ts';
 import { Recorder, type RecorderOptions } from './recorder.ts';
 
+/** A write whose reply was lost is waited out within this time. */
+export const SETTLE_MS = 60_000;
+
 export interface Interrupted {
   readonly recorder: Recorder;
   /** As in `revision 4 of "shop", by ci job 7`. */

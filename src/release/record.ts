@@ -121,8 +121,7 @@ export interface EventStore {
   readonly tidied?: Promise<unknown>;
 }
 
-export function memoryStore(): EventStore {
-  const events: ReleaseEvent[] = [];
+export function memoryStore(events: ReleaseEvent[] = []): EventStore {
   return { events, append: async (event) => void events.push(event) };
 }
 

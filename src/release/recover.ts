@@ -2,7 +2,7 @@
 import { withTimeout } from '../abort.ts';
 import { awaitVerdict, conclude, type Conclusion, record } from './conclude.ts';
 import type { Deps } from './deps.ts';
-import { loadInterrupted } from './interrupted.ts';
+import { loadInterrupted, SETTLE_MS } from './interrupted.ts';
 import { Journal } from './journal.ts';
 import type { LockStore } from './lock-contract.ts';
 import { withLock } from './locks.ts';
@@ -12,8 +12,11 @@ import { type Exit, EXIT_NO_LOCK, EXIT_UNDO_INCOMPLETE, NOTHING, type Report } f
 import { summarise } from './summary.ts';
 
 const EXIT_UNREADABLE = 1;
-/** A write whose reply was lost is waited out within this time. */
-const SETTLE_MS = 60_000;
+/**
+ * The order of an undo depends on what was written: a running migration keeps its new database. After this look, each
+ * object whose last write is still in doubt waits by itself.
+ */
+const LOOK_MS = 3_000;
 
 export interface Recovery extends RecorderOptions, Pick<Conclusion, 'abandon' | 'logLines'> {
   readonly capMs: number | undefined;
@@ -55,8 +58,12 @@ async function finish(recovery: Recovery, deps: Deps): Promise<Report | number> 
   );
 
   const decided = eventOf(recorder.events, 'decided');
-  // An undo need not wait for this: each object whose last write is in doubt waits by itself.
-  if (isComplete || decided) await withTimeout(SETTLE_MS, [stop], (signal) => journal.settle(signal), deps.clock);
+  await withTimeout(
+    isComplete || decided ? SETTLE_MS : LOOK_MS,
+    [stop],
+    (signal) => journal.settle(signal),
+    deps.clock,
+  );
   const report = {
     ...NOTHING,
     changes: journal.changes(),

@@ -9,6 +9,7 @@ import type { Answer } from '../../release/contract.ts';
 import { errorMessage } from './answers.ts';
 import { type Daemon, type Service, SWARM_TIMEOUT_MS } from './daemon.ts';
 import { isDuplicate } from './duplicate.ts';
+import { runsTheSame } from './fate.ts';
 import type { LocalNode } from './local-node.ts';
 import { asStored, type Versioned } from './predict-stored.ts';
 import type { Session } from './session.ts';
@@ -19,6 +20,8 @@ import type { Update } from './update.ts';
 const POLL_MS = 250;
 /** With these words the daemon gives up on a write that the managers may still commit. */
 const GAVE_UP = /deadline|leader|cancel|unavailable/i;
+/** An update that was not applied, and never will be, since the version that it names has passed. */
+const OVERTAKEN = 'overtaken';
 
 interface Posted extends Versioned {
   /** Absent if the daemon might read it otherwise than we do. */
@@ -66,6 +69,7 @@ export async function settle(
     const looking = look(session, intent, answer);
     const effect = await (signal ? unlessAborted(looking, signal) : looking);
     signal?.throwIfAborted();
+    if (effect === OVERTAKEN) return undefined;
     if (effect || isFinal) return effect?.did === 'update' ? { ...effect, ...(await build) } : effect;
     await sleep(POLL_MS, undefined, { signal });
   }
@@ -78,7 +82,7 @@ async function buildBefore({ service, tasks }: Survey, node: LocalNode): Promise
   return build ? { build, buildNode: await node.id() } : { build: '' };
 }
 
-async function look(session: Session, intent: Intent, answer: Answer): Promise<Effect | undefined> {
+async function look(session: Session, intent: Intent, answer: Answer): Promise<Effect | typeof OVERTAKEN | undefined> {
   const daemon = session.daemon();
   const applied = answer.is === 'applied';
   if (intent.verb === 'create') return lookAtCreate(session, intent, answer);
@@ -96,9 +100,24 @@ async function look(session: Session, intent: Intent, answer: Answer): Promise<E
   }
   const now = await session.services.get(id);
   if (!applied && now?.Version.Index === Version.Index) return undefined;
+  if (!applied && now && (await leftNoTrace(daemon, intent, now))) return OVERTAKEN;
   const stored = intent.rollsBack ? PreviousSpec : await storedBy(daemon, intent, applied, now);
   if (!stored) return { id, did: 'unknown', reason: 'it is not known what the command stored' };
   return { id, did: 'update', before, stored, tasks, wasDown: intent.wasDown, replacesAuth: intent.replacesAuth };
+}
+
+/** The version also moves with a rollout or another's edit, so that alone does not show that the update was applied. */
+async function leftNoTrace(
+  daemon: Daemon,
+  update: Extract<Intent, { verb: 'update' }>,
+  now: Service,
+): Promise<boolean> {
+  const { Spec: before } = update.service;
+  const sent = update.rollsBack ? undefined : predict(update);
+  if (!sent || runsTheSame(sent, before) || !runsTheSame(now.Spec, before)) return false;
+  // Swarm's own rollback leaves no previous spec in which the update could be found.
+  if (now.UpdateStatus?.State?.startsWith('rollback')) return false;
+  return !(await findPosted(daemon, update, now));
 }
 
 async function storedBy(
