@@ -89,5 +89,7 @@ async function stands(change: Tracked, journal: Journal, signal: AbortSignal): P
   const spec = journal.specsOf(change)?.before;
   if (action !== 'removed' || !spec) return true;
   const { cluster } = clusterAt(journal.options.clusters, place);
-  return !(await cluster.read(place, [{ key, kind, name, spec }], signal)).has(key);
+  const now = (await cluster.read(place, [{ key, kind, name, spec }], signal)).get(key);
+  // A job that was stopped is still there, with another spec.
+  return !now || cluster.compare(spec, now).changed.length > 0;
 }
