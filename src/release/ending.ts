@@ -26,6 +26,7 @@ export function endingOf(report: Report, journal: Journal, decided?: ReleaseEven
       place,
       action,
       isOneShot,
+      byProvisioner: change.byProvisioner || undefined,
       before,
       after,
       ...(before && after && cluster.compare(before, after)),

@@ -57,6 +57,7 @@ export interface Result extends Subject, Difference {
   readonly key: string;
   readonly action: Action;
   readonly setsCount?: boolean;
+  readonly byProvisioner?: boolean;
   /** What it replaced, if the revision before did not hold the object. */
   readonly before?: JsonObject;
   readonly verdict?: string;

@@ -57,7 +57,11 @@ export class Recorder implements EventStore {
   }
 
   enter(locks?: LockStore): Promise<void> {
-    const stores = locks ? [locks] : this.#options.locks.stores;
+    const held = this.#options.locks.stores;
+    // Another release may be stored where a lock was given up, so that history is listed again if it is needed.
+    for (const [place, { head }] of this.#writers)
+      if (head.length === 0 && !held.some((store) => store.place === place)) this.#writers.delete(place);
+    const stores = locks ? [locks] : held;
     const entering = this.#entering.then(async () => {
       for (const store of stores) if (!this.#writers.has(store.place)) await this.#open(store);
     });

@@ -1,9 +1,10 @@
 // `npm run simulate`: runs seeds in order until they have made enough writes, or replays one.
+// With --kills it sweeps a kill over every point of each scenario in kills/ instead.
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { load } from './load.ts';
+import { load, loadKills } from './load.ts';
 import { Totals } from './totals.ts';
 
 const SEEDS_PER_RANGE = 64;
@@ -25,6 +26,11 @@ const options = new Command('npm run simulate --')
     new Option('--replay <seed>', 'run this seed alone, and print all its violations')
       .argParser(seedNumber)
       .conflicts(['writes', 'seed', 'jobs']),
+  )
+  .addOption(
+    new Option('--kills <count>', 'for this many seeds, kill a deploy, undo, rollback and recovery at every await')
+      .argParser(wholeNumber(1, 1e6))
+      .conflicts(['writes', 'jobs', 'replay']),
   )
   .option('--out <file>', "with --replay: save the seed's histories as JSON")
   .action(({ out, replay }, command) => {
@@ -92,7 +98,30 @@ async function replay(totals: Totals) {
   return result.violations.length === 0;
 }
 
-const totals = new Totals();
-const passed = await (options.replay === undefined ? search(totals) : replay(totals));
-console.log(String(totals));
-process.exitCode = passed ? 0 : 1;
+async function kills() {
+  const { sweep, SCENARIOS } = await loadKills();
+  const sum = { points: 0, histories: 0, failures: 0 };
+  for (let seed = options.seed; seed < options.seed + options.kills; seed++) {
+    for (const name of Object.keys(SCENARIOS) as (keyof typeof SCENARIOS)[]) {
+      const { points, histories, failures } = await sweep(name, seed, { maxFailures: MAX_FAILURES });
+      console.log(`seed ${seed}, ${name}: ${points} kill points, ${histories} histories, ${failures.length} failing`);
+      const [first] = failures;
+      if (first)
+        console.log([...first.log, ...first.violations.map(({ kind, detail }) => `${kind}: ${detail}`)].join('\n'));
+      sum.points += points;
+      sum.histories += histories;
+      sum.failures += failures.length;
+    }
+  }
+  console.log(`in all: ${sum.points} kill points, ${sum.histories} histories, ${sum.failures} failing`);
+  return sum.failures === 0;
+}
+
+async function writes() {
+  const totals = new Totals();
+  const passed = await (options.replay === undefined ? search(totals) : replay(totals));
+  console.log(String(totals));
+  return passed;
+}
+
+process.exitCode = (await (options.kills ? kills() : writes())) ? 0 : 1;

@@ -44,6 +44,14 @@ export class Engine {
     return { status, headers, body: Buffer.from(JSON.stringify(content)) };
   }
 
+  describe({ method, target, body }: { method: string; target: string; body?: Buffer }) {
+    const [, collection, ref] = target.split('/');
+    const update = target.endsWith('version=0') ? 'check' : 'update';
+    const verb = method === 'DELETE' ? 'remove' : ref === 'create' ? ref : update;
+    const spec = ref === 'create' ? JSON.parse(body.toString()) : this.#find(collection, ref)?.Spec;
+    return `${verb} ${collection.slice(0, -1)} ${spec?.Name}`;
+  }
+
   service(ref: string) {
     return this.state.services.find(({ ID, Spec }) => ID === ref || Spec.Name === ref);
   }

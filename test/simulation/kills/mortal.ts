@@ -14,16 +14,18 @@ export const FATES = ['lands', 'lands late', 'is dropped'] as const;
 export type Fate = (typeof FATES)[number];
 
 export interface Point {
-  /** The write that has just left. Without one, the process was about to wake. */
+  /** The write that has just left, as in `update service web`. Without one, the process was about to wake. */
   write?: string;
   /** Two points with the same value leave the same cluster behind, and differ only in their time. */
   leaves: string;
 }
 
 export interface Kill {
-  point: number;
+  /** Its number, or the first write that matches. */
+  point: number | RegExp;
   /** Of the write that leaves at that point. Chance decides for any other that is on its way. */
   fate?: Fate;
+  lateMs?: number;
 }
 
 export class Mortal {
@@ -82,7 +84,7 @@ export class Mortal {
           settle();
         });
       signal?.addEventListener('abort', giveUp);
-      const chosen = isWrite && !this.#survives(`${request.method} ${request.target}`) ? this.kill.fate : undefined;
+      const chosen = isWrite && !this.#survives(engine.describe(request)) ? this.kill : undefined;
       world.timer(world.between(1, 10), () => {
         if (this.alive && !world.chance(isWrite ? this.lossRate : this.lossRate / 10)) {
           const reply = engine.serve(request);
@@ -90,12 +92,12 @@ export class Mortal {
         }
         if (this.alive) world.fault('lost reply');
         deliver(giveUp);
-        const fate = isWrite ? (chosen ?? world.pick(FATES)) : 'is dropped';
+        const fate = isWrite ? (chosen?.fate ?? world.pick(FATES)) : 'is dropped';
         if (fate === 'lands') engine.serve(request);
         if (fate !== 'lands late') return;
         world.fault('late write');
         // Half of them come after the lock has expired.
-        world.timer(world.between(world.pick([0, 15_000]), LATEST_MS), () => engine.serve(request));
+        world.timer(chosen?.lateMs ?? world.between(world.pick([0, 15_000]), LATEST_MS), () => engine.serve(request));
       });
     });
   }
@@ -103,7 +105,8 @@ export class Mortal {
   #survives(write?: string) {
     if (!this.alive) return false;
     if (write) this.#writesSent++;
-    if (this.points.length === this.kill?.point) {
+    const point = this.kill?.point;
+    if (typeof point === 'object' ? point.test(write ?? '') : point === this.points.length) {
       this.alive = false;
       this.world.fault('kill');
       this.#onDeath();

@@ -11,6 +11,8 @@ export interface Release {
   isBad?: boolean;
   /** Its migration takes long. */
   isSlow?: boolean;
+  /** It is deployed without `--prune`. */
+  keepsStrays?: boolean;
 }
 
 /** From version 2 on, `db` replaces `legacy`. `static` never changes. */
@@ -63,7 +65,7 @@ export async function deployStack(release: Release, call: Call): Promise<number>
   const services: any[] = JSON.parse(listed.body.toString());
   const specs = specsOf(release);
   for (const { ID, Spec } of services) {
-    if (specs.some(({ Name }) => Name === Spec.Name)) continue;
+    if (release.keepsStrays || specs.some(({ Name }) => Name === Spec.Name)) continue;
     if ((await call('DELETE', `/services/${ID}`)).status >= 300) return 1;
   }
   for (const next of specs) {

@@ -3,13 +3,13 @@ import type { Tally } from '../world.ts';
 import { check, recordsIn, type Violation } from './check.ts';
 import type { Command } from './commands.ts';
 import { emptyState, type State } from './engine.ts';
-import { FATES, type Kill, type Point } from './mortal.ts';
+import { FATES, type Kill } from './mortal.ts';
 import { Trial } from './trial.ts';
 
 interface Scenario {
   /** The release that is live at first. Every version from 0 up to it has been deployed. */
   live: number;
-  /** Is killed at one of its writes to a service or later, before the victim starts. */
+  /** Is killed before the victim starts, at a write between its first to a service and the end of its record. */
   forerunner?: Command;
   victim: Command;
 }
@@ -90,7 +90,7 @@ async function history(scenario: Scenario, seed: number, first: Kill | undefined
     if (first) await trial.run('forerunner', scenario.forerunner, first);
     await trial.run('victim', scenario.victim, kill);
     // Each point gets chances of its own from here on.
-    const turn = seed + (kill?.point ?? 0) * FATES.length + FATES.indexOf(kill?.fate);
+    const turn = seed + Number(kill?.point ?? 0) * FATES.length + FATES.indexOf(kill?.fate);
     for (let draws = turn % 101; draws > 0; draws--) world.random();
     await Promise.all(world.pick(SEQUELS).map((command, at) => trial.run(`sequel-${at + 1}`, command)));
     // Lost replies can keep the sequel too from ending its record, and a late piece can begin one after it has looked.
@@ -110,12 +110,18 @@ async function killOfForerunner(scenario: Scenario, seed: number): Promise<Kill>
   const trial = await trialOf(scenario, seed);
   await trial.world.run([trial.run('forerunner', scenario.forerunner)]);
   const { points } = trial.runs[0];
-  const isOfService = ({ write }: Point) => write?.includes('/services/') && !write.endsWith('version=0');
-  const writes = [...points.keys()].filter((at) => points[at].write && at >= points.findIndex(isOfService));
-  const beforeItsEnd = writes.filter(
-    (at) => !points.slice(0, at + 1).some(({ write }) => write?.startsWith('DELETE /c')),
-  );
-  return { point: trial.world.pick(beforeItsEnd.length > 0 ? beforeItsEnd : writes), fate: trial.world.pick(FATES) };
+  const from = points.findIndex(({ write }) => /^(create|update|remove) service/.test(write));
+  const until = points.findIndex(({ write }) => write?.startsWith('create config specgate-release'));
+  const writes = [...points.keys()].filter((at) => points[at].write && at >= from && at <= until);
+  return { point: trial.world.pick(writes), fate: trial.world.pick(FATES) };
+}
+
+/** Runs one given history, with no fault but those that it names. */
+export async function tell(live: number, story: (trial: Trial) => Promise<unknown>) {
+  const { state, now } = await deployedUpTo(live);
+  const trial = new Trial(1, structuredClone(state), now);
+  await trial.world.run([story(trial)]);
+  return { violations: check(trial, { version: live }), records: recordsIn(trial.engine.state), log: trial.log };
 }
 
 async function trialOf({ live }: Scenario, seed: number): Promise<Trial> {

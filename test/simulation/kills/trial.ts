@@ -43,7 +43,7 @@ export class Trial {
         }, reject),
       ),
     );
-    if (this.editsLeft-- > 0) world.timer(world.between(0, world.pick([300, 3_000, 20_000])), () => this.#edit());
+    if (this.editsLeft-- > 0) world.timer(world.between(0, world.pick([300, 3_000, 20_000])), () => this.edit());
     await Promise.race([ended, process.died]);
     process.exit();
     const death = `is killed at ${process.points.at(-1)?.write ?? 'a waking'}`;
@@ -51,12 +51,11 @@ export class Trial {
     return run;
   }
 
-  #edit() {
-    const name = this.world.pick(SHARED);
+  edit(name = this.world.pick(SHARED), scales = this.world.chance(0.5)) {
     const edits = this.edits.get(name);
     const label = `edit-${edits.labels.length}`;
     edits.labels.push(label);
-    if (this.world.chance(0.5)) edits.replicas++;
+    if (scales) edits.replicas++;
     this.world.fault('outside edit');
     this.#note(`another writer gives ${name} the label ${label} and ${edits.replicas} replicas`);
     this.engine.edit(name, (spec) => {
