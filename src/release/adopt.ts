@@ -16,6 +16,11 @@ const HEALTH_MS = 30_000;
 /** A cluster gives up on a write after 20 s, and a lock outlasts its holder's last write by 5 s. */
 const LATE_UNDO_MS = 15_000;
 
+interface Standing {
+  readonly change: Tracked;
+  readonly events: readonly ReleaseEvent[];
+}
+
 /** Resolves to the events of the changes that become part of the new release. */
 export async function adopt(history: History, options: RecorderOptions, deps: Deps): Promise<ReleaseEvent[]> {
   const interrupted = await loadInterrupted(history, options, deps);
@@ -25,11 +30,7 @@ export async function adopt(history: History, options: RecorderOptions, deps: De
   const journal = new Journal({ clusters, locks, stop, store: recorder, undoes: true, capMs: undefined }, deps);
   deps.progress.say(`${title}, was interrupted; looking at what it left`);
   const decided = eventOf(recorder.events, 'decided');
-  await Promise.all([
-    withTimeout(SETTLE_MS, [stop], (signal) => journal.settle(signal), deps.clock),
-    // An undo's writes are not recorded, so there is none to look for.
-    !decided && eventOf(recorder.events, 'undoing') && sleep(deps.clock, LATE_UNDO_MS, stop),
-  ]);
+  await withTimeout(SETTLE_MS, [stop], (signal) => journal.settle(signal), deps.clock);
   const changes = journal.changes();
 
   const mayPass = isComplete && !decided && !awaitsRemoval(recorder.events, changes);
@@ -44,10 +45,15 @@ export async function adopt(history: History, options: RecorderOptions, deps: De
     return [];
   }
 
-  const adopted = await standingWrites(recorder, journal, deps);
-  if (adopted.length > 0)
+  let standing = await standingChanges(recorder, journal, deps);
+  // An undo's writes are not recorded, so one may be on its way for whatever is not back yet.
+  if (eventOf(recorder.events, 'undoing') && standing.some(({ change }) => !change.isOneShot)) {
+    await sleep(deps.clock, LATE_UNDO_MS, stop);
+    standing = await standingChanges(recorder, journal, deps);
+  }
+  if (standing.length > 0)
     deps.progress.say('its changes become part of this release, so an undo goes back to before both');
-  return adopted;
+  return standing.flatMap(({ events }) => events);
 }
 
 /**
@@ -63,16 +69,17 @@ function awaitsRemoval(events: readonly ReleaseEvent[], changes: readonly Tracke
 }
 
 /** What a person, an undo or the cluster has replaced since is no longer that release's. The write before it may be. */
-async function standingWrites(recorder: Recorder, { options }: Journal, deps: Deps): Promise<ReleaseEvent[]> {
+async function standingChanges(recorder: Recorder, { options }: Journal, deps: Deps): Promise<Standing[]> {
   const writes = recorder.events.filter((event) => 'seq' in event);
-  const ofKey = async (key: string): Promise<ReleaseEvent[]> => {
+  const ofKey = async (key: string): Promise<Standing[]> => {
     const seqs = writes.flatMap((event) => (event.is === 'intent' && event.key === key ? event.seq : []));
     for (; seqs.length > 0; seqs.pop()) {
       const store = memoryStore(writes.filter(({ seq }) => seqs.includes(seq)));
       const journal = new Journal({ ...options, store }, deps);
       const [change] = journal.changes();
       if (!change || change.action === 'unchanged') break;
-      if (await recorder.persist((signal) => stands(change, journal, signal))) return [...store.events];
+      if (await recorder.persist((signal) => stands(change, journal, signal)))
+        return [{ change, events: store.events }];
     }
     return [];
   };

@@ -163,7 +163,13 @@ export async function withLock<T>(
   const isHeld = await locks.acquire(stop);
   const catchingUp = isHeld && !stop.aborted ? catchUp?.()?.catch(() => undefined) : undefined;
   if (locks.wasBusy) await catchingUp;
-  if (isHeld && !stop.aborted) return { result: await action(), keptLocks: await locks.release() };
+  try {
+    if (isHeld && !stop.aborted) return { result: await action(), keptLocks: await locks.release() };
+  } catch (error) {
+    // A standing sidecar lives on, and would renew the lock for ever.
+    await locks.release();
+    throw error;
+  }
   await locks.release();
   return undefined;
 }

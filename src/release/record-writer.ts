@@ -103,7 +103,9 @@ export class RecordWriter {
       }
       // A journal that outlived its ended record would look like an interrupted release.
       await this.#remove(leftovers);
-      if (isExpired) await this.#remove(revision.pieces.filter((piece) => !leftovers.includes(piece)));
+      const justStored = this.#pieces.filter((piece) => piece.revision === revision.number);
+      if (isExpired)
+        await this.#remove([...revision.pieces, ...justStored].filter((piece) => !leftovers.includes(piece)));
     };
     await Promise.all([this.#remove(journals), ...others.map(tidyOne)]);
   }

@@ -175,9 +175,9 @@ export class Recorder implements EventStore {
       event.is === 'settled' ? this.events.findLast((each) => each.is === 'intent' && each.seq === event.seq) : event;
     const place = about && 'place' in about ? about.place : undefined;
     const writer = place === undefined ? this.#home : this.#writers.get(place);
+    if (event.is === 'settled' && !writer?.head.length) return undefined;
     if (place !== undefined && !writer) throw new NotSent('cannot-record', 'the release has no record in that place');
     if (writer?.head.length === 0 && place !== undefined) {
-      if (event.is === 'settled') return undefined;
       const time = this.begun.time ?? this.#now();
       this.begun = { ...this.begun, time };
       writer.add({ is: 'begun', ...this.begun, time, home: this.#home?.history.locks.place });
