@@ -7,7 +7,7 @@ import { UsageError, type Values } from '../../settings/setting.ts';
 import { runActor } from '../flags/config.ts';
 import { readReleaseOptions, type ReleaseOptions } from '../flags/release.ts';
 import { say } from '../terminal.ts';
-import { noSuchName, parseRelease } from './histories.ts';
+import { LIST_MS, noSuchName, parseRelease } from './histories.ts';
 import { logLinesFor } from './release-setup.ts';
 import { listenForStops } from './run-stops.ts';
 import { historiesIn, releaseIn, withWriting, type Writing } from './writing.ts';
@@ -19,9 +19,10 @@ export function recoverCommand(values: Values, args: readonly string[]): Promise
   return withWriting(values, async (writing, deps) => {
     const all = await historiesIn(writing);
     const named = all.filter(({ history }) => history.name === name);
-    const unfinished = named.filter(({ history }) => history.unfinished);
     const meant = all.find(({ history }) => history.unfinished && history.name.toLowerCase() === name.toLowerCase());
     if (named.length === 0 && meant) throw new UsageError(noSuchName(name, all));
+    const open = named.filter(({ history }) => history.unfinished).map(({ history }) => history);
+    const unfinished = open.length > 0 ? open : await lockedIn(writing, name);
     // A pipeline's last step calls this also when its first deploy ever was killed before any write.
     if (unfinished.length === 0)
       say(
@@ -31,7 +32,7 @@ export function recoverCommand(values: Values, args: readonly string[]): Promise
       );
     const stops = listenForStops(values.env);
     let worst: Exit = 0;
-    for (const { history } of unfinished) {
+    for (const history of unfinished) {
       const { exit } = await recoverHistory(history, writing, values, { ...options, ...stops }, deps);
       worst ||= exit;
     }
@@ -39,8 +40,17 @@ export function recoverCommand(values: Values, args: readonly string[]): Promise
   });
 }
 
+/** A record may still be on its way, or this manager may lag. Only a look under the lock shows that there is none. */
+async function lockedIn({ clusters }: Writing, name: string): Promise<Pick<History, 'locks' | 'name'>[]> {
+  const holders = await Promise.all(
+    // A token for other namespaces may not read this one, and then cannot have deployed there either.
+    clusters.map(({ locks }) => locks.holder(name, AbortSignal.timeout(LIST_MS)).catch(() => undefined)),
+  );
+  return clusters.filter((_cluster, at) => holders[at]).map(({ locks }) => ({ locks, name }));
+}
+
 export function recoverHistory(
-  history: History,
+  history: Pick<History, 'locks' | 'name'>,
   writing: Writing,
   values: Values,
   options: ReleaseOptions & ReturnType<typeof listenForStops>,

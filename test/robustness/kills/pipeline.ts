@@ -108,16 +108,14 @@ export function pipeline(cluster: KillCluster, name: string, random: Random) {
       Object.assign(trial, { exit: code, next: next || undefined, output: `${output}--- ${ending}\n${stderr}` });
       trial.wasUp = isDeepStrictEqual(await meanwhile, trial.wants);
       if (isOpen(trial)) trial.endMs = Date.now() - killedAt;
-    } else if (isOpen(trial)) {
-      trial.endMs = await sidecarsEnd(own.id, killedAt);
+    } else if (isKilled) {
+      // No sidecar takes a lock that has no open release, and the next moment must not fall in a wait for that lock.
+      if (!isOpen(trial)) trial.exit = (await command(['run', '--lock', name, ...at(), '--', 'true'], env)).code;
+      // The first part of a record can land after the kill.
+      if (phase === 'no record yet' && (await eventsOf(own.id)).length > 0) trial.phase = 'writing';
+      if (isOpen(trial)) trial.endMs = await sidecarsEnd(own.id, killedAt);
     }
     trial.after = await cluster.state(name);
-    // A kill may leave a lock and no open release. The next moment must fall in a deploy, and not in its wait for that.
-    if (isKilled && !trial.next) {
-      const { code, stderr } = await command(['run', '--lock', name, ...at(), '--', 'true'], env);
-      trial.exit ||= code;
-      trial.output += `--- the lock\n${stderr}`;
-    }
     if (trial.ending === 'sidecars') {
       const timeOf = ({ time }) => new Date(time).getTime() - killedAt;
       const lines = sidecars.flatMap((each) => each.logs()).filter((line) => line.release === name && timeOf(line) > 0);
