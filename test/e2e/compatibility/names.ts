@@ -11,7 +11,7 @@ const matches = (text: string, pattern: RegExp) => [...(text.match(pattern) ?? [
 export async function flags(main: string) {
   const found: Record<string, string[]> = {};
   for (const command of ['serve', 'run', 'doctor', 'health']) {
-    const { stdout } = await specgate([command, '--help'], { main });
+    const { stdout } = await specgate([command, '--help-all'], { main });
     found[command] = sorted(matches(stdout, /(?<=^ {2})--[\w-]+( <\S+>)?/gm));
   }
   return found;
