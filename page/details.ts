@@ -1,97 +1,101 @@
-// All that is known of the selected item, and the headline that tells of the latest problem.
-import type { ChangeRecord } from '../src/telemetry/record.ts';
+// All that is known of the selected item.
 import { button, type Child, html } from './dom.ts';
-import { badge, icon, mark } from './marks.ts';
-import { type Item, type RecordItem, type RolloutItem, recordKey } from './store.ts';
-import { authorOf, clock, day, placeOf, reasonOf, resultOf, span, titleOf } from './words.ts';
+import { story } from './headline.ts';
+import { type Item, type RecordItem, type ReleaseItem, type RolloutItem, recordKey } from './items.ts';
+import { badge } from './marks.ts';
+import { authorOf, moment, nameOf, ofFields, placeOf, span, undoOf } from './words.ts';
 
 type Items = ReadonlyMap<string, Item>;
 type Fact = readonly [name: string, value: Child];
 
-/** A rollout's start is by the cluster's clock, or is when the sidecar first saw it, so its write may seem to end later. */
-const CLOCK_SLACK_MS = 100;
-
-export function headline(problem: Item | undefined, all: Items): Child {
-  if (!problem)
-    return html(
-      'p',
-      { class: 'headline applied' },
-      icon(mark('applied')),
-      html('b', {}, 'No refused writes or failed rollouts here.'),
-    );
-  const [cause] = causes(problem, all);
-  const reason = problem.is === 'record' ? `${reasonOf(problem.data)} ` : '';
-  const namesFields = problem.is === 'record' && problem.data.paths.length > 0;
-  const lead = problem.is === 'record' ? 'The rival was' : 'It followed';
-  const text = html(
-    'span',
-    {},
-    html('small', {}, `Latest problem, at ${clock(problem.endMs ?? problem.startMs)}`),
-    html('b', {}, titleOf(problem.data)),
-    reason,
-    cause &&
-      `${lead} the ${cause.data.verb} by ${authorOf(cause.data)} at ${clock(cause.startMs)}${namesFields ? '' : ofFields(cause.data)}.`,
-  );
-  return button('select', problem.key, { class: 'headline problem' }, icon(mark('problem')), text);
-}
+const MAX_PARTS = 50;
 
 export function details(item: Item | undefined, all: Items): Child[] {
   if (!item)
-    return [html('p', { class: 'nothing' }, 'Select a write or a rollout to see who made it, and what it changed.')];
-  const related = causes(item, all).map((cause) => link(cause, item));
-  const traceId = item.is === 'record' && item.data.traceId;
-  return [
+    return [
+      html(
+        'p',
+        { class: 'nothing' },
+        'Select a release, a write or a rollout to see who made it, and what it changed.',
+      ),
+    ];
+  const actions = html(
+    'div',
+    { class: 'actions' },
+    button('zoom', item.key, { class: 'small' }, 'Zoom in'),
+    button('close', '', { class: 'small' }, 'Close'),
+  );
+  const head = [
+    html('div', { class: 'bar' }, badge(item.tone, item.result), actions),
+    html('h2', { tabindex: -1 }, item.title),
+    html('div', { class: 'story' }, ...story(item)),
+    ...section('Part of', item.release ? [link(item.release, item.release.title)] : []),
+  ];
+  if (item.is === 'release') return [...head, ...releaseSections(item)];
+  if (item.is === 'rollout') {
+    const followed = section('Followed', item.cause ? [writeLink(item.cause, item)] : []);
+    return [...head, ...followed, ...section('Rollout', [facts(rolloutFacts(item))])];
+  }
+  const { traceId } = item.data;
+  const trace =
+    traceId &&
     html(
       'div',
       { class: 'bar' },
-      badge(item.tone, resultOf(item.data)),
-      button('zoom', item.key, { class: 'small' }, 'Zoom in'),
-    ),
-    html('h2', {}, titleOf(item.data)),
-    item.is === 'record' && html('p', {}, reasonOf(item.data)),
-    ...section(item.is === 'record' ? 'Collided with' : 'Followed', related),
-    ...(item.is === 'record' ? recordSections(item) : section('Rollout', [facts(rolloutFacts(item))])),
-    ...section(
-      'Trace',
-      traceId
-        ? [
-            html(
-              'div',
-              { class: 'bar' },
-              html('code', { id: 'trace' }, traceId),
-              button('copy', traceId, { class: 'small' }, 'Copy'),
-            ),
-          ]
-        : [],
-    ),
+      html('code', { id: 'trace' }, traceId),
+      button('copy', traceId, { class: 'small' }, 'Copy'),
+    );
+  return [
+    ...head,
+    ...section('Collided with', rivalsOf(item, all)),
+    ...recordSections(item),
+    ...section('Trace', trace ? [trace] : []),
   ];
 }
 
-/** A write's rivals, or the last write before a rollout. */
-function causes(item: Item, all: Items): RecordItem[] {
-  if (item.is === 'record')
-    return (item.data.rivals ?? []).map(({ seq }) => all.get(recordKey(seq))).filter((rival) => rival?.is === 'record');
-  const earlier = [...all.values()]
-    .filter((other) => other.is === 'record')
-    .filter(({ lane, startMs }) => lane === item.lane && startMs <= item.startMs + CLOCK_SLACK_MS)
-    .filter(({ data }) => data.status === 'applied' && data.changed?.length !== 0);
-  return earlier.sort((a, b) => a.startMs - b.startMs).slice(-1);
+/** A write names its rivals itself, since their own records may have made room for newer ones. */
+function rivalsOf(item: RecordItem, all: Items): HTMLElement[] {
+  return (item.data.rivals ?? []).map(({ seq, time, by = 'an unnamed caller' }) => {
+    const rival = all.get(recordKey(seq));
+    if (rival?.is === 'record') return writeLink(rival, item);
+    return html('p', {}, `${by}, at ${moment(Date.parse(time))}. Its own record is no longer kept.`);
+  });
 }
 
-function ofFields({ changed = [] }: ChangeRecord): string {
-  const more = changed.length > 2 ? ' and more' : '';
-  return changed.length > 0 ? `, which changed ${changed.slice(0, 2).join(', ')}${more}` : '';
+function writeLink(write: RecordItem, from: Item): HTMLElement {
+  const { data, startMs } = write;
+  const when = from.startMs > startMs ? `${span(from.startMs - startMs)} earlier` : `at ${moment(startMs)}`;
+  return link(write, authorOf(data), `${data.verb} ${when}${ofFields(data)}`);
 }
 
-function link({ key, data, startMs }: RecordItem, from: Item): HTMLElement {
-  const when = from.startMs > startMs ? `${span(from.startMs - startMs)} earlier` : `at ${clock(startMs)}`;
-  return button(
-    'select',
-    key,
-    { class: 'link' },
-    html('b', {}, authorOf(data)),
-    `${data.verb} ${when}${ofFields(data)}`,
-  );
+function link({ key }: Item, title: string, text?: string): HTMLElement {
+  return button('select', key, { class: 'link' }, html('b', {}, title), text);
+}
+
+function releaseSections({ data, startMs, endMs, parts }: ReleaseItem): Child[] {
+  const objects = data.objects.map((object) => {
+    const fate = [object.action, undoOf(object)].filter(Boolean).join(', then ');
+    return html(
+      'div',
+      { class: 'object' },
+      html('p', {}, html('b', {}, object.name), ` ${fate}`),
+      ...(object.changed ?? []).map(path),
+    );
+  });
+  const writes = parts.filter((part) => part.is === 'record');
+  const links = writes
+    .slice(0, MAX_PARTS)
+    .map((write) => link(write, nameOf(write.data), `${write.data.verb} at ${moment(write.startMs)}: ${write.result}`));
+  const release = facts([
+    ['Author', data.actor],
+    ['Commit', data.commit],
+    ['Cause', data.cause],
+    ['Started', moment(startMs)],
+    ['Lasted', data.endedAt !== undefined && endMs !== undefined && span(endMs - startMs)],
+    ['Finished by', data.recoveredBy],
+    ['Namespace', data.namespace],
+  ]);
+  return [...section('Objects', objects), ...section('Release', [release]), ...section('Writes', links)];
 }
 
 function recordSections({ data, startMs }: RecordItem): Child[] {
@@ -111,7 +115,7 @@ function recordSections({ data, startMs }: RecordItem): Child[] {
   ]);
   const what = facts([
     ...objectFacts(data),
-    ['Time', `${day(startMs)}, ${clock(startMs)}`],
+    ['Time', moment(startMs)],
     ['Versions', versions.filter(Boolean).join(', ')],
     ['Policy', data.policy],
     ['Waited', data.waitMs >= 1 && span(data.waitMs)],
@@ -127,10 +131,11 @@ function recordSections({ data, startMs }: RecordItem): Child[] {
 }
 
 function rolloutFacts({ data, startMs, endMs }: RolloutItem): Fact[] {
+  const lasted = endMs !== undefined && span(Math.max(0, endMs - startMs));
   return [
     ...objectFacts(data),
-    ['Started', `${day(startMs)}, ${clock(startMs)}`],
-    ['Lasted', endMs !== undefined && span(Math.max(0, endMs - startMs))],
+    ['Started', moment(startMs)],
+    ['Lasted', lasted && (data.isEndUnseen ? `at least ${lasted}; its end was not seen` : lasted)],
   ];
 }
 

@@ -15,7 +15,7 @@ export function svg(tag: string, attributes: Attributes = {}, ...children: Child
 export function button(action: string, value: string, attributes: Attributes, ...children: Child[]): HTMLElement {
   return html(
     'button',
-    { type: 'button', 'data-action': action, value, 'data-focus': `${action} ${value}`, ...attributes },
+    { type: 'button', 'data-action': action, value, 'data-key': `${action} ${value}`, ...attributes },
     ...children,
   );
 }
@@ -24,13 +24,34 @@ export function byId<Kind extends HTMLElement = HTMLElement>(id: string): Kind {
   return document.getElementById(id) as Kind;
 }
 
-/** A live update must not take the focus from someone who is using the keyboard. */
-export function replace(parent: HTMLElement, ...children: Child[]): void {
-  const focused = parent.contains(document.activeElement) && document.activeElement?.getAttribute('data-focus');
-  parent.replaceChildren();
-  fill(parent, {}, children);
-  if (focused)
-    parent.querySelector<HTMLElement>(`[data-focus="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+/** Changes only what differs, so that a live update takes neither the focus nor a selection of text. */
+export function replace(parent: Element, ...children: Child[]): void {
+  patchChildren(parent, fill(document.createElement('div'), {}, children));
+}
+
+function patchChildren(parent: Node, model: Node): void {
+  const spare = new Map<string, ChildNode[]>();
+  for (const node of parent.childNodes) spare.set(identityOf(node), [...(spare.get(identityOf(node)) ?? []), node]);
+  const pairs = [...model.childNodes].map((wanted) => [wanted, spare.get(identityOf(wanted))?.shift()] as const);
+  for (const node of [...spare.values()].flat()) node.remove();
+  let next = parent.firstChild;
+  for (const [wanted, present] of pairs) {
+    if (present) patch(present, wanted);
+    if (present && present === next) next = present.nextSibling;
+    else parent.insertBefore(present ?? wanted, next);
+  }
+}
+
+function patch(present: Node, wanted: Node): void {
+  if (present.isEqualNode(wanted)) return;
+  if (!(present instanceof Element && wanted instanceof Element)) return void (present.nodeValue = wanted.nodeValue);
+  for (const name of present.getAttributeNames()) if (!wanted.hasAttribute(name)) present.removeAttribute(name);
+  for (const { name, value } of wanted.attributes) present.setAttribute(name, value);
+  patchChildren(present, wanted);
+}
+
+function identityOf(node: Node): string {
+  return `${node.nodeName} ${node instanceof Element ? node.getAttribute('data-key') : ''}`;
 }
 
 function fill<Kind extends Element>(element: Kind, attributes: Attributes, children: Child[]): Kind {

@@ -1,93 +1,64 @@
-// What the page has fetched from /history, in the form that it draws.
-import type { ChangeRecord, HistoryReply, RolloutRecord } from '../src/telemetry/record.ts';
-import { type Tone, toneOf, wordsOf } from './words.ts';
+// What the page has fetched from the sidecar.
+import type { ChangeRecord, HistoryReply, PresentReply, RolloutRecord } from '../src/telemetry/record.ts';
+import { type Item, itemsOf, recordKey, rolloutKey } from './items.ts';
+import { readablePath } from './words.ts';
 
 /** More than the sidecar keeps by default. A page that stays open for weeks drops its oldest too. */
 const MAX_ITEMS = 30_000;
-
-interface Placed {
-  readonly key: string;
-  /** The same for everything about one object, through whichever front. */
-  readonly lane: string;
-  readonly tone: Tone;
-  /** In lower case, for the search. */
-  readonly words: string;
-  readonly startMs: number;
-}
-
-export interface RecordItem extends Placed {
-  readonly is: 'record';
-  readonly data: ChangeRecord;
-  readonly endMs: number;
-}
-
-export interface RolloutItem extends Placed {
-  readonly is: 'rollout';
-  readonly data: RolloutRecord;
-  /** Undefined while it runs. */
-  readonly endMs: number | undefined;
-}
-
-export type Item = RecordItem | RolloutItem;
-
-export function recordKey(seq: number): string {
-  return `record ${seq}`;
-}
+const TIMEOUT_MS = 30_000;
+/** A state that is older than this is shown with its time. */
+const FRESH_MS = 60_000;
 
 export class Store {
-  readonly items = new Map<string, Item>();
+  /** Oldest first. */
+  items: ReadonlyMap<string, Item> = new Map();
+  gaps: PresentReply['gaps'] = [];
+  isPending = true;
   /** By the sidecar's clock, which the browser's may not agree with. */
   nowMs = 0;
   dropped = 0;
-  #startedAt: string | undefined;
+  /** When the sidecar's process began. */
+  startedAt: string | undefined;
+  readonly #kept = new Map<string, ChangeRecord | RolloutRecord>();
+  #present = '';
   #next = 0;
 
-  /** Resolves to whether anything is new. */
+  /** Resolves to whether anything is new. If it rejects, nothing has changed. */
   async refresh(): Promise<boolean> {
-    const response = await fetch(`history?after=${this.#next}&limit=${MAX_ITEMS}`, {
-      signal: AbortSignal.timeout(30_000),
-    });
-    const reply = (await response.json()) as HistoryReply;
-    const isOtherProcess = reply.startedAt !== this.#startedAt;
-    this.#startedAt = reply.startedAt;
-    if (isOtherProcess && this.#next > 0) {
-      this.items.clear();
-      this.#next = 0;
-      await this.refresh();
-      return true;
-    }
+    const after = (position: number): Promise<HistoryReply> => get(`history?after=${position}&limit=${MAX_ITEMS}`);
+    const present = await get<PresentReply>('present');
+    let reply = await after(this.#next);
+    const isOtherProcess = reply.startedAt !== this.startedAt;
+    if (isOtherProcess && this.#next > 0) reply = await after(0);
+    if (isOtherProcess) this.#kept.clear();
+    this.startedAt = reply.startedAt;
     this.#next = reply.next;
     this.nowMs = Date.parse(reply.now);
     this.dropped = reply.dropped;
-    const added = [...reply.records.map(recordItem), ...reply.rollouts.map(rolloutItem)];
-    for (const item of added) this.items.set(item.key, item);
-    for (const key of this.items.keys()) {
-      if (this.items.size <= MAX_ITEMS) break;
-      this.items.delete(key);
+    this.gaps = present.gaps;
+    this.isPending = present.isPending;
+    for (const record of reply.records) {
+      const [changed, paths] = [record.changed?.map(readablePath), record.paths.map(readablePath)];
+      this.#kept.set(recordKey(record.seq), { ...record, changed, paths });
     }
-    return isOtherProcess || added.length > 0;
+    for (const rollout of reply.rollouts) this.#kept.set(rolloutKey(rollout), rollout);
+    for (const key of this.#kept.keys()) {
+      if (this.#kept.size <= MAX_ITEMS) break;
+      this.#kept.delete(key);
+    }
+    // A new reading of the same state is no news.
+    const text = JSON.stringify(present, (key, value: unknown) =>
+      key === 'readAt' ? this.nowMs - Date.parse(String(value)) < FRESH_MS : value,
+    );
+    const isNew = isOtherProcess || text !== this.#present || reply.records.length + reply.rollouts.length > 0;
+    this.#present = text;
+    if (isNew) this.items = itemsOf([...this.#kept.values()], present, this.nowMs - FRESH_MS);
+    return isNew;
   }
 }
 
-function recordItem(data: ChangeRecord): RecordItem {
-  const startMs = Date.parse(data.time);
-  const item = { is: 'record', data, startMs, endMs: startMs + data.waitMs + data.upstreamMs } as const;
-  return { ...item, key: recordKey(data.seq), lane: laneOf(data), tone: toneOf(data), words: wordsOf(data) };
-}
-
-function rolloutItem(data: RolloutRecord): RolloutItem {
-  const endMs = data.endedAt === undefined ? undefined : Date.parse(data.endedAt);
-  const item = { is: 'rollout', data, startMs: Date.parse(data.startedAt), endMs } as const;
-  return {
-    ...item,
-    key: `rollout ${data.id} ${data.startedAt}`,
-    lane: laneOf(data),
-    tone: toneOf(data),
-    words: wordsOf(data),
-  };
-}
-
-/** By name, so that a service that is removed and made again keeps its lane. */
-function laneOf({ kind, namespace, name, id }: ChangeRecord | RolloutRecord): string {
-  return JSON.stringify([kind, namespace, name ?? id]);
+async function get<Reply>(path: string): Promise<Reply> {
+  const response = await fetch(path, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  if (!response.ok) throw new Error(`the sidecar answered ${response.status}`);
+  return (await response.json()) as Reply;
 }

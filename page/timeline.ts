@@ -1,8 +1,8 @@
-// One lane for each object along a time axis: writes as marks, waits and rollouts as bars, and lines to rivals.
+// One lane for each object along a time axis: writes as marks, waits, rollouts and releases as bars, and lines to rivals.
 import { button, type Child, html, svg } from './dom.ts';
 import { icon, mark } from './marks.ts';
-import { type Item, type RecordItem, type RolloutItem, recordKey } from './store.ts';
-import { clock, day, nameOf, placeOf, resultOf, TONES, type Tone, titleOf } from './words.ts';
+import { type Item, type RecordItem, recordKey } from './items.ts';
+import { clock, day, moment, nameOf, placeOf, TONES, type Tone } from './words.ts';
 
 const LANE = { height: 60, marks: 29, bars: 41, barHeight: 14 };
 /** Writes that are closer than this many pixels share one mark, so a lane's size does not grow with their number. */
@@ -79,7 +79,7 @@ export function legend(): Child[] {
   return [
     ...Object.entries(TONES).map(([tone, text]) => entry(mark(tone as Tone), text)),
     entry(svg('rect', { class: 'wait', x: -8, y: -2, width: 16, height: 4 }), 'wait'),
-    entry(svg('rect', { class: 'rollout quiet', x: -7.5, y: -4, width: 15, height: 8, rx: 2 }), 'rollout'),
+    entry(svg('rect', { class: 'rollout quiet', x: -7.5, y: -4, width: 15, height: 8, rx: 2 }), 'rollout or release'),
     entry(svg('path', { class: 'rival problem', d: 'M-7 5C-7 -8 7 -8 7 5' }), 'rival'),
   ];
 }
@@ -119,11 +119,11 @@ function lane(view: TimelineView, items: readonly Item[], ticks: readonly number
   );
   const rollouts = thinned(
     view,
-    items.filter((item) => item.is === 'rollout'),
+    items.filter((item) => item.is !== 'record'),
     ({ startMs }) => startMs,
   );
   const [name, place] = [nameOf(first.data), placeOf((items.at(-1) ?? first).data)];
-  const focus = { tabindex: 0, role: 'group', 'data-lane': first.lane, 'data-focus': first.lane };
+  const focus = { tabindex: 0, role: 'group', 'data-lane': first.lane, 'data-key': first.lane };
   return html(
     'div',
     { class: selected?.lane === first.lane ? 'lane current' : 'lane', 'aria-label': `${name}, ${place}`, ...focus },
@@ -164,7 +164,7 @@ function recordMark({ scale, selected }: TimelineView, item: RecordItem, count: 
   return svg(
     'g',
     { 'data-key': item.key, transform: `translate(${scale.x(item.endMs)} ${LANE.marks})` },
-    svg('title', {}, `${clock(item.startMs)} ${titleOf(item.data)} (${resultOf(item.data)})${more}`),
+    svg('title', {}, `${moment(item.startMs)} ${item.title} (${item.result})${more}`),
     svg('circle', { class: item === selected ? 'halo selected' : 'halo', r: 11 }),
     mark(item.tone),
   );
@@ -196,17 +196,19 @@ function rivalLines({ scale, all }: TimelineView, item: RecordItem): Child[] {
   });
 }
 
-function rolloutBar({ scale, nowMs, selected }: TimelineView, item: RolloutItem): SVGElement {
+function rolloutBar({ scale, nowMs, selected }: TimelineView, item: Item): SVGElement {
   const x = scale.x(item.startMs);
   const width = Math.max(4, scale.x(item.endMs ?? nowMs) - x);
-  const { state } = item.data;
+  const isRelease = item.is === 'release';
+  const state = isRelease ? `${item.data.id}: ${item.result}` : item.result;
+  const y = isRelease ? (LANE.height - LANE.barHeight) / 2 : LANE.bars;
   const classes = `rollout ${item.tone}${item === selected ? ' selected' : ''}`;
   return svg(
     'g',
     { 'data-key': item.key },
-    svg('title', {}, titleOf(item.data)),
-    svg('rect', { class: classes, x, y: LANE.bars, width, height: LANE.barHeight, rx: 3 }),
+    svg('title', {}, item.title),
+    svg('rect', { class: classes, x, y, width, height: LANE.barHeight, rx: 3 }),
     width > 12 + LETTER_WIDTH * state.length &&
-      svg('text', { class: `state ${item.tone}`, x: Math.max(x, 0) + 6, y: LANE.bars + 10.5 }, state),
+      svg('text', { class: `state ${item.tone}`, x: Math.max(x, 0) + 6, y: y + 10.5 }, state),
   );
 }

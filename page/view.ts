@@ -1,9 +1,13 @@
 // What the reader has chosen to look at, and the drawing of it.
-import { details, headline } from './details.ts';
+import { details } from './details.ts';
 import { byId, replace } from './dom.ts';
-import { list } from './list.ts';
-import type { Item, Store } from './store.ts';
+import { headline, latestProblem } from './headline.ts';
+import type { Item } from './items.ts';
+import { list, rowsOf } from './list.ts';
+import { search } from './search.ts';
+import type { Store } from './store.ts';
 import { type Range, Scale, timeline } from './timeline.ts';
+import { moment } from './words.ts';
 
 const LANES_AT_A_TIME = 12;
 const ROWS_AT_A_TIME = 50;
@@ -14,8 +18,8 @@ export type Period =
 
 export class View {
   period: Period = { is: 'all' };
-  /** Until the reader selects something, the latest problem stands in. */
-  selectedKey: string | undefined;
+  /** Until the reader selects something, the latest problem stands in. Null once the reader has closed the details. */
+  selectedKey: string | null | undefined;
   lanePages = 1;
   rowPages = 1;
   scale = new Scale({ fromMs: 0, toMs: 1 }, 0);
@@ -38,14 +42,26 @@ export class View {
   }
 
   draw(): void {
-    const { items: all, nowMs, dropped } = this.#store;
+    const { items: all, nowMs, dropped, startedAt = '' } = this.#store;
     byId('empty').hidden = all.size > 0;
     byId('content').hidden = all.size === 0;
-    const matching = [...all.values()].filter(filter()).sort((a, b) => a.startMs - b.startMs);
+    if (startedAt)
+      replace(
+        byId('since'),
+        `The sidecar started at ${moment(Date.parse(startedAt))}, and keeps no write from before that.`,
+      );
+    const onlyProblems = byId<HTMLInputElement>('problems').checked;
+    const matching = search([...all.values()], byId<HTMLInputElement>('search').value).filter(
+      ({ tone }) => !onlyProblems || tone === 'problem',
+    );
     const range = this.#range(matching);
     const items = matching.filter(({ startMs, endMs = nowMs }) => startMs <= range.toMs && endMs >= range.fromMs);
     const problem = latestProblem(items);
-    const selected = all.get(this.selectedKey ?? '') ?? problem;
+    const picked = all.get(this.selectedKey ?? '');
+    const selected = picked ?? (this.selectedKey === null || problem?.isOver ? undefined : problem);
+    // On a narrow screen the details take room from the rest, so they open only when asked to.
+    document.documentElement.classList.toggle('has-details', picked !== undefined);
+    const rows = rowsOf(items);
     this.items = items;
     this.scale = new Scale(range, trackWidth());
 
@@ -57,15 +73,13 @@ export class View {
       selected,
       maxLanes: this.lanePages * LANES_AT_A_TIME,
     });
-    replace(byId('headline'), items.length > 0 && headline(problem, all));
+    replace(byId('headline'), items.length > 0 && headline(problem, items, this.#store));
     replace(byId('timeline'), ...(items.length > 0 ? lanes : []));
-    replace(byId('list'), ...list(items, selected, this.rowPages * ROWS_AT_A_TIME));
-    // Drawn only when it changes, so that a screen reader does not repeat it and selected text stays selected.
-    if (selected !== this.selected || !selected) replace(byId('details'), ...details(selected, all));
+    replace(byId('list'), ...list(rows, selected, this.rowPages * ROWS_AT_A_TIME));
+    replace(byId('details'), ...details(selected, all));
     this.selected = selected;
-    const counts = `${items.length.toLocaleString()} of ${all.size.toLocaleString()}`;
-    byId('count').textContent =
-      dropped > 0 ? `${counts}. The sidecar has dropped older ones (--history-size).` : counts;
+    const counts = `${rows.length.toLocaleString()} of ${rowsOf(all.values()).length.toLocaleString()}`;
+    replace(byId('count'), dropped > 0 ? `${counts}. The sidecar has dropped older ones (--history-size).` : counts);
     const chosen = { all: '', zoom: undefined, last: this.period.is === 'last' ? String(this.period.ms) : '' }[
       this.period.is
     ];
@@ -80,17 +94,6 @@ export class View {
     const fromMs = items[0]?.startMs ?? nowMs;
     return widened({ fromMs, toMs: items.reduce((latest, { endMs = nowMs }) => Math.max(latest, endMs), fromMs) });
   }
-}
-
-function filter(): (item: Item) => boolean {
-  const terms = byId<HTMLInputElement>('search').value.toLowerCase().split(/\s+/);
-  const onlyProblems = byId<HTMLInputElement>('problems').checked;
-  return ({ tone, words }) => (!onlyProblems || tone === 'problem') && terms.every((term) => words.includes(term));
-}
-
-function latestProblem(items: readonly Item[]): Item | undefined {
-  const problems = items.filter(({ tone }) => tone === 'problem');
-  return problems.sort((a, b) => (a.endMs ?? a.startMs) - (b.endMs ?? b.startMs)).at(-1);
 }
 
 function widened({ fromMs, toMs }: Range): Range {

@@ -1,5 +1,5 @@
-// How the page words a record or a rollout.
-import type { ChangeRecord, RolloutRecord } from '../src/telemetry/record.ts';
+// How the page words a record, a rollout, a release and a present state.
+import type { ChangeRecord, ReleaseRecord, RolloutRecord, StateRecord } from '../src/telemetry/record.ts';
 
 /** From the least to the most pressing. Each has a shape as well as a colour. */
 export const TONES = {
@@ -11,7 +11,7 @@ export const TONES = {
 } as const;
 export type Tone = keyof typeof TONES;
 
-type Data = ChangeRecord | RolloutRecord;
+type Data = ChangeRecord | RolloutRecord | ReleaseRecord;
 
 const ROLLOUTS: Record<RolloutRecord['state'], readonly [Tone, string]> = {
   running: ['quiet', 'is under way'],
@@ -23,11 +23,24 @@ const ROLLOUTS: Record<RolloutRecord['state'], readonly [Tone, string]> = {
   replaced: ['quiet', 'was cut short by a later change'],
   unknown: ['quiet', 'could not be followed to its end'],
 };
+const RELEASES: ReadonlyMap<string, readonly [Tone, string]> = new Map([
+  ['running', ['quiet', 'is under way']],
+  ['deployed', ['applied', 'was deployed']],
+  ['undone', ['problem', 'failed, and was undone']],
+  ['failed', ['problem', 'failed, and is not all back']],
+  ['interrupted', ['problem', 'was interrupted']],
+]);
+const UNDOS: ReadonlyMap<string, string> = new Map([
+  ['restored', 'put back'],
+  ['rolled back', 'rolled back by the cluster'],
+  ['one-shot', 'runs once, so its spec stays'],
+]);
 const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium', hourCycle: 'h23' });
 const DAY = new Intl.DateTimeFormat(undefined, { month: 'short', day: 'numeric' });
 
 export function toneOf(data: Data): Tone {
   if ('state' in data) return ROLLOUTS[data.state][0];
+  if ('objects' in data) return RELEASES.get(data.status)?.[0] ?? 'problem';
   if (data.outcome === 'skipped') return 'quiet';
   if (data.status !== 'applied') return 'problem';
   if (data.outcome === 'outside') return 'outside';
@@ -37,6 +50,7 @@ export function toneOf(data: Data): Tone {
 /** One or two words. */
 export function resultOf(data: Data): string {
   if ('state' in data) return data.state;
+  if ('objects' in data) return data.status;
   const { outcome, status } = data;
   const isPlain =
     outcome === 'forwarded' || (status !== 'applied' && toneOf({ ...data, status: 'applied' }) === 'saved');
@@ -55,11 +69,19 @@ export function placeOf({ kind, stack, namespace }: Data): string {
 
 export function authorOf({ actor, caller, outcome, verb }: ChangeRecord): string {
   if (outcome === 'outside') return verb === 'auto-rollback' ? 'the cluster' : 'someone outside this sidecar';
+  // Anyone can claim any name, so a claim never hides what is known.
+  const known = caller.token ? `token "${caller.token}"` : caller.certificate && `certificate "${caller.certificate}"`;
+  if (actor && known) return `${actor} with ${known}`;
   return actor ?? caller.token ?? caller.certificate ?? caller.address ?? caller.userAgent ?? 'an unnamed caller';
 }
 
 export function titleOf(data: Data): string {
   if ('state' in data) return `The rollout of ${nameOf(data)} ${ROLLOUTS[data.state][1]}`;
+  if ('objects' in data) {
+    const what = data.rollbackTo === undefined ? '' : `, a rollback to ${data.rollbackTo},`;
+    const ending = RELEASES.get(data.status)?.[1] ?? data.status;
+    return `Revision ${data.id} of ${nameOf(data)}${what} by ${data.actor ?? 'an unnamed author'} ${ending}`;
+  }
   return `${nameOf(data)}: ${data.verb} by ${authorOf(data)}`;
 }
 
@@ -82,13 +104,65 @@ export function reasonOf({ outcome, status, paths, notes = {}, verb }: ChangeRec
     : 'Applied.';
 }
 
+/** Why a release failed: in all, and for each object. */
+export function causesOf({ cause, objects }: ReleaseRecord): string[] {
+  const failures = objects.flatMap(({ name, cause: why, problem }) => [
+    ...(why ? [`${name}: ${why}`] : []),
+    ...(problem ? [`${name} is not back: ${problem}`] : []),
+  ]);
+  return failures.length > 0 || !cause ? failures : [`Cause: ${cause}.`];
+}
+
+export function undoOf({ undo, problem }: ReleaseRecord['objects'][number]): string | undefined {
+  return problem ? 'not put back' : undo && (UNDOS.get(undo) ?? undo);
+}
+
+export function liveOf(release: ReleaseRecord): string {
+  const { live, status } = release;
+  if (live === undefined) return `no revision of ${nameOf(release)}`;
+  const isMixed = status !== 'deployed' && status !== 'undone' && live < Number(release.id);
+  return `revision ${live} of ${nameOf(release)}${isMixed ? `, with parts of revision ${release.id}` : ''}`;
+}
+
+export function stateOf({ name, state, detail, readAt, isOld }: StateRecord & { isOld: boolean }): string {
+  const when = isOld ? `At ${moment(Date.parse(readAt))}, ${name} was` : `Now ${name} is`;
+  return `${when} ${state}: ${detail}`;
+}
+
+export function ofFields({ changed = [] }: ChangeRecord): string {
+  const more = changed.length > 2 ? ' and more' : '';
+  return changed.length > 0 ? `, which changed ${changed.slice(0, 2).join(', ')}${more}` : '';
+}
+
+/** A path is ASCII, so that it fits in a header. What would be invisible, or could steer the text, stays escaped. */
+export function readablePath(path: string): string {
+  return path.replace(/\\\\|(?:\\u[\da-f]{4})+/g, (escapes) => {
+    const text = JSON.parse(`"${escapes}"`) as string;
+    return /[\\\p{C}\p{Z}]/u.test(text) ? escapes : text;
+  });
+}
+
 export function wordsOf(data: Data): string {
-  const common = [data.name, data.id, data.stack, data.namespace, data.kind, data.front, resultOf(data)];
-  if ('state' in data) return [...common, 'rollout'].join(' ').toLowerCase();
-  const { verb, outcome, caller, changed = [], paths, traceId } = data;
-  return [...common, verb, outcome, authorOf(data), ...Object.values(caller), ...changed, ...paths, traceId]
-    .join(' ')
-    .toLowerCase();
+  const common = [data.name, data.stack, data.namespace, data.kind, data.front, resultOf(data)];
+  return [...common, ...ownWords(data)].filter(Boolean).join('\n').normalize().toLowerCase();
+}
+
+function ownWords(data: Data): (string | undefined)[] {
+  if ('state' in data) return [data.id, 'rollout'];
+  if ('objects' in data) {
+    const objects = data.objects.flatMap(({ name, cause, changed = [] }) => [
+      name,
+      cause,
+      ...changed.map(readablePath),
+    ]);
+    return [`revision ${data.id}`, data.actor, data.commit, data.cause, data.recoveredBy, ...objects];
+  }
+  const { id, verb, outcome, caller, changed = [], paths, traceId } = data;
+  return [id, verb, outcome, authorOf(data), ...Object.values(caller), ...changed, ...paths, traceId];
+}
+
+export function moment(ms: number): string {
+  return `${day(ms)}, ${clock(ms)}`;
 }
 
 export function clock(ms: number): string {

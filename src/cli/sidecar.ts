@@ -13,6 +13,7 @@ import { throttle } from '../telemetry/export-health.ts';
 import { observeStores } from '../telemetry/gauges.ts';
 import { History } from '../telemetry/history.ts';
 import type { Logger } from '../telemetry/log.ts';
+import type { PresentReply } from '../telemetry/record.ts';
 import type { Telemetry } from '../telemetry/start.ts';
 import { WriteRecorder } from '../telemetry/writes.ts';
 import type { Config } from './flags/config.ts';
@@ -73,6 +74,7 @@ export async function startSidecar(
   chosen: readonly FrontConfig[],
   telemetry: Telemetry,
   handover?: Handover,
+  present?: (history: History) => () => PresentReply,
 ): Promise<Sidecar> {
   const core = createCore(config, telemetry);
   const fronts = new Map<string, Front>();
@@ -114,7 +116,8 @@ export async function startSidecar(
   if (config.admin) {
     const { history } = core.writes.records;
     const routes =
-      history && (await import('../telemetry/history-routes.ts')).historyRoutes(history, telemetry.deferred);
+      history &&
+      (await import('../telemetry/history-routes.ts')).historyRoutes(history, telemetry.deferred, present?.(history));
     const admin = createAdminServer(() => readinessProblems(fronts, listeners), telemetry.scrape, routes);
     const accept: ListenOptions['accept'] = (socket) => void admin.emit('connection', socket);
     await bind('admin', { endpoint: config.admin, alpn: [], maxConnections: MAX_ADMIN_CONNECTIONS, accept });

@@ -26,6 +26,8 @@ export interface Upstream {
   readonly proxyRule?: ProxyRule;
   /** Requests name the upstream in their Host header, whatever their caller named. */
   readonly ownHost?: boolean;
+  /** Named in each write, since the upstream may be a standing sidecar that keeps records. */
+  readonly actor?: string;
   /** Whether a request that is sent now gets NOT_RELAYED_HEADER. */
   readonly isOwnCall?: () => boolean;
   /** A new connection, which may be half-closed from either side. */

@@ -8,6 +8,7 @@ import { isLoopback } from './caller.ts';
 import type { History } from './history.ts';
 import { type HistoryQuery, historyReply, parseQuery } from './history-query.ts';
 import { PAGE_FILES } from './page-files.js';
+import type { PresentReply } from './record.ts';
 
 const HEADERS = {
   'Content-Security-Policy':
@@ -23,7 +24,7 @@ const SEND_TIMEOUT_MS = 30_000;
 
 type Handler = (request: IncomingMessage, response: ServerResponse) => void | Promise<void>;
 
-export function historyRoutes(history: History, deferred: DeferredTasks): AdminRoutes {
+export function historyRoutes(history: History, deferred: DeferredTasks, present?: () => PresentReply): AdminRoutes {
   const serveHistory: Handler = async (request, response) => {
     let query: HistoryQuery;
     try {
@@ -38,6 +39,11 @@ export function historyRoutes(history: History, deferred: DeferredTasks): AdminR
     await pipeline(historyReply(history, query), response, { signal }).catch(() => response.destroy());
   };
   const routes = new Map([['/history', readOnly(serveHistory)]]);
+  const servePresent: Handler = (_request, response) => {
+    const reply = present?.() ?? { format: 1, isPending: false, releases: [], states: [], gaps: [] };
+    response.writeHead(200, { ...HEADERS, 'Content-Type': 'application/json' }).end(`${JSON.stringify(reply)}\n`);
+  };
+  routes.set('/present', readOnly(servePresent));
   for (const [path, { type, text }] of Object.entries(PAGE_FILES)) {
     const headers = { ...HEADERS, 'Content-Type': `${type}; charset=utf-8` };
     routes.set(

@@ -1,8 +1,22 @@
 // The recent records and rollouts that `--history` keeps, bounded in bytes. The oldest make room for the newest.
+import { LRUCache } from 'lru-cache';
+import type { RawHeaders } from '../relay/http/message.ts';
 import type { ChangeRecord, RolloutRecord } from './record.ts';
 
 /** What the entry, its string's header and its place in the map cost. */
 const ENTRY_OVERHEAD_BYTES = 128;
+/** The page shows the present state of so many services and jobs. Each costs the cluster a read. */
+const MAX_RECENT = 100;
+const MAX_UNDER_WAY = 1024;
+/** A caller's token is held no longer than this after its write. */
+export const TOKEN_HELD_MS = 30 * 60_000;
+
+/** A service or job that was changed lately. */
+export type Recent = Pick<ChangeRecord, 'front' | 'kind' | 'id' | 'namespace'> & {
+  readonly name: string;
+  readonly region?: string;
+  readonly atMs: number;
+};
 
 /** Held as JSON, whose size is known and which is served as it is. */
 export interface HistoryEntry {
@@ -13,6 +27,12 @@ export interface HistoryEntry {
 
 export class History {
   readonly startedAt = new Date().toISOString();
+  /** By kind, namespace and name. */
+  readonly recent = new LRUCache<string, Recent>({ max: MAX_RECENT });
+  /** The credentials of the latest write to a recent object, under the same key. No reply holds them. */
+  readonly callers = new LRUCache<string, RawHeaders>({ max: MAX_RECENT, ttl: TOKEN_HELD_MS, ttlAutopurge: true });
+  /** By object. `lostAt` is when its follower lost the cluster. */
+  readonly #underWay = new LRUCache<string, { rollout: RolloutRecord; lostAt?: string }>({ max: MAX_UNDER_WAY });
   readonly #maxBytes: number;
   /** By position, which counts up without gaps. */
   readonly #entries = new Map<number, HistoryEntry>();
@@ -38,10 +58,41 @@ export class History {
 
   addRecord(record: ChangeRecord): void {
     this.#add('records', JSON.stringify(record));
+    if (record.kind === 'service' && record.status === 'applied') this.noteRecent(record);
   }
 
   addRollout(rollout: RolloutRecord): void {
-    this.#add('rollouts', JSON.stringify(rollout));
+    const key = `${rollout.front} ${rollout.id}`;
+    const { lostAt, rollout: last } = this.#underWay.get(key) ?? {};
+    const isEndUnseen = lostAt && rollout.endedAt && last?.startedAt === rollout.startedAt;
+    this.#add('rollouts', JSON.stringify(isEndUnseen ? { ...rollout, endedAt: lostAt, isEndUnseen: true } : rollout));
+    if (rollout.endedAt) this.#underWay.delete(key);
+    else this.#underWay.set(key, { rollout });
+    if (rollout.kind === 'service') this.noteRecent(rollout);
+  }
+
+  noteRecent(object: Omit<Recent, 'name' | 'atMs'> & { readonly name?: string }, caller?: RawHeaders): void {
+    const { front, kind, id, name, namespace, region } = object;
+    if (name === undefined) return;
+    const key = JSON.stringify([kind, namespace, name]);
+    this.recent.set(key, { front, kind, id, name, namespace, region, atMs: Date.now() });
+    if (caller) this.callers.set(key, caller);
+  }
+
+  /** A follower has lost its cluster, so nobody knows whether the rollouts there still run. */
+  loseSight(front: string): void {
+    const now = new Date().toISOString();
+    for (const each of this.#underWay.values()) {
+      if (each.rollout.front !== front || each.lostAt) continue;
+      each.lostAt = now;
+      this.#add('rollouts', JSON.stringify({ ...each.rollout, state: 'unknown', endedAt: now, isEndUnseen: true }));
+    }
+  }
+
+  /** The follower has listed everything again. A rollout of which it had no news still runs. */
+  regainSight(front: string): void {
+    const lost = [...this.#underWay.values()].filter(({ rollout, lostAt }) => lostAt && rollout.front === front);
+    for (const { rollout } of lost) this.addRollout(rollout);
   }
 
   /** Oldest first. */

@@ -81,6 +81,52 @@ export interface RolloutRecord extends Subject {
     | 'unknown';
   readonly startedAt: string;
   readonly endedAt?: string;
+  /** It ended while the cluster was out of reach, and `endedAt` is only when it was last seen to run. */
+  readonly isEndUnseen?: boolean;
+}
+
+/** How a service or job runs, by the judge that `run` asks. */
+export interface StateRecord extends Pick<Subject, 'front' | 'kind' | 'name' | 'namespace'> {
+  readonly state: 'healthy' | 'starting' | 'failing' | 'removed';
+  readonly detail: string;
+  /** The latest errors of its tasks, of any spec, masked and oldest first. */
+  readonly errors: readonly { readonly time: string; readonly text: string }[];
+  readonly readAt: string;
+}
+
+/** One revision that `run --atomic` has stored in the cluster. Its `id` is the revision's number. */
+export interface ReleaseRecord extends Subject {
+  readonly status: string;
+  readonly startedAt: string;
+  readonly endedAt?: string;
+  readonly actor?: string;
+  readonly commit?: string;
+  readonly cause?: string;
+  readonly rollbackTo?: number;
+  readonly recoveredBy?: string;
+  /** The newest revision of this name that was deployed. */
+  readonly live?: number;
+  readonly objects: readonly {
+    readonly kind: string;
+    readonly name: string;
+    readonly action: string;
+    readonly changed?: readonly string[];
+    readonly cause?: string;
+    readonly undo?: string;
+    /** Why it is not back. */
+    readonly problem?: string;
+  }[];
+}
+
+/** The reply to GET /present: what the clusters said when they were last asked. */
+export interface PresentReply {
+  readonly format: 1;
+  /** A cluster has not been asked lately, or not yet about something new. Ask again in a moment. */
+  readonly isPending: boolean;
+  readonly releases: readonly ReleaseRecord[];
+  readonly states: readonly StateRecord[];
+  /** The clusters that did not answer. */
+  readonly gaps: readonly { readonly front: string; readonly cluster: string; readonly cause: string }[];
 }
 
 /** The reply to GET /history. Both lists are in the order in which they were kept. */

@@ -32,10 +32,11 @@ export class Records {
     return Boolean(this.history || exportRecord || span?.isRecording() || log.isLevelEnabled('info'));
   }
 
-  publish(record: ChangeRecord): void {
+  /** specgate's own bookkeeping is logged like any write, but would crowd the history. */
+  publish(record: ChangeRecord, isBookkeeping = false): void {
     this.#telemetry.log[logLevel(record)](logFields(record), logMessage(record));
     this.#telemetry.exportRecord?.(record);
-    this.history?.addRecord(record);
+    if (!isBookkeeping) this.history?.addRecord(record);
   }
 
   /** Calls `done` exactly once: with what the lookup found, or with nothing if that fails or there is no time for it. */

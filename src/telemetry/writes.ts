@@ -3,7 +3,7 @@ import { type Context, type Counter, type Histogram, type Span, SpanStatusCode, 
 import type { Policy } from '../guard/decide.ts';
 import { type ObjectRef, objectKey, NotSent, type Result, type WriteObserver } from '../guard/contract.ts';
 import { type Author, authorName, authorOf } from './caller.ts';
-import { type Describe, type Description, described, type Ending } from './description.ts';
+import { type Description, described, type Ending } from './description.ts';
 import type { History } from './history.ts';
 import { crashFields, traceFields } from './log.ts';
 import type { ChangeRecord } from './record.ts';
@@ -34,6 +34,9 @@ export interface WriteFacts {
   /** `update`, unless this or the write's description says otherwise. */
   readonly verb?: string;
 }
+
+/** `isBookkeeping` marks what specgate writes for itself, such as a lock's renewal. */
+export type Account = Description & { readonly isBookkeeping?: boolean };
 
 export interface RecorderOptions {
   /** The claim of a request that makes none. */
@@ -101,7 +104,7 @@ export class WriteRecord implements WriteObserver {
   #sentWith: string | undefined;
   #currentVersion: string | undefined;
   #notes: Record<string, string | string[] | number> | undefined;
-  #describe: Describe | undefined;
+  #describe: ((ending: Ending) => Account) | undefined;
   /** The changes that this write's client had not seen, if it collided with any. */
   #unseen: readonly PastChange[] = [];
   readonly #onSettled: (() => void)[] = [];
@@ -128,8 +131,8 @@ export class WriteRecord implements WriteObserver {
   }
 
   /** `describe` is called once the caller has been answered, with the front's own reply. */
-  describeWith<Reply>(describe: Describe<Reply>): void {
-    this.#describe = describe as Describe;
+  describeWith<Reply>(describe: (ending: Ending<Reply>) => Account): void {
+    this.#describe = describe as (ending: Ending) => Account;
   }
 
   queued(holder: WriteObserver): void {
@@ -242,12 +245,12 @@ export class WriteRecord implements WriteObserver {
       const record = { ...described(draft, found), rivals: blamed.length > 0 ? blamed.map(asRival) : undefined };
       if (description.lookUp) remember(record);
       this.#endSpan(record, endedAt);
-      records.publish(record);
+      records.publish(record, description.isBookkeeping);
     });
   }
 
   /** A fault in a front's description must not cost the record. */
-  #description(ending: Ending): Description {
+  #description(ending: Ending): Account {
     try {
       return this.#describe?.(ending) ?? {};
     } catch (error) {

@@ -64,7 +64,11 @@ export async function startPrivateSidecar(
     return {
       ...front,
       // Without `run` the command would have sent the upstream's own name in Host, and a gateway may route by it.
-      upstream: { ...through(front.upstream), ownHost: true },
+      upstream: {
+        ...through(front.upstream),
+        ownHost: true,
+        actor: release?.wait && definition.deploy ? config.actor : undefined,
+      },
       otherUpstreams: front.otherUpstreams.map(through),
       admit(socket: Socket) {
         connected.add(definition.name);

@@ -33,12 +33,15 @@ export async function serve(values: Values): Promise<number> {
   });
   const log = await createLogger(config.logLevel, config.logFormat);
   const telemetry = await startTelemetry(log, VERSION, { scraped: Boolean(config.admin) });
-  const sidecar = await startSidecar(config, fronts, telemetry, handover);
+  const stopping = new AbortController();
+  const present = config.history
+    ? (await import('./serve-present.ts')).presentOf(fronts, values, stopping.signal)
+    : undefined;
+  const sidecar = await startSidecar(config, fronts, telemetry, handover, present);
   const upstreams = Object.fromEntries(
     fronts.map(({ definition, upstream }) => [definition.name, upstream.endpoint.url]),
   );
   log.info({ version: VERSION, policy: config.policy, listen: sidecar.urls, upstreams }, 'ready');
-  const stopping = new AbortController();
   const recovering =
     recovers && (await import('./serve-recovery.ts')).keepRecovering(fronts, values, sidecar.core, stopping.signal);
 

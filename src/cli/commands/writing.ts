@@ -45,7 +45,9 @@ export async function openForWriting(fronts: readonly FrontConfig[], values: Val
   const made = await Promise.all(
     fronts
       .filter(({ definition }) => definition.deploy)
-      .map(({ definition, upstream }) => definition.configure(values)({ ...context, upstream })),
+      .map(({ definition, upstream }) =>
+        definition.configure(values)({ ...context, upstream: { ...upstream, actor: core.writes.actor } }),
+      ),
   );
   const opened = (await Promise.all(made.map(async (front) => front.openCluster?.()))).flatMap((each) => each ?? []);
   if (opened.length === 0) throw new UsageError('give --docker-upstream or --nomad-upstream');

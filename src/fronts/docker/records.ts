@@ -10,10 +10,12 @@ import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange, Route } from '../../relay/http/route.ts';
 import { editedPaths } from '../../spec/edited-paths.ts';
 import { type Describe, type Description, inEffect, MAX_DESCRIBED_BYTES } from '../../telemetry/description.ts';
+import type { Account } from '../../telemetry/writes.ts';
 import { plainBody, refuseUnsent } from '../shared/http-write.ts';
 import type { SwarmUpdate } from '../shared/swarm/api.ts';
 import { holdBase, type SwarmKind, swarmObject } from '../shared/swarm/objects.ts';
 import { type Engine, VIEWS } from './bases.ts';
+import { isOwnConfig } from './own-configs.ts';
 import type { Call } from './routes.ts';
 import type { SentSpec } from './sent-spec.ts';
 import { serviceWrite, type SideReads } from './side-reads.ts';
@@ -35,11 +37,14 @@ export function turnlessRoute({ sidecar, client, bases }: Engine, method: string
     const record = sidecar.writes.begin({ front: 'docker', object, verb: created ? 'create' : 'remove' }, context);
     let reply: HttpReply | undefined;
     record.describeWith(() => {
-      if (removed) return known ?? { name: ID.test(ref) ? undefined : ref };
+      if (removed) {
+        const named = known ?? { name: ID.test(ref) ? undefined : ref };
+        return { ...named, isBookkeeping: isOwnConfig(kind, named.name, request) };
+      }
       const named = namedIn(request.body.length <= MAX_DESCRIBED_BYTES ? parseUnambiguous(request.body) : undefined);
       const id = reply && text(pick(plainBody(reply), 'id').id);
       if (id) bases.names.note(kind, id, named);
-      return { ...named, id };
+      return { ...named, id, isBookkeeping: isOwnConfig(kind, named.name, request) };
     });
     const outgoing = {
       cluster: 'swarm',
@@ -82,7 +87,10 @@ export function describeUpdate(
     });
     // A version that was read in several views differs least from the body in the view that this client used.
     const [edit] = edits.sort((a, b) => a.changed.length - b.changed.length);
-    const describe = (changed: string[] | undefined): Description => ({
+    // No object has version 0. A plan sends it to have Swarm check a spec, and this refusal means that the spec is good.
+    const isCheck = update?.version === '0' && ending.status === 'stale';
+    const describe = (changed: string[] | undefined): Account => ({
+      isBookkeeping: isCheck || isOwnConfig(kind.name, name, request),
       name,
       stack,
       changed,

@@ -82,6 +82,8 @@ export class HttpClient {
     const sent = span?.inject(given) ?? [...given];
     if (header(sent, 'host') === undefined) sent.push('Host', authority(this.upstream));
     if (this.upstream.isOwnCall?.()) sent.push(NOT_RELAYED_HEADER, '1');
+    if (this.upstream.actor && method !== 'GET' && method !== 'HEAD')
+      sent.push('Specgate-Actor', Buffer.from(this.upstream.actor).toString('latin1'));
     const encoding = header(sent, 'transfer-encoding');
     if (!BODYLESS_METHODS.has(method) && !encoding && header(sent, 'content-length') === undefined) {
       sent.push('Content-Length', '0');

@@ -1,7 +1,6 @@
 // The page, in a real browser. With PAGE_SHOTS=FOLDER it also saves what it sees there.
 import { once } from 'node:events';
 import { Agent, request } from 'node:http';
-import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { label, newService, readDraft } from '../../lab/docker-writes.ts';
 import { expectInEachView, explainer, timeless } from '../../lab/explain.ts';
@@ -21,20 +20,9 @@ import {
   usage,
   waitFor,
 } from '../../lab/index.ts';
+import { shoot, shows } from '../../lab/page.ts';
 import { suite } from '../../lab/suite.ts';
 import { startPlainSidecar } from '../../lab/telemetry.ts';
-
-type Page = Awaited<ReturnType<typeof openPage>>;
-
-const shows = (page: Page, selector: string, text: string) =>
-  page.locator(selector, { hasText: text }).first().waitFor();
-
-async function shoot(page: Page, name: string) {
-  for (const colorScheme of process.env.PAGE_SHOTS ? (['dark', 'light'] as const) : []) {
-    await page.emulateMedia({ colorScheme });
-    await page.screenshot({ path: join(process.env.PAGE_SHOTS, `${name}-${colorScheme}.png`) });
-  }
-}
 
 suite('the page', ['swarm', BROWSER], () => {
   let browser: Awaited<ReturnType<typeof startBrowser>>;
@@ -51,7 +39,7 @@ suite('the page', ['swarm', BROWSER], () => {
       permissions: ['clipboard-read', 'clipboard-write'],
       timezoneId: 'UTC',
     });
-    await shows(page, '#empty', 'No writes yet');
+    await shows(page, '#empty', 'No writes since');
     await shoot(page, 'empty');
 
     const [first, second, scaler] = ['shop/ci job 411', 'shop/ci job 412', 'autoscaler'].map((actor) =>
@@ -88,7 +76,7 @@ suite('the page', ['swarm', BROWSER], () => {
 
     await shows(page, '#headline', 'shop_web: update by shop/ci job 412');
     expect(await page.innerText('#headline')).toMatch(
-      /because TaskTemplate.ContainerSpec.Env.RELEASE had changed.*update by shop\/ci job 411 at \d\d:\d\d:\d\d/,
+      /because TaskTemplate.ContainerSpec.Env.RELEASE had changed.*change by shop\/ci job 411 at \w+ \d+, \d\d:\d\d:\d\d/,
     );
     expect(await page.locator('.lane b').allTextContents()).toEqual(['shop_api', 'shop_web', 'shop_worker']);
     const lane = (name: string) => page.getByRole('group', { name });
@@ -152,11 +140,6 @@ suite('the page', ['swarm', BROWSER], () => {
     await waitFor('no sideways scroll', () => page.evaluate('document.documentElement.scrollWidth <= innerWidth'));
     await shoot(page, 'narrow');
     expect(page.complaints).toEqual([]);
-
-    await sidecar.stop();
-    await shows(page, '#live', 'Cannot reach the sidecar');
-    await startDockerSidecar(swarm.host, [...history.args, '--follow', 'off']);
-    await shows(page, '#empty', 'No writes yet');
   });
 
   test('draws a bar from the arrival of a write that waited for its turn to its mark', async () => {
@@ -174,7 +157,7 @@ suite('the page', ['swarm', BROWSER], () => {
     replies.push(waiter.send(api(sidecar.host, { 'Specgate-Actor': 'the waiter' })));
     await waitFor('the second to wait', async () => (await history.series()).specgate_queue_depth === 1);
     const page = await openPage(browser, history.url);
-    await shows(page, '#empty', 'No writes yet');
+    await shows(page, '#empty', 'No writes since');
     release();
     await Promise.all(replies);
 

@@ -7,16 +7,16 @@ import { jobName } from '../../../clusters/nomad/regions.ts';
 import { digits, pick, text } from '../../../json/in-place.ts';
 import { JsonScanner } from '../../../json/scanner.ts';
 import { header } from '../../../relay/http/message.ts';
+import { TOKEN_HELD_MS } from '../../../telemetry/history.ts';
 import { recordOutside } from '../../../telemetry/outside.ts';
 import type { RolloutRecord } from '../../../telemetry/record.ts';
 import { shown, truncate } from '../../../telemetry/truncate.ts';
 import type { FrontContext } from '../../front.ts';
 import { changedInVersion } from './changed.ts';
+import { tokenKey } from './tokens.ts';
 
 /** Each holds a connection to Nomad, of which callers' own blocking queries need most. */
 const MAX_WATCHED = 16;
-/** The caller's token is held no longer than this after its write. */
-const WATCH_MS = 30 * 60_000;
 /** How long to wait for a deployment to begin. A batch job never has one. */
 const BEGIN_MS = 5_000;
 const PAUSE_MS = 100;
@@ -54,9 +54,14 @@ export class Deployments {
 
   watch(address: JobRequest, index: string): void {
     const nomad = this.#deps;
-    if (!nomad.frontContext.writes.records.history) return;
+    const { history } = nomad.frontContext.writes.records;
+    if (!history) return;
+    const { id: name, namespace, region } = address.job;
+    const caller = tokenKey(address.headers) ?? header(address.headers, 'authorization');
+    const object = { front: 'nomad', kind: 'job', id: jobName(address.job), name, namespace, region };
+    history.noteRecent(object, caller === undefined ? undefined : address.headers);
     const key = `${address.job.region} ${jobName(address.job)}`;
-    const times = { address, idleAt: performance.now() + BEGIN_MS, endAt: performance.now() + WATCH_MS };
+    const times = { address, idleAt: performance.now() + BEGIN_MS, endAt: performance.now() + TOKEN_HELD_MS };
     const known = this.#watched.get(key);
     if (known) Object.assign(known, times);
     if (known || this.#watched.size >= MAX_WATCHED) return;
@@ -67,7 +72,8 @@ export class Deployments {
       .catch(() => undefined)
       .then(() => {
         this.#watched.delete(key);
-        for (const rollout of running(watched)) publish(nomad, { ...rollout, state: 'unknown', endedAt: now() });
+        for (const rollout of running(watched))
+          publish(nomad, { ...rollout, state: 'unknown', endedAt: now(), isEndUnseen: true });
       });
   }
 
