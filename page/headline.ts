@@ -1,7 +1,7 @@
 // The box at the top: what failed last, why, by whom, and what runs now.
 import type { PresentReply } from '../src/telemetry/record.ts';
 import { button, type Child, html } from './dom.ts';
-import type { Item, State } from './items.ts';
+import { type Item, isSettled, type State } from './items.ts';
 import { icon, mark } from './marks.ts';
 import { authorOf, causesOf, liveOf, moment, nameOf, ofFields, reasonOf, stateOf, type Tone } from './words.ts';
 
@@ -35,7 +35,7 @@ export function headline(
     const text = [lead, html('b', {}, problem.title), ...story(problem), ...stateLines(others), ...lost];
     return box('problem', problem, text);
   }
-  const unwell = states.filter(({ state }) => state === 'failing' || state === 'starting');
+  const unwell = states.filter((state) => !isSettled(state));
   const isUnderWay = unwell.length > 0 || items.some(({ endMs }) => endMs === undefined);
   const summaries: [holds: boolean, tone: Tone, title: string][] = [
     [unwell.some(isFailing), 'problem', 'Something here is failing now.'],

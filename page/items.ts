@@ -188,7 +188,7 @@ function lastGood(items: readonly Item[]): Item | undefined {
     if (item.is === 'release') return item.data.status === 'deployed';
     if (!isChange(item) || !isDeploy(item) || item.tone === 'problem' || troubled.has(item)) return false;
     if (item.release && item.release.data.status !== 'deployed') return false;
-    return item.states.every(({ state }) => state === 'healthy' || state === 'removed');
+    return item.states.every(isSettled);
   });
 }
 
@@ -198,6 +198,10 @@ function isMendedByHand({ data, endMs = Infinity }: ReleaseItem, lanes: Readonly
   const isMended = (object: ReleaseRecord['objects'][number]): boolean =>
     (lastGood(lanes.get(laneOfObject(data, object)) ?? [])?.startMs ?? 0) > endMs;
   return failed.length > 0 && failed.every(isMended);
+}
+
+export function isSettled({ state }: State): boolean {
+  return state === 'healthy' || state === 'stopped' || state === 'removed';
 }
 
 function isChange(item: Item): item is RecordItem {

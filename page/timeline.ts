@@ -61,10 +61,16 @@ export function timeline(view: TimelineView): Child[] {
   const weight = (items: Item[]): number =>
     items[0]?.lane === view.selected?.lane ? 2 : Number(items.some(({ tone }) => tone === 'problem'));
   const shown = [...lanes]
-    .map(([key, items]) => ({ key, items, weight: weight(items), lastMs: items.at(-1)?.startMs ?? 0 }))
+    .map(([key, items]) => ({
+      key,
+      items,
+      isRelease: Number(items[0]?.is === 'release'),
+      weight: weight(items),
+      lastMs: items.at(-1)?.startMs ?? 0,
+    }))
     .sort((a, b) => b.weight - a.weight || b.lastMs - a.lastMs)
     .slice(0, view.maxLanes)
-    .sort((a, b) => a.key.localeCompare(b.key));
+    .sort((a, b) => b.isRelease - a.isRelease || a.key.localeCompare(b.key));
   const ticks = ticksOf(view.scale);
   const hidden = lanes.size - shown.length;
   return [

@@ -1,7 +1,7 @@
 // What a cluster tells the page of how a service or job runs now.
 import type { Finding } from '../release/contract.ts';
-import { isTroubled } from '../release/verdicts.ts';
 import type { StateRecord } from '../telemetry/record.ts';
+import { healthOf, REMOVED } from './explanation.ts';
 
 const MAX_ERRORS = 5;
 /** What a health check printed or answered is the program's own output, like a log line. */
@@ -10,11 +10,11 @@ const PLACE = /(?:, \d+ times)? \((?:task \w{12}|allocation \w{8})(?: on [\w. -]
 
 export type State = Pick<StateRecord, 'state' | 'detail' | 'errors'>;
 
-export const REMOVED: State = { state: 'removed', detail: 'the cluster no longer has it', errors: [] };
+export const GONE: State = { state: 'removed', detail: REMOVED.rollout.detail, errors: [] };
 
 export function stateOf(finding: Finding, errors: State['errors']): State {
   return {
-    state: finding.state === 'healthy' ? 'healthy' : isTroubled(finding) ? 'failing' : 'starting',
+    state: healthOf(finding),
     detail: withoutOutput(finding.detail),
     errors: errors.toSorted((a, b) => a.time.localeCompare(b.time)).slice(-MAX_ERRORS),
   };

@@ -87,7 +87,7 @@ export interface RolloutRecord extends Subject {
 
 /** How a service or job runs, by the judge that `run` asks. */
 export interface StateRecord extends Pick<Subject, 'front' | 'kind' | 'name' | 'namespace'> {
-  readonly state: 'healthy' | 'starting' | 'failing' | 'removed';
+  readonly state: 'healthy' | 'failing' | 'starting' | 'running' | 'awaiting promotion' | 'stopped' | 'removed';
   readonly detail: string;
   /** The latest errors of its tasks, of any spec, masked and oldest first. */
   readonly errors: readonly { readonly time: string; readonly text: string }[];

@@ -150,7 +150,7 @@ class Reader {
     const releases = [...this.names.values()].flatMap((named) => named.releases);
     const { state = '', readAt = '' } = this.states.get(key) ?? {};
     const mayChange =
-      /starting|failing/.test(state) ||
+      /starting|failing|running|awaiting/.test(state) ||
       releases.some((release) => release.status === 'running' && covers(release, object));
     return Date.now() - object.atMs < INTEREST_MS || (mayChange && Date.now() - Date.parse(readAt) > UNWATCHED_MS);
   }

@@ -2,11 +2,12 @@
 import { withoutOutput } from '../../clusters/present.ts';
 import type { Cluster } from '../../release/contract.ts';
 import type { ReleaseRecord } from '../../telemetry/record.ts';
-import { shown } from '../../telemetry/truncate.ts';
+import { printable } from '../terminal.ts';
 import { findHistories, homesOf, type Located } from './histories.ts';
 import { entriesOf } from './releases-view.ts';
 
 const MAX_REVISIONS = 10;
+const MAX_TEXT_LENGTH = 1000;
 
 export interface Named {
   /** The names of its stored pieces. A piece never changes, so while these are the same it need not be read again. */
@@ -78,5 +79,5 @@ async function recordsOf(
 }
 
 function plain(text: unknown): string | undefined {
-  return typeof text === 'string' ? shown(withoutOutput(text)) : undefined;
+  return typeof text === 'string' ? printable(withoutOutput(text)).slice(0, MAX_TEXT_LENGTH) : undefined;
 }

@@ -52,6 +52,16 @@ test('a claim is not passed upstream, on a write or on a read', async () => {
   expect(sent).toEqual(Array(4).fill([undefined, 'kept']));
 });
 
+test("a deploy's own configs add no record, and its header hides no other write", async () => {
+  const { sidecar, remove, names } = await started();
+  const own = { 'Specgate-Lock': '1' };
+  await sidecar.api.post('/configs/create', { Name: 'specgate-lock-1' }, own);
+  await sidecar.api.post('/configs/create', { Name: 'specgate-lock-2' });
+  await sidecar.api.post('/configs/create', { Name: 'nginx' }, own);
+  await remove('specgate-web', own);
+  expect(await names({})).toBe('specgate-lock-2 nginx specgate-web');
+});
+
 test('the oldest records make room within --history-size', async () => {
   const { history, remove } = await started(['--history-size', '4KiB']);
   for (let i = 1; i <= 40; i++) await remove(`s${i}`);
@@ -63,7 +73,7 @@ test('the oldest records make room within --history-size', async () => {
 
 test('a loopback listener refuses a foreign Host, takes no write, and sends a strict policy', async () => {
   const { admin } = await started();
-  for (const path of ['/', '/history', '/page.js']) {
+  for (const path of ['/', '/history', '/present', '/page.js']) {
     for (const Host of ['evil.example', 'localhost.evil.example:9470', '127.0.0.1.evil.example'])
       expect((await admin.get(path, { Host })).status).toBe(403);
     for (const Host of ['LocalHost:1', '[::1]:9470', '127.0.0.1']) {

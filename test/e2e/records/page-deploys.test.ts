@@ -144,8 +144,9 @@ suite('failed deploys on the page', ['swarm', BROWSER], () => {
   test('a rollout that ends while dockerd is out of reach is not shown as running, nor with a made-up length', async () => {
     const wire = await cuttable(swarm.host);
     const { history, as, open } = await standing([], wire.host);
-    const path = await running('unseen', { Monitor: 4e9 }, as('ci'));
-    await edit(as('ci'), path, mend);
+    const path = await running('unseen', {}, as('ci'));
+    // The rollout waits for a node's label, which comes only once the wire is cut.
+    await edit(as('ci'), path, (spec) => (spec.TaskTemplate.Placement = { Constraints: ['node.labels.gate==open'] }));
     await history.rollout('unseen', 'running');
     const page = await open('unseen');
     await wire.cut();
@@ -154,6 +155,7 @@ suite('failed deploys on the page', ['swarm', BROWSER], () => {
     await shows(page, 'tbody tr', /rollout.*unknown/);
     await shoot(page, 'unreachable');
 
+    await edit(swarm.api, `/nodes/${swarm.nodeId}`, (node) => (node.Labels.gate = 'open'));
     await waitFor('its end', async () => (await swarm.api.read(path)).UpdateStatus.State === 'completed');
     const mendedAt = new Date().toISOString();
     await wire.mend();

@@ -84,7 +84,10 @@ suite('the page', ['swarm', BROWSER], () => {
     expect(await lane('shop_worker').locator('.rollout.problem').count()).toBe(1);
     await shoot(page, 'incident');
 
-    const explained = await explainer(['--docker-upstream', swarm.host, '--admin-listen', history.url]).text('shop');
+    const explain = explainer(['--docker-upstream', swarm.host, '--admin-listen', history.url]);
+    const [ofStack, shop_web, shop_worker] = await Promise.all(
+      ['shop', 'shop_web', 'shop_worker'].map((name) => explain.text(name)),
+    );
     const [env, program] = ['TaskTemplate.ContainerSpec.Env.RELEASE', 'TaskTemplate.ContainerSpec.Command'];
     for (const [filter, actor, field] of [
       [{ name: 'shop_web', verb: 'update' }, 'shop/ci job 411', env],
@@ -93,13 +96,18 @@ suite('the page', ['swarm', BROWSER], () => {
       [{ name: 'shop_worker', verb: 'scale' }, 'autoscaler', 'Mode.Replicated.Replicas'],
     ] as const) {
       const [record] = await history.records({ ...filter, actor });
-      await expectInEachView({ sidecar, explained, page }, record, actor, field);
+      await expectInEachView(
+        { sidecar, explained: { shop_web, shop_worker }[filter.name], page },
+        record,
+        actor,
+        field,
+      );
     }
-    expect(timeless(explained).match(/^stack.*|(?<=PROBLEM ).*/gm)).toEqual([
+    expect(timeless(ofStack).match(/^stack.*|(?<=PROBLEM ).*/gm)).toEqual([
       'stack shop: problems in shop_web, shop_worker',
-      `the edit by shop/ci job 412 at T (${env}) was refused: ${env} had been changed by shop/ci job 411 at T`,
+      `shop_web: the edit by shop/ci job 412 at T (${env}) was refused: ${env} had been changed by shop/ci job 411 at T`,
       expect.stringContaining(
-        `the edit by shop/ci job 411 at T (${program}) did not roll out, and was rolled back by Swarm at T: `,
+        `shop_worker: the edit by shop/ci job 411 at T (${program}) did not roll out, and was rolled back by Swarm at T: `,
       ),
     ]);
 
