@@ -13,6 +13,7 @@ const UNREACHABLE_MS = 30_000;
 /** Past its timeout, a waiter may take this long to make sure that the waiters ahead and then the holder are dead. */
 const OVERTIME_MS = 2 * LEASE_MS;
 const TICKET_ID_CHARS = 13;
+const NOT_A_CLUSTER = "the server at the cluster's address does not answer in JSON, so it may be another kind";
 const CHECK_ADDRESS = "check the cluster's address with `specgate doctor`";
 
 export interface LockRequest {
@@ -92,7 +93,7 @@ export class LockWait {
         unreachableAt = Number.POSITIVE_INFINITY;
       } catch (error) {
         if (error instanceof PermanentError) throw error;
-        failure = (error as Error).message;
+        failure = error instanceof SyntaxError ? NOT_A_CLUSTER : (error as Error).message;
         if (clock.monotonicMs() >= unreachableAt) throw new Error(`${failure}; ${CHECK_ADDRESS}`, { cause: error });
         this.#silence.forget();
       }

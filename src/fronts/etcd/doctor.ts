@@ -8,7 +8,11 @@ export async function diagnose({ client, spans }: Etcd, signal: AbortSignal): Pr
   try {
     const { version, leader, isLearner, header } = await peers.status(client, { signal });
     const server: Finding = { level: 'ok', text: `etcd ${version}` };
-    if (isLearner) return [server, { level: 'fail', text: 'it is a learner', fix: 'point at a voting member' }];
+    if (isLearner)
+      return [
+        server,
+        { level: 'fail', text: 'this member is a learner, which cannot vote', fix: 'point at a voting member' },
+      ];
     if (!leader)
       return [server, { level: 'fail', text: 'it has no leader', fix: 'bring more than half of the members back' }];
     const started = (await peers.list(client, { signal })).filter(hasStarted);
@@ -16,7 +20,7 @@ export async function diagnose({ client, spans }: Etcd, signal: AbortSignal): Pr
     const missing = started.filter((_other, at) => !reached[at]).map(label);
     if (missing.length === 0)
       return [server, { level: 'ok', text: `a leader, and all ${started.length} members answer` }];
-    const text = `a membership change cannot wait for ${missing.join(', ')}`;
+    const text = `these members do not answer, so a membership change cannot wait for ${missing.join(', ')}`;
     return [
       server,
       { level: 'warn', text, fix: 'start them, and make their advertised client URLs reachable from here' },

@@ -45,6 +45,22 @@ suite('a mistyped address', ['namespace', 'docker', 'nomad'], () => {
     expect(stderr).not.toContain('waiting for the lock');
     expect(stderr.split('\n')[0]).toContain(`cannot reach the upstream at ${env[variable]} (${cause}); trying again`);
   });
+
+  test('of a web server is not reported as a syntax error', async () => {
+    const web = await startScriptedUpstream((_request, response) => void response.end('<html>'));
+    const { code, stderr } = await command([
+      'run',
+      '--nomad-upstream',
+      web.host,
+      '--lock',
+      'shop',
+      '--lock-timeout',
+      '0',
+      '--',
+      'true',
+    ]);
+    expect([code, stderr]).toEqual([5, expect.stringContaining('does not answer in JSON')]);
+  });
 });
 
 suite('serve', ['namespace'], () => {
