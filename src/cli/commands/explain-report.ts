@@ -2,6 +2,7 @@
 import { type Explainable, type Explanation, printedName, type TimelineEntry } from '../../clusters/explanation.ts';
 import { nameList } from '../../release/summary.ts';
 import { subjectOf } from '../../release/verdicts.ts';
+import { shellWord } from '../../shell-word.ts';
 import type { Difference } from '../../spec/difference.ts';
 import { printable } from '../terminal.ts';
 import type { Release } from './explain-release.ts';
@@ -9,7 +10,8 @@ import { shortDigest } from './fields.ts';
 
 const WIDTH = 100;
 const SHORT_COMMIT = 8;
-const MAX_CHANGES = 2;
+/** One error can take four lines. */
+const MAX_FINDINGS = 2;
 const MAX_ROWS = 12;
 const MAX_PATHS = 4;
 const LABEL_WIDTH = 11;
@@ -45,20 +47,34 @@ export function report(story: Story): string[] {
     const found = problemsOf(object, release);
     const isTold = (at: number): boolean => at === found.findLastIndex(({ isRefusal }) => !isRefusal);
     return found.map(({ what, why }, at) => ({
+      name: printedName(object),
       text: `${only ? '' : `${printedName(object)}: `}${what}: ${why}`,
       logs: isTold(at) ? object.logs : undefined,
     }));
   });
   const failures = (release?.status === 'deployed' ? [] : (release?.objects ?? [])).flatMap((each) =>
-    each.cause ? [{ text: `${subjectOf(each)}: ${each.cause}`, logs: each.logs }] : [],
+    each.cause ? [{ name: each.name, text: `${subjectOf(each)}: ${each.cause}`, logs: each.logs }] : [],
   );
-  // The lines of several tasks would push the opening off the screen.
-  const quoted = [...failures, ...problems].find(({ logs }) => logs?.length);
-  const tell = (label: string, findings: typeof problems): string[] =>
-    findings.flatMap((each) => [
-      ...labelled(label, each.text),
-      ...((each === quoted && each.logs) || []).map((line) => `  ${''.padEnd(LABEL_WIDTH)}| ${line}`),
-    ]);
+  // Several tasks' lines and errors would push the opening off the screen.
+  const findings = [...failures, ...problems];
+  const quoted = findings.find(({ logs }) => logs?.length);
+  const told = only ? findings : quoted ? [quoted] : findings.slice(0, MAX_FINDINGS);
+  const tell = (label: string, all: typeof findings): string[] => {
+    const rest = [...new Set(all.filter((each) => !told.includes(each)).map(({ name }) => name))];
+    const more = `${nameList(
+      rest.map((name) => ({ name })),
+      MAX_PATHS,
+    )}: see \`specgate explain ${shellWord(rest[0] ?? '')}\``;
+    return [
+      ...all
+        .filter((each) => told.includes(each))
+        .flatMap((each) => [
+          ...labelled(label, each.text),
+          ...((each === quoted && each.logs) || []).map((line) => `  ${''.padEnd(LABEL_WIDTH)}| ${line}`),
+        ]),
+      ...labelled(label, rest.length > 0 ? more : undefined),
+    ];
+  };
   const notes = [...new Set([...objects.flatMap((object) => object.gaps), ...gaps])];
   const sections = [
     [
@@ -101,7 +117,7 @@ function failedRelease({ cause, actor, time, commit, objects }: Release, hasFail
   const changes = objects
     .filter(({ action }) => action !== 'unchanged')
     .sort((a, b) => Number(Boolean(b.cause)) - Number(Boolean(a.cause)));
-  const [shown, others] = [changes.slice(0, MAX_CHANGES), changes.slice(MAX_CHANGES)];
+  const [shown, others] = [changes.slice(0, 1), changes.slice(1)];
   return [
     // The failed objects above say more than "a rollout failed" does.
     ...labelled(hasFailures ? 'Cause' : 'Failed', hasFailures && cause === 'a rollout failed' ? undefined : cause),
