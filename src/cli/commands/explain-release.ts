@@ -7,7 +7,7 @@ import type { Subject } from '../../release/record.ts';
 import { shellWord } from '../../shell-word.ts';
 import type { Reached } from './connections.ts';
 import { problemsOf, type Story } from './explain-report.ts';
-import { findHistories, homesOf, LIST_MS, type Located } from './histories.ts';
+import { findHistories, homesOf, listSignal, type Located } from './histories.ts';
 import { type Drift, viewOf } from './releases-view.ts';
 
 /** Nomad keeps no sign of which client wrote a job, so without a release only its author's name can tell. */
@@ -52,7 +52,7 @@ export async function storedIn(clusters: readonly Reached[]): Promise<Releases> 
 }
 
 async function membersOf({ history }: Located): Promise<Stored['members']> {
-  const signal = AbortSignal.timeout(LIST_MS);
+  const signal = listSignal();
   const { objects = [], results = [] } = (await history.last(signal))?.ended ?? {};
   const open = (history.unfinished && (await history.read(history.unfinished, signal))) ?? [];
   const all: Subject[] = [...objects, ...results, ...open.filter((event) => event.is === 'intent')];
@@ -77,7 +77,7 @@ export async function withRelease(
     const read = async (home: Located): Promise<{ release: Release; finished: Finished[] }[]> => {
       const { entries, live, drift } = await viewOf(home, named, logLines);
       const entry = entries.findLast((each) => namesakes.includes(home as Stored) || each.objects.some(isOurs));
-      const finished = await home.history.finished(AbortSignal.timeout(LIST_MS));
+      const finished = await home.history.finished(listSignal());
       const [own, running] = [entry?.revision, live].map((n) => finished.find(({ revision }) => revision.number === n));
       const deployed = running && { by: running.begun.actor, time: running.begun.time };
       const facts = { endedAt: own?.ended.time, live, deployed, drift: drift.filter(isOurs) };

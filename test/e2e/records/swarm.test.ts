@@ -262,6 +262,43 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
     await swarm.api.ok('DELETE', '/services/pay_web');
   }, 120_000);
 
+  test('`explain` offers no revision that was rolled back, and none for an edit by hand', async () => {
+    const [explain, name] = [explainer(['--docker-upstream', swarm.host]), unique('held')];
+    const must = async (...args: string[]) =>
+      expect(await command(args, { DOCKER_HOST: swarm.host })).toMatchObject({ code: 0 });
+    const release = (...args: string[]) =>
+      must('run', '--atomic', '--lock', `${name} lock`, '--', program('docker-29'), 'service', ...args);
+    const idle = ['--detach', '--no-resolve-image', '--replicas=0', '--constraint=node.labels.absent==1'];
+    await release('create', ...idle, '--name', name, IMAGE);
+    await release('update', '--detach', '--label-add=a=b', name);
+    const nextAfter = async (change: (spec: any) => unknown) => {
+      await edit(swarm.api, `/services/${name}`, change);
+      return waitFor('advice', async () => (await explain.json(name)).next[0]);
+    };
+    const scale = (count: number) => (spec) => (spec.Mode.Replicated.Replicas = count);
+    expect(await nextAfter(scale(1))).toContain(`specgate rollback '${name} lock' 1`);
+
+    await edit(swarm.api, `/services/${name}`, scale(0));
+    await must('rollback', `${name} lock`, '1', '--docker-upstream', swarm.host);
+    expect(await nextAfter(scale(1))).toMatch(/^no earlier version is known to work/);
+    expect(await nextAfter(label('byHand'))).toMatch(/^it was changed outside a release; .* revision 3 again/);
+  });
+
+  test('`explain` fits five failing services on one screen', async () => {
+    const Labels = { 'com.docker.stack.namespace': 'all' };
+    for (const name of ['api', 'db', 'mail', 'queue', 'web']) {
+      const spec = serviceSpec(`all_${name}`, { Labels, replicas: 1 });
+      spec.TaskTemplate.Placement = { Constraints: ['node.labels.absent==1'] };
+      await createService(swarm.api, spec);
+    }
+    const text = await waitFor('all to fail', async () => {
+      const text = await explainer(['--docker-upstream', swarm.host]).text('all');
+      return text.match(/a spec that fails/g)?.length === 5 && text;
+    });
+    expectOneScreen(text);
+    expect(text).toContain('PROBLEM    all_mail, all_queue, all_web: see `specgate explain all_mail`');
+  });
+
   test('`explain` notices a service that crashes every 20 s, while its task runs', async () => {
     const { ID, Spec: spec } = crasher;
     const states = async () =>
@@ -409,6 +446,9 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
       },
     );
     for (const verb of ['create', 'undo']) expect(stderr).toContain(`"verb":"${verb}","name":"${name}"`);
+    expect(timeless(await explainer(['--docker-upstream', swarm.host]).text(`service/${name}`))).toMatch(
+      /^service \S+: revision 1 .*failed and was undone\n Failed the command ended with 1\n[^]*Runs now no revision/,
+    );
   });
 
   test.each([
