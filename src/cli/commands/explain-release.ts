@@ -1,12 +1,11 @@
 // What the stored releases add to `specgate explain`: the last deploy and its author, the live revision, and a safe way back.
-import { type Explanation, printedName, type TimelineEntry } from '../../clusters/explanation.ts';
+import { type Explanation, printedName } from '../../clusters/explanation.ts';
 import { equal } from '../../json/value.ts';
-import type { Entry } from '../../release/entry.ts';
 import type { Finished } from '../../release/history.ts';
 import type { Subject } from '../../release/record.ts';
 import { shellWord } from '../../shell-word.ts';
 import type { Reached } from './connections.ts';
-import { problemsOf, type Story } from './explain-report.ts';
+import { problemsOf, type Release, type Story } from './explain-story.ts';
 import { findHistories, homesOf, listSignal, type Located } from './histories.ts';
 import { type Drift, viewOf } from './releases-view.ts';
 
@@ -25,16 +24,6 @@ export interface Releases {
   readonly stored: readonly Stored[];
   /** What could not be read. */
   readonly gaps: readonly { readonly reached: Reached; readonly text: string }[];
-}
-
-/** The last deploy of what is explained. */
-export interface Release extends Entry {
-  readonly name: string;
-  readonly endedAt?: string;
-  readonly live?: number;
-  /** Who deployed the live revision, and when. */
-  readonly deployed?: Pick<TimelineEntry, 'by' | 'time'>;
-  readonly drift: readonly Drift[];
 }
 
 export async function storedIn(clusters: readonly Reached[]): Promise<Releases> {

@@ -1,44 +1,24 @@
 // The text of `specgate explain`: what failed, why and by whom, then what runs now and what to type next.
-import { type Explainable, type Explanation, printedName, type TimelineEntry } from '../../clusters/explanation.ts';
+import { type Explanation, printedName, type TimelineEntry } from '../../clusters/explanation.ts';
 import { nameList } from '../../release/summary.ts';
 import { subjectOf } from '../../release/verdicts.ts';
 import { shellWord } from '../../shell-word.ts';
-import type { Difference } from '../../spec/difference.ts';
 import { printable } from '../terminal.ts';
-import type { Release } from './explain-release.ts';
-import { shortDigest } from './fields.ts';
+import { byline, clock, describeFields, fateOf, problemsOf, type Release, type Story } from './explain-story.ts';
 
 const WIDTH = 100;
 const SHORT_COMMIT = 8;
 /** One error can take four lines. */
 const MAX_FINDINGS = 2;
 const MAX_ROWS = 12;
-const MAX_PATHS = 4;
+const MAX_NAMES = 4;
 const LABEL_WIDTH = 11;
-/** By a record's status. */
-const CAUSES: Readonly<Record<string, string>> = {
-  stale: 'its version was out of date',
-  invalid: 'the cluster did not accept it',
-  failed: 'the cluster answered with an error',
-  unsent: 'the sidecar did not send it',
-  unknown: 'no answer proved either',
-};
-
 const OUTCOMES: Readonly<Record<string, string>> = {
   undone: 'failed and was undone',
   failed: 'failed, and not all of it was undone',
   interrupted: 'was interrupted',
   running: 'is being deployed',
 };
-
-/** All that is known of what the name stands for. */
-export interface Story {
-  readonly subject: Pick<Explainable, 'kind' | 'name'>;
-  readonly objects: readonly Explanation[];
-  readonly release: Release | undefined;
-  readonly next: readonly string[];
-  readonly gaps: readonly string[];
-}
 
 export function report(story: Story): string[] {
   const { subject, objects, release, next, gaps } = story;
@@ -63,7 +43,7 @@ export function report(story: Story): string[] {
     const rest = [...new Set(all.filter((each) => !told.includes(each)).map(({ name }) => name))];
     const more = `${nameList(
       rest.map((name) => ({ name })),
-      MAX_PATHS,
+      MAX_NAMES,
     )}: see \`specgate explain ${shellWord(rest[0] ?? '')}\``;
     return [
       ...all
@@ -99,7 +79,7 @@ export function report(story: Story): string[] {
 function headline({ subject, objects, release }: Story, only: Explanation | undefined): string {
   const where = (test: (object: Explanation) => boolean, alone: string, among: string): string | undefined => {
     const found = objects.filter(test).map((object) => ({ name: printedName(object) }));
-    return found.length === 0 ? undefined : only ? alone : `${among} ${nameList(found, MAX_PATHS)}`;
+    return found.length === 0 ? undefined : only ? alone : `${among} ${nameList(found, MAX_NAMES)}`;
   };
   const outcome = release && OUTCOMES[release.status];
   const of = release?.name === subject.name ? '' : ` of ${JSON.stringify(release?.name)}`;
@@ -126,7 +106,7 @@ function failedRelease({ cause, actor, time, commit, objects }: Release, hasFail
     ...labelled(
       'Changed',
       ...shown.map((each) => `${each.name}: ${describeFields(each) || each.action}`),
-      others.length > 0 ? `also ${nameList(others, MAX_PATHS)}` : undefined,
+      others.length > 0 ? `also ${nameList(others, MAX_NAMES)}` : undefined,
     ),
   ];
 }
@@ -146,43 +126,6 @@ function stateOf({ health, rollout, timeline }: Explanation): string {
   if (health === 'removed') return `removed${byline(timeline.findLast(({ kind }) => kind === 'remove') ?? {})}`;
   if (health === 'failing') return `a spec that fails${rollout.state === 'paused' ? ', with its rollout paused' : ''}`;
   return health === 'stopped' ? health : `${health}: ${rollout.detail}`;
-}
-
-interface Problem {
-  readonly what: string;
-  readonly why: string;
-  readonly isRefusal?: boolean;
-}
-
-/**
- * Oldest first: a failed rollout that no edit has followed and that the release does not tell of, each caller's last
- * write if it was refused, and what fails now.
- */
-export function problemsOf(object: Explanation, release?: Pick<Release, 'objects' | 'endedAt'>): Problem[] {
-  const { timeline, health, rollout } = object;
-  const describe = (entry: TimelineEntry): string => {
-    const fields = describeFields(entry);
-    return `the ${entry.kind}${byline(entry)}${fields && ` (${fields})`}`;
-  };
-  const last = timeline.findLast(({ kind, refusal }) => kind !== 'status only' && !refusal);
-  const toldUntil = (release?.objects.some(({ name }) => name === printedName(object)) && release.endedAt) || '';
-  const past = timeline.flatMap((entry, at): Problem[] => {
-    const later = timeline.slice(at + 1);
-    if (entry.refusal) {
-      const isRepeated = later.some(({ by, kind }) => by === entry.by && kind === entry.kind);
-      const what = `${describe(entry)} ${fateOf(entry.refusal)}`;
-      return isRepeated ? [] : [{ what, why: causeOf(entry.refusal), isRefusal: true }];
-    }
-    const applied = later.filter(({ refusal }) => !refusal);
-    const isTold = (entry.time ?? '') < toldUntil || (entry === last && health === 'failing');
-    if (!entry.failure || isTold || applied.some(({ kind }) => /^(edit|create|remove)$/.test(kind))) return [];
-    const rollback = applied.find(({ kind }) => kind === 'rollback');
-    const since = rollback ? `, and was rolled back${byline(rollback)}` : '';
-    return [{ what: `${describe(entry)} did not roll out${since}`, why: entry.failure }];
-  });
-  if (health !== 'failing') return past;
-  const isReleased = (last?.time ?? '') < toldUntil;
-  return [...past, { what: `failing${last && !isReleased ? ` after ${describe(last)}` : ''}`, why: rollout.detail }];
 }
 
 function labelled(label: string, ...texts: (string | undefined)[]): string[] {
@@ -240,33 +183,4 @@ function foldScales(timeline: readonly TimelineEntry[]): TimelineEntry[] {
     }
   }
   return rows;
-}
-
-type Refusal = NonNullable<TimelineEntry['refusal']>;
-
-function fateOf({ status }: Refusal): string {
-  if (status === 'unknown') return 'may or may not have been applied';
-  return status === 'failed' ? 'failed' : 'was refused';
-}
-
-function causeOf({ outcome, status, paths, rivals }: Refusal): string {
-  const who = rivals.map(byline).join(' and');
-  if (paths.length > 0) return `${describeFields({ changed: paths })} had been changed${who}`;
-  return `${CAUSES[status] ?? status} (outcome ${outcome})${who && `, after a change${who}`}`;
-}
-
-function describeFields({ changed = [], values = [] }: Difference): string {
-  const shown = changed.slice(0, MAX_PATHS).map((path) => {
-    const value = values.find((each) => each.path === path);
-    return value ? `${path} ${shortDigest(value.from)} -> ${shortDigest(value.to)}` : path;
-  });
-  return `${shown.join(', ')}${changed.length > MAX_PATHS ? ' and more' : ''}`;
-}
-
-function byline({ by, time }: Pick<TimelineEntry, 'by' | 'time'>): string {
-  return `${by ? ` by ${by}` : ''}${time ? ` at ${clock(time)}` : ''}`;
-}
-
-function clock(time: string): string {
-  return `${time.slice(0, 19)}Z`;
 }

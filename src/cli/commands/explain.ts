@@ -7,7 +7,8 @@ import { print, printable } from '../terminal.ts';
 import { connect, type Reached } from './connections.ts';
 import { readHistory, removedIn, withRecords } from './explain-records.ts';
 import { type Stored, storedIn, withRelease } from './explain-release.ts';
-import { problemsOf, report, type Story } from './explain-report.ts';
+import { report } from './explain-report.ts';
+import { problemsOf, type Story } from './explain-story.ts';
 import { logLinesFor } from './release-setup.ts';
 
 const FORMAT = 1;
