@@ -50,7 +50,7 @@ import { undoJob } from './undo.ts';
 import { VariableAdapter } from './variables.ts';
 import { JobWatch, type Watching } from './watch.ts';
 
-/** Of the twenty connections for ordinary calls, some stay for the command, and an undo never queues behind a wait. */
+/** Nomad allows a host a hundred connections, and ten deploys must fit. */
 const AT_ONCE = { readings: 4, undos: 4 };
 
 export interface JobWrite {

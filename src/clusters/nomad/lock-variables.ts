@@ -7,7 +7,7 @@ import { idleSince, OWN_CALL_HEADER } from '../../release/lock-contract.ts';
 import { type ApiCall, askTwice, type Caller, type Query, refusal, VARIABLE } from './api.ts';
 
 export const DEPLOYS_FOLDER = 'specgate/deploys/';
-export const TOO_OLD = 'this Nomad is too old: a deploy lock needs Nomad 1.7 or later';
+export const TOO_OLD = 'this Nomad is too old: a deploy lock needs Nomad 1.7 or later; if yours is, check its address';
 const CAPABILITIES = { GET: 'read', PUT: 'write', DELETE: 'destroy' } as const;
 
 export interface Variable {
