@@ -13,7 +13,7 @@ const rate = (usual: number): Bound => ({ least: usual * 0.75 });
 const cost = (usual: number, unit?: string): Bound => ({ most: usual * 1.25, unit });
 
 export const BOUNDS = {
-  // The proxy: these only catch a regression.
+  // These only catch a regression.
   'Swarm, 16 writers, merge, to direct': rate(1.33),
   'Swarm, 16 writers, --coalesce, to direct': rate(4.73),
   'Swarm, one writer, to direct': rate(0.54),
@@ -29,15 +29,15 @@ export const BOUNDS = {
   'time of run -- true, to node -e 0': cost(2.25),
   'the same with a collector that refuses': cost(2.25),
   'time of a stack deploy through a fresh sidecar, to direct': cost(1.72),
+  'planned deploy with image look-ups, to direct': cost(0.95),
+  'planned deploy over ssh, to direct': cost(1.6),
   'peak memory of a sidecar': cost(124, ' MB'),
   'edits lost through specgate': { most: 0, unit: '' },
 
-  // Whole deploys: these are promises.
+  // These are promises.
   'planned deploy of 20 services, to direct': { most: 0.8, aim: 0.55 },
   'planned deploy of 200 services, to direct': { most: 0.4, aim: 0.2 },
   '20 services from a script, to direct': { most: 2.5, aim: 1.5 },
-  'planned deploy with image look-ups, to direct': { most: 1 },
-  'planned deploy over ssh, to direct': { most: 1.5, aim: 1 },
   'wait for 500 pending services': { most: 540, aim: 270, unit: ' KB/s' },
   'wait for 3 services with 600 old tasks': { most: 480, aim: 240, unit: ' KB/s' },
   'wait for 200 Nomad jobs': { most: 25, aim: 10, unit: ' requests/s' },

@@ -2,7 +2,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { anyOf, unlessAborted } from '../../abort.ts';
 import type { Watch } from '../../release/contract.ts';
-import { mask } from '../../release/mask.ts';
 import { isFailure, isTroubled } from '../../release/verdicts.ts';
 import type { Limiter } from '../../limiter.ts';
 import type { JobEvents } from './events.ts';
@@ -10,9 +9,10 @@ import type { JobReads } from './job-reads.ts';
 import type { Judgement } from './job-state.ts';
 import { type Job, named } from './job.ts';
 import { JobJudge, type Watched } from './judge.ts';
+import { lastLinesOf } from './logs.ts';
 import { type Allocation, type Deployment, type Evaluation, newest, type Reading } from './reading.ts';
 import { SharedReads } from './shared-reads.ts';
-import { countChecks, haveSameTasks, isOneShot, privateValues } from './spec.ts';
+import { countChecks, haveSameTasks, isOneShot } from './spec.ts';
 
 /** For checks, which make no event, and for a server whose event stream is turned off or held back. */
 const WITHOUT_EVENT_MS = { starting: 2_000, healthy: 10_000 };
@@ -21,8 +21,6 @@ const BESIDE_EVENTS_MS = 100;
 /** A large job has many events a second, and each reading lists all its allocations. */
 const BETWEEN_READINGS_MS = 100;
 const CHECKS_AT_ONCE = 4;
-const MAX_LOG_BYTES = 16 * 1024;
-const MAX_LINE_LENGTH = 400;
 
 /** What all the watches of a deploy share. */
 export interface Watching {
@@ -89,21 +87,9 @@ export class JobWatch implements Watch {
     await sleep(delayMs, undefined, { signal: anyOf([hurry, this.#mentioned.signal]).signal });
   }
 
-  /** Nomad keeps the two streams apart, with no times. Errors go last, since they say more as a rule. */
   async lastLines(count: number, signal: AbortSignal): Promise<string[]> {
     const suspect = this.#latest?.cause?.suspect;
-    if (!suspect) return [];
-    const linesOf = async (type: 'stdout' | 'stderr'): Promise<string[]> => {
-      const tail = await this.#reads.logs(suspect, type, MAX_LOG_BYTES, signal);
-      const lines = mask(tail.toString(), privateValues(this.#stored)).split('\n');
-      // A line that was cut may begin in the middle of a password.
-      return lines.slice(tail.length < MAX_LOG_BYTES ? 0 : 1).filter((line) => line.trim() !== '');
-    };
-    const lines = await Promise.all([linesOf('stdout'), linesOf('stderr')]);
-    return lines
-      .flat()
-      .slice(-count)
-      .map((line) => line.slice(0, MAX_LINE_LENGTH));
+    return suspect ? lastLinesOf(suspect, this.#stored, count, this.#reads, signal) : [];
   }
 }
 

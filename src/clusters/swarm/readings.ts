@@ -18,6 +18,8 @@ import { hasEnded } from './tasks.ts';
 const TASK_POLL_MS = 250;
 /** Of each kind at rest, a reading takes so many services and tasks. Each is about a kilobyte. */
 const RESTING_PER_READING = 50;
+/** A service that was read this recently may begin a reading. */
+const OFFER_MS = 200;
 const EVENTS = `/events?filters=${encodeURIComponent(JSON.stringify({ type: ['service'] }))}`;
 
 /** One service as it was read. Its tasks were read after it. */
@@ -59,6 +61,7 @@ export class Readings {
   readonly #rotas = { healthy: new Rota(RESTING_PER_READING), unplaced: new Rota(RESTING_PER_READING) };
   /** The services that an event has named since the latest reading began. */
   readonly #mentioned = new Set<string>();
+  readonly #offers = new Map<string, { readonly service: Service; readonly atMs: number }>();
   #nodes: readonly Node[] | undefined;
   #running = false;
   #events: ClientRequest | undefined;
@@ -70,7 +73,19 @@ export class Readings {
     this.#followsEvents = followsEvents;
   }
 
-  /** A reading that begins after this call. */
+  /** Services as they were read after the command's writes. A wait that begins at once need not read them again. */
+  offer(services: readonly Service[]): void {
+    for (const service of services) {
+      const earlier = this.#offers.get(service.ID)?.service.Version.Index ?? 0;
+      if (service.Version.Index >= earlier) this.#offers.set(service.ID, { service, atMs: performance.now() });
+    }
+  }
+
+  forgetOffers(): void {
+    this.#offers.clear();
+  }
+
+  /** A reading that begins after this call, or with what has just been offered. */
   next(id: string, signal: AbortSignal): Promise<Reading> {
     signal.throwIfAborted();
     let leave = (): void => undefined;
@@ -134,7 +149,12 @@ export class Readings {
     const daemon = this.#source.daemon();
     const ids = new Set(waiters.map(({ id }) => id));
     const isFew = ids.size <= MAX_FILTER_IDS;
-    const listed = await daemon.list<Service>('services', isFew ? { id: [...ids] } : {});
+    const offered = [...this.#offers.values()].flatMap(({ service, atMs }) =>
+      ids.has(service.ID) && startedAt - atMs <= OFFER_MS ? service : [],
+    );
+    this.forgetOffers();
+    const listed =
+      offered.length === ids.size ? offered : await daemon.list<Service>('services', isFew ? { id: [...ids] } : {});
     const services = new Map(listed.filter(({ ID }) => ids.has(ID)).map((service) => [service.ID, service]));
     const isPlaced = ({ Spec }: Service): boolean => isGlobal(Spec) || constraintsOf(Spec.TaskTemplate).length > 0;
     const found = [...services.values()];

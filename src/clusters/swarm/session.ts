@@ -16,7 +16,7 @@ import { declaredIn } from './workload.ts';
 
 /** An undo writes to every service at once, and over ssh each connection is a login. sshd allows ten at a time. */
 const MAX_CALLS = 6;
-/** The replies to writes that were sent side by side arrive within about this time. */
+/** The replies to writes that were sent side by side arrive a few milliseconds apart. */
 const GATHER_MS = 15;
 /** So many connections are opened ahead of a plan's writes. A local socket connects at no cost. */
 const OPENED_AHEAD: Partial<Record<string, number>> = { unix: 0, ssh: 3, tcp: 24 };
@@ -33,14 +33,7 @@ export class Session {
   readonly slots = new Limiter(MAX_CALLS);
   readonly node = new LocalNode(() => this.daemon(), this.slots);
   /** What the command's writes have stored, read together. */
-  readonly services = new Batcher(
-    MAX_FILTER_IDS,
-    async (id) => {
-      const services = await this.daemon().list<Service>('services', { id });
-      return new Map(services.map((service) => [service.ID, service]));
-    },
-    GATHER_MS,
-  );
+  readonly services: Batcher<Service>;
   /** The registry credentials that the command has sent, by registry. A service that is created again needs them. */
   readonly credentials = new Map<string, string>();
   /** For the waits. */
@@ -56,6 +49,13 @@ export class Session {
   constructor(client: HttpClient, send: SendUndo) {
     this.#send = send;
     this.client = client;
+    const read = async (id: string[]): Promise<Map<string, Service>> => {
+      const services = await this.daemon().list<Service>('services', { id });
+      this.readings.offer(services);
+      return new Map(services.map((service) => [service.ID, service]));
+    };
+    const requestsAtOnce = client.upstream.endpoint.transport === 'ssh' ? 1 : MAX_CALLS;
+    this.services = new Batcher(MAX_FILTER_IDS, read, { gatherMs: GATHER_MS, requestsAtOnce });
     this.readings = new Readings(this, { followsEvents: true });
     this.undoReadings = new Readings(this, { followsEvents: false });
   }
@@ -86,7 +86,8 @@ export class Session {
 
   /** Call it in one of the slots. */
   write(call: DaemonCall, options: UndoOptions): Promise<HttpReply> {
-    return this.#send(call, options, (inner) => this.daemon(inner).call(call));
+    const sending = this.#send(call, options, (inner) => this.daemon(inner).call(call));
+    return sending.finally(() => this.readings.forgetOffers());
   }
 
   watch(id: string, judge: RolloutJudge): Watch {
