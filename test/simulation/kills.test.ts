@@ -100,8 +100,16 @@ describe('after a kill', () => {
 
   test('a recovery does not take a write that lost a conflict for one that was applied', async () => {
     const { violations } = await tell(1, async (trial) => {
+      const { engine } = trial;
+      const serve = engine.serve.bind(engine);
       // The script has read the stack by then, and has yet to write to `api`.
-      trial.world.timer(150, () => trial.edit('api', true));
+      engine.serve = (request) => {
+        if (request.method === 'POST' && engine.describe(request) === 'update service web') {
+          engine.serve = serve;
+          trial.edit('api', true);
+        }
+        return serve(request);
+      };
       await trial.run('dead', { is: 'script', version: 2 }, { point: /^update service api/, fate: 'lands' });
       trial.edit('api', true);
       await trial.run('recovery', { is: 'recover' });
