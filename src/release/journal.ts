@@ -1,6 +1,6 @@
 // Every write of a deploy passes the journal. It lets none out without the lock, and records what each one replaces.
 import { EventEmitter } from 'node:events';
-import { anyOf, unlessAborted } from '../abort.ts';
+import { anyOf, sleep, unlessAborted } from '../abort.ts';
 import { type Interceptor, NotSent, type Outgoing, type Sent } from '../guard/contract.ts';
 import type { Adapter, Answer, Cluster, Earlier, Refusal, Tracked, Tracker } from './contract.ts';
 import type { Deps } from './deps.ts';
@@ -17,6 +17,9 @@ import {
   type Subject,
 } from './record.ts';
 import { subjectOf } from './verdicts.ts';
+
+/** Enough for a lost reply or a change of leader, and little delay if the cluster refuses for good. */
+const REMOVAL = { tries: 5, pauseMs: 500 };
 
 export interface JournalOptions {
   readonly clusters: readonly Cluster[];
@@ -142,8 +145,15 @@ export class Journal {
     const { clusters, locks } = this.options;
     const deferred = this.#events.filter((event) => event.is === 'deferred');
     const remove = async ({ cluster, removal }: (typeof deferred)[number]): Promise<void> => {
-      const removing = clusters.find(({ name }) => name === cluster)?.remove?.(removal, locks.lost);
-      await removing?.catch(({ message }: Error) => this.#deps.progress.say(`${subjectOf(removal)} stays: ${message}`));
+      for (let tries = 1; ; tries++) {
+        try {
+          return await clusters.find(({ name }) => name === cluster)?.remove?.(removal, locks.lost);
+        } catch (error) {
+          if (tries === REMOVAL.tries || this.#closed.signal.aborted)
+            return this.#deps.progress.say(`${subjectOf(removal)} stays: ${(error as Error).message}`);
+        }
+        await sleep(this.#deps.clock, REMOVAL.pauseMs, this.#closed.signal);
+      }
     };
     if (deferred.length > 0) await this.reopen(() => Promise.all(deferred.map(remove)));
     await this.settle(locks.lost).catch(() => undefined);

@@ -44,6 +44,21 @@ test('a journal that records a write after sending it is caught, and the history
   expect((await search()).failures).toEqual(failures);
 });
 
+test('a removal that was put off is tried again if the cluster does not answer', async () => {
+  const { violations, log } = await tell(1, async (trial) => {
+    const { engine } = trial;
+    const serve = engine.serve.bind(engine);
+    engine.serve = (request) => {
+      if (request.method !== 'DELETE' || engine.describe(request) !== 'remove service legacy') return serve(request);
+      engine.serve = serve;
+      return { status: 503, headers: [], body: Buffer.from('{"message":"the swarm has no leader"}') };
+    };
+    await trial.run('deploy', { is: 'plan', version: 2 });
+  });
+  expect(violations).toEqual([]);
+  expect(log.join('\n')).toContain('removed: legacy');
+});
+
 describe('after a kill', () => {
   const BAD = { is: 'script', version: 4, isBad: true } as const;
 
@@ -104,7 +119,7 @@ describe('after a kill', () => {
       const serve = engine.serve.bind(engine);
       // The script has read the stack by then, and has yet to write to `api`.
       engine.serve = (request) => {
-        if (request.method === 'POST' && engine.describe(request) === 'update service web') {
+        if (request.method === 'POST' && engine.describe(request) === 'create service db') {
           engine.serve = serve;
           trial.edit('api', true);
         }
