@@ -38,7 +38,11 @@ export function check({ engine: { state }, runs, edits }: Trial, before: Release
     expect(up.length === Replicas, 'down', `${up.length} of ${Replicas} tasks of ${image} run`);
     const { labels = [], replicas = 1 } = edits.get(Spec.Name) ?? {};
     const isKept = Replicas === replicas && labels.every((label) => label in Spec.Labels);
-    expect(isKept, 'lost-edit', `${Spec.Name} has ${Replicas} replicas and the labels ${Object.keys(Spec.Labels)}`);
+    expect(
+      isKept,
+      'lost-edit',
+      `${Spec.Name} has ${Replicas} replicas and the labels ${Object.keys(Spec.Labels).join(' ')}`,
+    );
   }
 
   expect(new Set(state.runs).size === state.runs.length, 'one-shot', `these have run: ${state.runs.join(' ')}`);

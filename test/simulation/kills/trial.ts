@@ -35,14 +35,10 @@ export class Trial {
     const run: Run = { actor, command, points: process.points };
     this.runs.push(run);
     const say = (line: string) => process.alive && this.#note(`${actor}: ${line}`);
-    const ended = new Promise<void>((resolve, reject) =>
-      process.timer(1, () =>
-        execute(command, process, actor, say).then((exit) => {
-          if (process.alive) run.exit = exit;
-          resolve();
-        }, reject),
-      ),
-    );
+    const ended = new Promise<void>((resolve) => process.timer(1, resolve)).then(async () => {
+      const exit = await execute(command, process, actor, say);
+      if (process.alive) run.exit = exit;
+    });
     if (this.editsLeft-- > 0) world.timer(world.between(0, world.pick([300, 3_000, 20_000])), () => this.edit());
     await Promise.race([ended, process.died]);
     process.exit();

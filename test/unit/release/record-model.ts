@@ -42,8 +42,17 @@ export function recordModel({ maxBytes = 100_000, maxReleases = 10 } = {}) {
     return { name: 'shop', clusters: [cluster], locks, stop: NEVER, maxReleases, begun };
   };
   const intent = (name: string, seq = 0, more = {}): any => ({
-    ...{ is: 'intent', seq, cluster: 'model', place: 'here', key: name, kind: 'service', name },
-    ...{ exists: true, removes: false, intent: {}, ...more },
+    is: 'intent',
+    seq,
+    cluster: 'model',
+    place: 'here',
+    key: name,
+    kind: 'service',
+    name,
+    exists: true,
+    removes: false,
+    intent: {},
+    ...more,
   });
 
   /** A release that has recorded a write to each of these, and has no end yet. */
@@ -58,7 +67,11 @@ export function recordModel({ maxBytes = 100_000, maxReleases = 10 } = {}) {
   async function release(changes: Record<string, any>, status: any = 'deployed') {
     const recorder = await begin(...Object.keys(changes));
     const results = Object.entries(changes).map(([name, change]) => ({
-      ...{ key: name, kind: 'service', name, place: 'here', isKept: status === 'deployed' },
+      key: name,
+      kind: 'service',
+      name,
+      place: 'here',
+      isKept: status === 'deployed',
       action: change.before ? (change.after ? 'changed' : 'removed') : 'created',
       ...change,
     }));

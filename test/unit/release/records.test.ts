@@ -46,7 +46,7 @@ describe('an ended record', () => {
     await release({ web: image(1, 2), old: image(1, undefined) });
     await release({ api: image(1, 9) }, 'undone');
     const { objects, live } = (await finished()).at(-1).ended;
-    expect(objects.map(({ name, spec }) => `${name}:${spec.image}`)).toEqual(['web:2', 'api:1']);
+    expect(objects.map(({ name, spec }) => ({ [name]: spec.image }))).toEqual([{ web: 2 }, { api: 1 }]);
     expect(live).toBe(2);
   });
 });
