@@ -2,7 +2,7 @@
 import { type Explanation, printedName } from '../../clusters/explanation.ts';
 import { equal } from '../../json/value.ts';
 import type { Finished } from '../../release/history.ts';
-import type { Subject } from '../../release/record.ts';
+import type { Result, Subject } from '../../release/record.ts';
 import { shellWord } from '../../shell-word.ts';
 import type { Reached } from './connections.ts';
 import { problemsOf, type Release, type Story } from './explain-story.ts';
@@ -105,7 +105,7 @@ export async function withRelease(
 
 /** A change that was made while a release wrote to the object is that release's, unless it is an autoscaler's. */
 function withAuthors(object: Explanation, finished: readonly Finished[]): Explanation {
-  const resultIn = ({ ended }: Finished): object | undefined =>
+  const resultIn = ({ ended }: Finished): Result | undefined =>
     ended.results.find(({ name, action }) => name === printedName(object) && action !== 'unchanged');
   const writers = finished.filter(resultIn);
   const timeline = object.timeline.map((entry) => {
@@ -116,7 +116,7 @@ function withAuthors(object: Explanation, finished: readonly Finished[]): Explan
     return { ...entry, by: entry.by ?? writer.begun.actor, note };
   });
   const isProvisioned =
-    writers.map(resultIn).some((result) => result && 'byProvisioner' in result && result.byProvisioner) ||
+    writers.map(resultIn).some((result) => result?.byProvisioner) ||
     timeline.some(({ by = '' }) => PROVISIONER.test(by));
   return { ...object, timeline, terraform: isProvisioned ? object.terraform : undefined };
 }
