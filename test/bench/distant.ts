@@ -2,7 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { must, runtime, SPECGATE, startRegistry, startSshd, startSwarm, tempDir } from '../lab/index.ts';
-import { startLink } from '../lab/link.ts';
+import { printRequests, startLink } from '../lab/link.ts';
 import type { BOUNDS } from './bounds.ts';
 import { median } from './measure.ts';
 import type { Workload } from './report.ts';
@@ -29,9 +29,7 @@ export const distantDeploys: Workload = async ({ pace, sidecar, report, wanted }
       const startedAt = performance.now();
       await must(command, args, { env: { ...sidecar.env, ...where } });
       const elapsed = performance.now() - startedAt;
-      if (process.env.BENCH_REQUESTS && prefix.length > 0)
-        for (const { method, url, atMs } of link.requests)
-          console.log(Math.round(atMs - startedAt), method, decodeURIComponent(url).slice(0, 100));
+      if (process.env.BENCH_REQUESTS && prefix.length > 0) printRequests(link.requests, startedAt);
       return elapsed;
     };
     // The stack and an earlier release of it are there, as they are on most days.

@@ -1,7 +1,7 @@
 // npm run bench [-- PART... --node node-24 --rounds N --warm-up SECONDS --chart FILE --profile]
 // Measures specgate beside its upstreams and beside HAProxy, and holds it to bounds.ts. The defaults fit in ten
 // minutes; `--rounds 15 --warm-up 15` gives steadier figures. BENCH_ROUND_TRIP_MS sets the distance of the distant
-// deploys, and BENCH_REQUESTS=1 lists when each of their requests was sent.
+// deploys, and BENCH_REQUESTS=1 lists the requests of each deploy and wait.
 import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';

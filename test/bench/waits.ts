@@ -14,7 +14,7 @@ import {
   usage,
   waitFor,
 } from '../lab/index.ts';
-import { type Link, longestUrl, startLink } from '../lab/link.ts';
+import { type Link, longestUrl, printRequests, startLink } from '../lab/link.ts';
 import { registerAll } from '../lab/nomad-register.ts';
 import type { Workload } from './report.ts';
 import { stackOf } from './stack.ts';
@@ -37,6 +37,7 @@ async function traffic(run: Process, link: Link, words: RegExp) {
   const [bytes, requests] = [link.bytes, link.requests.length];
   await sleep(WINDOW_MS);
   if (!run.isRunning()) throw new Error(`the wait has ended\n${run.tail()}`);
+  if (process.env.BENCH_REQUESTS) printRequests(link.requests.slice(requests), link.requests[requests]?.atMs);
   const seconds = WINDOW_MS / 1000;
   return { kilobytes: (link.bytes - bytes) / 1000 / seconds, requests: (link.requests.length - requests) / seconds };
 }
@@ -69,6 +70,8 @@ export const pendingServices: Workload = async ({ sidecar, report }) => {
   const link = await startLink(swarm.host);
   const command = stackOf(500).next({ deploy: NOWHERE });
   const run = startAtomic(sidecar, command, { DOCKER_HOST: `tcp://127.0.0.1:${link.port}` });
+  const unplaced = async () => (await swarm.api.read('/tasks')).filter(({ Status }) => Status.Err).length;
+  await run.until('500 pending tasks', async () => (await sleep(1000), (await unplaced()) === 500), SET_UP_MS);
   report.bound('wait for 500 pending services', (await traffic(run, link, /no suitable node/)).kilobytes);
   report.bound('peak memory of a deploy of 500 services', (usage(run.pid).peakMiB * 2 ** 20) / 1e6);
   await run.stop('SIGKILL');

@@ -47,3 +47,8 @@ export async function startLink(target: string, roundTripMs = 0) {
 }
 
 export const longestUrl = ({ requests }: Link) => Math.max(...requests.map(({ url }) => url.length));
+
+export function printRequests(requests: Link['requests'], sinceMs: number) {
+  for (const { method, url, atMs } of requests)
+    console.log(Math.round(atMs - sinceMs), method, decodeURIComponent(url).slice(0, 100));
+}
