@@ -30,8 +30,8 @@ export interface Explanation {
   readonly timeline: readonly TimelineEntry[];
   /** The verdict that a deploy's wait would give now. */
   readonly health: 'healthy' | 'failing' | 'starting' | 'running' | 'awaiting promotion' | 'stopped' | 'removed';
-  /** `state` is the cluster's own word for its last rollout. `detail` is the reason for `health`. */
-  readonly rollout: { readonly state: string; readonly detail: string };
+  /** `state` is the cluster's own word for its last rollout. `detail` is the reason for `health`, and `error` that of a failure. */
+  readonly rollout: { readonly state: string; readonly detail: string; readonly error?: string };
   /** The last lines of the task that fails now, or else of the last one that failed. */
   readonly logs?: readonly string[];
   /** What a rollback would restore. It has a `command` only if that was healthy. */
@@ -81,3 +81,7 @@ export const REMOVED = {
   rollback: { detail: 'the cluster keeps no spec of it' },
   gaps: [],
 } as const satisfies Partial<Explanation>;
+
+export function rolloutOf(state: string, finding: Finding): Explanation['rollout'] {
+  return { state, detail: finding.detail, error: isTroubled(finding) ? finding.detail : undefined };
+}

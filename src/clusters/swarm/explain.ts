@@ -1,16 +1,16 @@
 // What Swarm itself can tell `specgate explain`: a service's previous spec, its update status and its last few tasks.
 import { equal, type Json } from '../../json/value.ts';
-import { type Explainable, type Explanation, healthOf, type TimelineEntry } from '../explanation.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import { onlyReads } from '../../release/contract.ts';
+import { type Explainable, type Explanation, healthOf, rolloutOf, type TimelineEntry } from '../explanation.ts';
 import { errorOf } from './causes.ts';
 import { compare } from './compare.ts';
 import { nameOf, type Node, type Service, type Task } from './daemon.ts';
-import { RolloutJudge } from './judge.ts';
 import { lastLinesOf } from './logs.ts';
 import { namedIn, updateVerb } from './names.ts';
 import { constraintsOf } from './placement.ts';
 import { without } from './predict-stored.ts';
+import { judgeNow } from './present.ts';
 import type { Reading } from './readings.ts';
 import { Session } from './session.ts';
 import { mayComplete, monitorMs } from './specs.ts';
@@ -72,16 +72,7 @@ function explainService(
   now: number,
 ): [Explanation, Task | undefined] {
   const { ID: id, Spec, UpdateStatus: status } = service;
-  const judge = new RolloutJudge({ stored: Spec, updates: [] });
-  // The judge takes the latest time in a reading for the present, and believes a pause only at its second look.
-  const reading = {
-    ...seen,
-    service: { ...service, UpdatedAt: new Date(now).toISOString() },
-    startedAt: 0,
-    endedAt: 0,
-  };
-  judge.judge(reading, false);
-  const finding = judge.judge(reading, false);
+  const { finding, judge } = judgeNow(service, seen, now);
   const health = healthOf(finding);
 
   const state = status?.State ? (STATES[status.State] ?? status.State) : 'none';
@@ -99,7 +90,7 @@ function explainService(
     stack: namedIn(Spec).stack,
     timeline,
     health,
-    rollout: { state, detail: finding.detail },
+    rollout: rolloutOf(state, finding),
     rollback: rollbackOf(service, seen.tasks, now),
     gaps: [],
   };

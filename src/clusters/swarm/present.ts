@@ -27,7 +27,7 @@ export async function serviceStates(client: HttpClient, ids: readonly string[], 
 }
 
 /** `now` is the daemon's time. */
-function judgeNow(
+export function judgeNow(
   service: Service,
   seen: Pick<Reading, 'tasks' | 'nodes' | 'checks'>,
   now: number,

@@ -29,7 +29,6 @@ export async function followOnce(
   onSeeded: () => void,
 ): Promise<void> {
   const { client } = engine;
-  const { history } = engine.sidecar.writes.records;
   // A daemon logs an error for each Swarm call that it cannot serve. Where a gateway hides /info, they are tried anyway.
   const info = await client.fetch(INFO, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
   if (field(parseUnambiguous(info.body), 'Swarm', 'ControlAvailable') === false) throw new Error('not a manager');
@@ -64,17 +63,13 @@ export async function followOnce(
       const round = [...pending];
       pending.clear();
       for (const [path, kind] of round) await read(engine, sightings, path, kind);
-      if (!seeded) {
-        history?.regainSight('docker');
-        onSeeded();
-      }
+      if (!seeded) onSeeded();
       seeded = true;
       await sleep(ROUND_MS);
       if (pending.size === 0 && !events.destroyed) await new Promise<void>((resolve) => (wake = resolve));
     }
   } finally {
     events.destroy();
-    history?.loseSight('docker');
   }
 }
 

@@ -39,7 +39,7 @@ export function createDockerFront(sidecar: SwarmContext, isUnderRun = false): Fr
   const stopping = new AbortController();
   if (sidecar.follow) {
     const sightings = new ExternalChangeDetector(sidecar, 'docker', PLAIN);
-    void keepFollowing('docker', telemetry.log, stopping.signal, (onSeeded) =>
+    void keepFollowing('docker', sidecar, stopping.signal, (onSeeded) =>
       followOnce(engine, sightings, stopping.signal, onSeeded),
     );
   }

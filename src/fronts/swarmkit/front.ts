@@ -39,7 +39,7 @@ export function createSwarmkitFront(sidecar: SwarmContext): Front {
   const stopping = new AbortController();
   const sightings = new ExternalChangeDetector(sidecar, 'swarmkit', PLAIN);
   if (sidecar.follow)
-    void keepFollowing('swarmkit', log, stopping.signal, (onSeeded) =>
+    void keepFollowing('swarmkit', sidecar, stopping.signal, (onSeeded) =>
       watchOnce(client, bases, sightings, stopping.signal, onSeeded),
     );
 

@@ -2,7 +2,7 @@
 import { equal } from '../../../json/value.ts';
 import { STALL_MS } from '../../../release/verdicts.ts';
 import { shellWord } from '../../../shell-word.ts';
-import { type Explanation, healthOf, type TimelineEntry } from '../../explanation.ts';
+import { type Explanation, healthOf, rolloutOf, type TimelineEntry } from '../../explanation.ts';
 import { lastAuthored } from '../authored.ts';
 import { nomadCommand } from '../causes.ts';
 import { sameButForCounts } from '../effects.ts';
@@ -36,7 +36,7 @@ export function explainJob(
   return {
     timeline,
     health: live.spec.Stop ? 'stopped' : healthOf(judgement),
-    rollout: { state: status === 'successful' ? 'completed' : status, detail: judgement.detail },
+    rollout: rolloutOf(status === 'successful' ? 'completed' : status, judgement),
     rollback: rollbackOf(live, kept, timeline),
     terraform: terraformOf(live, kept, timeline),
   };
