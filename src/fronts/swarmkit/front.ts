@@ -28,7 +28,6 @@ const PROBE = ListRequest.encode({ filters: { id_prefixes: ['-'] } }).finish();
 
 export function createSwarmkitFront(sidecar: SwarmContext): Front {
   const { upstream, telemetry, limits, budget } = sidecar;
-  const { log } = telemetry;
   const dial = dialOptions(upstream);
   const spans = new RpcSpans(telemetry, 'swarmkit');
   const client = new GrpcClient(upstream, spans, dial);

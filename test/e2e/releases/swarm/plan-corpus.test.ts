@@ -100,7 +100,7 @@ suite('generated stacks as a plan', ['swarm', ...CLIS], () => {
     const expected = Object.keys({ ...before, ...after }).flatMap((name) =>
       actionOf(name) ? `${actionOf(name)} ${name}` : [],
     );
-    expect(blocks.map(([, action, name]) => `${action} ${name}`).sort(), stdout).toEqual(expected.sort());
+    expect(blocks.map(([, action, name]) => `${action} ${name}`).sort(), stdout).toEqual(expected.map(String).sort());
     for (const [, , name, text] of blocks.filter(([, action]) => action === 'change')) {
       const named = text
         .trim()

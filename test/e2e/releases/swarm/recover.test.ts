@@ -57,7 +57,7 @@ suite('a killed deploy on Swarm', ['swarm', 'docker'], () => {
 
   scenario('does not roll twice when its pipeline is run again', async (stack) => {
     await killInCheck(stack);
-    const tasks = async () => (await stack.tasks('a')).map(({ ID }) => ID).sort();
+    const tasks = async () => new Set((await stack.tasks('a')).map(({ ID }) => ID));
     const before = await tasks();
     await atomic(0, stack.command({ a: service('2'), b: idle('2'), fresh: idle('2') }));
     expect(await tasks()).toEqual(before);
