@@ -79,7 +79,7 @@ class Reader {
   }
 
   async run(stop: AbortSignal): Promise<void> {
-    const { name: front, cluster = front } = this.#front;
+    const { name: front, cluster } = this.#front;
     const fail = (cause: string): void => void (this.gap = { front, cluster, cause: shown(cause) ?? '' });
     while (!stop.aborted) {
       const startedAt = performance.now();
