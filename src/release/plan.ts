@@ -11,7 +11,7 @@ import { nameList } from './summary.ts';
 import { awaitRollouts, type Rollout } from './wait.ts';
 
 /** The intents of so many writes share one batch of the record. The cluster's adapter sets the pace of their sends. */
-const WRITES_AT_ONCE = 128;
+const WRITES_AT_ONCE = 64;
 
 export interface Applied {
   readonly refusals: readonly Refusal[];
