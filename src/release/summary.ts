@@ -14,7 +14,7 @@ export function summarise(report: Report, keptLocks: boolean, provisioner: strin
     ...unguarded,
     ...refusals.map((refusal) => `refused: ${subjectOf(refusal)}: ${refusal.reason}`),
     ...failures(report),
-    ...(undos ? [...undoFindings(undos), ...staleState(undos, provisioner)] : deployFindings(report)),
+    ...(undos ? [...undoFindings(undos, report), ...staleState(undos, provisioner)] : deployFindings(report)),
     ...group('not sent', report.unsent ?? []),
     ...(report.revision ? [report.revision] : []),
   ];
@@ -121,7 +121,7 @@ function deployFindings({ changes, rollouts }: Report): string[] {
   ];
 }
 
-function undoFindings(undos: readonly Undo[]): string[] {
+function undoFindings(undos: readonly Undo[], { isInterrupted }: Report): string[] {
   const where = (matches: (undo: Undo) => boolean): Tracked[] =>
     undos.filter((undo) => !undo.problem && matches(undo)).map(({ change }) => change);
   const complete = (wanted: Undo['outcome']): Tracked[] =>
@@ -134,7 +134,8 @@ function undoFindings(undos: readonly Undo[]): string[] {
     ),
     ...group('put back', complete('restored')),
     ...group('not created again, since it would run again', complete('stays removed')),
-    ...group('rolled back by the cluster', complete('rolled back')),
+    // The cluster does not show whether the dead run had asked for that rollback.
+    ...group(isInterrupted ? 'already rolled back' : 'rolled back by the cluster', complete('rolled back')),
     ...group('removed, as the command had created it', complete('removed')),
     ...group(
       'stopped, as the command had created it',
