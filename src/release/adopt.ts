@@ -1,10 +1,10 @@
 // The next deploy takes over an interrupted release, so that the cluster does not roll back only to roll forward again.
-import { sleep, withTimeout } from '../abort.ts';
+import { sleep } from '../abort.ts';
 import type { Tracked } from './contract.ts';
 import { type Deps, quietly } from './deps.ts';
 import { endingOf } from './ending.ts';
 import { clusterAt, type History } from './history.ts';
-import { loadInterrupted, SETTLE_MS } from './interrupted.ts';
+import { loadInterrupted, SETTLE_MS, settleWithin } from './interrupted.ts';
 import { Journal } from './journal.ts';
 import { eventOf, memoryStore, type ReleaseEvent } from './record.ts';
 import type { Recorder, RecorderOptions } from './recorder.ts';
@@ -30,10 +30,10 @@ export async function adopt(history: History, options: RecorderOptions, deps: De
   const journal = new Journal({ clusters, locks, stop, store: recorder, undoes: true, capMs: undefined }, deps);
   deps.progress.say(`${title}, was interrupted; looking at what it left`);
   const decided = eventOf(recorder.events, 'decided');
-  await withTimeout(SETTLE_MS, [stop], (signal) => journal.settle(signal), deps.clock);
+  const isSettled = await settleWithin(SETTLE_MS, journal, deps);
   const changes = journal.changes();
 
-  const mayPass = isComplete && !decided && !awaitsRemoval(recorder.events, changes);
+  const mayPass = isComplete && isSettled && !decided && !awaitsRemoval(recorder.events, changes);
   const wait = { capMs: HEALTH_MS, stops: [stop, locks.lost], failFast: true };
   const rollouts = mayPass ? await awaitRollouts(changes.filter(isAwaited), wait, quietly(deps)) : [];
   const report = { ...NOTHING, changes, rollouts };

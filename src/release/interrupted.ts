@@ -1,11 +1,14 @@
 // Loads a release whose `run` has died, from each place that it wrote to, so that another process can finish it.
+import { withTimeout } from '../abort.ts';
 import type { Revision } from './archive.ts';
 import type { Cluster } from './contract.ts';
 import type { Deps } from './deps.ts';
 import { clusterAt, type History, relatedPlaces } from './history.ts';
+import type { Journal } from './journal.ts';
 import { SIBLING_LOCK_MS } from './locks.ts';
 import { eventOf, type ReleaseEvent } from './record.ts';
 import { Recorder, type RecorderOptions } from './recorder.ts';
+import { keepTrying } from './retry.ts';
 
 /** A write whose reply was lost is waited out within this time. */
 export const SETTLE_MS = 60_000;
@@ -70,6 +73,18 @@ export async function loadInterrupted(
   } catch (error) {
     return history.skip(error);
   }
+}
+
+/** Asks again after a failed read. False if it is still not known, after `limitMs`, what some write has stored. */
+export async function settleWithin(limitMs: number, journal: Journal, { clock }: Deps): Promise<boolean> {
+  const settle = async (signal: AbortSignal): Promise<true> => {
+    await journal.settle(signal);
+    if (journal.changes().some(({ unsettled }) => unsettled.length > 0)) throw new Error('a write is still in doubt');
+    return true;
+  };
+  const { stop, locks } = journal.options;
+  const persist = (signal: AbortSignal): Promise<true | undefined> => keepTrying(clock, signal, () => settle(signal));
+  return (await withTimeout(limitMs, [stop, locks.lost], persist, clock)) ?? false;
 }
 
 /** A record can cause writes only in its own place. */

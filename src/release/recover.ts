@@ -1,8 +1,7 @@
 // Finishes a release whose `run` has died: it resumes the wait if only that was left, and otherwise undoes.
-import { withTimeout } from '../abort.ts';
 import { awaitVerdict, conclude, type Conclusion, record } from './conclude.ts';
 import type { Deps } from './deps.ts';
-import { loadInterrupted, SETTLE_MS } from './interrupted.ts';
+import { loadInterrupted, SETTLE_MS, settleWithin } from './interrupted.ts';
 import { Journal } from './journal.ts';
 import type { LockStore } from './lock-contract.ts';
 import { withLock } from './locks.ts';
@@ -58,12 +57,7 @@ async function finish(recovery: Recovery, deps: Deps): Promise<Report | number> 
   );
 
   const decided = eventOf(recorder.events, 'decided');
-  await withTimeout(
-    isComplete || decided ? SETTLE_MS : LOOK_MS,
-    [stop],
-    (signal) => journal.settle(signal),
-    deps.clock,
-  );
+  await settleWithin(isComplete || decided ? SETTLE_MS : LOOK_MS, journal, deps);
   const report = {
     ...NOTHING,
     changes: journal.changes(),

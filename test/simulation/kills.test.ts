@@ -71,6 +71,22 @@ describe('after a kill', () => {
     expect(records.map(({ ended }) => ended.status)).toEqual(['deployed', 'interrupted', 'undone']);
   });
 
+  test('one failed read does not make the next deploy take a removal for done', async () => {
+    const { violations } = await tell(1, async (trial) => {
+      await trial.run('dead', { is: 'plan', version: 2 }, { point: /^remove service legacy/, fate: 'is dropped' });
+      const { engine } = trial;
+      const serve = engine.serve.bind(engine);
+      engine.serve = (request) => {
+        if (!request.target.startsWith('/services') || !request.target.includes(engine.service('legacy').ID))
+          return serve(request);
+        engine.serve = serve;
+        return { status: 503, headers: [], body: Buffer.from('{"message":"the swarm has no leader"}') };
+      };
+      await trial.run('next', BAD);
+    });
+    expect(violations).toEqual([]);
+  });
+
   test('the next deploy marks a complete and healthy release as deployed, and goes back to it', async () => {
     const { violations, records } = await tell(1, async (trial) => {
       await trial.run('dead', { is: 'plan', version: 2 }, { point: /specgate-release/, fate: 'is dropped' });
