@@ -76,6 +76,20 @@ function target(world: World, { services, bad }: Cluster, process: Process, depl
   };
 }
 
+/** These deploys store no record, so none adopts another, and an undo must leave just what its deploy found. */
+function checkUnrecorded(deploys: Deploy[], final: string[]): string[] {
+  // Only after exit 4 does the checker let the next deploy go without adopting.
+  const unadopted = deploys.map((each) =>
+    each.before && each.fault && [5, KILLED].includes(each.exit) ? { ...each, exit: 4 } : each,
+  );
+  const started = deploys.filter(({ before }) => before);
+  const notPutBack = started.filter(
+    ({ exit, before }, at) =>
+      ![0, 4, 5, KILLED].includes(exit) && before.join() !== (started[at + 1]?.before ?? final).join(),
+  );
+  return [...checkDeploys(unadopted, final), ...notPutBack.map(({ id }) => `${id} did not leave what it found`)];
+}
+
 export async function simulateDeploys(world: World): Promise<Findings> {
   // A lease leaves a write 5 s to land.
   world.maxDelayMs = 4_900;
@@ -128,6 +142,6 @@ export async function simulateDeploys(world: World): Promise<Findings> {
   const deploys = [...started, ...unstarted];
   const counts = { deploys: deploys.length };
   for (const { exit } of deploys) counts[`exit ${exit}`] = (counts[`exit ${exit}`] ?? 0) + 1;
-  const violations = checkDeploys(deploys, releases()).map((detail) => ({ kind: 'bad-deploy', detail }));
+  const violations = checkUnrecorded(deploys, releases()).map((detail) => ({ kind: 'bad-deploy', detail }));
   return { violations, excused: [], counts: { deploys: counts }, histories: [deploys] };
 }
