@@ -100,6 +100,8 @@ export type Answer =
 export interface Refusal extends Subject {
   /** Masked. */
   readonly reason: string;
+  /** The cluster took the write, but it was a one-shot that failed, and the command has removed it since. */
+  readonly isFailedRun?: boolean;
 }
 
 /** Follows one change, and remembers what it has seen. */

@@ -27,6 +27,8 @@ export interface Deploy extends Conclusion {
   rejected(): readonly Refusal[];
   /** The tool whose state an undo leaves behind, if the command is one. */
   readonly provisioner?: string;
+  /** An enclosing `run` holds a lock, and has the last word on the deploy. */
+  readonly isStep?: boolean;
   /** There is no report if the command was not started. */
   readonly onEnd?: (report: Report | undefined, exit: Exit) => void;
 }
@@ -47,7 +49,7 @@ export async function deploy(request: Deploy, deps: Deps): Promise<Exit> {
   const held = await withLock(locks, stop, release, () => store?.enter?.());
   const { result: report, keptLocks = true } = held ?? {};
   if (report && (store || !keptLocks || report.denial))
-    deps.progress.say(...summarise(report, keptLocks, request.provisioner));
+    deps.progress.say(...summarise(report, keptLocks, request.provisioner, request.isStep));
   const exit = report
     ? exitOf(report, keptLocks, undoes)
     : stop.aborted

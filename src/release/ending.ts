@@ -38,7 +38,9 @@ export function endingOf(report: Report, journal: Journal, decided?: ReleaseEven
       isKept: decided ? decided.kept.includes(key) : !undos || undo?.outcome === 'left',
     };
   });
-  const refused = refusals.map((refusal) => `${subjectOf(refusal)} was refused: ${refusal.reason}`);
+  const refused = refusals.map(
+    (refusal) => `${subjectOf(refusal)} ${refusal.isFailedRun ? 'failed' : 'was refused'}: ${refusal.reason}`,
+  );
   return {
     status,
     cause: status === 'deployed' ? undefined : [causesOf(report, true), ...refused].join('; '),

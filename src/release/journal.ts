@@ -11,12 +11,13 @@ import {
   type Change,
   changesOf,
   type EventStore,
+  type Intended,
   type IntentEvent,
   nextSeq,
   type ReleaseEvent,
   type Subject,
 } from './record.ts';
-import { subjectOf } from './verdicts.ts';
+import { isTroubled, subjectOf } from './verdicts.ts';
 
 /** Enough for a lost reply or a change of leader, and little delay if the cluster refuses for good. */
 const REMOVAL = { tries: 5, pauseMs: 500 };
@@ -171,6 +172,7 @@ export class Journal {
       settled: async (key) => (await this.#settleAll(key, write.signal))?.effects ?? [],
     };
     const intended = await cluster.intend(write.request, earlier, write);
+    await this.#noteFailedRun(intended, write.signal);
     const seq = nextSeq(this.#events);
     this.#answers.set(seq, 'on its way');
     const event = { is: 'intent', seq, cluster: cluster.name, isSkipped: write.isSkipped, ...intended } as const;
@@ -195,6 +197,18 @@ export class Journal {
       // The object is read at once, before another writer or a rollback can replace it. `settle` makes up for a failure.
       if (answer?.is === 'applied') void this.hold(this.#settleOne(event, undefined)).catch(() => undefined);
     }
+  }
+
+  /** Scripts remove a migration once it has ended, often without asking how. Only a later run of it makes up for a failure. */
+  async #noteFailedRun({ key, kind, name, removes }: Intended, signal = this.#closed.signal): Promise<void> {
+    const id = `run of ${key}`;
+    if (!removes) this.#refusals.delete(id);
+    const change = removes ? await this.#settleAll(key, signal).catch(() => undefined) : undefined;
+    if (!change || change.action === 'removed') return;
+    const tracked = this.#tracked(change);
+    const finding = await tracked.watch.look(false, signal).catch(() => undefined);
+    if (finding && isTroubled(finding) && (tracked.isOneShot || tracked.mayBeOneShot))
+      this.#refusals.set(id, { kind, name, reason: finding.detail, isFailedRun: true, since: Infinity });
   }
 
   async #admit(): Promise<void> {

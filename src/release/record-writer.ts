@@ -14,6 +14,8 @@ export interface WriterDeps {
 }
 
 const REMOVALS_AT_ONCE = 6;
+/** A script leaves a piece for each write. Removing more than this would delay the exit. */
+const MAX_LOOSE_PIECES = 32;
 
 export class RecordWriter {
   readonly history: History;
@@ -28,6 +30,9 @@ export class RecordWriter {
   #after: number | undefined;
   #writing: Promise<unknown> = Promise.resolve();
   #next: Promise<void> | undefined;
+  /** All that the journal holds, unless another process began it. */
+  readonly #stored: ReleaseEvent[] | undefined;
+  #compacted: Promise<unknown> = Promise.resolve();
 
   /** It goes on with `resumed` if that is given. `last` is the newest ended revision. */
   constructor(history: History, last: Finished | undefined, deps: WriterDeps, resumed?: Revision) {
@@ -38,6 +43,7 @@ export class RecordWriter {
     this.#pieces = [...(resumed?.pieces ?? [])];
     this.#batch = this.#pieces.reduce((most, { batch }) => Math.max(most, batch), 0);
     this.#after = resumed?.lastBatch?.batch;
+    this.#stored = resumed ? undefined : [];
   }
 
   get live(): number | undefined {
@@ -63,9 +69,18 @@ export class RecordWriter {
           throw error;
         },
       );
+      for (const event of events) this.#stored?.push(event);
     });
-    this.#writing = this.#next.catch(() => undefined);
+    this.#writing = this.#next.then(() => this.#compact()).catch(() => undefined);
     return this.#next;
+  }
+
+  /** Once only the wait is left, one batch replaces a long journal, whose pieces are removed during that wait. */
+  async #compact(): Promise<void> {
+    if (this.#pieces.length <= MAX_LOOSE_PIECES || !this.#stored?.some(({ is }) => is === 'complete')) return;
+    const count = this.#pieces.length;
+    this.#after = await this.#store('journal', this.revision, this.#stored);
+    this.#compacted = this.#remove(this.#pieces.splice(0, count)).catch(() => undefined);
   }
 
   async end({ results, ...ending }: Ending, time: string): Promise<void> {
@@ -107,7 +122,7 @@ export class RecordWriter {
       if (isExpired)
         await this.#remove([...revision.pieces, ...justStored].filter((piece) => !leftovers.includes(piece)));
     };
-    await Promise.all([this.#remove(journals), ...others.map(tidyOne)]);
+    await Promise.all([this.#compacted, this.#remove(journals), ...others.map(tidyOne)]);
   }
 
   #asAdopted(events: readonly ReleaseEvent[], time: string): ReleaseEvent[] {

@@ -8,24 +8,32 @@ import { describeVerdict, isTroubled, subjectOf } from './verdicts.ts';
 const MAX_NAMES = 12;
 
 /** One line, and an indented line for each finding. */
-export function summarise(report: Report, keptLocks: boolean, provisioner: string | undefined): string[] {
+export function summarise(
+  report: Report,
+  keptLocks: boolean,
+  provisioner: string | undefined,
+  isStep = false,
+): string[] {
   const { undos, refusals, unguarded } = report;
   const findings = [
     ...unguarded,
-    ...refusals.map((refusal) => `refused: ${subjectOf(refusal)}: ${refusal.reason}`),
+    ...refusals.map(
+      (refusal) =>
+        `${refusal.isFailedRun ? 'failed before the command removed it' : 'refused'}: ${subjectOf(refusal)}: ${refusal.reason}`,
+    ),
     ...failures(report),
     ...(undos ? [...undoFindings(undos, report), ...staleState(undos, provisioner)] : deployFindings(report)),
     ...group('not sent', report.unsent ?? []),
     ...(report.revision ? [report.revision] : []),
   ];
-  return [headline(report, keptLocks), ...findings.map((line) => `  ${line}`)];
+  return [headline(report, keptLocks, isStep), ...findings.map((line) => `  ${line}`)];
 }
 
-function headline(report: Report, keptLocks: boolean): string {
+function headline(report: Report, keptLocks: boolean, isStep: boolean): string {
   const { changes, rollouts, undos } = report;
   if (keptLocks && !hasFailed(report)) {
     if (changes.length === 0) return 'the command changed nothing through specgate, so there is no rollout to wait for';
-    if (rollouts.every(isHealthy)) return 'the deploy succeeded';
+    if (rollouts.every(isHealthy)) return isStep ? 'this step of the deploy has passed' : 'the deploy succeeded';
     return changes.some(({ action }) => action !== 'unchanged')
       ? 'what the deploy changed is healthy and stays, but what was down before it still is'
       : 'the deploy changed nothing, and what was down before it still is';
@@ -39,20 +47,20 @@ export function causesOf(report: Report, keptLocks: boolean): string {
   const rolloutFailed = rollouts.some(
     ({ object, verdict }) => verdict && verdict.state !== 'healthy' && !object.isBystander,
   );
-  return [
+  const causes = [
     !keptLocks && 'the lock was lost',
     denial,
     stoppedBy ? `it was stopped by ${stoppedBy}` : commandExit !== 0 && `the command ended with ${commandExit}`,
     unknown && `it is not known what the command changed (${unknown})`,
     unguarded.length > 0 && 'it was not guarded',
-    refusals.length > 0 && 'a write was refused',
+    refusals.some(({ isFailedRun }) => !isFailedRun) && 'a write was refused',
+    refusals.some(({ isFailedRun }) => isFailedRun) && 'something that runs once failed',
     rolloutFailed && 'a rollout failed',
     report.verifyExit && `--verify ended with ${report.verifyExit}`,
     report.unrecorded,
     report.isInterrupted && 'its run was interrupted',
-  ]
-    .filter((cause) => typeof cause === 'string')
-    .join(', and ');
+  ].filter((cause) => typeof cause === 'string');
+  return causes.join(', and ') || 'a write got no reply, so the rest of the plan was not sent';
 }
 
 function undoHeadline(undos: readonly Undo[]): string {

@@ -148,6 +148,15 @@ describe('after a kill', () => {
     expect(violations).toEqual([]);
   });
 
+  test('a recovery sees that the undo has already taken two writes to one service back', async () => {
+    const { violations } = await tell(1, async (trial) => {
+      await trial.run('dead', { is: 'script', version: 2 }, { point: /^update service api/, fate: 'lands' });
+      await trial.run('dead too', BAD, { point: /^remove service db/, fate: 'lands' });
+      await trial.run('recovery', { is: 'recover' });
+    });
+    expect(violations).toEqual([]);
+  });
+
   test('a recovery keeps the new database until the migration that uses it has ended', async () => {
     const { violations, log } = await tell(1, async (trial) => {
       await trial.run(

@@ -139,7 +139,12 @@ function adviceOn(release: Release, finished: readonly Finished[], objects: read
   if (status === 'running') return [];
   if (status === 'interrupted' && !adoptedBy) return [`\`specgate recover ${name}\` finishes it or undoes it`];
   const failing = objects.filter(({ health }) => health === 'failing').map(printedName);
-  const broken = [...failing, ...release.objects.flatMap((each) => (each.problem ? each.name : []))];
+  // A migration that failed keeps its spec, and no rollback would run an earlier one.
+  const ranOnce = release.objects.flatMap((each) => (status === 'undone' && each.undo === 'one-shot' ? each.name : []));
+  const broken = [
+    ...failing.filter((each) => !ranOnce.includes(each)),
+    ...release.objects.flatMap((each) => (each.problem ? each.name : [])),
+  ];
   if (broken.length === 0)
     return status === 'undone' ? ['nothing is left to undo; mend the cause and deploy again'] : [];
   // A rollback changes only what releases have changed, so it would not take back an edit by hand.

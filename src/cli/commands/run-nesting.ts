@@ -4,7 +4,7 @@ import { deployOf, type LockStore } from '../../release/lock-contract.ts';
 import { type Values, variableName } from '../../settings/setting.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 
-const VARIABLE = 'SPECGATE_RUN_LOCKS';
+export const LOCKS_VARIABLE = 'SPECGATE_RUN_LOCKS';
 const LIST_TIMEOUT_MS = 35_000;
 
 /** The lock of an enclosing `run`, in one cluster. */
@@ -18,7 +18,7 @@ export interface OuterLock {
 
 export function outerLocks({ env }: Values): OuterLock[] {
   try {
-    const locks = JSON.parse(env[VARIABLE] ?? '[]') as OuterLock[];
+    const locks = JSON.parse(env[LOCKS_VARIABLE] ?? '[]') as OuterLock[];
     return locks.filter(({ name, deploy }) => typeof name === 'string' && typeof deploy === 'string');
   } catch {
     // Taking the lock anew is always safe.
@@ -47,7 +47,7 @@ export function nestedEnv(
   urls: Readonly<Record<string, string>>,
   locks: readonly OuterLock[],
 ): NodeJS.ProcessEnv {
-  const nested: NodeJS.ProcessEnv = locks.length > 0 ? { [VARIABLE]: JSON.stringify(locks) } : {};
+  const nested: NodeJS.ProcessEnv = locks.length > 0 ? { [LOCKS_VARIABLE]: JSON.stringify(locks) } : {};
   for (const { definition } of fronts) {
     // With our own variables it would go straight to the cluster, and this deploy would not see its changes.
     const address = variableName(definition.upstream.address);

@@ -5,7 +5,7 @@ import type { OpenCluster } from '../../fronts/front.ts';
 import { FRONTS } from '../../fronts/index.ts';
 import { provisionerOf } from '../../fronts/shared/provisioners.ts';
 import type { Cluster, Plan } from '../../release/contract.ts';
-import { type Deploy, deploy } from '../../release/deploy.ts';
+import { deploy, type Deploy } from '../../release/deploy.ts';
 import { Journal } from '../../release/journal.ts';
 import { type EventStore, memoryStore } from '../../release/record.ts';
 import type { Exit } from '../../release/report.ts';
@@ -20,6 +20,7 @@ import { adoptingRecorder, install, logLinesFor, reporter, verifier } from './re
 import type { ChildOptions } from './run-child.ts';
 import { repeatableInput } from './run-input.ts';
 import { chooseLocks, lockNameFor, upstreamFlags } from './run-locks.ts';
+import { LOCKS_VARIABLE } from './run-nesting.ts';
 import { createProgress } from './run-progress.ts';
 import type { Invocation, PrivateSidecar } from './run-sidecar.ts';
 import { listenForStops } from './run-stops.ts';
@@ -95,6 +96,7 @@ export async function runAsRelease(
     plan: planner && (() => plan?.() as Promise<Plan>),
     verify: verifier(options.verify, commandEnv),
     onEnd: reporter(options.report, journal, name, logLines),
+    isStep: Boolean(values.env[LOCKS_VARIABLE]),
     provisioner: provisionerOf(program),
     command: {
       retries: options.retries,

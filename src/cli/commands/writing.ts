@@ -103,5 +103,11 @@ export function releaseIn(
 
 /** A cluster that cannot be asked ends the command, since it may be the one that has the release. */
 export async function historiesIn({ clusters }: Writing): Promise<Located[]> {
-  return (await Promise.all(clusters.map((cluster) => findHistories(cluster, say)))).flat();
+  const withAdvice = (error: Error): never => {
+    if (clusters.length < 2) throw error;
+    throw new Error(`${error.message}; to ask only one cluster, give --nomad-upstream or --docker-upstream`, {
+      cause: error,
+    });
+  };
+  return (await Promise.all(clusters.map((cluster) => findHistories(cluster, say))).catch(withAdvice)).flat();
 }

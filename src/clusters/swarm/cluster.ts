@@ -185,7 +185,7 @@ export class SwarmCluster implements Cluster<ServiceWrite, Intent, Effect> {
     const body = bodyOf(write);
     if (ref === '') {
       const name = nameOf(body ?? {});
-      const namesake = name ? await daemon.serviceNamed(name) : undefined;
+      const namesake = name ? await this.throttle(() => daemon.serviceNamed(name)) : undefined;
       return { verb: 'create', name, apiVersion, body, namesakeId: namesake?.ID };
     }
     const known = this.#inspected.get(ref);

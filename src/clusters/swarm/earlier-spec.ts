@@ -11,11 +11,21 @@ import type { Update } from './update.ts';
 /** Where the registry credentials from before the command are. No read shows them, but a write can take them over. */
 export type Credentials = 'in the spec' | 'in the previous spec' | 'overwritten';
 
+type Writes = readonly Pick<Update, 'before' | 'stored'>[];
+type Earlier = { readonly spec: JsonObject } | { readonly paths: readonly string[] };
+
+export function withoutUpdates(current: JsonObject, updates: Writes): Earlier {
+  const stepwise = takeOut(current, updates);
+  const last = updates.at(-1);
+  if ('spec' in stepwise || !last) return stepwise;
+  // An undo that was cut short has gone past the specs in between, so the writes are tried as one too.
+  const first = takeOut(last.stored, updates);
+  const atOnce = 'spec' in first && takeOut(current, [{ before: first.spec, stored: last.stored }]);
+  return atOnce && 'spec' in atOnce ? atOnce : stepwise;
+}
+
 /** Takes the command's writes out of a spec, the latest first, so that edits between them are kept too. */
-export function withoutUpdates(
-  current: JsonObject,
-  updates: readonly Pick<Update, 'before' | 'stored'>[],
-): { readonly spec: JsonObject } | { readonly paths: readonly string[] } {
+function takeOut(current: JsonObject, updates: Writes): Earlier {
   let spec = current;
   for (const { before, stored } of updates.toReversed()) {
     // The merge counts restarts up, never down, so it is shown none.

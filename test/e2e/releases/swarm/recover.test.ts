@@ -2,7 +2,7 @@
 import { expect } from 'vitest';
 import { edit, waitFor } from '../../../lab/index.ts';
 import { suite } from '../../../lab/suite.ts';
-import { crashing, expectExit, idle, type Stack, service, useStacks } from './stacks.ts';
+import { crashing, expectExit, idle, type Stack, service, shell, useStacks } from './stacks.ts';
 
 suite('a killed deploy on Swarm', ['swarm', 'docker'], () => {
   const lab = useStacks();
@@ -45,6 +45,20 @@ suite('a killed deploy on Swarm', ['swarm', 'docker'], () => {
     await specgate(0, 'recover', stack.name);
     expect(await stack.running()).toEqual({ a: ['2'] });
     expect(await stack.statuses()).toEqual(['deployed', 'deployed']);
+  });
+
+  scenario('is recovered from a long journal that was folded into one batch', async (stack) => {
+    const names = Array.from({ length: 36 }, (_, at) => `s${at}`);
+    const gate = { placement: { constraints: [`node.labels.${stack.name}==open`] } };
+    const parts = { ...Object.fromEntries(names.map((name) => [name, idle('1')])), a: service('1', { deploy: gate }) };
+    const run = lab.start(['run', '--atomic', '--lock', stack.name, '--', ...shell(stack.command(parts))]);
+    await waitFor('the wait to begin', () => run.stderr.includes('0 of 1'), 80_000);
+    await waitFor('the journal to shrink', async () => (await stack.records()).length === 1, 60_000);
+    await run.stop('SIGKILL');
+    await edit(lab.swarm.api, `/nodes/${lab.swarm.nodeId}`, (node) => (node.Labels[stack.name] = 'open'));
+    await specgate(0, 'recover', stack.name);
+    const [{ status, changed }] = (await stack.releases()).releases;
+    expect([status, changed.length]).toEqual(['deployed', 37]);
   });
 
   scenario('is taken over by the next deploy, whose undo goes back to before both', async (stack) => {

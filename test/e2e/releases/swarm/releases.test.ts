@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { beforeAll, expect } from 'vitest';
-import { edit, program, startScriptedUpstream, unique } from '../../../lab/index.ts';
+import { edit, IMAGE, program, startScriptedUpstream, unique } from '../../../lab/index.ts';
 import { suite } from '../../../lab/suite.ts';
 import { crashing, expectExit, idle, service, shell, useStacks, WATCHFUL, withFlags } from './stacks.ts';
 
@@ -129,6 +129,19 @@ suite('stored releases on Swarm', ['swarm', 'docker'], () => {
     await atomic(3, script, '--lock', stack.name);
     expect(await stack.running()).toEqual({ old: ['1'], web: ['1'] });
     expect((await stack.inspect('old')).Spec).toEqual(Spec);
+  });
+
+  scenario('a migration that failed fails the deploy, though the script removed it', async (stack) => {
+    const [docker, name] = [program('docker'), `${stack.name}_migrate`];
+    const migrate = (code: number) => [
+      `${docker} service create -d --no-resolve-image --restart-condition none --name ${name} ${IMAGE} sh -c 'exit ${code}'`,
+      `until ${docker} service ps ${name} | grep -qE 'Failed|Complete'; do sleep 0.2; done`,
+      `${docker} service rm ${name}`,
+    ];
+    const { stderr } = await atomic(3, shell(...migrate(9), stack.command({ a: idle('1') })), '--lock', stack.name);
+    expect(stderr).toContain(`failed before the command removed it: service ${name}`);
+    expect(await stack.stored()).toEqual({});
+    await atomic(0, shell(...migrate(9), ...migrate(0), stack.command({ a: idle('2') })), '--lock', stack.name);
   });
 
   scenario('keep the newest, and always the last that was deployed', async (stack) => {
