@@ -1,6 +1,6 @@
 # A sidecar on every client node, at http://127.0.0.1:4747. With ACLs, apply nomad-policy.hcl first.
 #
-#   nomad job run -var image=registry.example.com/specgate:0.2.0 deploy/specgate.nomad.hcl
+#   nomad job run -var image=registry.example.com/specgate:0.3.0 deploy/specgate.nomad.hcl
 
 variable "image" {
   description = "The image that you built from deploy/Dockerfile."

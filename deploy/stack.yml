@@ -1,6 +1,6 @@
 # One sidecar on every manager, at /run/specgate/docker.sock. That folder must exist: see tmpfiles.conf.
 #
-#   IMAGE=registry.example.com/specgate:0.2.0 DOCKER_GID=$(stat -c %g /run/docker.sock) \
+#   IMAGE=registry.example.com/specgate:0.3.0 DOCKER_GID=$(stat -c %g /run/docker.sock) \
 #     docker stack deploy -c deploy/stack.yml specgate
 version: "3.8"
 

@@ -6,6 +6,8 @@ import type { Undo } from './undo.ts';
 import { describeVerdict, isTroubled, subjectOf } from './verdicts.ts';
 
 const MAX_NAMES = 12;
+const NOT_RUN_AGAIN =
+  "  this deploy did not change it, so it did not run again; a variable with the pipeline's run number would make it";
 
 /** One line, and an indented line for each finding. */
 export function summarise(
@@ -96,7 +98,12 @@ function failures({ rollouts, logs, undos, ending, status, reference }: Report):
     }
     const label = object.isBystander ? 'down before the deploy' : 'failed';
     const cause = verdict.state === 'failed' ? verdict.detail : describeVerdict(verdict);
-    return [`${label}: ${subjectOf(object)}: ${cause}`, ...lines, ...more(verdict.more)];
+    return [
+      `${label}: ${subjectOf(object)}: ${cause}`,
+      ...lines,
+      ...more(verdict.more),
+      ...(object.isOneShot && object.action === 'unchanged' ? [NOT_RUN_AGAIN] : []),
+    ];
   });
 }
 
