@@ -135,7 +135,11 @@ async function send(
     } catch (error) {
       if (signal.aborted) break;
       const { message } = error as Error;
-      if (message !== obstacle) progress.update(subjectOf(change), message);
+      if (message !== obstacle)
+        progress.update(
+          subjectOf(change),
+          error instanceof PermanentError ? message : `not put back yet, trying again: ${message}`,
+        );
       obstacle = message;
       if (error instanceof PermanentError) break;
     }
