@@ -19,19 +19,13 @@ export interface Rewritten {
   readonly request: unknown;
 }
 
-export interface Sender<Reply> {
+export interface Sender<Reply = unknown> {
+  /** Fires when the write has held its turn for too long. */
+  readonly deadline: AbortSignal;
   /** Sends once, unchanged unless `rewritten` is given. `riders` observe the other writes whose edits it carries. */
   send(rewritten?: Rewritten, riders?: readonly WriteObserver[]): Promise<Sent<Reply>>;
   /** Acknowledges the write with this reply, and sends nothing. */
   skip(reply: Reply): Promise<Sent<Reply>>;
-}
-
-export interface AttemptOptions<Reply> {
-  readonly sender: Sender<Reply>;
-  readonly deadline: AbortSignal;
-  readonly sendsLeft: number;
-  /** Read during this turn, before any send. With it, a send that is known to be stale is skipped. */
-  readonly current?: Snapshot;
 }
 
 type Ruling = Pick<Result<unknown>, 'outcome' | 'paths' | 'reason' | 'kept'>;
@@ -46,20 +40,25 @@ const FORWARDED: Ruling = { outcome: 'forwarded', paths: [] };
 const OUT_OF_ATTEMPTS: Ruling = { outcome: 'conflict', paths: [] };
 const AS_IT_CAME: Move<never> = { action: 'send', ruling: FORWARDED };
 
-export async function attempt<Reply>(write: Write<Reply>, options: AttemptOptions<Reply>): Promise<Result<Reply>> {
+/** `readInTurn` was read during this turn, before any send. With it, a send that is known to be stale is skipped. */
+export async function attempt<Reply>(
+  write: Write<Reply>,
+  sender: Sender<Reply>,
+  sendsLeft: number,
+  readInTurn: Snapshot | undefined,
+): Promise<Result<Reply>> {
   const { precondition } = write;
-  const { sender, deadline } = options;
+  const { deadline } = sender;
   if (!precondition) {
-    if (write.keepUnchecked) return attemptUnchecked(write.keepUnchecked.bind(write), options);
+    if (write.keepUnchecked) return attemptUnchecked(write.keepUnchecked.bind(write), sender, sendsLeft);
     const sent = await sender.send();
     return sent.conflict
       ? { ...sent, outcome: 'conflict', paths: [], reason: sent.conflict }
       : { ...sent, ...FORWARDED };
   }
   const readsFirst = precondition.amend !== undefined || precondition.keep !== undefined;
-  const current = options.current ?? (readsFirst ? await readFirst(write, deadline) : undefined);
+  const current = readInTurn ?? (readsFirst ? await readFirst(write, deadline) : undefined);
 
-  let { sendsLeft } = options;
   // Reserve the last attempt for the original request, so that a caller who fails gets the upstream's own error.
   if (current && current.version !== precondition.version && sendsLeft > 1) {
     const move = await nextMove(write, precondition, current, deadline);
@@ -89,28 +88,25 @@ export async function attempt<Reply>(write: Write<Reply>, options: AttemptOption
 /** The caller named no version, so a rival is no conflict: the write is only made again with the newer live values. */
 async function attemptUnchecked<Reply>(
   keep: NonNullable<Write<Reply>['keepUnchecked']>,
-  { sender, deadline, sendsLeft }: AttemptOptions<Reply>,
+  sender: Sender<Reply>,
+  sendsLeft: number,
 ): Promise<Result<Reply>> {
   for (let sends = 1; ; sends++) {
-    const { kept, ...rewritten } = await keep(deadline).catch((error: Error) => {
-      throw cannotKeep(error.message);
-    });
+    const { kept, ...rewritten } = await keep(sender.deadline).catch(cannotKeep);
     const sent = await sender.send(rewritten);
     if (sent.status !== 'stale') return { ...sent, ...FORWARDED, kept };
     if (sends >= sendsLeft) return { ...sent, ...OUT_OF_ATTEMPTS };
   }
 }
 
-function cannotKeep(cause: string): NotSent {
-  return new NotSent('cannot-keep', `cannot keep the live values (--keep): ${cause}`);
+function cannotKeep({ message }: Pick<Error, 'message'>): never {
+  throw new NotSent('cannot-keep', `cannot keep the live values (--keep): ${message}`);
 }
 
 /** For a caller who keeps fields, a failed read ends the write, and says why. */
 async function readFirst(write: Write<unknown>, deadline: AbortSignal): Promise<Snapshot | undefined> {
   if (!write.precondition?.keep) return readCurrent(write, deadline);
-  const current = await write.precondition.current(deadline).catch((error: Error) => {
-    throw cannotKeep(error.message);
-  });
+  const current = await write.precondition.current(deadline).catch(cannotKeep);
   write.observer.compared(current.version);
   return current;
 }
@@ -125,7 +121,7 @@ export async function readCurrent(write: Write<unknown>, deadline: AbortSignal):
 /** The write at the version that its caller named, for a caller who asked that it be altered or skipped. */
 async function ownMove<Reply>(
   { observer }: Write<Reply>,
-  precondition: Precondition<Reply, unknown>,
+  precondition: Precondition<Reply>,
   current: Snapshot | undefined,
   deadline: AbortSignal,
 ): Promise<Move<Reply>> {
@@ -142,13 +138,13 @@ async function ownMove<Reply>(
     observer.comparisonFailed(error);
   }
   if (!keep) return AS_IT_CAME;
-  throw cannotKeep('the spec in the request cannot be read');
+  return cannotKeep({ message: 'the spec in the request cannot be read' });
 }
 
 /** What to do about a stale write. */
 async function nextMove<Reply>(
   { policy, observer }: Write<Reply>,
-  precondition: Precondition<Reply, unknown>,
+  precondition: Precondition<Reply>,
   current: Snapshot | undefined,
   deadline: AbortSignal,
 ): Promise<Move<Reply>> {
@@ -158,15 +154,14 @@ async function nextMove<Reply>(
   } as const;
   const reading = current && (await withBase(policy, precondition, current, deadline).catch(() => undefined));
   if (!reading) return undecided;
-  const { base } = reading;
   current = reading.current;
   try {
-    const decision = await judge(policy, precondition, { base, current }, deadline);
+    const decision = await judge(policy, precondition, reading, deadline);
     if (decision.outcome === 'conflict' || decision.outcome === 'unknown-base')
       return { action: 'refuse', ruling: decision };
     const ruling = { outcome: decision.outcome, paths: decision.paths };
     const needsSpec = decision.outcome === 'merged' || precondition.amend || precondition.keep;
-    const spec = needsSpec ? resultingSpec(decision, precondition, { base, current }) : undefined;
+    const spec = needsSpec ? resultingSpec(decision, precondition, reading) : undefined;
     if (spec !== undefined) return await finalMove(precondition, { spec, ruling }, current, deadline);
     if (precondition.keep) return undecided;
     return { action: 'send', ruling, rewritten: { version: current.version, request: precondition.rewrite(current) } };
@@ -179,7 +174,7 @@ async function nextMove<Reply>(
 
 /** For a spec that may be written over `current`: applies what the caller asked for, and makes the request. */
 async function finalMove<Reply>(
-  precondition: Precondition<Reply, unknown>,
+  precondition: Precondition<Reply>,
   allowed: { readonly spec: Json; readonly ruling: Ruling },
   current: Snapshot,
   deadline: AbortSignal,
@@ -204,7 +199,7 @@ async function finalMove<Reply>(
 /** The policy's decision, unless another possible base would give another result or the front objects. */
 export async function judge(
   policy: Policy,
-  precondition: Precondition<unknown, unknown>,
+  precondition: Precondition,
   reading: Comparison,
   deadline: AbortSignal,
 ): Promise<Decision> {
@@ -234,28 +229,24 @@ export async function judge(
 }
 
 /** The base with the live values in the fields that the caller keeps, so that a change there is no conflict. */
-function ownedBase(precondition: Precondition<unknown, unknown>, { base, current }: Comparison): Snapshot {
+function ownedBase(precondition: Precondition, { base, current }: Comparison): Snapshot {
   if (!precondition.keep) return base;
   return { ...base, spec: precondition.keepInBase?.(base.spec, current) ?? precondition.keep(base.spec, current).spec };
 }
 
 /** The spec of a rebased or merged write, before any value is kept. Undefined if the client's body cannot be read. */
-export function resultingSpec(
-  decision: Decision,
-  precondition: Precondition<unknown, unknown>,
-  reading: Comparison,
-): Json | undefined {
+export function resultingSpec(decision: Decision, precondition: Precondition, reading: Comparison): Json | undefined {
   return decision.outcome === 'merged' ? decision.spec : sentSpec(precondition, reading);
 }
 
-function sentSpec(precondition: Precondition<unknown, unknown>, { base, current }: Comparison): Json | undefined {
+function sentSpec(precondition: Precondition, { base, current }: Comparison): Json | undefined {
   return precondition.sent ? precondition.sent() : precondition.edit?.spec(base, current);
 }
 
 /** Both sides of a comparison, in the form that the policy compares. Undefined if the base is unknown. */
 export async function withBase(
   policy: Policy,
-  precondition: Precondition<unknown, unknown>,
+  precondition: Precondition,
   current: Snapshot,
   deadline: AbortSignal,
 ): Promise<Comparison | undefined> {

@@ -39,16 +39,10 @@ interface Batch {
 /** Either the holder's result, or else it goes singly, with the last reading if that is still good. */
 export type Coalesced = { readonly result: Result<unknown> } | { readonly current: Snapshot | undefined };
 
-export async function coalesce(
-  holder: Ticket,
-  turn: Turn<Ticket>,
-  sender: Sender<unknown>,
-  deadline: AbortSignal,
-  timer: Timer,
-): Promise<Coalesced> {
+export async function coalesce(holder: Ticket, turn: Turn<Ticket>, sender: Sender, timer: Timer): Promise<Coalesced> {
   while (mayJoin(holder, holder)) {
-    const current = await readCurrent(holder.write, deadline);
-    const batch = current && (await gather(holder, turn, current, deadline, timer));
+    const current = await readCurrent(holder.write, sender.deadline);
+    const batch = current && (await gather(holder, turn, current, sender.deadline, timer));
     if (!current || !batch) {
       turn.keepClaims(0);
       return { current };

@@ -85,7 +85,7 @@ export interface Lock {
 }
 
 /** A side read that fails may throw, and so may a fault in any of these. The request then goes only as it came. */
-export interface Precondition<Reply, Request, Stored extends Snapshot = Snapshot> {
+export interface Precondition<Reply = unknown, Request = unknown, Stored extends Snapshot = Snapshot> {
   /** The version that the client read. */
   readonly version: string;
   readonly shape: Shape;

@@ -155,7 +155,7 @@ export class Guard {
       lock ??= await write.lock?.(deadline.signal);
       sender = new TurnSender(write, lock, deadline.signal, this.#timer, this.intercept);
       write.observer.started();
-      return await this.#run(ticket, turn, sender, deadline.signal);
+      return await this.#run(ticket, turn, sender);
     } finally {
       cancelTimer?.();
       if (sender?.unanswered) void sender.unanswered.then(release);
@@ -163,25 +163,20 @@ export class Guard {
     }
   }
 
-  async #run(
-    ticket: Ticket,
-    turn: Turn<Ticket>,
-    sender: Sender<unknown>,
-    deadline: AbortSignal,
-  ): Promise<Result<unknown>> {
+  async #run(ticket: Ticket, turn: Turn<Ticket>, sender: Sender): Promise<Result<unknown>> {
     const { write } = ticket;
     let current: Snapshot | undefined;
     // After a wait the version has most likely moved, so reading first saves a send.
     if (turn.waited && write.policy === 'merge') {
       if (write.precondition?.batch && !ticket.alone) {
-        const coalesced = await coalesce(ticket, turn, sender, deadline, this.#timer);
+        const coalesced = await coalesce(ticket, turn, sender, this.#timer);
         if ('result' in coalesced) return coalesced.result;
         current = coalesced.current;
       } else {
-        current = await readCurrent(write, deadline);
+        current = await readCurrent(write, sender.deadline);
       }
     }
-    return attempt(write, { sender, deadline, sendsLeft: ticket.sendsLeft, current });
+    return attempt(write, sender, ticket.sendsLeft, current);
   }
 }
 
@@ -189,9 +184,9 @@ export class Guard {
 class TurnSender<Reply> implements Sender<Reply> {
   /** Set if a send outlived its caller. It resolves when the next write may go. */
   unanswered: Promise<void> | undefined;
+  readonly deadline: AbortSignal;
   readonly #write: Write<Reply>;
   readonly #lock: Lock | undefined;
-  readonly #deadline: AbortSignal;
   readonly #timer: Timer;
   readonly #intercept: Interceptor;
 
@@ -205,13 +200,13 @@ class TurnSender<Reply> implements Sender<Reply> {
     this.#intercept = intercept;
     this.#write = write;
     this.#lock = lock;
-    this.#deadline = deadline;
+    this.deadline = deadline;
     this.#timer = timer;
   }
 
   async send(rewritten?: Rewritten, riders: readonly WriteObserver[] = []): Promise<Sent<Reply>> {
     if (this.#lock?.lost) throw new NotSent('no-lock', 'the lock on this object was lost to another sidecar');
-    const [write, deadline] = [this.#write, this.#deadline];
+    const [write, deadline] = [this.#write, this.deadline];
     const { observer, precondition } = write;
     for (const rider of riders) rider.joined(observer);
     for (const each of [observer, ...riders]) each.sending(rewritten?.version ?? precondition?.version);
@@ -240,7 +235,7 @@ class TurnSender<Reply> implements Sender<Reply> {
 
   #outgoing(request?: unknown): Outgoing {
     const { object, isUndo } = this.#write;
-    return { cluster: object.cluster, request: this.#write.describe?.(request), isUndo, signal: this.#deadline };
+    return { cluster: object.cluster, request: this.#write.describe?.(request), isUndo, signal: this.deadline };
   }
 
   async #afterLostReply(): Promise<void> {
