@@ -13,8 +13,6 @@ const FAILING_FLUSH_MS = 250;
 
 interface Exporter<Items> {
   export(items: Items, done: (result: ExportResult) => void): void;
-  forceFlush(): Promise<void>;
-  shutdown(): Promise<void>;
 }
 
 interface Connecting {
@@ -78,18 +76,15 @@ export class ExportHealth {
     return socket.once('error', failed).once('connect', () => socket.off('error', failed));
   }
 
-  /** An exporter that does what this one does, and whose results are noted. */
-  wrap<Items>(exporter: Exporter<Items>): Exporter<Items> {
-    return {
-      export: (items, done) =>
-        exporter.export(items, (result) => {
-          if (result.error) this.#failed(describe(result.error));
-          else this.#succeeded();
-          done(result);
-        }),
-      forceFlush: () => exporter.forceFlush(),
-      shutdown: () => exporter.shutdown(),
-    };
+  /** Notes the result of each of this exporter's exports from now on. */
+  observe<Items>(exporter: Exporter<Items>): void {
+    const send = exporter.export.bind(exporter);
+    exporter.export = (items, done) =>
+      send(items, (result) => {
+        if (result.error) this.#failed(describe(result.error));
+        else this.#succeeded();
+        done(result);
+      });
   }
 
   /** Waits for the last exports, but not for long, and for no retry at a collector that takes no connections. */

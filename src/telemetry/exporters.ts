@@ -1,16 +1,10 @@
 // The OTLP exporter for each signal and protocol. Each is loaded only if it is used.
-import type { OTLPLogExporter } from '@opentelemetry/exporter-logs-otlp-proto';
-import type { OTLPMetricExporter } from '@opentelemetry/exporter-metrics-otlp-proto';
+import type { LogRecordExporter } from '@opentelemetry/sdk-logs';
+import type { PushMetricExporter } from '@opentelemetry/sdk-metrics';
 import type { SpanExporter } from '@opentelemetry/sdk-trace';
 import type { Target } from './otel-env.ts';
 
-type MetricExporter = Pick<
-  OTLPMetricExporter,
-  'export' | 'forceFlush' | 'shutdown' | 'selectAggregation' | 'selectAggregationTemporality'
->;
-type LogExporter = Pick<OTLPLogExporter, 'export' | 'forceFlush' | 'shutdown'>;
-
-export async function traceExporter({ protocol }: Target, options: object): Promise<Required<SpanExporter>> {
+export async function traceExporter({ protocol }: Target, options: object): Promise<SpanExporter> {
   const { OTLPTraceExporter } = await {
     grpc: () => import('@opentelemetry/exporter-trace-otlp-grpc'),
     'http/protobuf': () => import('@opentelemetry/exporter-trace-otlp-proto'),
@@ -19,7 +13,7 @@ export async function traceExporter({ protocol }: Target, options: object): Prom
   return new OTLPTraceExporter(options);
 }
 
-export async function metricExporter({ protocol }: Target, options: object): Promise<MetricExporter> {
+export async function metricExporter({ protocol }: Target, options: object): Promise<PushMetricExporter> {
   const { OTLPMetricExporter } = await {
     grpc: () => import('@opentelemetry/exporter-metrics-otlp-grpc'),
     'http/protobuf': () => import('@opentelemetry/exporter-metrics-otlp-proto'),
@@ -28,7 +22,7 @@ export async function metricExporter({ protocol }: Target, options: object): Pro
   return new OTLPMetricExporter(options);
 }
 
-export async function logExporter({ protocol }: Target, options: object): Promise<LogExporter> {
+export async function logExporter({ protocol }: Target, options: object): Promise<LogRecordExporter> {
   const { OTLPLogExporter } = await {
     grpc: () => import('@opentelemetry/exporter-logs-otlp-grpc'),
     'http/protobuf': () => import('@opentelemetry/exporter-logs-otlp-proto'),

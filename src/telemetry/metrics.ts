@@ -1,12 +1,7 @@
 // The metrics SDK, loaded only when something will read it: the admin listener, a collector, or both.
 import type { RequestListener } from 'node:http';
 import type { Meter } from '@opentelemetry/api';
-import {
-  MeterProvider,
-  type MetricReader,
-  PeriodicExportingMetricReader,
-  type PushMetricExporter,
-} from '@opentelemetry/sdk-metrics';
+import { MeterProvider, type MetricReader, PeriodicExportingMetricReader } from '@opentelemetry/sdk-metrics';
 import { ExportHealth } from './export-health.ts';
 import { metricExporter } from './exporters.ts';
 import type { MetricSettings, Origin } from './otel-env.ts';
@@ -34,12 +29,8 @@ export async function startMetrics(
   if (pushed) {
     const { target, intervalMs: exportIntervalMillis, timeoutMs: exportTimeoutMillis } = pushed;
     health = new ExportHealth(target, log);
-    const otlp = await metricExporter(target, health.options);
-    const exporter: PushMetricExporter = {
-      ...health.wrap(otlp),
-      selectAggregation: (type) => otlp.selectAggregation(type),
-      selectAggregationTemporality: (type) => otlp.selectAggregationTemporality(type),
-    };
+    const exporter = await metricExporter(target, health.options);
+    health.observe(exporter);
     readers.push(new PeriodicExportingMetricReader({ exporter, exportIntervalMillis, exportTimeoutMillis }));
   }
   const provider = new MeterProvider({ resource, readers });

@@ -19,9 +19,8 @@ export interface OtlpLogs {
 
 export async function startLogs({ resource, version, log }: Origin, { target, batch }: LogSettings): Promise<OtlpLogs> {
   const health = new ExportHealth(target, log);
-  const exporter = health.wrap(
-    await logExporter(target, { ...health.options, concurrencyLimit: exportsAtOnce(batch) }),
-  );
+  const exporter = await logExporter(target, { ...health.options, concurrencyLimit: exportsAtOnce(batch) });
+  health.observe(exporter);
   const provider = new LoggerProvider({ resource, processors: [new BatchLogRecordProcessor({ ...batch, exporter })] });
   const logger = provider.getLogger('specgate', version);
   return {

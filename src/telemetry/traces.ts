@@ -21,9 +21,8 @@ export interface Traces {
 export async function startTraces({ resource, version, log }: Origin, settings: TraceSettings): Promise<Traces> {
   const { target, sampler, batch } = settings;
   const health = new ExportHealth(target, log);
-  const exporter = health.wrap(
-    await traceExporter(target, { ...health.options, concurrencyLimit: exportsAtOnce(batch) }),
-  );
+  const exporter = await traceExporter(target, { ...health.options, concurrencyLimit: exportsAtOnce(batch) });
+  health.observe(exporter);
   const provider = new TracerProvider({
     resource,
     sampler: sampler ? namedSampler(sampler) : new ParentBasedSampler({ root: new ReadSampler() }),
