@@ -6,11 +6,9 @@ import { reportUncaught } from '../relay/faults.ts';
 /** Resolves to what is wrong, one line each. Ready means none. */
 export type ReadinessCheck = () => Promise<string[]>;
 
+export type Handler = (request: IncomingMessage, response: ServerResponse) => void | Promise<void>;
 /** Handlers by their path, which has no slash at its end. */
-export type AdminRoutes = ReadonlyMap<
-  string,
-  (request: IncomingMessage, response: ServerResponse) => void | Promise<void>
->;
+export type AdminRoutes = ReadonlyMap<string, Handler>;
 
 /** The server binds nothing. It takes its connections as `connection` events. */
 export function createAdminServer(

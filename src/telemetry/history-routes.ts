@@ -1,9 +1,9 @@
 // What `--history` adds to the admin listener. That has no login, so other sites' pages must not be able to read it.
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import { isIP } from 'node:net';
 import { pipeline } from 'node:stream/promises';
 import type { DeferredTasks } from '../relay/deferred.ts';
-import { type AdminRoutes, answer } from './admin.ts';
+import { type AdminRoutes, answer, type Handler } from './admin.ts';
 import { isLoopback } from './caller.ts';
 import type { History } from './history.ts';
 import { type HistoryQuery, historyReply, parseQuery } from './history-query.ts';
@@ -22,8 +22,6 @@ const HEADERS = {
 /** A reader that has stopped would keep entries alive that the history has dropped. */
 const SEND_TIMEOUT_MS = 30_000;
 
-type Handler = (request: IncomingMessage, response: ServerResponse) => void | Promise<void>;
-
 export function historyRoutes(history: History, deferred: DeferredTasks, present?: () => PresentReply): AdminRoutes {
   const serveHistory: Handler = async (request, response) => {
     let query: HistoryQuery;
@@ -38,20 +36,16 @@ export function historyRoutes(history: History, deferred: DeferredTasks, present
     const signal = AbortSignal.timeout(SEND_TIMEOUT_MS);
     await pipeline(historyReply(history, query), response, { signal }).catch(() => response.destroy());
   };
-  const routes = new Map([['/history', readOnly(serveHistory)]]);
   const servePresent: Handler = (_request, response) => {
     const reply = present?.() ?? { format: 1, isPending: false, releases: [], states: [], gaps: [] };
     response.writeHead(200, { ...HEADERS, 'Content-Type': 'application/json' }).end(`${JSON.stringify(reply)}\n`);
   };
-  routes.set('/present', readOnly(servePresent));
+  const handlers: Record<string, Handler> = { '/history': serveHistory, '/present': servePresent };
   for (const [path, { type, text }] of Object.entries(PAGE_FILES)) {
     const headers = { ...HEADERS, 'Content-Type': `${type}; charset=utf-8` };
-    routes.set(
-      path,
-      readOnly((_request, response) => void response.writeHead(200, headers).end(text)),
-    );
+    handlers[path] = (_request, response) => void response.writeHead(200, headers).end(text);
   }
-  return routes;
+  return new Map(Object.entries(handlers).map(([path, handler]) => [path, readOnly(handler)]));
 }
 
 function readOnly(handler: Handler): Handler {
