@@ -29,10 +29,11 @@ export function closingQuote(json: Uint8Array, from: number): number {
  * list, or each event of a stream. An object larger than `maxBytes` is passed over.
  */
 export class JsonScanner {
+  /** The deepest nesting so far, counted from an outermost object. */
+  deepest = 0;
   readonly #maxBytes: number;
   readonly #onObject: (bytes: Buffer) => void;
   #depth = 0;
-  #deepest = 0;
   #inString = false;
   #escaped = false;
   #parts: Buffer[] = [];
@@ -41,11 +42,6 @@ export class JsonScanner {
   constructor(maxBytes: number, onObject: (bytes: Buffer) => void) {
     this.#maxBytes = maxBytes;
     this.#onObject = onObject;
-  }
-
-  /** The deepest nesting so far, counted from an outermost object. */
-  get deepest(): number {
-    return this.#deepest;
   }
 
   /** What it holds of an object that has not ended. */
@@ -65,7 +61,7 @@ export class JsonScanner {
       } else if (byte === OPEN_OBJECT || (byte === OPEN_ARRAY && depth > 0)) {
         if (depth === 0) start = at - 1;
         depth++;
-        if (depth > this.#deepest) this.#deepest = depth;
+        if (depth > this.deepest) this.deepest = depth;
       } else if ((byte === CLOSE_OBJECT || byte === CLOSE_ARRAY) && depth > 0) {
         depth--;
         if (depth === 0) this.#emit(chunk.subarray(start, at));

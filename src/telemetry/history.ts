@@ -27,6 +27,8 @@ export interface HistoryEntry {
 
 export class History {
   readonly startedAt = new Date().toISOString();
+  /** The position of the newest entry. */
+  newest = 0;
   /** By kind, namespace and name. */
   readonly recent = new LRUCache<string, Recent>({ max: MAX_RECENT });
   /** The credentials of the latest write to a recent object, under the same key. No reply holds them. */
@@ -37,23 +39,13 @@ export class History {
   /** By position, which counts up without gaps. */
   readonly #entries = new Map<number, HistoryEntry>();
   #bytes = 0;
-  #newest = 0;
 
   constructor(maxBytes: number) {
     this.#maxBytes = maxBytes;
   }
 
-  get bytes(): number {
-    return this.#bytes;
-  }
-
-  /** The position of the newest entry. */
-  get newest(): number {
-    return this.#newest;
-  }
-
   get dropped(): number {
-    return this.#newest - this.#entries.size;
+    return this.newest - this.#entries.size;
   }
 
   addRecord(record: ChangeRecord): void {
@@ -98,7 +90,7 @@ export class History {
   /** Oldest first. */
   after(position: number): HistoryEntry[] {
     const found: HistoryEntry[] = [];
-    for (let next = Math.max(position, this.dropped) + 1; next <= this.#newest; next++) {
+    for (let next = Math.max(position, this.dropped) + 1; next <= this.newest; next++) {
       const entry = this.#entries.get(next);
       if (entry) found.push(entry);
     }
@@ -106,7 +98,7 @@ export class History {
   }
 
   #add(list: HistoryEntry['list'], json: string): void {
-    const entry = { position: ++this.#newest, list, json };
+    const entry = { position: ++this.newest, list, json };
     this.#entries.set(entry.position, entry);
     this.#bytes += bytesOf(entry);
     while (this.#bytes > this.#maxBytes) {

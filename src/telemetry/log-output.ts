@@ -13,11 +13,11 @@ const STDERR = 2;
 type Progress = 'written' | 'busy' | 'failed';
 
 export class LogOutput {
+  dropped = 0;
   readonly #descriptor = nonBlockingStderr();
   readonly #onResume: (dropped: number) => void;
   readonly #unwritten: Buffer[] = [];
   #unwrittenBytes = 0;
-  #dropped = 0;
   #reported = 0;
 
   /** `onResume` hears how many lines were dropped, once the output has caught up. */
@@ -26,14 +26,10 @@ export class LogOutput {
     process.on('exit', () => this.#finish());
   }
 
-  get dropped(): number {
-    return this.#dropped;
-  }
-
   write(line: string): void {
     const isBehind = this.#unwritten.length > 0;
     if (isBehind && this.#unwrittenBytes + Buffer.byteLength(line) > MAX_UNWRITTEN_BYTES) {
-      this.#dropped++;
+      this.dropped++;
       return;
     }
     const bytes = Buffer.from(line);
@@ -58,8 +54,8 @@ export class LogOutput {
         return (error as NodeJS.ErrnoException).code === 'EAGAIN' ? 'busy' : 'failed';
       }
     }
-    const unreported = this.#dropped - this.#reported;
-    this.#reported = this.#dropped;
+    const unreported = this.dropped - this.#reported;
+    this.#reported = this.dropped;
     if (unreported > 0) this.#onResume(unreported);
     return 'written';
   }

@@ -27,10 +27,11 @@ export function withServer(labels: Attributes, endpoint: Endpoint): Attributes {
 export class RequestSpan {
   protected readonly span: Span;
   protected readonly parent: Context;
+  /** Whether `finish` has anything left to do. */
+  protected observed: boolean;
   readonly #time: Durations;
   readonly #labels: Attributes;
   readonly #startedAt: number;
-  #observed: boolean;
 
   /** `labels` are the attributes that have few enough values to label a metric. The span gets them too. */
   constructor(span: Span, parent: Context, time: Durations, labels: Attributes) {
@@ -39,7 +40,7 @@ export class RequestSpan {
     this.#time = time;
     this.#labels = labels;
     this.#startedAt = performance.now();
-    this.#observed = time.histogram !== undefined || span.isRecording();
+    this.observed = time.histogram !== undefined || span.isRecording();
   }
 
   /** The parent for what is done on behalf of this request. */
@@ -47,15 +48,10 @@ export class RequestSpan {
     return trace.setSpan(this.parent, this.span);
   }
 
-  /** Whether `finish` has anything left to do. */
-  protected get observed(): boolean {
-    return this.#observed;
-  }
-
   /** Only the first call counts. */
   protected finish(statusName: string, status: string | number | undefined, errorType: string | undefined): void {
-    if (!this.#observed) return;
-    this.#observed = false;
+    if (!this.observed) return;
+    this.observed = false;
     const endedAt = performance.now();
     this.#time.deferred.add(() => this.#record(endedAt, statusName, status, errorType));
   }
