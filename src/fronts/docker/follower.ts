@@ -6,7 +6,8 @@ import { JsonScanner } from '../../json/scanner.ts';
 import { field, type JsonObject, parseUnambiguous } from '../../json/value.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import { unlessThrown } from '../../unless-thrown.ts';
-import { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
+import type { Following } from '../shared/swarm/follow.ts';
+import type { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
 import { type Engine, MAX_OBJECT_BYTES, PLAIN } from './bases.ts';
 import { type Kind, KINDS } from './kinds.ts';
 import { sightingOf } from './sightings.ts';
@@ -22,12 +23,7 @@ const READ_TIMEOUT_MS = 60_000;
 const MAX_EVENT_BYTES = 64 * 1024;
 
 /** One stream of events, from its start to its end. */
-export async function followOnce(
-  engine: Engine,
-  sightings: ExternalChangeDetector,
-  stop: AbortSignal,
-  onSeeded: () => void,
-): Promise<void> {
+export async function followOnce(engine: Engine, { sightings, stop, onSeeded }: Following): Promise<void> {
   const { client } = engine;
   // A daemon logs an error for each Swarm call that it cannot serve. Where a gateway hides /info, they are tried anyway.
   const info = await client.fetch(INFO, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });

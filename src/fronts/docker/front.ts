@@ -10,7 +10,6 @@ import type { Front } from '../front.ts';
 import type { DeployRouter } from '../shared/deploy-routes.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { keepFollowing } from '../shared/swarm/follow.ts';
-import { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
 import { Bases, type Engine, isComparable, PLAIN, type Recorder, viewOf } from './bases.ts';
 import { diagnose } from './doctor.ts';
 import { followOnce } from './follower.ts';
@@ -37,12 +36,8 @@ export function createDockerFront(sidecar: SwarmContext, isUnderRun = false): Fr
   };
   const relay = new HttpRelay({ api, client, observer: spans, limits, budget });
   const stopping = new AbortController();
-  if (sidecar.follow) {
-    const sightings = new ExternalChangeDetector(sidecar, 'docker', PLAIN);
-    void keepFollowing('docker', sidecar, stopping.signal, (onSeeded) =>
-      followOnce(engine, sightings, stopping.signal, onSeeded),
-    );
-  }
+  if (sidecar.follow)
+    void keepFollowing('docker', sidecar, PLAIN, stopping.signal, (following) => followOnce(engine, following));
 
   return {
     alpn: ['http/1.1', 'h2'],

@@ -1,10 +1,9 @@
 // Keeps the ledger up with the cluster's services and nodes, so that a version read elsewhere is usually known.
 import { WatchRequest } from '../../generated/swarmkit/watch.ts';
-import type { GrpcClient } from '../../relay/grpc/client.ts';
 import { NO_BYTES } from '../../relay/sockets.ts';
 import { unlessThrown } from '../../unless-thrown.ts';
-import type { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
-import { type Bases, PLAIN } from './bases.ts';
+import type { Following } from '../shared/swarm/follow.ts';
+import { type Control, PLAIN } from './bases.ts';
 import { CONTROL, KINDS, WATCH } from './kinds.ts';
 import { sightEvents, sightList } from './records.ts';
 
@@ -19,13 +18,7 @@ const LIST_TIMEOUT_MS = 60_000;
 const WATCH_MS = 10 * 60_000;
 
 /** One watch, from its start to its end. It always rejects, with the cause. */
-export async function watchOnce(
-  client: GrpcClient,
-  bases: Bases,
-  sightings: ExternalChangeDetector,
-  stop: AbortSignal,
-  onSeeded: () => void,
-): Promise<void> {
+export async function watchOnce({ client, bases }: Control, { sightings, stop, onSeeded }: Following): Promise<void> {
   const ended = new AbortController();
   const end = (cause?: unknown): void => ended.abort(cause);
   const seed = async (): Promise<void> => {

@@ -12,11 +12,10 @@ import { RpcSpans } from '../../telemetry/rpc.ts';
 import { keepFollowing } from '../shared/swarm/follow.ts';
 import type { Front } from '../front.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
-import { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
 import { selfSigned } from './self-signed.ts';
 import { watchOnce } from './follower.ts';
 import { CONTROL } from './kinds.ts';
-import { Bases, PLAIN } from './bases.ts';
+import { Bases, type Control, PLAIN } from './bases.ts';
 import { createRouter, refusingServiceWrites } from './routes.ts';
 
 const ALPN = ['h2'];
@@ -31,16 +30,13 @@ export function createSwarmkitFront(sidecar: SwarmContext): Front {
   const dial = dialOptions(upstream);
   const spans = new RpcSpans(telemetry, 'swarmkit');
   const client = new GrpcClient(upstream, spans, dial);
-  const bases = new Bases(sidecar.ledger);
-  const usualRoute = createRouter({ sidecar, client, bases });
+  const control: Control = { sidecar, client, bases: new Bases(sidecar.ledger) };
+  const usualRoute = createRouter(control);
   let route = usualRoute;
   const relay = new GrpcRelay({ route: (call) => route(call), upstream, dial, observer: spans, limits, budget });
   const stopping = new AbortController();
-  const sightings = new ExternalChangeDetector(sidecar, 'swarmkit', PLAIN);
   if (sidecar.follow)
-    void keepFollowing('swarmkit', sidecar, stopping.signal, (onSeeded) =>
-      watchOnce(client, bases, sightings, stopping.signal, onSeeded),
-    );
+    void keepFollowing('swarmkit', sidecar, PLAIN, stopping.signal, (following) => watchOnce(control, following));
 
   const certificate = selfSigned();
   // A listener that was given no certificate still offers TLS, since SwarmKit's clients will dial nothing else.
