@@ -3,22 +3,16 @@ import { LRUCache } from 'lru-cache';
 import { olderThan } from '../../clusters/swarm/predict-stored.ts';
 import type { Ledger, Source } from '../../guard/ledger.ts';
 import { JsonScanner } from '../../json/scanner.ts';
-import { field, parseJson } from '../../json/value.ts';
+import { parseJson } from '../../json/value.ts';
 import { DeferredTasks } from '../../relay/deferred.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import { isTrue, queryValue } from '../../relay/http/target.ts';
 import { unlessThrown } from '../../unless-thrown.ts';
+import type { ObjectVersion } from '../shared/swarm/api.ts';
 import type { SwarmContext } from '../shared/swarm/flags.ts';
 import { Names } from '../shared/swarm/names.ts';
-import {
-  type Base,
-  holdBase,
-  type LedgerEntry,
-  ledgerKey,
-  READ_BYTES_PER_REPLY,
-  type View,
-} from '../shared/swarm/objects.ts';
-import { type Kind, versionedObjects } from './kinds.ts';
+import { type Base, holdBase, ledgerKey, READ_BYTES_PER_REPLY, type View } from '../shared/swarm/objects.ts';
+import { type Kind, versionedObjects, versionOf } from './kinds.ts';
 import { type Opening, openingOf, skippingElements } from './openings.ts';
 import { Rereads } from './rereads.ts';
 import type { Call } from './routes.ts';
@@ -43,12 +37,6 @@ export function viewOf({ role, target }: Call): View {
 /** Before API 1.25, recent daemons show a service's networks twice, so what such a call reads is not recorded. */
 export function isComparable(call: Call): boolean {
   return !olderThan(call, 25);
-}
-
-export interface Recorded {
-  readonly id: string;
-  readonly version: string;
-  readonly entry: LedgerEntry;
 }
 
 export interface ReadOptions {
@@ -119,17 +107,15 @@ export class Bases {
   }
 
   /** Records the objects in one JSON document, and returns them. What cannot be read is left out. */
-  record(kind: Kind, view: View, source: Source, document: Buffer): Recorded[] {
+  record(kind: Kind, view: View, source: Source, document: Buffer): ObjectVersion[] {
     const objects = unlessThrown(() => versionedObjects(kind, parseJson(document.toString()))) ?? [];
     return objects.flatMap((object) => {
-      const { ID: id, UpdatedAt } = object;
-      const index = field(object, 'Version', 'Index');
-      if (typeof id !== 'string' || !object.Spec || (typeof index !== 'number' && typeof index !== 'bigint')) return [];
-      const recorded = { id, version: String(index), entry: kind.entry(object) };
-      const key = ledgerKey(kind.name, id, recorded.version, view);
-      const stamp = typeof UpdatedAt === 'string' ? UpdatedAt : undefined;
+      const recorded = object.Spec && versionOf(kind, object);
+      if (!recorded) return [];
+      const key = ledgerKey(kind.name, recorded.id, recorded.version, view);
+      const stamp = typeof object.UpdatedAt === 'string' ? object.UpdatedAt : undefined;
       if (!stamp || !this.#ledger.touch(key, source, stamp)) this.#ledger.remember(key, recorded.entry, source, stamp);
-      this.names.note(kind.name, id, namedOf(object));
+      this.names.note(kind.name, recorded.id, namedOf(object));
       return [recorded];
     });
   }

@@ -1,6 +1,7 @@
 // The versioned objects of the Engine API, and what the ledger keeps of each.
 import { field, isObject, type Json, type JsonObject, stringifyJson } from '../../json/value.ts';
 import type { Shape } from '../../spec/shape.ts';
+import type { ObjectVersion } from '../shared/swarm/api.ts';
 import type { LedgerEntry, SwarmKind } from '../shared/swarm/objects.ts';
 import { LABELLED, SERVICE, SWARM, VOLUME } from '../../clusters/swarm/shapes.ts';
 
@@ -49,6 +50,13 @@ export const KINDS = {
   cluster: { name: 'cluster', template: '/swarm', shape: SWARM, entry: ({ Spec = null }) => ({ Spec }) },
   volume: { name: 'volume', template: '/volumes/{name}', shape: VOLUME, entry: ({ Spec }) => ({ Spec: { Spec } }) },
 } as const satisfies Record<string, Kind>;
+
+/** Undefined if the object has no id or no version. */
+export function versionOf(kind: Kind, object: JsonObject): ObjectVersion | undefined {
+  const index = field(object, 'Version', 'Index');
+  if (typeof object.ID !== 'string' || (typeof index !== 'number' && typeof index !== 'bigint')) return undefined;
+  return { id: object.ID, version: String(index), entry: kind.entry(object) };
+}
 
 /** The versioned objects in one outermost object of a reply. Most are that object itself. */
 export function versionedObjects(kind: Kind, document: Json): JsonObject[] {

@@ -3,14 +3,14 @@ import { type Named, namedIn } from '../../clusters/swarm/names.ts';
 import { field, isObject, type JsonObject, parseJson, word } from '../../json/value.ts';
 import { unlessThrown } from '../../unless-thrown.ts';
 import type { Sighting } from '../shared/swarm/sightings.ts';
-import type { Kind } from './kinds.ts';
+import { type Kind, versionOf } from './kinds.ts';
 
 /** Undefined if the bytes are no such object. */
 export function sightingOf(kind: Kind, json: Buffer): Sighting | undefined {
   const object = unlessThrown(() => parseJson(json.toString()));
-  const index = field(object, 'Version', 'Index');
-  if (!isObject(object) || typeof object.ID !== 'string' || (typeof index !== 'number' && typeof index !== 'bigint'))
-    return undefined;
+  if (!isObject(object)) return undefined;
+  const found = versionOf(kind, object);
+  if (!found) return undefined;
 
   const update = {
     state: word(object, 'UpdateStatus', 'State'),
@@ -20,9 +20,7 @@ export function sightingOf(kind: Kind, json: Buffer): Sighting | undefined {
   return {
     kind: kind.name,
     ...namedOf(object),
-    id: object.ID,
-    version: String(index),
-    entry: kind.entry(object),
+    ...found,
     shape: kind.shape,
     decode: (spec) => spec,
     update: Number.isNaN(update.startedAtMs) ? undefined : update,

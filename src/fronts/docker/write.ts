@@ -3,7 +3,7 @@ import { classify } from '../../clusters/swarm/answers.ts';
 import type { Write } from '../../guard/contract.ts';
 import type { Policy } from '../../guard/decide.ts';
 import { stringifyJson } from '../../json/value.ts';
-import { type HttpReply, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
+import { type HttpReply, withoutHeaders } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue, withQueryValue } from '../../relay/http/target.ts';
 import { checkNesting, guardedReply, requestKeep, requestPolicy, writeHeaders } from '../shared/http-write.ts';
@@ -25,12 +25,7 @@ const ROTATIONS = ['rotateWorkerToken', 'rotateManagerToken', 'rotateManagerUnlo
 const CREDENTIALS: ReadonlySet<string> = new Set(['x-registry-auth']);
 const PATHS = { previousSpec: 'PreviousSpec', jobIteration: 'JobIteration', rolloutState: 'UpdateStatus.State' };
 
-interface Rewritten {
-  readonly target: string;
-  readonly headers: RawHeaders;
-  readonly body: Buffer;
-}
-
+type Rewritten = Omit<Exchange['request'], 'method'>;
 type Send = Write<HttpReply, Rewritten>['send'];
 
 export async function writeObject(engine: Engine, call: Call, kind: Kind, exchange: Exchange): Promise<HttpReply> {

@@ -3,7 +3,7 @@ import type { Sent } from '../../../guard/contract.ts';
 import type { Edit, Snapshot } from '../../../guard/decide.ts';
 import type { Json } from '../../../json/value.ts';
 import type { Shape } from '../../../spec/shape.ts';
-import type { AmendOptions } from './flags.ts';
+import type { SwarmOptions } from './flags.ts';
 import type { Keep } from './keep.ts';
 import type { LedgerEntry, SwarmKind, View } from './objects.ts';
 
@@ -18,19 +18,21 @@ export interface SwarmUpdate {
   readonly usesPreviousSpec: boolean;
 }
 
-/** What a side read found. */
-export interface Found<Reply> {
+/** One version of an object. */
+export interface ObjectVersion {
   readonly id: string;
   readonly version: string;
   readonly entry: LedgerEntry;
+}
+
+/** What a side read found. */
+export interface Found<Reply> extends ObjectVersion {
   readonly reply: Reply;
 }
 
-export interface SwarmSnapshot<Reply> extends Snapshot {
-  readonly id: string;
+export interface SwarmSnapshot<Reply> extends Snapshot, ObjectVersion {
   readonly view: View;
   readonly pausedRollout: string | undefined;
-  readonly entry: LedgerEntry;
   /** The reply to the side read. A base has none. */
   readonly reply?: Reply;
 }
@@ -62,7 +64,7 @@ export interface SwarmApi<Reply, Request> {
     deadline: AbortSignal,
   ) => Promise<Reply | undefined>;
   readonly rewrite: (version: string, merged: Json | undefined) => Request;
-  readonly options: AmendOptions;
+  readonly options: Pick<SwarmOptions, 'skipUnchanged' | 'awaitRollout'>;
   send(deadline: AbortSignal, request: Request): Promise<Sent<Reply>>;
   /** Present if clients may name networks where Swarm stores their ids. */
   readonly withNetworkIds?: (spec: Json, stored: Json, deadline: AbortSignal) => Promise<Json>;

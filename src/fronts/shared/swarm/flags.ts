@@ -47,5 +47,3 @@ export function readSwarmOptions(values: Values): SwarmOptions {
     follow: (values.command === 'serve' || values.command === 'run') && values.get(FOLLOW),
   };
 }
-
-export type AmendOptions = Pick<SwarmOptions, 'skipUnchanged' | 'awaitRollout'>;

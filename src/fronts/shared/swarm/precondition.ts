@@ -4,7 +4,7 @@ import type { Policy } from '../../../guard/decide.ts';
 import type { Ledger } from '../../../guard/ledger.ts';
 import type { Json, JsonObject } from '../../../json/value.ts';
 import { Amender } from './amend.ts';
-import type { Found, SwarmApi, SwarmSnapshot, SwarmUpdate } from './api.ts';
+import type { ObjectVersion, SwarmApi, SwarmSnapshot, SwarmUpdate } from './api.ts';
 import { type Base, holdBase, type View } from './objects.ts';
 
 /** Rotating a join token or the unlock key leaves no mark on the spec, so only the version shows that another came first. */
@@ -73,7 +73,7 @@ async function read<Reply>(
 function toSnapshot<Reply>(
   { usesPreviousSpec }: SwarmUpdate,
   { decode, paths }: SwarmApi<Reply, unknown>,
-  { id, version, entry, reply }: Omit<Found<Reply>, 'reply'> & { readonly reply?: Reply },
+  { id, version, entry, reply }: ObjectVersion & { readonly reply?: Reply },
   view: View,
 ): SwarmSnapshot<Reply> {
   const pins: JsonObject = {};

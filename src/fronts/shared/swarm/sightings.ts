@@ -10,7 +10,8 @@ import { recordOutside } from '../../../telemetry/outside.ts';
 import type { RolloutRecord } from '../../../telemetry/record.ts';
 import { keyOf } from '../../../telemetry/writes.ts';
 import type { FrontContext } from '../../front.ts';
-import { holdBase, type LedgerEntry, type SwarmKind, swarmObject, type View } from './objects.ts';
+import type { ObjectVersion } from './api.ts';
+import { holdBase, type SwarmKind, swarmObject, type View } from './objects.ts';
 
 const MAX_OBJECTS = 20_000;
 /** A sighting waits for the writes under way to end. Past this many, further ones go unrecorded. */
@@ -26,12 +27,8 @@ const ROLLOUT_STATES: Readonly<Record<string, RolloutRecord['state']>> = {
   rollback_completed: 'rolled back',
 };
 
-/** One version of an object. */
-export interface Sighting extends Named {
+export interface Sighting extends Named, ObjectVersion {
   readonly kind: SwarmKind;
-  readonly id: string;
-  readonly version: string;
-  readonly entry: LedgerEntry;
   readonly shape: Shape;
   /** Turns a spec in an entry into the tree that is compared. */
   readonly decode: (spec: Json) => Json;
