@@ -15,11 +15,12 @@ import {
   SecretSpec,
   VolumeSpec,
 } from '../../generated/swarmkit/specs.ts';
+import type { Json, JsonObject } from '../../json/value.ts';
 import type { Shape } from '../../spec/shape.ts';
 import { NO_BYTES } from '../../relay/sockets.ts';
 import type { LedgerEntry, SwarmKind } from '../shared/swarm/objects.ts';
 import { CLUSTER, LABELLED, RESOURCE, SERVICE, VOLUME } from './shapes.ts';
-import type { Codec } from './spec-codec.ts';
+import { type Codec, decodeTree } from './spec-codec.ts';
 import { StrictReader } from './wire.ts';
 
 export const CONTROL = 'docker.swarmkit.v1.Control';
@@ -33,6 +34,11 @@ export interface Kind {
   readonly shape: Shape;
   /** Specs are messages in base64. Payloads and keys are left out: a watch shows them, and a read does not. */
   entry(object: Uint8Array): LedgerEntry;
+}
+
+/** Turns a spec in a ledger entry into the tree that is compared. */
+export function decodeSpec({ codec, shape }: Kind, spec: Json): JsonObject {
+  return decodeTree(codec, shape, Buffer.from(spec as string, 'base64'));
 }
 
 function base64(bytes: Uint8Array = NO_BYTES): string {

@@ -11,10 +11,9 @@ import { unlessThrown } from '../../unless-thrown.ts';
 import { holdBase, swarmObject } from '../shared/swarm/objects.ts';
 import type { ExternalChangeDetector } from '../shared/swarm/sightings.ts';
 import { type Bases, type Control, PLAIN, WITH_DEFAULTS } from './bases.ts';
-import { type Kind, KINDS } from './kinds.ts';
+import { decodeSpec, type Kind, KINDS } from './kinds.ts';
 import { classify } from './replies.ts';
 import type { UpdateRequest } from './request.ts';
-import { decodeTree } from './spec-codec.ts';
 import { fields, repeated } from './wire.ts';
 
 const ACTION = { create: 1, remove: 4 };
@@ -38,8 +37,8 @@ export function describeUpdate({ sidecar }: Control, request: UpdateRequest): De
       ? views.flatMap((view) => holdBase(sidecar.ledger, { kind: kind.name, id }, version, [view])?.entry() ?? [])
       : [];
     const edits = bases.flatMap(({ Spec, PreviousSpec }) => {
-      const before = decode(kind, Spec);
-      const after = rollsBack ? PreviousSpec && decode(kind, PreviousSpec) : sent && asKept(kind, sent, before);
+      const before = decodeSpec(kind, Spec);
+      const after = rollsBack ? PreviousSpec && decodeSpec(kind, PreviousSpec) : sent && asKept(kind, sent, before);
       return after ? [inEffect(editedPaths(before, after, kind.shape), ending)] : [];
     });
     // A version that was read in both views differs least from the request in the view that this client used.
@@ -71,7 +70,7 @@ export async function sendRecorded(
     if (verb === 'remove') return { ...bases.names.find(kind.name, id), id };
     // Only what SwarmKit has accepted is decoded, since the request has not been checked against any limit.
     if (!created) return {};
-    const object = named(decode(kind, kind.entry(created.object).Spec));
+    const object = named(decodeSpec(kind, kind.entry(created.object).Spec));
     bases.names.note(kind.name, created.id, object);
     return { ...object, id: created.id };
   });
@@ -99,7 +98,7 @@ export function sightList(sightings: ExternalChangeDetector, bases: Bases, kind:
 function sight(sightings: ExternalChangeDetector, bases: Bases, kind: Kind, object: Uint8Array): void {
   const { id = '', meta } = ObjectEnvelope.decode(object);
   const entry = kind.entry(object);
-  const names = named(decode(kind, entry.Spec));
+  const names = named(decodeSpec(kind, entry.Spec));
   const { state = 0, started_at } = (kind.name === 'service' && ServiceEnvelope.decode(object).update_status) || {};
   const startedAtMs = Number(started_at?.seconds) * 1000 + Math.floor((started_at?.nanos ?? 0) / 1e6);
   bases.names.note(kind.name, id, names);
@@ -110,13 +109,9 @@ function sight(sightings: ExternalChangeDetector, bases: Bases, kind: Kind, obje
     version: String(meta?.version?.index),
     entry,
     shape: kind.shape,
-    decode: (spec) => decode(kind, spec),
+    decode: (spec) => decodeSpec(kind, spec),
     update: started_at && { state: UPDATE_STATES[state] ?? '', startedAtMs, isAutomatic: false },
   });
-}
-
-function decode({ codec, shape }: Kind, spec: Json): JsonObject {
-  return decodeTree(codec, shape, Buffer.from(spec as string, 'base64'));
 }
 
 /** The ledger leaves out a secret's or a config's data, and SwarmKit keeps what a resource's update leaves out. */

@@ -4,19 +4,10 @@ import type { Json, JsonObject } from '../../json/value.ts';
 import { notSent } from '../../relay/grpc/body.ts';
 import { limitFields } from '../../relay/grpc/decode-limit.ts';
 import { Status } from '../../relay/grpc/message.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 import type { Kind } from './kinds.ts';
-import { decodeTree, encodeTree } from './spec-codec.ts';
-import {
-  embedded,
-  encodeField,
-  type Field,
-  fields,
-  isZero,
-  PastLimit,
-  repeated,
-  StrictReader,
-  isLossless,
-} from './wire.ts';
+import { decodeLossless, encodeTree } from './spec-codec.ts';
+import { embedded, encodeField, type Field, fields, isZero, PastLimit, repeated, StrictReader } from './wire.ts';
 
 // Every Update request has these field numbers. They are used bare, since a rewrite must keep all other bytes exactly.
 const ID = 1;
@@ -74,16 +65,9 @@ export class UpdateRequest {
 
   /** The spec that the client sent, or undefined if the upstream might read it otherwise than we do. */
   spec(): JsonObject | undefined {
-    if (!this.#spec || this.#decoded) return this.#decoded;
     const { codec, shape } = this.kind;
-    try {
-      // The round trip avoids the tree, because a JavaScript object would reorder a label named `1` to be first.
-      const reencoded = Buffer.from(codec.encode(codec.decode(new StrictReader(this.#spec))).finish());
-      if (isLossless(this.#spec, reencoded)) this.#decoded = decodeTree(codec, shape, this.#spec);
-      return this.#decoded;
-    } catch {
-      return undefined;
-    }
+    this.#decoded ??= unlessThrown(() => this.#spec && decodeLossless(codec, shape, this.#spec));
+    return this.#decoded;
   }
 
   rewrite(version: string, spec?: Json): Buffer {

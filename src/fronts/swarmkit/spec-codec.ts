@@ -2,7 +2,7 @@
 import type { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
 import { isObject, type Json, type JsonObject } from '../../json/value.ts';
 import { emptyIsAbsent, memberShape, type Shape } from '../../spec/shape.ts';
-import { StrictReader } from './wire.ts';
+import { isLossless, StrictReader } from './wire.ts';
 
 /** What ts-proto generates for a message. */
 export interface Codec {
@@ -27,6 +27,13 @@ const UNKNOWN = /^field_\d+$/;
 /** Throws if the bytes cannot be read exactly. */
 export function decodeTree(codec: Codec, shape: Shape, bytes: Uint8Array): JsonObject {
   return toTree(codec.decode(new StrictReader(bytes)), shape) as JsonObject;
+}
+
+/** Undefined if decoding would lose some of what the bytes say. Throws as decodeTree does. */
+export function decodeLossless(codec: Codec, shape: Shape, bytes: Buffer): JsonObject | undefined {
+  // The round trip avoids the tree, because a JavaScript object would reorder a label named `1` to be first.
+  const reencoded = Buffer.from(codec.encode(codec.decode(new StrictReader(bytes))).finish());
+  return isLossless(bytes, reencoded) ? decodeTree(codec, shape, bytes) : undefined;
 }
 
 export function encodeTree(codec: Codec, tree: Json): Buffer {

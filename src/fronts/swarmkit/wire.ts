@@ -1,5 +1,6 @@
 // Protobuf without a schema: enough to find a field, or to replace one and leave every other byte as it was.
 import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
+import { groupBy } from '../../group-by.ts';
 
 export interface Field {
   readonly number: number;
@@ -90,12 +91,7 @@ export function isZero({ type, value }: Field): boolean {
 export function isLossless(original: Buffer, reencoded: Buffer): boolean {
   if (original.equals(reencoded)) return true;
   // Each list is in reverse, so that pop() yields the fields of one number in their order.
-  const kept = new Map<number, Field[]>();
-  for (const field of fields(reencoded).reverse()) {
-    const sameNumber = kept.get(field.number) ?? [];
-    sameNumber.push(field);
-    kept.set(field.number, sameNumber);
-  }
+  const kept = groupBy(fields(reencoded).reverse(), ({ number }) => number);
   return fields(original).every((field) => {
     if (!kept.has(field.number)) return isZero(field);
     const counterpart = kept.get(field.number)?.pop();

@@ -12,12 +12,11 @@ import { SPELLING, SWARM_FIELDS, swarmKeep } from '../shared/swarm/keep.ts';
 import { swarmObject } from '../shared/swarm/objects.ts';
 import { swarmPolicy, swarmPrecondition } from '../shared/swarm/precondition.ts';
 import { type Control, PLAIN, WITH_DEFAULTS } from './bases.ts';
-import { CONTROL, type Kind } from './kinds.ts';
+import { CONTROL, decodeSpec, type Kind } from './kinds.ts';
 import { batchKey, keepsTaskTemplate, rollsBackOnFailure, vetoedPaths } from './merge-rules.ts';
 import { describeUpdate } from './records.ts';
 import { classify } from './replies.ts';
 import { UpdateRequest } from './request.ts';
-import { decodeTree } from './spec-codec.ts';
 
 const PATHS = { previousSpec: 'previous_spec', jobIteration: 'job_iteration', rolloutState: 'update_status.state' };
 
@@ -82,7 +81,7 @@ function controlApi(
     shape: kind.shape,
     views: [PLAIN, WITH_DEFAULTS],
     paths: PATHS,
-    decode: (spec) => decodeTree(kind.codec, kind.shape, Buffer.from(spec as string, 'base64')),
+    decode: (spec) => decodeSpec(kind, spec),
     read,
     edit: {
       spec: sentSpec,
