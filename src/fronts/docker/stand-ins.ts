@@ -26,13 +26,9 @@ export class StandIns {
     if (listed) return buffered((exchange) => this.#list(listed, exchange.request));
     if (READS.includes(request.method) && role.is !== 'stream') return usual;
     const [, kind, verb] = WRITES.exec(route) ?? [];
-    if (!kind)
-      return buffered(() =>
-        Promise.reject(
-          new HttpError(403, `a dry run does not send ${request.method} ${template ?? 'requests of this kind'}`),
-        ),
-      );
     return buffered(async ({ request: whole }) => {
+      if (!kind)
+        throw new HttpError(403, `a dry run does not send ${request.method} ${template ?? 'requests of this kind'}`);
       const spec = parseUnambiguous(whole.body) ?? {};
       if (verb !== 'create') return this.#update(kind, ref, spec, whole);
       const ID = `planned${this.#created.length}`.padEnd(25, '0');
