@@ -22,7 +22,7 @@ import type { BufferRoute, HttpApi, PassRoute, Route, StreamRoute, WatchRoute } 
 import { sendableReason } from './sendable.ts';
 import { createRelayServer } from './server.ts';
 import { StreamedRequest } from './stream.ts';
-import { HttpTransfer } from './transfer.ts';
+import { HttpTransfer, type Relayed } from './transfer.ts';
 import { tunnel } from './tunnel.ts';
 
 /** How long a caller may go on sending a body that was refused. Closing at once could lose it the refusal. */
@@ -38,15 +38,6 @@ export interface HttpRelayOptions {
   readonly observer: HttpObserver;
   readonly limits: BodyLimits;
   readonly budget: BufferBudget;
-}
-
-/** One request that is being served, other than through a tunnel. */
-interface Relayed {
-  readonly request: HttpRequest;
-  readonly incoming: IncomingMessage;
-  readonly response: ServerResponse;
-  readonly span: ServerSpan;
-  readonly transfer: HttpTransfer;
 }
 
 export class HttpRelay {
@@ -109,10 +100,8 @@ export class HttpRelay {
     if (rejection) {
       response.shouldKeepAlive = false;
       this.#fail(call, rejection);
-    } else if (route.mode === 'buffer') {
-      void this.#handle(call, route, (hangUp) => this.#buffer(call, route, hangUp));
-    } else if (route.mode === 'stream') {
-      void this.#handle(call, route, (hangUp) => this.#stream(call, route, hangUp));
+    } else if (route.mode === 'buffer' || route.mode === 'stream') {
+      void this.#handle(call, route);
     } else if (route.mode !== 'hijack') {
       this.#forward(call, route);
     }
@@ -157,7 +146,7 @@ export class HttpRelay {
   }
 
   /** Runs a front's handler, and answers with whatever it throws. */
-  async #handle(call: Relayed, { endless }: Route, work: (hangUp: AbortSignal) => Promise<void>): Promise<void> {
+  async #handle(call: Relayed, route: BufferRoute | StreamRoute): Promise<void> {
     const { socket } = call.incoming;
     const hangUp = new AbortController();
     const onHangUp = (): void => hangUp.abort();
@@ -165,13 +154,14 @@ export class HttpRelay {
     const event = socket.remoteAddress === undefined ? 'close' : 'end';
     socket.once(event, onHangUp).once('error', onHangUp);
     // A write outlives a caller that hangs up, and a shutdown waits for it all the same.
-    if (!endless) this.#inFlight.begin();
+    if (!route.endless) this.#inFlight.begin();
     try {
-      await work(hangUp.signal);
+      if (route.mode === 'buffer') await this.#buffer(call, route, hangUp.signal);
+      else await this.#stream(call, route, hangUp.signal);
     } catch (error) {
       this.#fail(call, error);
     } finally {
-      if (!endless) this.#inFlight.end();
+      if (!route.endless) this.#inFlight.end();
       socket.off(event, onHangUp).off('error', onHangUp);
     }
   }
@@ -184,9 +174,8 @@ export class HttpRelay {
     const reservation = this.#options.budget.reserve();
     try {
       const body = await readBody(incoming, response, this.#options.limits, reservation);
-      const { method, target, headers } = request;
       const { remoteAddress } = incoming.socket;
-      const whole = { method, target, headers, body };
+      const whole = { ...request, body };
       const reply = await route.handle({ request: whole, context: span.context, hangUp, reservation, remoteAddress });
       respond(incoming, response, reply);
     } finally {
@@ -197,8 +186,8 @@ export class HttpRelay {
   }
 
   async #stream(call: Relayed, route: StreamRoute, hangUp: AbortSignal): Promise<void> {
-    const { request, incoming, response, span, transfer } = call;
-    const streamed = new StreamedRequest(response, request, route, route.client ?? this.#options.client, transfer);
+    const { request, incoming, response, span } = call;
+    const streamed = new StreamedRequest(call, route, route.client ?? this.#options.client);
     const send = streamed.send.bind(streamed);
     try {
       const { remoteAddress } = incoming.socket;

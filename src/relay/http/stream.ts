@@ -1,5 +1,5 @@
 // A request on a `stream` route. Its body stays unread until the front sends it, and then flows with back-pressure.
-import type { ClientRequest, IncomingMessage, ServerResponse } from 'node:http';
+import type { ClientRequest, IncomingMessage } from 'node:http';
 import type { Transform } from 'node:stream';
 import { collectRelayedBuffers } from '../../node-workarounds/force-gc.ts';
 import { NO_BYTES } from '../sockets.ts';
@@ -9,7 +9,6 @@ import { awaitReplyHead, relayReply, sendBody } from './forward.ts';
 import {
   HOP_BY_HOP,
   HttpError,
-  type HttpRequest,
   header,
   headerPairs,
   MAY_BE_APPLIED,
@@ -18,7 +17,7 @@ import {
   withoutHeaders,
 } from './message.ts';
 import type { StreamedReply, StreamOptions, StreamRoute } from './route.ts';
-import type { HttpTransfer } from './transfer.ts';
+import type { Relayed } from './transfer.ts';
 
 const BODY_FRAMING: ReadonlySet<string> = new Set(['content-length', 'transfer-encoding']);
 
@@ -28,33 +27,20 @@ type State =
   | { readonly phase: 'closed' };
 
 export class StreamedRequest {
-  readonly #incoming: IncomingMessage;
-  readonly #response: ServerResponse;
-  readonly #request: HttpRequest;
+  readonly #call: Relayed;
   readonly #route: StreamRoute;
   readonly #client: HttpClient;
-  readonly #transfer: HttpTransfer;
   #state: State = { phase: 'unsent' };
 
-  constructor(
-    response: ServerResponse,
-    request: HttpRequest,
-    route: StreamRoute,
-    client: HttpClient,
-    transfer: HttpTransfer,
-  ) {
-    this.#incoming = response.req;
-    this.#response = response;
-    this.#request = request;
+  constructor(call: Relayed, route: StreamRoute, client: HttpClient) {
+    this.#call = call;
     this.#route = route;
     this.#client = client;
-    this.#transfer = transfer;
   }
 
   async send({ target, headers, filter, context, signal }: StreamOptions = {}): Promise<StreamedReply> {
     if (this.#state.phase !== 'unsent') throw new Error('a streamed request can be sent only once');
-    const incoming = this.#incoming;
-    const request = this.#request;
+    const { request, incoming, response, transfer } = this.#call;
     if (incoming.socket.destroyed || incoming.destroyed) {
       throw new HttpError(400, 'the caller hung up; the request was not sent');
     }
@@ -65,7 +51,7 @@ export class StreamedRequest {
       { method: request.method, target: target ?? request.target, headers: sent },
       { context, signal, template: this.#route.template },
     );
-    this.#transfer.through(outgoing);
+    transfer.through(outgoing);
     const upstreamIsAsked = header(sent, 'expect') !== undefined;
 
     return new Promise((resolve, reject) => {
@@ -81,7 +67,7 @@ export class StreamedRequest {
         idle.refresh();
       });
       this.#state = { phase: 'sent', outgoing, idle };
-      awaitReplyHead(incoming, this.#response, outgoing, {
+      awaitReplyHead(incoming, response, outgoing, {
         onFailure: (error) => giveUp(this.#client.failure(error, request.method, signal)),
         onHead: (stream) => {
           // The time that the front takes over the head is not the peers' idleness, so `relay` starts the limit anew.
@@ -97,7 +83,7 @@ export class StreamedRequest {
         if (!isWhole) giveUp(new NoReply(400, `the body ended early${MAY_BE_APPLIED}`));
       });
       // An upstream that is not asked for its go-ahead will give none, and the caller would wait for it.
-      if (expectsContinue(incoming) && !upstreamIsAsked) this.#response.writeContinue();
+      if (expectsContinue(incoming) && !upstreamIsAsked) response.writeContinue();
       if (filter) sendFiltered(incoming, filter.stream, outgoing, giveUp);
       else sendBody(incoming, outgoing);
       incoming.on('data', () => idle.refresh());
@@ -107,14 +93,14 @@ export class StreamedRequest {
   /** Streams the upstream's reply to the caller, and resolves when that has ended, well or not. */
   async relay(reply: StreamedReply, onFault: (error: unknown) => void): Promise<void> {
     const { stream } = reply;
-    const incoming = this.#incoming;
-    if (stream.errored) throw this.#client.failure(stream.errored, this.#request.method);
-    if (this.#response.destroyed) return;
+    const { request, incoming, response } = this.#call;
+    if (stream.errored) throw this.#client.failure(stream.errored, request.method);
+    if (response.destroyed) return;
     const idle = setTimeout(() => incoming.socket.destroy(), this.#route.idleMs);
     incoming.on('data', () => idle.refresh());
     const head = { ...reply, headers: withFramingOf(stream.rawHeaders, reply.headers) };
-    relayReply(this.#response, head, stream, () => idle.refresh(), onFault);
-    await new Promise((resolve) => this.#response.once('close', resolve));
+    relayReply(response, head, stream, () => idle.refresh(), onFault);
+    await new Promise((resolve) => response.once('close', resolve));
     clearTimeout(idle);
   }
 
@@ -126,13 +112,13 @@ export class StreamedRequest {
     clearTimeout(state.idle);
     // Node ignores this on a request whose connection has gone back to the pool.
     state.outgoing.destroy();
-    this.#incoming.unpipe().resume();
+    this.#call.incoming.unpipe().resume();
   }
 
   #idleError(outgoing: ClientRequest, mayUpload: boolean): NoReply {
     const seconds = this.#route.idleMs / 1000;
     const { url } = this.#client.upstream.endpoint;
-    const waitsForCaller = mayUpload && !this.#incoming.complete && !outgoing.writableNeedDrain;
+    const waitsForCaller = mayUpload && !this.#call.incoming.complete && !outgoing.writableNeedDrain;
     if (waitsForCaller) return new NoReply(408, `the body stopped arriving for ${seconds} s${MAY_BE_APPLIED}`);
     return new NoReply(504, `nothing moved to or from the upstream at ${url} for ${seconds} s${MAY_BE_APPLIED}`);
   }

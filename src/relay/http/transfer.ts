@@ -1,6 +1,17 @@
-// One HTTP request that passes through, as the budget measures it.
-import type { ClientRequest, IncomingMessage } from 'node:http';
+// One HTTP request that is being served, and how the budget measures it.
+import type { ClientRequest, IncomingMessage, ServerResponse } from 'node:http';
+import type { ServerSpan } from '../observer.ts';
 import { bufferedIn, type Transfer } from '../transit.ts';
+import type { HttpRequest } from './message.ts';
+
+/** Any request but one that goes through a tunnel. */
+export interface Relayed {
+  readonly request: HttpRequest;
+  readonly incoming: IncomingMessage;
+  readonly response: ServerResponse;
+  readonly span: ServerSpan;
+  readonly transfer: HttpTransfer;
+}
 
 export class HttpTransfer implements Transfer {
   readonly #incoming: IncomingMessage;
