@@ -13,7 +13,7 @@ import { allowHalfOpen, enforceTimeouts, neverChunk } from '../../node-workaroun
 import { messageThatUpgradesIf } from '../../node-workarounds/upgrade-choice.ts';
 import type { BufferBudget } from '../buffer-budget.ts';
 import { MAX_HEADER_BYTES } from './client.ts';
-import { HeaderBudget } from './header-budget.ts';
+import { chargeHeaders, type HeaderBudget } from './header-budget.ts';
 
 export interface ServerHandlers {
   /** Whether a request that asks for an upgrade goes to `onUpgrade`. If not, it is an ordinary request. */
@@ -74,7 +74,7 @@ export function createRelayServer(
       if (unfinished.get(socket)?.length) socket.destroy();
       else refuse(socket, 503, NO_ROOM);
     };
-    headers.set(socket, new HeaderBudget(socket, budget, onNoRoom));
+    headers.set(socket, chargeHeaders(socket, budget, onNoRoom));
   });
   const pipelining = new WeakSet<Socket>();
   const measureWaiting = (socket: Socket, queue: readonly ServerResponse[]): void => {
