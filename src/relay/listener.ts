@@ -6,7 +6,7 @@ import { devNull } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Endpoint } from './endpoint.ts';
 import { announceOwnUserPort, forOwnUser } from './own-user.ts';
-import { KEEP_ALIVE_MS } from './sockets.ts';
+import { BACKLOG, TCP_OPTIONS } from './sockets.ts';
 import { takeOverSocketFile } from './take-over.ts';
 import { type TlsMaterial, terminateTls } from './tls.ts';
 import { bindSocketFile, isMoreOpen, type Permissions } from './unix-socket.ts';
@@ -46,8 +46,6 @@ export interface Listener {
 
 /** Room to refuse politely. Past it, connections are closed without a word. */
 const REFUSAL_HEADROOM = 256;
-/** As many as the kernel allows, which is what Go asks for. With Node's 511, a burst on a unix socket gets EAGAIN. */
-const BACKLOG = 65_535;
 const FIRST_REQUEST_MS = 250;
 
 export async function listen(options: ListenOptions): Promise<Listener> {
@@ -63,17 +61,14 @@ export async function listen(options: ListenOptions): Promise<Listener> {
   const onRefused = (cause: string): void => onProblem?.('TLS handshake refused', cause);
   const accept = options.tls ? terminateTls(options.tls, options.alpn, deliver, onRefused) : deliver;
   let lastArrival = Number.NEGATIVE_INFINITY;
-  const server = createServer(
-    { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS },
-    (socket) => {
-      lastArrival = performance.now();
-      if (descriptor !== undefined && isTooOpen(options)) return void socket.destroy();
-      reportIfOutOfDescriptors(options);
-      open.add(socket);
-      socket.once('close', () => open.delete(socket));
-      accept(socket);
-    },
-  );
+  const server = createServer({ ...TCP_OPTIONS, allowHalfOpen: true }, (socket) => {
+    lastArrival = performance.now();
+    if (descriptor !== undefined && isTooOpen(options)) return void socket.destroy();
+    reportIfOutOfDescriptors(options);
+    open.add(socket);
+    socket.once('close', () => open.delete(socket));
+    accept(socket);
+  });
   server.maxConnections = maxConnections + REFUSAL_HEADROOM;
 
   let url = endpoint.url;
@@ -84,9 +79,9 @@ export async function listen(options: ListenOptions): Promise<Listener> {
     await once(server.listen(endpoint.port, endpoint.host, BACKLOG), 'listening');
     url = url.replace(/\d+$/, String((server.address() as AddressInfo).port));
   } else if (options.takeOver) {
-    givePathUp = await takeOverSocketFile(server, endpoint.path, BACKLOG, options.permissions);
+    givePathUp = await takeOverSocketFile(server, endpoint.path, options.permissions);
   } else {
-    await bindSocketFile(server, endpoint.path, BACKLOG, options.permissions);
+    await bindSocketFile(server, endpoint.path, options.permissions);
   }
   const endAnnouncement = options.ownUserOnly ? announceOwnUserPort((server.address() as AddressInfo).port) : undefined;
   // Running out of descriptors fails one accept; it must not end the connections that are open.

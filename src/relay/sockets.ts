@@ -5,6 +5,9 @@ import { collectRelayedBuffers } from '../node-workarounds/force-gc.ts';
 
 /** Keeps a NAT from forgetting a stream that is silent, and finds a peer that vanished. */
 export const KEEP_ALIVE_MS = 30_000;
+export const TCP_OPTIONS = { noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS } as const;
+/** As many as the kernel allows, which is what Go asks for. With Node's 511, a burst on a unix socket gets EAGAIN. */
+export const BACKLOG = 65_535;
 export const HTTP2_PREFACE = Buffer.from('PRI * HTTP/2.0\r\n');
 export const NO_BYTES = Buffer.alloc(0);
 const PROBE_INTERVAL_MS = 5_000;

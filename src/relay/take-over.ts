@@ -14,7 +14,6 @@ const CHECK_INTERVAL_MS = 1_000;
 export async function takeOverSocketFile(
   server: Server,
   path: string,
-  backlog: number,
   permissions?: () => Permissions,
 ): Promise<() => void> {
   const folder = dirname(path);
@@ -22,7 +21,7 @@ export async function takeOverSocketFile(
   socketAt(path);
   const own = privateName(folder);
   parseEndpoint(`unix://${own}`, ['unix']);
-  await bindSocketFile(server, own, backlog, permissions);
+  await bindSocketFile(server, own, permissions);
   const { ino } = lstatSync(own);
   const claim = (): void => {
     // A link cannot replace a file, but a rename does so in one step.

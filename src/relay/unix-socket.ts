@@ -4,6 +4,7 @@ import { chmodSync, chownSync, lstatSync, mkdirSync, realpathSync, type Stats, s
 import { connect, type Server } from 'node:net';
 import { dirname } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+import { BACKLOG } from './sockets.ts';
 
 const PERMISSIONS_INTERVAL_MS = 1_000;
 /** The bits of a file's mode for others. Those for its group are three places higher. */
@@ -45,17 +46,12 @@ export function accessTo(socket: string): SocketAccess | undefined {
   return { everyone: admits(), groups: [...groups].filter((gid) => admits(gid)) };
 }
 
-export async function bindSocketFile(
-  server: Server,
-  path: string,
-  backlog: number,
-  permissions?: () => Permissions,
-): Promise<void> {
+export async function bindSocketFile(server: Server, path: string, permissions?: () => Permissions): Promise<void> {
   mkdirSync(dirname(path), { recursive: true });
   await removeIfStale(path);
   // The file is made during this call. It starts closed to others, so that there is no moment at which it is open.
   const umask = process.umask(0o177);
-  server.listen(path, backlog);
+  server.listen(path, BACKLOG);
   process.umask(umask);
   await once(server, 'listening');
   if (!permissions) return;

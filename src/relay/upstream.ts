@@ -6,7 +6,7 @@ import { type ConnectionOptions, checkServerIdentity, connect as connectTls, typ
 import type { Endpoint, SshEndpoint } from './endpoint.ts';
 import type { Proxy, ProxyRule } from './proxy-rules.ts';
 import { tunnelThrough } from './proxy-tunnel.ts';
-import { KEEP_ALIVE_MS } from './sockets.ts';
+import { KEEP_ALIVE_MS, TCP_OPTIONS } from './sockets.ts';
 import { dialSsh } from './ssh.ts';
 import { clientContext, type TlsMaterial } from './tls.ts';
 
@@ -98,13 +98,7 @@ function open(endpoint: Exclude<Endpoint, SshEndpoint>, settings?: ConnectionOpt
   const address =
     endpoint.transport === 'unix'
       ? { path: endpoint.path }
-      : {
-          host: endpoint.host,
-          port: endpoint.port,
-          noDelay: true,
-          keepAlive: true,
-          keepAliveInitialDelay: KEEP_ALIVE_MS,
-        };
+      : { host: endpoint.host, port: endpoint.port, ...TCP_OPTIONS };
   const plain = { ...address, localAddress, allowHalfOpen: true };
   if (!settings) return connect(plain);
   // tls.connect ignores these two among its options.
