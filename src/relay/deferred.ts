@@ -1,7 +1,7 @@
 // Bookkeeping that is put off for a moment, so that no caller waits for it. In a batch it also costs less: the code is
 // in the processor's cache, and one system call writes many log lines.
 import { setImmediate as nextLoop, setTimeout as sleep } from 'node:timers/promises';
-import { reportUncaught } from './faults.ts';
+import { catching, reportUncaught } from './faults.ts';
 
 const DELAY_MS = 25;
 /** After this long, the sockets are served before the next task. */
@@ -15,14 +15,14 @@ export class DeferredTasks {
   #scheduled = false;
 
   add(task: () => void): void {
-    this.#tasks.push(task);
+    this.#tasks.push(catching(task, reportUncaught));
     if (this.#tasks.length >= MAX_TASKS) this.flush();
     else if (!this.#scheduled) void this.#runSoon();
   }
 
   /** Runs all that are left, now. */
   flush(): void {
-    for (const task of this.#tasks.splice(0)) run(task);
+    for (const task of this.#tasks.splice(0)) task();
   }
 
   async #runSoon(): Promise<void> {
@@ -38,16 +38,7 @@ export class DeferredTasks {
   #runSlice(): void {
     const endAt = performance.now() + SLICE_MS;
     do {
-      const task = this.#tasks.shift();
-      if (task) run(task);
+      this.#tasks.shift()?.();
     } while (this.#tasks.length > 0 && performance.now() < endAt);
-  }
-}
-
-function run(task: () => void): void {
-  try {
-    task();
-  } catch (error) {
-    reportUncaught(error);
   }
 }
