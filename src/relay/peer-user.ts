@@ -18,14 +18,10 @@ const ROW = /^ *\d+: (\S+ \S+)(?: +\S+){4} +(\d+) +\S+ +(\d+)/gm;
 const MAPPED = new RegExp(`\\b${inWords(Buffer.from('00000000000000000000ffff', 'hex'))}`, 'g');
 
 export function canFindPeerUser(): boolean {
-  try {
-    // In a user namespace, all users from outside it show as one number, which must not be our own.
-    const mapsEveryone = /^\s*0\s+0\s+4294967295\s*$/.test(readOr('/proc/self/uid_map', '0 0 4294967295'));
-    const outsider = Number(readOr('/proc/sys/kernel/overflowuid', '65534'));
-    return readFileSync('/proc/net/sockstat').length > 0 && (mapsEveryone || process.geteuid?.() !== outsider);
-  } catch {
-    return false;
-  }
+  // In a user namespace, all users from outside it show as one number, which must not be our own.
+  const mapsEveryone = /^\s*0\s+0\s+4294967295\s*$/.test(readOr('/proc/self/uid_map', '0 0 4294967295'));
+  const outsider = Number(readOr('/proc/sys/kernel/overflowuid', '65534'));
+  return readOr('/proc/net/sockstat', '') !== '' && (mapsEveryone || process.geteuid?.() !== outsider);
 }
 
 /** Undefined if no process of this network namespace holds the other end. It rejects if the tables cannot be read. */
