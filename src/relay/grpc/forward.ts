@@ -1,6 +1,7 @@
 // Passes one call and its reply through as streams, with back-pressure both ways.
 import { constants, type Http2Stream, type ServerHttp2Stream } from 'node:http2';
 import { collectRelayedBuffers } from '../../node-workarounds/force-gc.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 import type { BufferBudget, Reservation } from '../buffer-budget.ts';
 import { bufferedIn } from '../transit.ts';
 import { FrameScanner, MAX_REPLY_BYTES, unframe } from './frames.ts';
@@ -33,7 +34,10 @@ export function forward(
     heldBytes: () => bufferedIn(caller) + bufferedIn(upstream),
     cut: () => caller.destroy(new Error('no room')),
   });
-  copy(caller, upstream, watch && scan(metadata, MAX_WATCHED_REQUEST_BYTES, (message) => (request = message)));
+  const onRequest = (framed: Buffer): void => {
+    request = watchedMessage(framed, metadata, MAX_WATCHED_REQUEST_BYTES) ?? request;
+  };
+  copy(caller, upstream, watch && new FrameScanner(MAX_WATCHED_REQUEST_BYTES, onRequest));
   // Node also ends the input of a stream that was reset, and that must not pass for a half-close.
   caller.on('end', () => {
     if (isOpen(caller) && !ended && isOpen(upstream)) upstream.end();
@@ -59,9 +63,13 @@ export function forward(
     // A watched message is gathered whole while it passes, at the pace of its reader.
     let gathering: Reservation | undefined;
     const hasRoom = (bytes: number): boolean => (gathering = budget.reserve()).take(bytes);
-    const onMessage = (message: Buffer): void => watch(message, request);
+    const onReply = (framed: Buffer): void => {
+      gathering?.release();
+      const message = watchedMessage(framed, headers, MAX_REPLY_BYTES);
+      if (message) unlessThrown(() => watch(message, request));
+    };
     upstream.on('close', () => gathering?.release());
-    copy(upstream, caller, scan(headers, MAX_REPLY_BYTES, onMessage, { hasRoom, release: () => gathering?.release() }));
+    copy(upstream, caller, new FrameScanner(MAX_REPLY_BYTES, onReply, hasRoom));
   });
   upstream.on('trailers', (joined: object, _flags: number, raw: string[]) => (trailers = exactMetadata(joined, raw)));
 
@@ -99,19 +107,7 @@ function copy(from: Http2Stream, to: Http2Stream, scanner: FrameScanner | undefi
   });
 }
 
-interface Room {
-  hasRoom(this: void, bytes: number): boolean;
-  release(): void;
-}
-
-function scan(headers: Metadata, maxBytes: number, onMessage: (message: Buffer) => void, room?: Room): FrameScanner {
-  const onFrame = (framed: Buffer): void => {
-    room?.release();
-    try {
-      onMessage(unframe(framed, firstValue(headers, 'grpc-encoding'), maxBytes));
-    } catch {
-      // A message that the watcher cannot read still goes to the caller.
-    }
-  };
-  return new FrameScanner(maxBytes, onFrame, room?.hasRoom);
+/** Undefined for a message that the watcher cannot read. That one is passed on all the same. */
+function watchedMessage(framed: Buffer, headers: Metadata, maxBytes: number): Buffer | undefined {
+  return unlessThrown(() => unframe(framed, firstValue(headers, 'grpc-encoding'), maxBytes));
 }
