@@ -79,14 +79,13 @@ export async function serveBuffered(
   try {
     const framed = await readFrame(caller, limits, reservation);
     const message = readMessage(framed, firstValue(call.metadata, 'grpc-encoding'), limits, reservation);
-    const exchange = {
+    const reply = await handle({
       ...call,
       message,
       context: chargingSideReads(context, sideReads),
       hangUp: hangUp.signal,
-      reservation,
-    };
-    const reply = await handle({ ...exchange, send: (options) => send(framed, options) });
+      send: (options) => send(framed, options),
+    });
     isAnswered = true;
     return reply ?? framed;
   } finally {

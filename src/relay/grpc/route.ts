@@ -1,6 +1,5 @@
 // What a front tells the gRPC relay about a call, and what it gets when it handles one itself.
 import type { Context } from '@opentelemetry/api';
-import type { Reservation } from '../buffer-budget.ts';
 import type { GrpcCall, GrpcReply } from './message.ts';
 
 /** Called once for each call, when its headers have arrived. */
@@ -43,8 +42,6 @@ export interface GrpcExchange extends GrpcCall {
   readonly context: Context;
   /** Fires when the caller cancels or goes away, and when its deadline passes. */
   readonly hangUp: AbortSignal;
-  /** Holds the request's bytes. */
-  readonly reservation: Reservation;
   /**
    * Sends the call to the upstream once, with the caller's metadata and what is left of its deadline. Resolves to
    * any status that the upstream gives, and rejects with a GrpcError if none comes. A hang-up does not stop it.
