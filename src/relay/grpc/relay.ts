@@ -18,6 +18,7 @@ import {
   type GrpcCall,
   GrpcError,
   type GrpcReply,
+  type Metadata,
   Status,
   withoutMetadata,
 } from './message.ts';
@@ -95,7 +96,7 @@ export class GrpcRelay {
         } catch (error) {
           // A call that the front cannot classify may be a write, so it is refused and not passed on.
           this.#options.observer.internalError(error);
-          respond(caller, errorReply(new GrpcError(Status.INTERNAL, 'internal error; the call was not sent')));
+          respond(caller, errorReply(refusal(Status.INTERNAL, 'internal error')));
         }
       });
     };
@@ -122,7 +123,8 @@ export class GrpcRelay {
   }
 
   #onCall(caller: ServerHttp2Stream, received: GrpcCall, metadataBytes: number, peer: Peer): void {
-    const call = withoutActor(received);
+    // A caller's claim of who it is goes to the observer, and never to the upstream.
+    const call = { ...received, metadata: withoutEntry(received.metadata, 'specgate-actor') };
     const route = this.#options.route(call);
     const span = this.#options.observer.server(received, route.known, peer);
     if (!route.endless) {
@@ -130,12 +132,8 @@ export class GrpcRelay {
       caller.on('close', () => this.#inFlight.end());
     }
     try {
-      if (this.#draining)
-        throw new GrpcError(Status.UNAVAILABLE, 'the sidecar is shutting down; the call was not sent');
-      if (!peer.admitted) {
-        const cause = 'too many connections are open (--max-connections); the call was not sent';
-        throw new GrpcError(Status.RESOURCE_EXHAUSTED, cause);
-      }
+      if (this.#draining) throw refusal(Status.UNAVAILABLE, 'the sidecar is shutting down');
+      if (!peer.admitted) throw refusal(Status.RESOURCE_EXHAUSTED, 'too many connections are open (--max-connections)');
       this.#reserve(caller, metadataBytes, peer);
       if (route.mode === 'buffer') void this.#buffer(caller, call, route, span);
       else this.#forward(caller, call, route, span);
@@ -169,8 +167,7 @@ export class GrpcRelay {
   ): void {
     const { upstreamSession, observer, upstream, budget } = this.#options;
     const client = observer.client(method, route.known, upstream.endpoint, server.context);
-    const passed =
-      'specgate-keep' in metadata ? withoutMetadata(metadata, (name) => name === 'specgate-keep') : metadata;
+    const passed = withoutEntry(metadata, 'specgate-keep');
     const outgoing = upstreamSession.open(client.inject(passed), caller.endAfterHeaders);
     const watch = route.mode === 'watch' ? route.watch : undefined;
     forward(caller, metadata, outgoing, watch, budget, (code) => {
@@ -209,15 +206,16 @@ function describe(joined: object, raw: string[]): GrpcCall {
   return { method: path.startsWith('/') ? path.slice(1) : path, metadata };
 }
 
-/** A caller's claim of who it is goes to the observer, and never to the upstream. */
-function withoutActor(call: GrpcCall): GrpcCall {
-  if (call.metadata['specgate-actor'] === undefined) return call;
-  return { ...call, metadata: withoutMetadata(call.metadata, (name) => name === 'specgate-actor') };
+function withoutEntry(metadata: Metadata, unwanted: string): Metadata {
+  return unwanted in metadata ? withoutMetadata(metadata, (name) => name === unwanted) : metadata;
+}
+
+function refusal(code: number, cause: string): GrpcError {
+  return new GrpcError(code, `${cause}; the call was not sent`);
 }
 
 function noRoom(): GrpcError {
-  const cause = 'too many calls or large headers are in memory (--max-buffered); the call was not sent';
-  return new GrpcError(Status.RESOURCE_EXHAUSTED, cause);
+  return refusal(Status.RESOURCE_EXHAUSTED, 'too many calls or large headers are in memory (--max-buffered)');
 }
 
 function answer(caller: ServerHttp2Stream, reply: GrpcReply, span: ServerSpan): void {
