@@ -4,17 +4,6 @@ import { Command, CommanderError } from 'commander';
 import { limitHeap } from '../node-workarounds/heap-flags.ts';
 import { type CommandName, UsageError, Values } from '../settings/setting.ts';
 import { addFlags } from './flags/parse.ts';
-import {
-  EXPLAIN_SETTINGS,
-  HEALTH_SETTINGS,
-  LOCKS_SETTINGS,
-  RECOVER_SETTINGS,
-  RELEASES_SETTINGS,
-  ROLLBACK_SETTINGS,
-  RUN_SETTINGS,
-  type SettingGroups,
-  SETTINGS,
-} from './flags/table.ts';
 import { describeCommand, describeProgram } from './help.ts';
 import { PAGES } from './help-pages.ts';
 import { flushStderr } from './stderr.ts';
@@ -29,15 +18,11 @@ const program = new Command('specgate')
   .exitOverride();
 describeProgram(program);
 
-function define(
-  name: CommandName,
-  settings: SettingGroups,
-  action: (values: Values, args: string[]) => Promise<number>,
-): Command {
+function define(name: CommandName, action: (values: Values, args: string[]) => Promise<number>): Command {
   const command = program.command(name);
   // Every start would pay for the flags of all the commands. Only help needs those of another than the one typed.
   const typed = process.argv[2] ?? '';
-  const flags = typed === name || !Object.hasOwn(PAGES, typed) ? addFlags(command, name, settings) : {};
+  const flags = typed === name || !Object.hasOwn(PAGES, typed) ? addFlags(command, name) : {};
   describeCommand(command, name);
   return command.action(async () => {
     const values = new Values(name, flags, process.env);
@@ -45,32 +30,30 @@ function define(
   });
 }
 
-define('run', RUN_SETTINGS, async (values, [file = '', ...args]) =>
-  (await import('./commands/run.ts')).run(values, file, args),
-)
+define('run', async (values, [file = '', ...args]) => (await import('./commands/run.ts')).run(values, file, args))
   .argument('<command...>')
   .passThroughOptions();
-define('releases', RELEASES_SETTINGS, async (values, args) =>
+define('releases', async (values, args) =>
   (await import('./commands/releases.ts')).releases(values, args),
 ).allowExcessArguments();
-define('rollback', ROLLBACK_SETTINGS, async (values, args) =>
+define('rollback', async (values, args) =>
   (await import('./commands/rollback.ts')).rollback(values, args),
 ).allowExcessArguments();
-define('recover', RECOVER_SETTINGS, async (values, args) =>
+define('recover', async (values, args) =>
   (await import('./commands/recover.ts')).recoverCommand(values, args),
 ).allowExcessArguments();
-define('explain', EXPLAIN_SETTINGS, async (values, [name = '']) =>
+define('explain', async (values, [name = '']) =>
   (await import('./commands/explain.ts')).explain(values, name),
 ).argument('<name>');
-define('locks', LOCKS_SETTINGS, async (values, args) =>
+define('locks', async (values, args) =>
   (await import('./commands/locks.ts')).locks(values, args),
 ).allowExcessArguments();
-define('doctor', SETTINGS, async (values) => (await import('./commands/doctor.ts')).doctor(values));
-define('serve', SETTINGS, async (values) => {
+define('doctor', async (values) => (await import('./commands/doctor.ts')).doctor(values));
+define('serve', async (values) => {
   limitHeap();
   return (await import('./commands/serve.ts')).serve(values);
 });
-define('health', HEALTH_SETTINGS, async (values) => (await import('./commands/health.ts')).health(values));
+define('health', async (values) => (await import('./commands/health.ts')).health(values));
 
 // The bundle is CommonJS, which has no top-level await.
 program.parseAsync().catch((error: unknown) => {

@@ -1,12 +1,12 @@
 // Gives the settings to commander as flags, and collects what the user typed.
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { type CommandName, type Flags, fallbackOf, type Setting } from '../../settings/setting.ts';
-import type { SettingGroups } from './table.ts';
+import { COMMAND_SETTINGS } from './table.ts';
 
 /** The result is filled when the command line is parsed. */
-export function addFlags(command: Command, name: CommandName, groups: SettingGroups): Flags {
+export function addFlags(command: Command, name: CommandName): Flags {
   const flags: Record<string, string[]> = {};
-  for (const [heading, settings] of Object.entries(groups)) {
+  for (const [heading, settings] of Object.entries(COMMAND_SETTINGS[name])) {
     for (const setting of settings) {
       const note = (text: string): string[] => (flags[setting.flag] = [...(flags[setting.flag] ?? []), text]);
       const options = setting.placeholder ? [withValue(setting, name, note)] : switches(setting, note);

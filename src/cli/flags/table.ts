@@ -5,13 +5,13 @@ import { COALESCE } from '../../fronts/shared/flags.ts';
 import { parseKeep } from '../../fronts/shared/keep-paths.ts';
 import { POLICIES } from '../../guard/decide.ts';
 import { bytes, count, duration, endpoint, fileMode, group, oneOf, onOff, path } from '../../settings/parsers.ts';
-import type { Setting } from '../../settings/setting.ts';
+import type { CommandName, Setting } from '../../settings/setting.ts';
 import { LOG_FORMATS, LOG_LEVELS } from '../../telemetry/log.ts';
 import { actorName } from '../actor.ts';
 import { RELEASE } from './release.ts';
 
 /** Settings by their heading, in the order shown. */
-export type SettingGroups = Readonly<Record<string, readonly Setting<unknown>[]>>;
+type SettingGroups = Readonly<Record<string, readonly Setting<unknown>[]>>;
 
 export const GENERAL = {
   policy: {
@@ -225,40 +225,30 @@ export const EXPLAIN = {
   },
 } as const satisfies Record<string, Setting<unknown>>;
 
-export const EXPLAIN_SETTINGS: SettingGroups = {
-  Options: [...Object.values(EXPLAIN), RELEASE.logs],
-  ...CLUSTER_SETTINGS,
-};
-
 export const JSON_OUTPUT = { ...EXPLAIN.json, help: 'print JSON' } as const;
-
-export const HEALTH_SETTINGS: SettingGroups = {
-  Options: [{ ...GENERAL.adminListen, help: 'the admin listener of the sidecar to ask (http://)' }],
-};
-
-export const LOCKS_SETTINGS: SettingGroups = { Options: [JSON_OUTPUT], ...CLUSTER_SETTINGS };
-
-export const RELEASES_SETTINGS: SettingGroups = { Options: [JSON_OUTPUT, RELEASE.logs], ...CLUSTER_SETTINGS };
 
 const FINISHING = [RELEASE.lockTimeout, RELEASE.waitTimeout, RELEASE.logs, RELEASE.maxReleases, GENERAL.actor];
 
-export const RECOVER_SETTINGS: SettingGroups = { Options: FINISHING, ...CLUSTER_SETTINGS };
-
-export const ROLLBACK_SETTINGS: SettingGroups = {
-  Options: [RELEASE.dryRun, RELEASE.verify, RELEASE.report, ...FINISHING],
-  ...CLUSTER_SETTINGS,
-};
-
-/** For `run`. Few people place its listeners, so those come late. */
-export const RUN_SETTINGS: SettingGroups = {
-  'A whole deploy': Object.values(RELEASE),
-  Policy: [GENERAL.policy, GENERAL.keep, COALESCE],
-  'Which cluster to guard': FRONTS.map(({ upstream }) => upstream.address),
-  ...settingsByCluster(),
-  'Logs and metrics': [GENERAL.logLevel, GENERAL.logFormat, GENERAL.adminListen, GENERAL.history, GENERAL.actor],
-  Limits: Object.values(LIMITS),
-  Listeners: [...FRONTS.map(({ listen }) => listen.address), ...Object.values(ACCESS)],
-  TLS: FRONTS.flatMap(tlsSettingsOf),
+export const COMMAND_SETTINGS: Readonly<Record<CommandName, SettingGroups>> = {
+  // Few people place the listeners of `run`, so those come late.
+  run: {
+    'A whole deploy': Object.values(RELEASE),
+    Policy: [GENERAL.policy, GENERAL.keep, COALESCE],
+    'Which cluster to guard': FRONTS.map(({ upstream }) => upstream.address),
+    ...settingsByCluster(),
+    'Logs and metrics': [GENERAL.logLevel, GENERAL.logFormat, GENERAL.adminListen, GENERAL.history, GENERAL.actor],
+    Limits: Object.values(LIMITS),
+    Listeners: [...FRONTS.map(({ listen }) => listen.address), ...Object.values(ACCESS)],
+    TLS: FRONTS.flatMap(tlsSettingsOf),
+  },
+  releases: { Options: [JSON_OUTPUT, RELEASE.logs], ...CLUSTER_SETTINGS },
+  rollback: { Options: [RELEASE.dryRun, RELEASE.verify, RELEASE.report, ...FINISHING], ...CLUSTER_SETTINGS },
+  recover: { Options: FINISHING, ...CLUSTER_SETTINGS },
+  explain: { Options: [...Object.values(EXPLAIN), RELEASE.logs], ...CLUSTER_SETTINGS },
+  locks: { Options: [JSON_OUTPUT], ...CLUSTER_SETTINGS },
+  doctor: SETTINGS,
+  serve: SETTINGS,
+  health: { Options: [{ ...GENERAL.adminListen, help: 'the admin listener of the sidecar to ask (http://)' }] },
 };
 
 /** A setting that two fronts of one cluster share is listed once. */
