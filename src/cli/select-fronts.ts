@@ -11,6 +11,7 @@ import { UsageError, type Values } from '../settings/setting.ts';
 import { type FrontConfig, type Placement, readFront } from './flags/front-config.ts';
 import { lendsRights } from './listener-access.ts';
 import { findEnclosing } from './routing/enclosing.ts';
+import { targetOf } from './routing/servers.ts';
 import { findProgram } from './routing/shims.ts';
 import { holdsStateHere } from './routing/terraform-files.ts';
 
@@ -25,8 +26,8 @@ export async function selectServeFronts(given: Values): Promise<FrontConfig[]> {
   const named = FRONTS.filter((definition) => isNamed(definition, values));
   if (named.length > 0) return named.map(read);
   const tried = FRONTS.filter((definition) => startsWithoutFlags(definition, values.env)).map(read);
-  const present = await Promise.all(tried.map(async (front) => front.source !== undefined || isListening(front)));
-  if (present.includes(true)) return tried.filter((_front, at) => present[at]);
+  const present = await presentAmong(tried);
+  if (present.length > 0) return present;
   throw new UsageError(
     `nothing answers at ${tried.map(({ upstream }) => upstream.endpoint.url).join(' or ')}. ` +
       'Name an upstream, as in --docker-upstream URL or --nomad-upstream URL',
@@ -79,12 +80,9 @@ function startsWithoutFlags(definition: FrontDefinition, env: NodeJS.ProcessEnv,
     return Boolean(isAtHand) || holdsStateHere(definition);
   }
   if (autoStart !== 'variable') return autoStart === 'default-address';
-  try {
-    return clients.findTarget(env, command).source !== undefined;
-  } catch {
-    // A variable is set wrongly, and readFront will say how.
-    return true;
-  }
+  const target = targetOf(definition, env, command);
+  // With no target, a variable is set wrongly, and readFront will say how.
+  return !target || target.source !== undefined;
 }
 
 /**
@@ -106,7 +104,13 @@ function defaultPlacement(env: NodeJS.ProcessEnv): Placement {
     process.geteuid?.() === 0 ? listen.example : listen.example.replace('/run/specgate', () => own);
 }
 
-export async function isListening({ upstream }: FrontConfig): Promise<boolean> {
+/** The fronts whose upstream the user named, or at whose default address something listens. */
+export async function presentAmong(fronts: readonly FrontConfig[]): Promise<FrontConfig[]> {
+  const present = await Promise.all(fronts.map(async (front) => front.source !== undefined || isListening(front)));
+  return fronts.filter((_front, at) => present[at]);
+}
+
+async function isListening({ upstream }: FrontConfig): Promise<boolean> {
   const socket = upstream.dial();
   try {
     await once(socket, 'connect', { signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS) });

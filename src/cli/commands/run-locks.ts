@@ -1,7 +1,7 @@
 // Which lock a deploy takes, and in which cluster.
 import { randomUUID } from 'node:crypto';
 import type { Command } from '../../fronts/clients.ts';
-import { type FrontDefinition, ownSettingsOf } from '../../fronts/definition.ts';
+import type { FrontDefinition } from '../../fronts/definition.ts';
 import type { Cluster } from '../../release/contract.ts';
 import type { Deps } from '../../release/deps.ts';
 import type { LockStore } from '../../release/lock-contract.ts';
@@ -10,7 +10,7 @@ import { UsageError, type Values } from '../../settings/setting.ts';
 import { runActor } from '../flags/config.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
 import { lockName, type ReleaseOptions } from '../flags/release.ts';
-import { isListening, stackIn } from '../select-fronts.ts';
+import { isNamed, presentAmong, stackIn } from '../select-fronts.ts';
 import { isInherited, nestedEnv, type OuterLock, outerLocks } from './run-nesting.ts';
 
 export interface LockChoice {
@@ -41,13 +41,10 @@ export async function chooseLocks(
     stores.push(store);
     own.push({ name, deploy: holder.id, front: front.definition.name, url: urls[front.definition.name] });
   }
-  if (stores.length === 0) deps.progress.say(`the enclosing run holds the lock ${JSON.stringify(name)} for this one`);
-  const locks = new Locks(stores.length > 0 ? { stores, name, holder, timeoutMs } : undefined, deps);
-  return {
-    locks,
-    env: nestedEnv(values, capable, urls, [...outer, ...own]),
-    holder: stores.length > 0 ? holder.id : undefined,
-  };
+  const env = nestedEnv(values, capable, urls, [...outer, ...own]);
+  if (stores.length > 0) return { locks: new Locks({ stores, name, holder, timeoutMs }, deps), env, holder: holder.id };
+  deps.progress.say(`the enclosing run holds the lock ${JSON.stringify(name)} for this one`);
+  return { locks: new Locks(undefined, deps), env };
 }
 
 export function lockNameFor({ lock, atomic }: ReleaseOptions, command: Command): string | undefined {
@@ -66,13 +63,12 @@ async function clustersToLock(
 ): Promise<FrontConfig[]> {
   const own = capable.filter(({ definition }) => definition.deploy?.isClient(program));
   if (own.length > 0) return own;
-  const named = capable.filter(({ definition }) => ownSettingsOf(definition).some((setting) => values.has(setting)));
+  const named = capable.filter(({ definition }) => isNamed(definition, values));
   if (named.length > 0) return named;
   const enclosing = capable.filter(({ definition }) => outer.some(({ front }) => front === definition.name));
   if (enclosing.length > 0) return enclosing;
   if (capable.length === 1) return [...capable];
-  const present = await Promise.all(capable.map(async (front) => front.source !== undefined || isListening(front)));
-  const found = capable.filter((_front, at) => present[at]);
+  const found = await presentAmong(capable);
   if (found.length === 1) return found;
   const urls = capable.map(({ upstream }) => upstream.endpoint.url).join(' or ');
   const problem = found.length === 0 ? `nothing answers at ${urls}` : `the command could use ${urls}`;
