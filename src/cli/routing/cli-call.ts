@@ -21,7 +21,16 @@ export async function routeCliCall(guarded: Guarded, cli: Cli, call: ShimCall): 
   const isSame = own && (await isSameCluster(definition, front.upstream, own));
   if (isSame) return toListeners(guarded, cli, direct, [route.listeners[0]?.url ?? '']);
   if (intent === 'reads') return { call: direct, detours: [] };
-  return { call: direct, detours: [{ ...explain(guarded, cli, direct, isSame), deploys: intent === 'deploys' }] };
+
+  const past = (kind: Detour['kind'], cause: string): Decision => {
+    const sentence = `a call of ${cli.name} is not guarded: ${cause}`;
+    return { call: direct, detours: [{ front: definition.name, kind, sentence, deploys: intent === 'deploys' }] };
+  };
+  const [endpoint] = endpointsOf(definition, targetOf(definition, direct.env, direct));
+  if (!endpoint) return past('unguardable', `its server is not known; name it in ${definition.clients.variables[0]}`);
+  if (isSame === undefined && placeOf(endpoint) === placeOf(front.upstream.endpoint))
+    return past('unguardable', `it has TLS or proxy settings of its own for ${endpoint.url}; set them before \`run\``);
+  return past('elsewhere', `it goes to ${endpoint.url}, and the sidecar to ${front.upstream.endpoint.url}`);
 }
 
 function toListeners({ front, givenUpstream }: Guarded, cli: Cli, call: ShimCall, urls: readonly string[]): Decision {
@@ -37,21 +46,4 @@ function toListeners({ front, givenUpstream }: Guarded, cli: Cli, call: ShimCall
     call: { ...call, args: args ?? call.args, env: { ...call.env, ...env, [ROUTES_VARIABLE]: '' } },
     detours: [],
   };
-}
-
-function explain({ front }: Guarded, cli: Cli, call: ShimCall, isSame: boolean | undefined): Omit<Detour, 'deploys'> {
-  const { definition, upstream } = front;
-  const detour = (kind: Detour['kind'], cause: string): Omit<Detour, 'deploys'> => ({
-    front: definition.name,
-    kind,
-    sentence: `a call of ${cli.name} is not guarded: ${cause}`,
-  });
-  const [endpoint] = endpointsOf(definition, targetOf(definition, call.env, call));
-  if (!endpoint) return detour('unguardable', `its server is not known; name it in ${definition.clients.variables[0]}`);
-  if (isSame === undefined && placeOf(endpoint) === placeOf(upstream.endpoint))
-    return detour(
-      'unguardable',
-      `it has TLS or proxy settings of its own for ${endpoint.url}; set them before \`run\``,
-    );
-  return detour('elsewhere', `it goes to ${endpoint.url}, and the sidecar to ${upstream.endpoint.url}`);
 }
