@@ -10,12 +10,13 @@ const TICKET_MS = 10_000;
 const PAUSE_PER_PLACE_MS = 1_000;
 
 export class LockQueue {
+  /** Once set, the next look stores our ticket. A deploy that finds no queue and a free lock never needs one. */
+  isJoined = false;
   readonly #store: TicketStore;
   readonly #name: string;
   readonly #clock: Clock;
   readonly #silence: Silence;
   #ticket: NewTicket;
-  #isJoined = false;
   #renewedAt = Number.NEGATIVE_INFINITY;
   #own: Ticket | undefined;
   #ahead: readonly Ticket[] = [];
@@ -33,10 +34,6 @@ export class LockQueue {
     return this.#ahead.length + 1;
   }
 
-  get isJoined(): boolean {
-    return this.#isJoined;
-  }
-
   /** Whether every waiter ahead seems to be dead. */
   get seemsAbandoned(): boolean {
     return this.#ahead.every(({ id }) => this.#silence.seemsDead(id));
@@ -46,11 +43,6 @@ export class LockQueue {
   get pauseMs(): number {
     const deaths = this.#ahead.map(({ id }) => this.#silence.remainingMs(id));
     return Math.max(0, Math.min(this.#ahead.length * PAUSE_PER_PLACE_MS, this.#untilRenewalMs(), ...deaths));
-  }
-
-  /** The next look stores our ticket. A deploy that finds no queue and a free lock never needs one. */
-  join(): void {
-    this.#isJoined = true;
   }
 
   /** Finds our place, keeps our ticket alive, and removes the tickets of dead waiters ahead. */
@@ -73,7 +65,7 @@ export class LockQueue {
   }
 
   async leave(signal: AbortSignal): Promise<void> {
-    if (!this.#isJoined) return;
+    if (!this.isJoined) return;
     const tickets = await this.#store.list(this.#name, signal);
     for (const ticket of tickets) if (ticket.id === this.#ticket.id) await ticket.remove(signal);
   }
@@ -81,9 +73,9 @@ export class LockQueue {
   async #readWithOwn(isDue: boolean, signal: AbortSignal): Promise<Ticket[]> {
     const sentAt = this.#clock.monotonicMs();
     // The ticket goes out before any further read, since its arrival decides the order.
-    const isNew = this.#isJoined && this.#renewedAt === Number.NEGATIVE_INFINITY;
+    const isNew = this.isJoined && this.#renewedAt === Number.NEGATIVE_INFINITY;
     let tickets = isNew ? [] : await this.#read(signal);
-    if (!this.#isJoined || (this.#own && !isDue)) return tickets;
+    if (!this.isJoined || (this.#own && !isDue)) return tickets;
     if (this.#own) {
       await this.#own.renew(signal);
     } else {

@@ -101,7 +101,7 @@ export class LockWait {
       if (leftMs <= 0 && (failure !== undefined || !this.#seemsDead() || -leftMs >= OVERTIME_MS))
         throw new LockTimeout(timeoutMs, failure ?? (await this.#obstacle(true)));
       if (failure === undefined && !this.#queue.isJoined) {
-        this.#queue.join();
+        this.#queue.isJoined = true;
         continue;
       }
       const overtime = leftMs <= 0 ? '; that deploy seems to have died, and making sure takes a few seconds' : '';
@@ -156,10 +156,9 @@ export class LockWait {
   async #obstacle(withHolder: boolean): Promise<string> {
     const { store, name } = this.#request;
     const place = `place ${this.#queue.place} in the queue`;
-    const ask = (): Promise<Holder | undefined> =>
-      this.#call((signal) => store.holder(name, signal)).catch(() => undefined);
     if (this.#busy) return `it is held by ${describeHolder(this.#busy.holder)}; ${place}`;
-    const holder = withHolder ? await ask() : undefined;
+    if (!withHolder) return place;
+    const holder = await this.#call((signal) => store.holder(name, signal)).catch(() => undefined);
     return holder ? `it is held by ${describeHolder(holder)}; ${place}` : place;
   }
 

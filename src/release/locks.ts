@@ -113,7 +113,7 @@ export class Locks {
 
   async #extendNow(request: LockRequest, isFirst: boolean, stop: AbortSignal): Promise<void> {
     if (this.#denial) throw new NotSent('no-lock', this.#denial);
-    if ([...this.#leases.keys()].some(({ place }) => place === request.store.place)) return;
+    if (this.stores.some(({ place }) => place === request.store.place)) return;
     try {
       await this.#take(request, stop, isFirst ? () => this.#makeWayFor(request) : undefined);
     } catch (error) {
