@@ -43,8 +43,6 @@ export async function commitOf(env: NodeJS.ProcessEnv): Promise<string | undefin
   const isCommit = (text: string | undefined): boolean => /^[\da-f]{7,64}$/i.test(text ?? '');
   const named = COMMIT_VARIABLES.map((name) => env[name]).find(isCommit);
   if (named) return named;
-  const { stdout } = await promisify(execFile)('git', ['rev-parse', 'HEAD'], { env, timeout: GIT_MS }).catch(() => ({
-    stdout: '',
-  }));
-  return [stdout.trim()].find(isCommit);
+  const git = await promisify(execFile)('git', ['rev-parse', 'HEAD'], { env, timeout: GIT_MS }).catch(() => undefined);
+  return [git?.stdout.trim()].find(isCommit);
 }
