@@ -16,6 +16,7 @@ import {
 } from '../../json/value.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
+import { callerOf } from './identify-job.ts';
 import { spelledAsStored } from './merge/equals-stored.ts';
 import { PlanCache } from './merge/plan-cache.ts';
 import { hasKnownType, predictStored } from './merge/predict-stored.ts';
@@ -26,25 +27,16 @@ import type { SideReads } from './side-reads.ts';
 /** The edits in one batch whose result Nomad is asked about. Their plans all count against one `--write-timeout`. */
 const MAX_PLANNED_EDITS = 15;
 
-interface Register {
-  readonly request: Exchange['request'];
-  /** Equal for the same credentials. */
-  readonly caller: string;
-  readonly reads: SideReads;
-  readonly rewrite: (current: JobSnapshot, spec: Json) => Rewritten;
-}
-
 /** Undefined for a register that goes singly. */
-export function batching({
-  request,
-  caller,
-  reads,
-  rewrite,
-}: Register): Batching<HttpReply, Rewritten, JobSnapshot> | undefined {
+export function batching(
+  request: Exchange['request'],
+  reads: SideReads,
+  rewrite: (current: JobSnapshot, spec: Json) => Rewritten,
+): Batching<HttpReply, Rewritten, JobSnapshot> | undefined {
   const options = optionsOf(request.body);
   if (options === undefined) return undefined;
   return {
-    key: JSON.stringify(['nomad', caller, request.target, reads.job, options]),
+    key: JSON.stringify(['nomad', callerOf(reads), request.target, reads.job, options]),
     // A multiregion register can fail after some regions have stored it.
     allows: (spec) => !field(spec, 'Multiregion'),
     after: (spec, before, deadline) => afterEdit(spec, before, new PlanCache((job) => reads.plan(job, deadline))),

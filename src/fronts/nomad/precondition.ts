@@ -1,14 +1,11 @@
 // The index that a register or scale enforces, as the guard needs it: how to find its base, and how to merge.
-import type { JobRequest } from '../../clusters/nomad/api.ts';
 import { isSet, type Rewritten, rewritten, submittedJob } from '../../clusters/nomad/body.ts';
 import { type Job, type JobSnapshot, specOf } from '../../clusters/nomad/job.ts';
 import { JOB } from '../../clusters/nomad/shapes.ts';
-import { objectKey, type ObjectRef, type Precondition } from '../../guard/contract.ts';
+import { objectKey, type Precondition } from '../../guard/contract.ts';
 import type { Policy } from '../../guard/decide.ts';
 import { isObject, type Json, type JsonObject } from '../../json/value.ts';
 import type { HttpReply, RawHeaders } from '../../relay/http/message.ts';
-import type { Exchange } from '../../relay/http/route.ts';
-import type { Selector } from '../../spec/keep.ts';
 import type { Authorship } from './authored/authorship.ts';
 import { batching } from './batch.ts';
 import type { NomadContext } from './context.ts';
@@ -18,24 +15,7 @@ import { acknowledgeDuplicate } from './merge/duplicate.ts';
 import { registerEdit, scaleEdit } from './merge/edits.ts';
 import { isVerbatimEdit } from './merge/verbatim.ts';
 import { withIndex } from './replies.ts';
-import type { Call } from './routes.ts';
-import type { SideReads } from './side-reads.ts';
-
-/** A register or scale that enforces an index. */
-interface CheckedWrite {
-  readonly call: Call;
-  readonly exchange: Exchange;
-  readonly address: JobRequest;
-  readonly object: ObjectRef;
-  readonly index: string;
-  /** The policy that the caller asked for, which `guardPolicy` may change for the guard. */
-  readonly policy: Policy;
-  readonly reads: SideReads;
-  /** Present if the caller is shown the authored index. */
-  readonly authorship: Authorship | undefined;
-  /** The fields that the caller does not own. */
-  readonly keep: readonly Selector[];
-}
+import type { Writing } from './writing.ts';
 
 /**
  * Under `--nomad-index authored`, clients are shown an index that Nomad may call stale although they have seen the
@@ -52,9 +32,11 @@ export function guardPolicy(asked: Policy, authorship: Authorship | undefined): 
   return isStrictByPin(asked, authorship) ? 'spec' : asked;
 }
 
+/** For a register or scale that enforces `index`. */
 export function precondition(
   { frontContext, bases, justWritten, coalesce }: NomadContext,
-  { call, exchange, address, object, index, policy, reads, authorship, keep }: CheckedWrite,
+  { call, exchange, address, object, policy, reads, authorship, keep }: Writing,
+  index: string,
 ): Precondition<HttpReply, Rewritten, JobSnapshot> {
   const held = bases.hold(reads.job, index);
   const arrived = bases.now();
@@ -149,12 +131,7 @@ export function precondition(
     // A scale's request has no room for the others' spec. Under `authored`, each write has counts of its own to keep.
     batch:
       coalesce && isRegister && policy === 'merge' && !authorship
-        ? batching({
-            request: exchange.request,
-            caller,
-            reads,
-            rewrite: (current, spec) => rewrite(current, spec, true),
-          })
+        ? batching(exchange.request, reads, (current, spec) => rewrite(current, spec, true))
         : undefined,
   };
 }

@@ -5,14 +5,12 @@ import type { JobWrite } from '../../clusters/nomad/cluster.ts';
 import { withSource } from '../../clusters/nomad/source.ts';
 import type { Sent, Write } from '../../guard/contract.ts';
 import { digits, pick } from '../../json/in-place.ts';
-import { header, type HttpReply, type RawHeaders } from '../../relay/http/message.ts';
+import { header, type HttpReply } from '../../relay/http/message.ts';
 import type { Exchange } from '../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../relay/http/target.ts';
 import type { Describe } from '../../telemetry/description.ts';
-import type { WriteRecord } from '../../telemetry/writes.ts';
 import { checkNesting, guardedReply, requestKeep, requestPolicy } from '../shared/http-write.ts';
-import type { Authorship } from './authored/authorship.ts';
-import { keepCounts, registerWith } from './authored/counts.ts';
+import { type Counts, keepCounts, registerWith } from './authored/counts.ts';
 import { authorshipFor, indexAskedFor, towardsUpstream } from './authored/reads.ts';
 import type { NomadContext } from './context.ts';
 import { JOB_FIELDS } from './fields.ts';
@@ -25,11 +23,12 @@ import { describeWrite } from './records/describe.ts';
 import { explain, forCaller, forUpstream, isDenied, withIndex, withWarning } from './replies.ts';
 import type { Call } from './routes.ts';
 import { SideReads } from './side-reads.ts';
+import type { Writing } from './writing.ts';
 
 /** A request's body as it is sent. */
 type Prepared = Partial<Rewritten> & {
   readonly body: Buffer;
-  readonly counts?: Awaited<ReturnType<typeof keepCounts>>;
+  readonly counts?: Counts;
 };
 
 const batchReplies = new WeakSet<HttpReply>();
@@ -51,13 +50,12 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
 
   const { job, index } = address;
   const observer = frontContext.writes.begin({ front: 'nomad', object, policy, version: index }, exchange.context);
-  observer.describeWith(
-    withOwnChanges(describeWrite(nomad, { call, request, address, isAuthored: authorship !== undefined })),
-  );
   if (object.cluster !== 'nomad') observer.note('region', job.region);
   const reads = new SideReads(pools.writes, nomad, address, observer.context);
+  const writing: Writing = { call, exchange, address, added, object, policy, reads, observer, authorship, keep };
+  observer.describeWith(withOwnChanges(describeWrite(nomad, writing)));
   // A write that the guard hands a lock from the one before takes none itself.
-  let noLock: Sending['noLock'] = multiSidecar ? undefined : 'off';
+  let noLock: NoLockReason | undefined = multiSidecar ? undefined : 'off';
   const write: Write<HttpReply, Prepared> = {
     object,
     policy: guardPolicy(policy, authorship),
@@ -65,10 +63,7 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
     observer,
     holdAfterLostReplyMs: HOLD_AFTER_LOST_REPLY_MS,
     untilAnswering: () => nomad.sends.untilAnswering(address, request.body.length),
-    precondition:
-      index === undefined
-        ? undefined
-        : precondition(nomad, { call, exchange, address, object, index, policy, reads, authorship, keep }),
+    precondition: index === undefined ? undefined : precondition(nomad, writing, index),
     keepUnchecked: keepUnchecked(keep, request.body, reads),
     // Nomad refuses a body that names no job, so such a write needs no lock.
     lock:
@@ -94,8 +89,7 @@ export async function writeJob(nomad: NomadContext, call: Call, received: Exchan
         verb && { verb, address, body, context: observer.context, byProvisioner: nomad.isFromProvider(address.headers) }
       );
     },
-    send: (deadline, prepared = request) =>
-      send(nomad, { call, exchange, address, added, reads, observer, authorship, noLock }, deadline, prepared),
+    send: (deadline, prepared = request) => send(nomad, writing, noLock, deadline, prepared),
   };
   return forCaller(await guardedReply(frontContext.guard, write, explain), request);
 }
@@ -129,21 +123,10 @@ async function findTurn(
   return job ? { address: { ...address, job }, kind: 'job' } : { address, kind: 'deployment' };
 }
 
-interface Sending {
-  readonly call: Call;
-  readonly exchange: Exchange;
-  readonly address: JobRequest;
-  /** Headers for a sidecar further on. */
-  readonly added: RawHeaders;
-  readonly reads: SideReads;
-  readonly observer: WriteRecord;
-  readonly authorship: Authorship | undefined;
-  readonly noLock: NoLockReason | undefined;
-}
-
 async function send(
   nomad: NomadContext,
-  { call, exchange, address, added, reads, observer, authorship, noLock }: Sending,
+  { call, exchange, address, added, reads, observer, authorship }: Writing,
+  noLock: NoLockReason | undefined,
   signal: AbortSignal,
   { body, counts, ...rewrite }: Prepared,
 ): Promise<Sent<HttpReply>> {

@@ -4,22 +4,15 @@ import { JobReads } from '../../../clusters/nomad/job-reads.ts';
 import { countPath } from '../../../clusters/nomad/job.ts';
 import { digits, pick, text } from '../../../json/in-place.ts';
 import type { HttpReply } from '../../../relay/http/message.ts';
-import type { Exchange } from '../../../relay/http/route.ts';
 import { isTrue, queryValue } from '../../../relay/http/target.ts';
 import { type Describe, type Description, type Ending, MAX_DESCRIBED_BYTES } from '../../../telemetry/description.ts';
 import type { NomadContext } from '../context.ts';
-import type { Call } from '../routes.ts';
+import { preservedBy } from '../keep.ts';
+import type { Writing } from '../writing.ts';
 import { changedByRegister, changedInVersion } from './changed.ts';
 import { tokenKey } from './tokens.ts';
 
-export interface DescribedWrite {
-  readonly call: Call;
-  readonly request: Exchange['request'];
-  readonly address: JobRequest;
-  readonly isAuthored: boolean;
-}
-
-export function describeWrite(nomad: NomadContext, write: DescribedWrite): Describe<HttpReply> {
+export function describeWrite(nomad: NomadContext, write: Writing): Describe<HttpReply> {
   return (ending) => {
     const verb = verbOf(write);
     const change = changeOf(nomad, write, ending);
@@ -46,7 +39,7 @@ export function withCaller(
   return { ...named, lookUp };
 }
 
-function verbOf({ call: { role, template = '', target }, request }: DescribedWrite): string {
+function verbOf({ call: { role, template = '', target }, exchange: { request } }: Writing): string {
   if (role === 'deployment') return template.split('/')[3] ?? role;
   if (role === 'stop') return isTrue(queryValue(target, 'purge')) ? 'purge' : 'stop';
   if (role === 'tag') return request.method === 'DELETE' ? 'untag' : 'tag';
@@ -54,12 +47,13 @@ function verbOf({ call: { role, template = '', target }, request }: DescribedWri
   return role;
 }
 
-function changeOf(nomad: NomadContext, write: DescribedWrite, ending: Ending<HttpReply>): Description {
-  const { call, request, address, isAuthored } = write;
+function changeOf(nomad: NomadContext, write: Writing, ending: Ending<HttpReply>): Description {
+  const { call, address, authorship } = write;
+  const { body } = write.exchange.request;
   const verb = verbOf(write);
   if (ending.outcome === 'skipped') return { changed: [] };
   if (verb === 'scale') {
-    const { target } = pick(request.body, 'target');
+    const { target } = pick(body, 'target');
     return { changed: [countPath(text(target && pick(target.bytes, 'group').group))] };
   }
   if (verb === 'stop') return { changed: ['Stop'] };
@@ -73,25 +67,18 @@ function changeOf(nomad: NomadContext, write: DescribedWrite, ending: Ending<Htt
   // A register that writes a version commits it together with its evaluation. A periodic job gets no evaluation.
   if (evaluation !== undefined && evaluation !== '0' && evaluation !== version) return { changed: [] };
   const base = address.index === undefined ? undefined : nomad.bases.hold(address.job, address.index)?.();
-  const isAsSent = status !== 'applied' || !(isAuthored || ending.kept?.length || preservesFields(request.body));
-  const isSmall = request.body.length <= MAX_DESCRIBED_BYTES;
-  const { changed, isSure } = (base && isAsSent && isSmall && changedByRegister(request.body, base)) || {};
+  // With PreserveCounts or PreserveResources, Nomad stores live values in place of some that the body has.
+  const isAsSent = status !== 'applied' || !(authorship || ending.kept?.length || preservedBy(body).length > 0);
+  const isSmall = body.length <= MAX_DESCRIBED_BYTES;
+  const { changed, isSure } = (base && isAsSent && isSmall && changedByRegister(body, base)) || {};
   if (isSure || version === undefined || evaluation !== version) return { changed };
 
   const lookUp = async (deadline: AbortSignal): Promise<Description> => {
-    const versions = await new JobReads(nomad.pools.ordinary, address, nomad.frontContext.limits.maxDepth).history(
-      deadline,
-    );
+    const reads = new JobReads(nomad.pools.ordinary, address, nomad.frontContext.limits.maxDepth);
+    const versions = await reads.history(deadline);
     const written = versions.find(({ index }) => index === version);
     if (written?.version === 0) return { verb: 'create' };
     return { changed: written && changedInVersion(written, versions) };
   };
   return { changed, lookUp };
-}
-
-/** Nomad then stores live values in place of some that the body has. */
-function preservesFields(body: Buffer): boolean {
-  return Object.values(pick(body, 'preservecounts', 'preserveresources')).some(
-    ({ bytes }) => bytes.toString() === 'true',
-  );
 }
