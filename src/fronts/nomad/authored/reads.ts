@@ -12,7 +12,7 @@ import type { NomadContext } from '../context.ts';
 import { JOB_FIELDS } from '../fields.ts';
 import { identifyJob } from '../identify-job.ts';
 import { jobSelectors, keepInBody } from '../keep.ts';
-import { forCaller, forUpstream, indexIn, isOutage, withIndex, withWarning } from '../replies.ts';
+import { forCaller, forUpstream, INDEX_HEADER, indexIn, isOutage, withIndex, withWarning } from '../replies.ts';
 import type { Call } from '../routes.ts';
 import { SideReads } from '../side-reads.ts';
 import type { Authorship } from './authorship.ts';
@@ -32,7 +32,10 @@ export function authorshipFor(nomad: NomadContext, index: string): Authorship | 
   throw new HttpError(400, 'Specgate-Nomad-Index must be live or authored; the request was not sent');
 }
 
-/** A request's address for its side reads, and the headers that it gains on its way upstream. */
+/**
+ * A request's address for its side reads, and the headers that it gains on its way upstream. If it gets the authored
+ * index here, a header keeps a sidecar further on from applying that again. Nomad itself is sent none.
+ */
 export async function towardsUpstream(
   { upstreams, frontContext }: NomadContext,
   address: JobRequest,
@@ -40,11 +43,8 @@ export async function towardsUpstream(
   context: Context,
 ): Promise<{ address: JobRequest; added: RawHeaders }> {
   if (!authorship) return { address, added: [] };
-  const added = await upstreams.askingForLive(
-    address,
-    context,
-    AbortSignal.timeout(frontContext.limits.writeTimeoutMs),
-  );
+  const kind = await upstreams.of(address, context, AbortSignal.timeout(frontContext.limits.writeTimeoutMs));
+  const added = kind === 'locking-sidecar' || kind === 'other-sidecar' ? [INDEX_HEADER, 'live'] : [];
   return { address: { ...address, headers: [...address.headers, ...added] }, added };
 }
 

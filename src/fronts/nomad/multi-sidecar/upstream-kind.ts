@@ -3,13 +3,7 @@ import type { Context } from '@opentelemetry/api';
 import { LRUCache } from 'lru-cache';
 import type { JobRequest } from '../../../clusters/nomad/api.ts';
 import type { HttpClient } from '../../../relay/http/client.ts';
-import {
-  header,
-  type HttpReply,
-  type HttpRequest,
-  type RawHeaders,
-  withoutHeaders,
-} from '../../../relay/http/message.ts';
+import { header, type HttpReply, type HttpRequest, withoutHeaders } from '../../../relay/http/message.ts';
 import { tokenKey } from '../records/tokens.ts';
 import { INDEX_HEADER } from '../replies.ts';
 import { lacksLocks, losesUpdates, readServerVersions } from '../server-versions.ts';
@@ -42,35 +36,20 @@ export class UpstreamKinds {
   }
 
   /** Never rejects. */
-  of({ job: { region }, headers }: JobRequest, context: Context, signal: AbortSignal): Promise<UpstreamKind> {
-    const key = JSON.stringify([region, tokenKey(headers)]);
+  of(address: JobRequest, context: Context, signal: AbortSignal): Promise<UpstreamKind> {
+    const key = JSON.stringify([address.job.region, tokenKey(address.headers)]);
     let kind = this.#known.get(key);
-    if (!kind) this.#known.set(key, (kind = this.#ask(key, region, headers, context, signal)), { size: key.length });
+    if (!kind) this.#known.set(key, (kind = this.#ask(key, address, context, signal)), { size: key.length });
     return kind;
   }
 
-  /**
-   * For a request that gets the authored index here: the header that keeps a sidecar further on from applying it again,
-   * to the request and to its side reads. Nomad itself is sent none.
-   */
-  async askingForLive(address: JobRequest, context: Context, signal: AbortSignal): Promise<RawHeaders> {
-    const kind = await this.of(address, context, signal);
-    return kind === 'locking-sidecar' || kind === 'other-sidecar' ? [INDEX_HEADER, 'live'] : [];
-  }
-
-  async #ask(
-    key: string,
-    region: string,
-    headers: RawHeaders,
-    context: Context,
-    signal: AbortSignal,
-  ): Promise<UpstreamKind> {
+  async #ask(key: string, { job, headers }: JobRequest, context: Context, signal: AbortSignal): Promise<UpstreamKind> {
     const callers = withoutHeaders(headers, new Set([INDEX_HEADER.toLowerCase()]));
     const get = (target: string, template: string, more: string[] = []): Promise<HttpReply> =>
       this.#client.fetch({ method: 'GET', target, headers: [...callers, ...more] }, { context, template, signal });
     const [probed, versions] = await Promise.all([
       get('/v1/job/specgate-probe', '/v1/job/{id}', [INDEX_HEADER, PROBE]).catch(() => undefined),
-      readServerVersions((path) => get(path, path), region || undefined).catch(() => []),
+      readServerVersions((path) => get(path, path), job.region || undefined).catch(() => []),
     ]);
     if (!probed || probed.status >= 500) this.#known.delete(key);
     return kindOf(probed, versions);
