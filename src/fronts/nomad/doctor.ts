@@ -133,7 +133,7 @@ async function ownRights(variables: Variables, { token, cli }: NomadOptions, sig
   const holder = token ? 'the sidecar' : 'the token';
   const job = { region: cli.region, namespace: 'default', id: randomUUID() };
   for (const folder of ['locks', 'notes'] as const) {
-    const variable = variables.of(folder, job, ROOT_CONTEXT, cli.headers);
+    const variable = variables.of(folder, { job, headers: cli.headers }, ROOT_CONTEXT);
     const replies = [
       await variable('GET', signal),
       await variable('PUT', signal, { cas: '1' }, { Items: { probe: 'doctor' } }),

@@ -1,5 +1,5 @@
 // The reads that the sidecar makes for one request. They carry the caller's token, and never use Nomad's `stale` mode.
-import { type Context, ROOT_CONTEXT } from '@opentelemetry/api';
+import type { Context } from '@opentelemetry/api';
 import { type ApiCall, ask, type JobRef, type JobRequest } from '../../clusters/nomad/api.ts';
 import { jobsIn } from '../../clusters/nomad/job-reads.ts';
 import type { Job } from '../../clusters/nomad/job.ts';
@@ -34,8 +34,8 @@ export function mayPass(error: unknown): boolean {
 /** Every method rejects if Nomad does not give what was asked for, or is too old for its jobs to be compared. */
 export class SideReads {
   readonly job: JobRef;
-  /** The parent of the reads' spans. */
-  readonly context: Context;
+  /** The parent of the reads' spans. Without one they are not traced. */
+  readonly context: Context | undefined;
   /** The caller's, with its token. */
   readonly headers: RawHeaders;
   /** What `current` last gave. A write that is sent again enforces this version. */
@@ -43,7 +43,6 @@ export class SideReads {
   readonly #client: HttpClient;
   readonly #bases: Bases;
   readonly #budget: BufferBudget;
-  readonly #isTraced: boolean;
 
   constructor(
     client: HttpClient,
@@ -52,8 +51,7 @@ export class SideReads {
     context?: Context,
   ) {
     this.job = job;
-    this.context = context ?? ROOT_CONTEXT;
-    this.#isTraced = context !== undefined;
+    this.context = context;
     this.#client = client;
     this.#bases = bases;
     this.#budget = frontContext.budget;
@@ -145,10 +143,9 @@ export class SideReads {
   }
 
   #fetch(call: ApiCall, signal: AbortSignal, { region, namespace, id } = this.job): Promise<HttpReply> {
-    const context = this.#isTraced ? this.context : undefined;
     const reservation = this.#budget.reserve();
     const caller = { region, namespace, headers: this.headers };
-    return ask(this.#client, caller, { id, ...call }, { context, signal, reservation }).finally(() =>
+    return ask(this.#client, caller, { id, ...call }, { context: this.context, signal, reservation }).finally(() =>
       reservation.release(),
     );
   }

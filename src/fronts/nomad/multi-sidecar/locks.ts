@@ -50,10 +50,9 @@ export class JobLocks {
 
   /** Throws NotSent if the lock cannot be had, or the HttpError that a write would get if Nomad cannot be reached. */
   async acquire(address: JobRequest, context: Context, hangUp: AbortSignal, deadline: AbortSignal): Promise<Lock> {
-    const { job, headers } = address;
-    const variable = this.#variables.of('locks', job, context, headers);
+    const variable = this.#variables.of('locks', address, context);
     // With an id of our own, a lock whose grant was lost on the way can still be released.
-    const grant = { job, variable, id: randomUUID() };
+    const grant = { job: address.job, variable, id: randomUUID() };
     const releaseAndFail = (cause: string): NotSent => {
       void this.#unlocks.release(grant);
       return noLock(cause);

@@ -32,7 +32,7 @@ export class Notes {
    * reaches is noted, so that the next scale does not move it again.
    */
   async authoredIndex(job: Job, fromHistory: Authored, reads: SideReads, signal: AbortSignal): Promise<string> {
-    const variable = this.#variables.of('notes', reads.job, reads.context, reads.headers);
+    const variable = this.#variables.of('notes', reads, reads.context);
     const { index } = fromHistory.job;
     try {
       const { body } = requireOk(await variable('GET', signal), 404);
@@ -59,7 +59,7 @@ export class Notes {
 
   /** Reads first, since a delete is a Raft write even if there is nothing to delete. */
   async remove(reads: SideReads, signal: AbortSignal): Promise<void> {
-    const variable = this.#variables.of('notes', reads.job, reads.context, reads.headers);
+    const variable = this.#variables.of('notes', reads, reads.context);
     try {
       const cas = digits(pick(requireOk(await variable('GET', signal), 404).body, 'modifyindex').modifyindex);
       if (cas) requireOk(await variable('DELETE', signal, { cas }), 409);
@@ -74,7 +74,7 @@ export class Notes {
    * others in the same namespace.
    */
   async #prune(reads: SideReads, signal: AbortSignal): Promise<void> {
-    const notes = await this.#variables.all('notes', reads.job.region, reads.context, signal, reads.headers);
+    const notes = await this.#variables.allNotes(reads, reads.context, signal);
     const prefix = `${reads.job.namespace}/`;
     for (let checked = 0; checked < PRUNE_PER_NEW_NOTE && notes.length > 0; checked++) {
       const [variable] = notes.splice(randomInt(notes.length), 1) as [Variable];

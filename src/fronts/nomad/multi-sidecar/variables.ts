@@ -1,14 +1,12 @@
 // The sidecar's own Nomad Variables. Its token is sent from here and nowhere else. Without one, the caller's is.
 import { createHash } from 'node:crypto';
 import type { Context } from '@opentelemetry/api';
-import { ask, type JobRef, type Query, VARIABLE } from '../../../clusters/nomad/api.ts';
+import { ask, type JobRequest, type Query, VARIABLE } from '../../../clusters/nomad/api.ts';
 import { jobName } from '../../../clusters/nomad/regions.ts';
 import type { HttpClient } from '../../../relay/http/client.ts';
-import type { HttpReply, RawHeaders } from '../../../relay/http/message.ts';
+import type { HttpReply } from '../../../relay/http/message.ts';
 
 export const THE_POLICY = 'the policy in docs/nomad.md#the-policy';
-
-type Folder = 'locks' | 'notes';
 
 export type Variable = (
   method: 'GET' | 'PUT' | 'DELETE',
@@ -30,39 +28,24 @@ export class Variables {
    * The calls on one of a job's variables. It is in the job's region, where sidecars of all regions find it, and in the
    * default namespace, so that one ACL rule covers it. Few ids are valid paths, hence the hash.
    */
-  of(folder: Folder, job: JobRef, context: Context, callers: RawHeaders = []): Variable {
-    const hash = createHash('sha256').update(jobName(job)).digest('hex');
-    return this.#at(`specgate/${folder}/${hash}`, job.region, context, callers);
+  of(folder: 'locks' | 'notes', address: JobRequest, context: Context | undefined): Variable {
+    const hash = createHash('sha256').update(jobName(address.job)).digest('hex');
+    return this.#at(`specgate/${folder}/${hash}`, address, context);
   }
 
-  async all(
-    folder: Folder,
-    region: string,
-    context: Context,
-    signal: AbortSignal,
-    callers: RawHeaders,
-  ): Promise<Variable[]> {
-    const { body } = requireOk(
-      await this.#at(undefined, region, context, callers)('GET', signal, { prefix: `specgate/${folder}/` }),
-    );
-    return (JSON.parse(body.toString()) as { Path: string }[]).map(({ Path }) =>
-      this.#at(Path, region, context, callers),
-    );
+  /** The notes of every job in this job's region. */
+  async allNotes(address: JobRequest, context: Context | undefined, signal: AbortSignal): Promise<Variable[]> {
+    const list = this.#at(undefined, address, context);
+    const { body } = requireOk(await list('GET', signal, { prefix: 'specgate/notes/' }));
+    return (JSON.parse(body.toString()) as { Path: string }[]).map(({ Path }) => this.#at(Path, address, context));
   }
 
-  #at(id: string | undefined, region: string, context: Context, callers: RawHeaders): Variable {
+  #at(id: string | undefined, address: JobRequest, context: Context | undefined): Variable {
+    const template = id ? VARIABLE : '/v1/vars';
     return (method, signal, query, body) => {
-      const caller = {
-        region,
-        namespace: 'default',
-        headers: this.#token ? ['X-Nomad-Token', this.#token()] : callers,
-      };
-      return ask(
-        this.#client,
-        caller,
-        { method, template: id ? VARIABLE : '/v1/vars', id, query, body },
-        { context, signal },
-      );
+      const headers = this.#token ? ['X-Nomad-Token', this.#token()] : address.headers;
+      const caller = { region: address.job.region, namespace: 'default', headers };
+      return ask(this.#client, caller, { method, template, id, query, body }, { context, signal });
     };
   }
 }
