@@ -17,7 +17,6 @@ import { diagnose } from './doctor.ts';
 import { jobInPath } from './identify-job.ts';
 import { JustWritten } from './just-written.ts';
 import { LostEdits } from './lost-edits.ts';
-import { Callers } from './multi-sidecar/callers.ts';
 import { JobLocks } from './multi-sidecar/locks.ts';
 import { Notes } from './multi-sidecar/notes.ts';
 import { SharedTurns } from './multi-sidecar/shared-turns.ts';
@@ -55,7 +54,7 @@ export function createNomadFront(frontContext: FrontContext, options: NomadOptio
     sends: new Sends(pools.writes, frontContext),
     lostEdits: new LostEdits(frontContext, remarks),
     tokens: new TokenNames(pools.ordinary),
-    deployments: new Deployments({ frontContext, pools }),
+    deployments: new Deployments(pools.endless, frontContext),
     index: options.index,
     isFromProvider: (headers) => isFromProvider(options.command, headers),
     authorship: new Authorship(multiSidecar?.notes, bases),
@@ -114,13 +113,11 @@ function share(
   const unlocks = new UnlockRetrier(log);
   return {
     unlocks,
-    locks: new SharedTurns(
-      new JobLocks(variables, unlocks, limits.writeTimeoutMs),
-      new Callers(pools.writes),
-      upstreams,
-      log,
-      { isRequired, hasOwnToken: token !== undefined, isRun: command !== undefined },
-    ),
+    locks: new SharedTurns(new JobLocks(variables, unlocks, limits.writeTimeoutMs), pools.writes, upstreams, log, {
+      isRequired,
+      hasOwnToken: token !== undefined,
+      isRun: command !== undefined,
+    }),
     notes: new Notes(variables, log, isRequired),
   };
 }

@@ -1,14 +1,17 @@
 // Decides whether a write takes its job's lock, and what becomes of one that cannot.
 import type { Context } from '@opentelemetry/api';
 import { LRUCache } from 'lru-cache';
-import type { JobRequest } from '../../../clusters/nomad/api.ts';
+import { ask, callerFor, type JobRequest } from '../../../clusters/nomad/api.ts';
 import type { Lock } from '../../../guard/contract.ts';
+import type { HttpClient } from '../../../relay/http/client.ts';
 import { header, HttpError } from '../../../relay/http/message.ts';
 import type { Logger } from '../../../telemetry/log.ts';
 import { tokenKey } from '../records/tokens.ts';
-import type { Callers } from './callers.ts';
 import { type JobLocks, LockUnavailable, noLock } from './locks.ts';
 import { SHARED_HEADER, type UpstreamKinds } from './upstream-kind.ts';
+
+/** Nomad's own words. A gateway's 403 says nothing about what Nomad would do with a write. */
+const REFUSAL = /^(rpc error: )*(Permission denied|ACL token (not found|expired))$/;
 
 /**
  * Why a write goes without the lock: Nomad needs none, has none, or is going to refuse the write; the token may not
@@ -30,15 +33,17 @@ export interface SharedTurnsOptions {
 
 export class SharedTurns {
   readonly #locks: JobLocks;
-  readonly #callers: Callers;
+  readonly #client: HttpClient;
   readonly #upstreams: UpstreamKinds;
   readonly #log: Logger;
   readonly #options: SharedTurnsOptions;
   readonly #warnedTokens = new LRUCache<string, true>({ max: 1024, ttl: 3_600_000 });
+  /** Refusals are never remembered, since a caller that has gained a right must not write without a lock. */
+  readonly #admitted = new LRUCache<string, true>({ max: 1024, maxSize: 1024 * 1024, ttl: 60_000 });
 
-  constructor(locks: JobLocks, callers: Callers, upstreams: UpstreamKinds, log: Logger, options: SharedTurnsOptions) {
+  constructor(locks: JobLocks, client: HttpClient, upstreams: UpstreamKinds, log: Logger, options: SharedTurnsOptions) {
     this.#locks = locks;
-    this.#callers = callers;
+    this.#client = client;
     this.#upstreams = upstreams;
     this.#log = log;
     this.#options = options;
@@ -57,7 +62,7 @@ export class SharedTurns {
     if ((upstream === 'atomic' || upstream === 'without-locks') && !isRequired) return without(upstream);
 
     // A caller without rights gets Nomad's own refusal, and the sidecar's token spends no Raft writes on it.
-    const hasNoRights = (): Promise<boolean> => this.#callers.hasNoRights(address, context, deadline);
+    const hasNoRights = (): Promise<boolean> => this.#hasNoRights(address, context, deadline);
     if (this.#options.hasOwnToken && (await hasNoRights())) return without('no-rights');
     try {
       return await this.#locks.acquire(address, context, hangUp, deadline);
@@ -69,6 +74,18 @@ export class SharedTurns {
       if (error.why === 'denied') this.#warnOnce(address, error.detail);
       return without(error.why);
     }
+  }
+
+  /** Nomad shows a namespace to any caller with any right in it, the anonymous one included. False when in doubt. */
+  async #hasNoRights(address: JobRequest, context: Context, signal: AbortSignal): Promise<boolean> {
+    const caller = callerFor(address);
+    const key = JSON.stringify([caller.region, caller.namespace, tokenKey(caller.headers)]);
+    if (this.#admitted.has(key)) return false;
+    const call = { template: '/v1/namespace/{id}', id: caller.namespace };
+    const reply = await ask(this.#client, caller, call, { context, signal }).catch(() => undefined);
+    if (reply?.status === 403 && REFUSAL.test(reply.body.toString())) return true;
+    if (reply) this.#admitted.set(key, true, { size: key.length });
+    return false;
   }
 
   #warnOnce({ headers }: JobRequest, cause: string): void {

@@ -2,10 +2,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { JobRequest } from '../../../clusters/nomad/api.ts';
 import { JobReads } from '../../../clusters/nomad/job-reads.ts';
-import type { Pools } from '../../../clusters/nomad/pools.ts';
 import { jobName } from '../../../clusters/nomad/regions.ts';
 import { digits, pick, text } from '../../../json/in-place.ts';
 import { JsonScanner } from '../../../json/scanner.ts';
+import type { HttpClient } from '../../../relay/http/client.ts';
 import { header } from '../../../relay/http/message.ts';
 import { TOKEN_HELD_MS } from '../../../telemetry/history.ts';
 import { recordOutside } from '../../../telemetry/outside.ts';
@@ -38,23 +38,19 @@ interface Watched {
   readonly rollouts: Map<string, RolloutRecord>;
 }
 
-interface Deps {
-  readonly frontContext: FrontContext;
-  readonly pools: Pools;
-}
-
 export class Deployments {
-  readonly #deps: Deps;
+  readonly #client: HttpClient;
+  readonly #frontContext: FrontContext;
   readonly #watched = new Map<string, Watched>();
   readonly #stop = new AbortController();
 
-  constructor(deps: Deps) {
-    this.#deps = deps;
+  constructor(client: HttpClient, frontContext: FrontContext) {
+    this.#client = client;
+    this.#frontContext = frontContext;
   }
 
   watch(address: JobRequest, index: string): void {
-    const nomad = this.#deps;
-    const { history } = nomad.frontContext.writes.records;
+    const { history } = this.#frontContext.writes.records;
     if (!history) return;
     const { id: name, namespace, region } = address.job;
     const caller = tokenKey(address.headers) ?? header(address.headers, 'authorization');
@@ -67,73 +63,69 @@ export class Deployments {
     if (known || this.#watched.size >= MAX_WATCHED) return;
     const watched = { ...times, since: BigInt(index), rollouts: new Map<string, RolloutRecord>() };
     this.#watched.set(key, watched);
-    void follow(nomad, watched, this.#stop.signal)
+    void this.#follow(watched)
       // A token that may not read deployments still gets its write recorded.
       .catch(() => undefined)
       .then(() => {
         this.#watched.delete(key);
         for (const rollout of running(watched))
-          publish(nomad, { ...rollout, state: 'unknown', endedAt: now(), isEndUnseen: true });
+          history.addRollout({ ...rollout, state: 'unknown', endedAt: now(), isEndUnseen: true });
       });
   }
 
   stop(): void {
     this.#stop.abort();
   }
-}
 
-async function follow(nomad: Deps, watched: Watched, stop: AbortSignal): Promise<void> {
-  let index = '0';
-  while (performance.now() < (running(watched).length > 0 ? watched.endAt : watched.idleAt)) {
-    const query = { index, wait: running(watched).length > 0 ? '60s' : `${BEGIN_MS}ms` };
-    const reads = new JobReads(nomad.pools.endless, watched.address, nomad.frontContext.limits.maxDepth);
-    const reply = await reads.get('/deployments', stop, query);
-    index = header(reply.headers, 'x-nomad-index') ?? index;
-    const deployments: Buffer[] = [];
-    new JsonScanner(Infinity, (json) => deployments.unshift(json)).push(reply.body);
-    for (const deployment of deployments) await note(nomad, watched, deployment, reads);
-    await sleep(PAUSE_MS, undefined, { ref: false });
+  async #follow(watched: Watched): Promise<void> {
+    let index = '0';
+    while (performance.now() < (running(watched).length > 0 ? watched.endAt : watched.idleAt)) {
+      const query = { index, wait: running(watched).length > 0 ? '60s' : `${BEGIN_MS}ms` };
+      const reads = new JobReads(this.#client, watched.address, this.#frontContext.limits.maxDepth);
+      const reply = await reads.get('/deployments', this.#stop.signal, query);
+      index = header(reply.headers, 'x-nomad-index') ?? index;
+      const deployments: Buffer[] = [];
+      new JsonScanner(Infinity, (json) => deployments.unshift(json)).push(reply.body);
+      for (const deployment of deployments) await this.#note(watched, deployment, reads);
+      await sleep(PAUSE_MS, undefined, { ref: false });
+    }
   }
-}
 
-async function note(nomad: Deps, watched: Watched, json: Buffer, reads: JobReads): Promise<void> {
-  const found = pick(json, 'id', 'status', 'statusdescription', 'jobversion', 'jobspecmodifyindex');
-  const last = watched.rollouts.get(text(found.id));
-  if (BigInt(digits(found.jobspecmodifyindex) ?? 0) < watched.since || last?.endedAt) return;
-  const reverts = text(found.statusdescription).includes('rolling back to job version');
-  const state = reverts ? 'rolled back' : (ENDED[text(found.status)] ?? 'running');
-  if (last?.state === state) return;
-  const { job } = watched.address;
-  const object = { cluster: 'nomad', kind: 'job', id: truncate(jobName(job)) };
-  const named = { front: 'nomad', name: shown(job.id), namespace: shown(job.namespace) };
-  const times = { startedAt: last?.startedAt ?? now(), endedAt: state === 'running' ? undefined : now() };
-  const rollout = { ...named, kind: object.kind, id: object.id, state, ...times };
-  watched.rollouts.set(text(found.id), rollout);
-  watched.idleAt = performance.now() + BEGIN_MS;
-  publish(nomad, rollout);
-  if (!reverts) return;
+  async #note(watched: Watched, json: Buffer, reads: JobReads): Promise<void> {
+    const found = pick(json, 'id', 'status', 'statusdescription', 'jobversion', 'jobspecmodifyindex');
+    const last = watched.rollouts.get(text(found.id));
+    if (BigInt(digits(found.jobspecmodifyindex) ?? 0) < watched.since || last?.endedAt) return;
+    const reverts = text(found.statusdescription).includes('rolling back to job version');
+    const state = reverts ? 'rolled back' : (ENDED[text(found.status)] ?? 'running');
+    if (last?.state === state) return;
+    const { job } = watched.address;
+    const object = { cluster: 'nomad', kind: 'job', id: truncate(jobName(job)) };
+    const named = { front: 'nomad', name: shown(job.id), namespace: shown(job.namespace) };
+    const times = { startedAt: last?.startedAt ?? now(), endedAt: state === 'running' ? undefined : now() };
+    const rollout = { ...named, kind: object.kind, id: object.id, state, ...times };
+    watched.rollouts.set(text(found.id), rollout);
+    watched.idleAt = performance.now() + BEGIN_MS;
+    this.#frontContext.writes.records.history?.addRollout(rollout);
+    if (!reverts) return;
 
-  const atMs = Date.now();
-  const versions = await reads.history();
-  const reverted = versions.find(({ version }) => version === Number(digits(found.jobversion)) + 1);
-  if (!reverted) return;
-  const changed = changedInVersion(reverted, versions);
-  recordOutside(nomad.frontContext.writes, {
-    ...named,
-    object,
-    verb: 'auto-rollback',
-    atMs,
-    changed,
-    newVersion: reverted.index,
-  });
+    const atMs = Date.now();
+    const versions = await reads.history();
+    const reverted = versions.find(({ version }) => version === Number(digits(found.jobversion)) + 1);
+    if (!reverted) return;
+    const changed = changedInVersion(reverted, versions);
+    recordOutside(this.#frontContext.writes, {
+      ...named,
+      object,
+      verb: 'auto-rollback',
+      atMs,
+      changed,
+      newVersion: reverted.index,
+    });
+  }
 }
 
 function running({ rollouts }: Watched): RolloutRecord[] {
   return [...rollouts.values()].filter(({ endedAt }) => !endedAt);
-}
-
-function publish({ frontContext }: Deps, rollout: RolloutRecord): void {
-  frontContext.writes.records.history?.addRollout(rollout);
 }
 
 function now(): string {
