@@ -10,6 +10,7 @@ import {
 import type { Exchange } from '../../relay/http/route.ts';
 import { parseTarget } from '../../relay/http/target.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
+import { unlessThrown } from '../../unless-thrown.ts';
 import { authPathOf, authRootOf } from './auth-url.ts';
 import type { StorageUrls } from './storage-urls.ts';
 
@@ -89,12 +90,10 @@ export async function login(options: LoginOptions, template: string, exchange: E
 
 /** Undefined for any reply that holds neither a catalog nor versions. */
 export function parseKeystone({ body }: HttpReply): KeystoneBody | undefined {
-  try {
+  return unlessThrown(() => {
     const parsed = JSON.parse(body.toString()) as KeystoneBody;
     return objectStores(parsed).length > 0 || versionLinks(parsed).length > 0 ? parsed : undefined;
-  } catch {
-    return undefined;
-  }
+  });
 }
 
 export function objectStores({ token, catalog, access }: KeystoneBody): Record<string, unknown>[] {
