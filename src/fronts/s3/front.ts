@@ -87,7 +87,7 @@ async function verify(
 ): Promise<Verified> {
   const signer = await Signer.verify(request, await keys.all());
   const session = new Session(client, signer, request.headers);
-  return { call, session, accessKeyId: signer.accessKeyId, locks, replyTimeoutMs: limits.writeTimeoutMs };
+  return { call, session, client, accessKeyId: signer.accessKeyId, locks, replyTimeoutMs: limits.writeTimeoutMs };
 }
 
 function warningAfterRun({ traffic }: S3Context, program: string, args: readonly string[]): string | undefined {

@@ -1,7 +1,5 @@
 // One caller's way to the upstream: its own request and the side calls made for it, each signed with its key.
 import type { IncomingMessage } from 'node:http';
-import { addAbortSignal } from 'node:stream';
-import { buffer } from 'node:stream/consumers';
 import type { CallOptions, HttpClient } from '../../relay/http/client.ts';
 import { type HttpReply, type HttpRequest, header, type RawHeaders, withoutHeaders } from '../../relay/http/message.ts';
 import type { StreamExchange, StreamedReply, StreamOptions } from '../../relay/http/route.ts';
@@ -27,8 +25,8 @@ export class Session {
   /** Streams the caller's own request to `target`, with its body checked on the way. */
   async forward(
     exchange: StreamExchange,
-    { target, headers }: Pick<HttpRequest, 'target' | 'headers'>,
-    options: Pick<StreamOptions, 'context' | 'signal'>,
+    target: string,
+    { headers = exchange.request.headers, context = exchange.context }: Pick<StreamOptions, 'headers' | 'context'> = {},
   ): Promise<HttpReply | StreamedReply> {
     const { method } = exchange.request;
     const payload = readPayload(headers);
@@ -36,7 +34,7 @@ export class Session {
     const length = payload.kind === 'chunked' ? payload.length : undefined;
     const isChecked = payload.kind !== 'unsigned' && hasBody(headers);
     const filter = isChecked ? { stream: new CheckedBody(payload), length } : undefined;
-    const reply = await exchange.send({ ...options, target, headers: signed, filter });
+    const reply = await exchange.send({ context, target, headers: signed, filter });
     return method === 'HEAD' && reply.status >= 300 ? endOfHead(reply) : reply;
   }
 
@@ -63,16 +61,6 @@ export class Session {
       });
       outgoing.end();
     });
-  }
-
-  /** Reads the short reply to a streamed request whole. */
-  async readWhole({ stream, ...head }: StreamedReply, method: string, timeoutMs: number): Promise<HttpReply> {
-    const signal = AbortSignal.timeout(timeoutMs);
-    try {
-      return { ...head, body: await buffer(addAbortSignal(signal, stream)) };
-    } catch (error) {
-      throw this.#client.failure(error as Error, method, signal);
-    }
   }
 
   /** An SDK leaves a default port out of Host, and a gateway may route by that name. */

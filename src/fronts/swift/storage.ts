@@ -1,16 +1,13 @@
 // Routes a request for storage. Terraform's lock and the state beside it meet the lock rules, and all else passes.
-import { addAbortSignal } from 'node:stream';
-import { buffer } from 'node:stream/consumers';
-import { type HttpReply, type HttpRequest, header, withoutHeaders } from '../../relay/http/message.ts';
+import { type HttpReply, type HttpRequest, header, type RawHeaders } from '../../relay/http/message.ts';
 import type { Exchange, Route, StreamExchange, StreamedReply } from '../../relay/http/route.ts';
 import { parseTarget } from '../../relay/http/target.ts';
-import type { LockRef, LockRequest, StateLocks } from '../shared/state-lock/locks.ts';
+import { type LockRef, type LockRequest, lockPut, type StateLocks } from '../shared/state-lock/locks.ts';
 import { MAX_LOCK_BYTES, type StoreCall } from '../shared/state-lock/store.ts';
 import { CONTAINER_TEMPLATE, Container, OBJECT_TEMPLATE } from './container.ts';
 import type { Destination } from './storage-urls.ts';
 
 const LOCK_SUFFIX = '.lock';
-const IF_NONE_MATCH: ReadonlySet<string> = new Set(['if-none-match']);
 
 export interface StorageOptions {
   readonly locks: StateLocks;
@@ -44,10 +41,9 @@ export function routeStorage(options: StorageOptions, destination: Destination, 
     return { ...streamed, handle: (exchange: StreamExchange) => putState(call, exchange) };
   }
   if (!name.endsWith(LOCK_SUFFIX)) return passed;
-  if (method === 'PUT' && mayBeLock(request)) {
-    return { mode: 'buffer', template, handle: (exchange) => putLock(call, exchange) };
+  if (method === 'DELETE' || (method === 'PUT' && mayBeLock(request))) {
+    return { mode: 'buffer', template, handle: (exchange) => changeLock(call, exchange) };
   }
-  if (method === 'DELETE') return { mode: 'buffer', template, handle: (exchange) => deleteLock(call, exchange) };
   if (method === 'GET' && header(headers, 'x-newest')) {
     return { ...streamed, handle: (exchange: StreamExchange) => readLock(call, exchange) };
   }
@@ -62,38 +58,20 @@ function mayBeLock({ headers }: HttpRequest): boolean {
   return header(headers, 'if-none-match') === '*' || (isJson && header(headers, 'x-delete-after') !== undefined);
 }
 
-function putLock(call: ObjectCall, exchange: Exchange): Promise<HttpReply> {
-  const { request } = exchange;
-  const asksForLock = header(request.headers, 'if-none-match') === '*';
-  const send = (conditional: boolean, storeCall: StoreCall): Promise<HttpReply> => {
-    const headers = asksForLock && !conditional ? withoutHeaders(request.headers, IF_NONE_MATCH) : request.headers;
-    return sendWhole(call, { ...request, headers }, storeCall);
-  };
-  const put = { body: request.body, conditional: asksForLock, send };
-  return call.locks.putLock(lockRequest(call, call.name, exchange), put);
-}
-
-function deleteLock(call: ObjectCall, exchange: Exchange): Promise<HttpReply> {
-  const send = (storeCall: StoreCall): Promise<HttpReply> => sendWhole(call, exchange.request, storeCall);
-  return call.locks.deleteLock(lockRequest(call, call.name, exchange), send);
+/** For a PUT or a DELETE of a lock. */
+function changeLock(call: ObjectCall, exchange: Exchange): Promise<HttpReply> {
+  const { client, target, locks } = call;
+  const { method, headers: given, body } = exchange.request;
+  const send = (headers: RawHeaders, options: StoreCall): Promise<HttpReply> =>
+    client.fetch({ method, target, headers, body }, { ...options, template: OBJECT_TEMPLATE });
+  const request = lockRequest(call, call.name, exchange);
+  if (method === 'DELETE') return locks.deleteLock(request, (options) => send(given, options));
+  return locks.putLock(request, lockPut(body, given, send));
 }
 
 async function readLock(call: ObjectCall, exchange: StreamExchange): Promise<HttpReply | StreamedReply> {
-  const ref = lockRef(call, call.name);
   const reply = await exchange.send({ target: call.target, context: exchange.context });
-  if (reply.status === 404) {
-    const refusedFor = call.locks.lockWasRead(ref, undefined);
-    return refusedFor ? { status: 200, headers: ['Content-Type', 'application/json'], body: refusedFor } : reply;
-  }
-  const isSmall = Number(header(reply.headers, 'content-length')) <= MAX_LOCK_BYTES;
-  if (reply.status !== 200 || !isSmall) return reply;
-  const { stream, ...head } = reply;
-  const deadline = AbortSignal.timeout(call.idleMs);
-  const body = await buffer(addAbortSignal(deadline, stream)).catch((error: Error) => {
-    throw call.client.failure(error, 'GET', deadline);
-  });
-  call.locks.lockWasRead(ref, body);
-  return { ...head, body };
+  return call.locks.answerRead(lockRef(call, call.name), reply, call.client);
 }
 
 function putState(call: ObjectCall, exchange: StreamExchange): Promise<HttpReply | StreamedReply> {
@@ -102,10 +80,6 @@ function putState(call: ObjectCall, exchange: StreamExchange): Promise<HttpReply
     bodyMd5: header(exchange.request.headers, 'etag')?.replaceAll('"', '').toLowerCase(),
     send: (context) => exchange.send({ target: call.target, context }),
   });
-}
-
-function sendWhole({ client, target }: ObjectCall, request: HttpRequest, storeCall: StoreCall): Promise<HttpReply> {
-  return client.fetch({ ...request, target }, { ...storeCall, template: OBJECT_TEMPLATE });
 }
 
 function lockRef({ client, run, account, containerName }: ObjectCall, lockName: string): LockRef {

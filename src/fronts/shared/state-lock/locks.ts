@@ -2,7 +2,15 @@
 import type { Context } from '@opentelemetry/api';
 import { withTimeout } from '../../../abort.ts';
 import type { Sent } from '../../../guard/contract.ts';
-import { HttpError, type HttpReply, type ReplyHead } from '../../../relay/http/message.ts';
+import type { HttpClient } from '../../../relay/http/client.ts';
+import {
+  HttpError,
+  type HttpReply,
+  header,
+  type RawHeaders,
+  type ReplyHead,
+  withoutHeaders,
+} from '../../../relay/http/message.ts';
 import type { StreamedReply } from '../../../relay/http/route.ts';
 import { InFlight } from '../../../relay/in-flight.ts';
 import type { FrontContext } from '../../front.ts';
@@ -18,7 +26,7 @@ import {
   type SendLock,
 } from './rules.ts';
 import { Runs } from './runs.ts';
-import { Denied, type ObjectStore, parseLock, type StoreCall } from './store.ts';
+import { Denied, MAX_LOCK_BYTES, type ObjectStore, parseLock, readWhole, type StoreCall } from './store.ts';
 
 /** One run's dealings with one lock. */
 export interface LockRef {
@@ -45,6 +53,21 @@ export interface LockPut {
   /** It has `If-None-Match: *`, so it asks for the lock. Any other PUT is a renewal. */
   readonly conditional: boolean;
   readonly send: SendLock;
+}
+
+/** The PUT of a lock with these headers. `sendWith` gets them, less the condition where the rules want none. */
+export function lockPut(
+  body: Buffer,
+  headers: RawHeaders,
+  sendWith: (headers: RawHeaders, call: StoreCall) => Promise<HttpReply>,
+): LockPut {
+  const conditional = header(headers, 'if-none-match') === '*';
+  const unconditional = conditional ? withoutHeaders(headers, new Set(['if-none-match'])) : headers;
+  return {
+    body,
+    conditional,
+    send: (keepsCondition, call) => sendWith(keepsCondition ? headers : unconditional, call),
+  };
 }
 
 export interface StatePut<Reply> {
@@ -98,18 +121,33 @@ export class StateLocks {
   }
 
   /**
-   * To be told of each answer to a run's own read of a lock: its body, or undefined after a 404.
+   * What to answer a run's own read of a lock with, given the reply that `client` got.
    *
    * Terraform reads the lock after a refusal, and gives up in spite of `-lock-timeout` if it has just been released. So
-   * for that one 404 this returns the lock that caused the refusal, which the front then answers with.
+   * that one 404 is replaced by the lock that caused the refusal.
    */
-  lockWasRead(ref: LockRef, body: Buffer | undefined): Buffer | undefined {
+  async answerRead(
+    ref: LockRef,
+    reply: HttpReply | StreamedReply,
+    client: HttpClient,
+  ): Promise<HttpReply | StreamedReply> {
+    if (reply.status === 404) {
+      const refusedFor = this.#runs.takeRefusal(keyOf(ref));
+      return refusedFor ? { status: 200, headers: ['Content-Type', 'application/json'], body: refusedFor } : reply;
+    }
+    const mayBeLock = reply.status === 200 && Number(header(reply.headers, 'content-length')) <= MAX_LOCK_BYTES;
+    if (!mayBeLock || !('stream' in reply)) return reply;
+    const whole = await readWhole(client, reply, 'GET', this.#context.limits.writeTimeoutMs);
+    this.lockWasRead(ref, whole.body);
+    return whole;
+  }
+
+  /** Notes which lock the run has seen, and forgets the one for which it was refused. */
+  lockWasRead(ref: LockRef, body: Buffer): void {
     const key = keyOf(ref);
-    const refusedFor = this.#runs.takeRefusal(key);
-    if (!body) return refusedFor;
+    this.#runs.takeRefusal(key);
     const lock = parseLock(body);
     if (lock) this.#runs.seen.set(key, lock.id);
-    return undefined;
   }
 
   /** Whether the run took this lock and has not released it. Only then is the object beside the lock its state. */

@@ -1,6 +1,10 @@
 // What the lock rules need from an object store, and how they read its replies. Swift's two APIs use the same statuses.
+import { addAbortSignal } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
 import type { Context } from '@opentelemetry/api';
+import type { HttpClient } from '../../../relay/http/client.ts';
 import { HttpError, type HttpReply } from '../../../relay/http/message.ts';
+import type { StreamedReply } from '../../../relay/http/route.ts';
 import { unlessThrown } from '../../../unless-thrown.ts';
 
 /** Terraform's lock is a few hundred bytes. A larger object is no lock, whatever its name. */
@@ -58,6 +62,20 @@ export async function readNewest(store: ObjectStore, name: string, call: StoreCa
   if (reply.status === 416) return Buffer.alloc(0);
   if (!succeeded(reply)) throw sideFailure(reply);
   return reply.body;
+}
+
+/** Reads the short reply to a streamed request whole. */
+export async function readWhole(
+  client: HttpClient,
+  { stream, ...head }: StreamedReply,
+  method: string,
+  timeoutMs: number,
+): Promise<HttpReply> {
+  const signal = AbortSignal.timeout(timeoutMs);
+  const body = await buffer(addAbortSignal(signal, stream)).catch((error: Error) => {
+    throw client.failure(error, method, signal);
+  });
+  return { ...head, body };
 }
 
 export function sideFailure(reply: HttpReply): Error {
