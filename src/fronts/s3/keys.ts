@@ -24,53 +24,46 @@ export interface KeySource {
   readonly env: NodeJS.ProcessEnv;
 }
 
-export class Keys {
-  readonly #source: KeySource;
-  #keys: Promise<readonly Key[]>;
-  #readAt = performance.now();
-
-  private constructor(source: KeySource, keys: readonly Key[]) {
-    this.#source = source;
-    this.#keys = Promise.resolve(keys);
+/** Resolves to the function that gives the current keys. Throws a UsageError if there is no key. */
+export async function loadKeys(source: KeySource): Promise<() => Promise<readonly Key[]>> {
+  const { file } = source;
+  if (file !== undefined) {
+    // The SDK takes a file that it cannot read for an empty one.
+    await access(file, constants.R_OK).catch((error: Error) => {
+      throw new UsageError(`--s3-credentials-file cannot be used: ${error.message}`);
+    });
   }
-
-  /** Throws a UsageError if there is no key. */
-  static async load(source: KeySource): Promise<Keys> {
-    const { file } = source;
-    if (file !== undefined) {
-      // The SDK takes a file that it cannot read for an empty one.
-      await access(file, constants.R_OK).catch((error: Error) => {
-        throw new UsageError(`--s3-credentials-file cannot be used: ${error.message}`);
-      });
-    }
-    const found = await readKeys(source);
-    const half = found.find(({ accessKeyId, secretAccessKey }) => !accessKeyId !== !secretAccessKey);
-    if (file !== undefined && half) {
-      const missing = half.accessKeyId ? 'aws_secret_access_key' : 'aws_access_key_id';
-      throw new UsageError(
-        `--s3-credentials-file cannot be used: profile ${JSON.stringify(half.profile)} has no ${missing}`,
-      );
-    }
-    const keys = complete(found);
-    if (keys.length > 0) return new Keys(source, keys);
+  const found = await readKeys(source);
+  const half = found.find(({ accessKeyId, secretAccessKey }) => !accessKeyId !== !secretAccessKey);
+  if (file !== undefined && half) {
+    const missing = half.accessKeyId ? 'aws_secret_access_key' : 'aws_access_key_id';
     throw new UsageError(
-      file === undefined
-        ? 'the s3 front needs the key that its callers use. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, put the key in ~/.aws/credentials, or give --s3-credentials-file'
-        : '--s3-credentials-file cannot be used: it needs a [profile] line, followed by aws_access_key_id = ... and aws_secret_access_key = ...',
+      `--s3-credentials-file cannot be used: profile ${JSON.stringify(half.profile)} has no ${missing}`,
     );
   }
+  const keys = complete(found);
+  if (keys.length > 0) return rereading(source, keys);
+  throw new UsageError(
+    file === undefined
+      ? 'the s3 front needs the key that its callers use. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, put the key in ~/.aws/credentials, or give --s3-credentials-file'
+      : '--s3-credentials-file cannot be used: it needs a [profile] line, followed by aws_access_key_id = ... and aws_secret_access_key = ...',
+  );
+}
 
-  all(): Promise<readonly Key[]> {
-    if (performance.now() - this.#readAt > REREAD_MS) {
-      this.#readAt = performance.now();
-      const last = this.#keys;
+function rereading(source: KeySource, first: readonly Key[]): () => Promise<readonly Key[]> {
+  let current = Promise.resolve(first);
+  let readAt = performance.now();
+  return () => {
+    if (performance.now() - readAt > REREAD_MS) {
+      readAt = performance.now();
+      const last = current;
       // A file with no key is being replaced, so the last good keys stay.
-      this.#keys = readKeys(this.#source)
+      current = readKeys(source)
         .then(complete)
         .then((keys) => (keys.length > 0 ? keys : last));
     }
-    return this.#keys;
-  }
+    return current;
+  };
 }
 
 /** Every profile counts, because a backend block can name any of them. A key serves only those who prove it. */

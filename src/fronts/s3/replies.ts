@@ -31,7 +31,7 @@ export function errorReply(error: HttpError): HttpReply {
 }
 
 /** The text of the first such element in one of S3's short replies, with its entities as they are. */
-export function elementText({ body }: HttpReply, name: 'Code' | 'Message' | 'Region' | 'ETag'): string | undefined {
+export function elementText({ body }: HttpReply, name: 'Code' | 'Region' | 'ETag'): string | undefined {
   return new RegExp(`<${name}>([^<]*)</${name}>`).exec(body.toString())?.[1];
 }
 
