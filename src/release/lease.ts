@@ -3,7 +3,7 @@ import { type Clock, sleep, unlessAborted, withTimeout } from '../abort.ts';
 import { NotSent } from '../guard/contract.ts';
 import type { Progress } from './contract.ts';
 import type { HeldLock } from './lock-contract.ts';
-import { keepTrying } from './retry.ts';
+import { keepTrying, RETRY_MS } from './retry.ts';
 
 /** A waiter may take over a lock that has not been renewed for this long. It is part of the lock's stored format. */
 export const LEASE_MS = 15_000;
@@ -18,7 +18,6 @@ const OVERDUE_MS = 4_000;
 export const OUTAGE_MS = 25_000;
 /** CI kills a job 6 to 10 s after its signal. */
 const AFTER_STOP_MS = 3_000;
-const RETRY_MS = 500;
 
 export interface Moment {
   readonly monotonicMs: number;

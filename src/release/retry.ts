@@ -2,7 +2,7 @@
 import { type Clock, sleep } from '../abort.ts';
 import { PermanentError } from './contract.ts';
 
-const RETRY_MS = 500;
+export const RETRY_MS = 500;
 
 /** Resolves to undefined once the signal has fired, and rejects with a PermanentError. */
 export async function keepTrying<T>(

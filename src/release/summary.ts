@@ -181,7 +181,7 @@ function group(label: string, changes: readonly Subject[]): string[] {
   return changes.length === 0 ? [] : [`${label}: ${nameList(changes)}`];
 }
 
-export function nameList(objects: readonly Pick<Subject, 'name'>[], most = MAX_NAMES): string {
-  const names = objects.map(({ name }) => name).sort();
+export function nameList(objects: readonly (string | Pick<Subject, 'name'>)[], most = MAX_NAMES): string {
+  const names = objects.map((each) => (typeof each === 'string' ? each : each.name)).sort();
   return `${names.slice(0, most).join(', ')}${names.length > most ? ` and ${names.length - most} more` : ''}`;
 }

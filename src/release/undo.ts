@@ -2,10 +2,9 @@
 import { anyOf, sleep } from '../abort.ts';
 import { PermanentError, type Tracked, type Undone } from './contract.ts';
 import type { Deps } from './deps.ts';
+import { RETRY_MS } from './retry.ts';
 import { describeVerdict, isTroubled, STALL_MS, subjectOf, type Verdict } from './verdicts.ts';
 import { awaitRollouts, type Rollout } from './wait.ts';
-
-const RETRY_MS = 500;
 
 export interface UndoRequest {
   readonly changes: readonly Tracked[];

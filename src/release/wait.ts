@@ -3,9 +3,9 @@ import { SpanStatusCode } from '@opentelemetry/api';
 import { anyOf, sleep } from '../abort.ts';
 import { type Finding, PermanentError } from './contract.ts';
 import type { Deps } from './deps.ts';
+import { RETRY_MS } from './retry.ts';
 import { type Awaited, describeVerdict, isFinal, isTroubled, subjectOf, type Verdict, Verdicts } from './verdicts.ts';
 
-const RETRY_MS = 500;
 /** Time limits are checked this often when no finding comes. */
 const TICK_MS = 250;
 

@@ -84,13 +84,9 @@ export class Values {
 
   all<T>(setting: Setting<T>): T[] {
     const { source, texts } = this.#given(setting);
-    return texts.map((text) => {
-      try {
-        return setting.parse(text.trim());
-      } catch (error) {
-        throw new UsageError(`${source} cannot be ${withoutPassword(text)}: ${(error as Error).message}`);
-      }
-    });
+    return texts.map((text) =>
+      asUsageError(`${source} cannot be ${withoutPassword(text)}: `, () => setting.parse(text.trim())),
+    );
   }
 
   #given(setting: Setting<unknown>): { source: string; texts: string[] } {
@@ -100,5 +96,13 @@ export class Values {
     const text = this.env[source] ?? '';
     const parts = setting.repeatable ? text.split(',') : [text];
     return { source, texts: parts.filter((part) => part.trim() !== '') };
+  }
+}
+
+export function asUsageError<T>(prefix: string, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    throw new UsageError(`${prefix}${(error as Error).message}`, { cause: error });
   }
 }

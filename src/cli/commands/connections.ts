@@ -42,3 +42,19 @@ export async function listLive(store: LockStore): Promise<ListedLock[]> {
   await sleep(1.5 * RENEW_MS);
   return (await listAll(store)).filter(({ version }) => !expired.includes(version));
 }
+
+/** A cluster that cannot be asked does not hide what another has. `failures` has the reason for each such cluster. */
+export async function askEach<T>(
+  clusters: readonly Reached[],
+  ask: (cluster: Reached) => Promise<T[]>,
+): Promise<{ found: T[]; failures: { reached: Reached; message: string }[] }> {
+  const answers = await Promise.allSettled(clusters.map(ask));
+  return {
+    found: answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value : [])),
+    failures: answers.flatMap((answer, at) =>
+      answer.status === 'rejected'
+        ? { reached: clusters[at] as Reached, message: (answer.reason as Error).message }
+        : [],
+    ),
+  };
+}

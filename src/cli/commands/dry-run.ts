@@ -7,13 +7,13 @@ import { EXIT_FAILED } from '../../release/report.ts';
 import { subjectOf } from '../../release/verdicts.ts';
 import { print, say } from '../terminal.ts';
 import { fieldLines } from './fields.ts';
+import { listSignal } from './histories.ts';
 
 const ACTIONS = ['create', 'change', 'run', 'remove'];
-const READ_MS = 35_000;
 
 /** Resolves to the exit code. */
 export async function showPlan(plan: Plan, cluster: Cluster, locks: LockStore, name: string): Promise<number> {
-  const signal = AbortSignal.timeout(READ_MS);
+  const signal = listSignal();
   const last = await (await History.list(locks, name, say, signal)).last(signal);
   const released = new Map(last?.ended.objects.map(({ key, spec }) => [key, spec]));
   const resetsOf = ({ key, current, changed = [] }: PlannedWrite): string[] => {

@@ -4,7 +4,7 @@ import { equal } from '../../json/value.ts';
 import type { Finished } from '../../release/history.ts';
 import type { Result, Subject } from '../../release/record.ts';
 import { shellWord } from '../../shell-word.ts';
-import type { Reached } from './connections.ts';
+import { askEach, type Reached } from './connections.ts';
 import { problemsOf, type Release, type Story } from './explain-story.ts';
 import { findHistories, homesOf, listSignal, type Located } from './histories.ts';
 import { type Drift, viewOf } from './releases-view.ts';
@@ -28,16 +28,13 @@ export interface Releases {
 
 export async function storedIn(clusters: readonly Reached[]): Promise<Releases> {
   const gaps: Releases['gaps'][number][] = [];
-  const ask = async (reached: Reached): Promise<Stored[]> => {
-    try {
-      const all = await findHistories(reached.cluster, (text) => gaps.push({ reached, text }), true);
-      return await Promise.all(all.map(async (each) => ({ ...each, reached, members: await membersOf(each) })));
-    } catch (error) {
-      gaps.push({ reached, text: `cannot read the releases at ${reached.url}: ${(error as Error).message}` });
-      return [];
-    }
-  };
-  return { stored: (await Promise.all(clusters.map(ask))).flat(), gaps };
+  const { found: stored, failures } = await askEach(clusters, async (reached) => {
+    const all = await findHistories(reached.cluster, (text) => gaps.push({ reached, text }), true);
+    return Promise.all(all.map(async (each) => ({ ...each, reached, members: await membersOf(each) })));
+  });
+  for (const { reached, message } of failures)
+    gaps.push({ reached, text: `cannot read the releases at ${reached.url}: ${message}` });
+  return { stored, gaps };
 }
 
 async function membersOf({ history }: Located): Promise<Stored['members']> {

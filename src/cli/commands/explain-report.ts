@@ -4,7 +4,8 @@ import { nameList } from '../../release/summary.ts';
 import { subjectOf } from '../../release/verdicts.ts';
 import { shellWord } from '../../shell-word.ts';
 import { printable } from '../terminal.ts';
-import { byline, clock, describeFields, fateOf, problemsOf, type Release, type Story } from './explain-story.ts';
+import { byline, describeFields, fateOf, problemsOf, type Release, type Story } from './explain-story.ts';
+import { clock } from './releases-text.ts';
 
 const WIDTH = 100;
 const SHORT_COMMIT = 8;
@@ -41,10 +42,7 @@ export function report(story: Story): string[] {
   const told = only ? findings : quoted ? [quoted] : findings.slice(0, MAX_FINDINGS);
   const tell = (label: string, all: typeof findings): string[] => {
     const rest = [...new Set(all.filter((each) => !told.includes(each)).map(({ name }) => name))];
-    const more = `${nameList(
-      rest.map((name) => ({ name })),
-      MAX_NAMES,
-    )}: see \`specgate explain ${shellWord(rest[0] ?? '')}\``;
+    const more = `${nameList(rest, MAX_NAMES)}: see \`specgate explain ${shellWord(rest[0] ?? '')}\``;
     return [
       ...all
         .filter((each) => told.includes(each))

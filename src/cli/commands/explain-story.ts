@@ -3,6 +3,7 @@ import { type Explainable, type Explanation, printedName, type TimelineEntry } f
 import type { Entry } from '../../release/entry.ts';
 import type { Difference } from '../../spec/difference.ts';
 import { shortDigest } from './fields.ts';
+import { clock } from './releases-text.ts';
 import type { Drift } from './releases-view.ts';
 
 const MAX_PATHS = 4;
@@ -94,8 +95,4 @@ export function describeFields({ changed = [], values = [] }: Difference): strin
 
 export function byline({ by, time }: Pick<TimelineEntry, 'by' | 'time'>): string {
   return `${by ? ` by ${by}` : ''}${time ? ` at ${clock(time)}` : ''}`;
-}
-
-export function clock(time: string): string {
-  return `${time.slice(0, 19)}Z`;
 }

@@ -4,7 +4,7 @@ import { UsageError, type Values } from '../../settings/setting.ts';
 import { RELEASE } from '../flags/release.ts';
 import { EXPLAIN } from '../flags/table.ts';
 import { print, printable } from '../terminal.ts';
-import { connect, type Reached } from './connections.ts';
+import { askEach, connect } from './connections.ts';
 import { readHistory, removedIn, withRecords } from './explain-records.ts';
 import { type Stored, storedIn, withRelease } from './explain-release.ts';
 import { report } from './explain-report.ts';
@@ -25,10 +25,13 @@ export async function explain(values: Values, typed: string): Promise<number> {
   const admin = values.get(EXPLAIN.sidecar);
   const logLines = logLinesFor(values.get(RELEASE.logs), values.env);
   const clusters = await connect(values);
-  const [{ subjects, failures, answering }, releases] = await Promise.all([
-    findSubjects(clusters, name),
+  const [{ found: subjects, failures: unasked }, releases] = await Promise.all([
+    askEach(clusters, (cluster) => cluster.findSubjects(name, AbortSignal.timeout(TIMEOUT_MS))),
     storedIn(clusters),
   ]);
+  const failures = unasked.map(
+    ({ reached, message }) => `cannot ask ${reached.definition.cluster} at ${reached.url}: ${message}`,
+  );
   const { stored } = releases;
   const locks = [...new Set(stored.map(({ history }) => history.name))].map((each) => gone('release', each));
   let found = best(name, subjects, locks);
@@ -59,7 +62,7 @@ export async function explain(values: Values, typed: string): Promise<number> {
   let objects = await explainOne(subject, logLines);
   const gaps = [
     ...failures,
-    ...releases.gaps.filter(({ reached }) => answering.includes(reached)).map(({ text }) => text),
+    ...releases.gaps.filter(({ reached }) => !unasked.some((each) => each.reached === reached)).map(({ text }) => text),
   ];
   if (admin) objects = await withSidecar(objects, subject, admin.url, gaps);
   const namesakes = stored.filter(({ history }) => history.name === subject.name && subject.kind !== 'service');
@@ -86,21 +89,6 @@ function explainOne(subject: Explainable, logLines: number): Promise<Explanation
   return subject.explain(logLines, AbortSignal.timeout(TIMEOUT_MS)).catch((error: Error) => {
     throw new Error(printable(`cannot explain ${label(subject)}: ${error.message}`), { cause: error });
   });
-}
-
-/** A cluster that cannot be asked is reported, and does not hide what another has. */
-async function findSubjects(
-  clusters: readonly Reached[],
-  name: string,
-): Promise<{ subjects: Explainable[]; failures: string[]; answering: Reached[] }> {
-  const failures = new Map<Reached, string>();
-  const ask = (cluster: Reached): Promise<Explainable[]> =>
-    cluster.findSubjects(name, AbortSignal.timeout(TIMEOUT_MS)).catch(({ message }: Error) => {
-      failures.set(cluster, `cannot ask ${cluster.definition.cluster} at ${cluster.url}: ${message}`);
-      return [];
-    });
-  const subjects = (await Promise.all(clusters.map(ask))).flat();
-  return { subjects, failures: [...failures.values()], answering: clusters.filter((each) => !failures.has(each)) };
 }
 
 /** The services and jobs of a release that are not among `objects` yet. `listed` saves asking for each. */

@@ -6,8 +6,7 @@ import type { Cluster } from '../../release/contract.ts';
 import { History } from '../../release/history.ts';
 import type { LockStore, Piece } from '../../release/lock-contract.ts';
 import { eventOf } from '../../release/record.ts';
-import { UsageError } from '../../settings/setting.ts';
-import { asUsageError } from '../flags/front-config.ts';
+import { asUsageError, UsageError } from '../../settings/setting.ts';
 import { lockName } from '../flags/release.ts';
 
 export const LIST_MS = 60_000;

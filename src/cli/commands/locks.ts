@@ -2,11 +2,11 @@
 import { CALL_TIMEOUT_MS } from '../../release/lease.ts';
 import { deployOf, type ListedLock } from '../../release/lock-contract.ts';
 import { describeHolder, describeNamespace } from '../../release/lock-wait.ts';
-import { UsageError, type Values } from '../../settings/setting.ts';
+import { asUsageError, UsageError, type Values } from '../../settings/setting.ts';
 import { lockName } from '../flags/release.ts';
 import { JSON_OUTPUT } from '../flags/table.ts';
-import { print } from '../terminal.ts';
-import { connect, listAll, listLive } from './connections.ts';
+import { print, say } from '../terminal.ts';
+import { askEach, connect, listAll, listLive, type Reached } from './connections.ts';
 
 interface Found {
   readonly cluster: string;
@@ -20,7 +20,10 @@ interface Found {
 export async function locks(values: Values, args: readonly string[]): Promise<number> {
   const name = args.length > 0 ? nameToRelease(args) : undefined;
   const asJson = values.get(JSON_OUTPUT) ?? false;
-  const { found, complete } = await findLocks(values, name === undefined ? listLive : listAll);
+  const list = name === undefined ? listLive : listAll;
+  const { found, failures } = await askEach(await connect(values), (reached) => locksIn(reached, list));
+  for (const { reached, message } of failures) say(`cannot list the locks at ${reached.url}: ${message}`);
+  const complete = failures.length === 0;
   if (name !== undefined) return release(name, found, asJson);
   await print(process.stdout, asJson ? jsonLines(found) : found.map(textLine));
   if (found.length === 0 && complete && !asJson) await print(process.stderr, ['specgate: no deploy lock is held']);
@@ -47,38 +50,17 @@ function nameToRelease([verb, name, ...rest]: readonly string[]): string {
   if (verb?.toLowerCase() !== 'release' || name === undefined || rest.length > 0) {
     throw new UsageError('type `specgate locks`, or `specgate locks release NAME`');
   }
-  try {
-    return lockName(name);
-  } catch (error) {
-    throw new UsageError(`the lock's name cannot be ${JSON.stringify(name)}: ${(error as Error).message}`);
-  }
+  return asUsageError(`the lock's name cannot be ${JSON.stringify(name)}: `, () => lockName(name));
 }
 
-/** A cluster that cannot be asked is reported, and does not hide the locks of another. */
-async function findLocks(values: Values, list: typeof listAll): Promise<{ found: Found[]; complete: boolean }> {
-  const found: Found[] = [];
-  let complete = true;
-  for (const {
-    definition,
-    url,
-    cluster: { locks: store },
-  } of await connect(values)) {
-    try {
-      const chosen = store.namespace?.isChosen ? store.namespace.name : undefined;
-      const flag = `--${definition.upstream.address.flag}`;
-      for (const lock of await list(store))
-        found.push({
-          cluster: definition.cluster,
-          flag,
-          lock,
-          isElsewhere: chosen !== undefined && lock.namespace !== chosen,
-        });
-    } catch (error) {
-      complete = false;
-      await print(process.stderr, [`specgate: cannot list the locks at ${url}: ${(error as Error).message}`]);
-    }
-  }
-  return { found, complete };
+async function locksIn({ definition, cluster: { locks: store } }: Reached, list: typeof listAll): Promise<Found[]> {
+  const chosen = store.namespace?.isChosen ? store.namespace.name : undefined;
+  return (await list(store)).map((lock) => ({
+    cluster: definition.cluster,
+    flag: `--${definition.upstream.address.flag}`,
+    lock,
+    isElsewhere: chosen !== undefined && lock.namespace !== chosen,
+  }));
 }
 
 /** Takes the lock from one deploy, in every namespace in which that deploy holds it. */

@@ -10,7 +10,7 @@ import { endingOf } from '../../release/ending.ts';
 import { entryOf } from '../../release/entry.ts';
 import type { Journal } from '../../release/journal.ts';
 import { Recorder, type RecorderOptions } from '../../release/recorder.ts';
-import { UsageError } from '../../settings/setting.ts';
+import { asUsageError } from '../../settings/setting.ts';
 import { exitCode } from '../exit.ts';
 import { isInteractive, say } from '../terminal.ts';
 import { runChild } from './run-child.ts';
@@ -47,11 +47,7 @@ export function reporter(
   if (file === undefined) return undefined;
   const write = (content: object): void =>
     writeFileSync(file, `${JSON.stringify({ format: 1, name, ...content }, undefined, 2)}\n`);
-  try {
-    write({ status: 'running' });
-  } catch (error) {
-    throw new UsageError(`--report cannot be written: ${(error as Error).message}`);
-  }
+  asUsageError('--report cannot be written: ', () => write({ status: 'running' }));
   return (report, exit) => {
     const { store } = journal.options;
     const ending = report?.ending ?? (report && endingOf(report, journal));

@@ -28,13 +28,7 @@ export function revisionTable(name: string, { entries, live, drift }: ReleasesVi
     entry.status,
     entry.actor ?? '-',
     entry.commit?.slice(0, SHORT_COMMIT) ?? '-',
-    [
-      nameList(
-        entry.changed.map((each) => ({ name: each })),
-        MAX_NAMES,
-      ) || 'nothing',
-      ...notesOf(entry).map((note) => `(${note})`),
-    ].join(' '),
+    [nameList(entry.changed, MAX_NAMES) || 'nothing', ...notesOf(entry).map((note) => `(${note})`)].join(' '),
   ]);
   const newest = entries.at(-1);
   const where = describeNamespace(newest?.namespace);
@@ -85,7 +79,7 @@ function notesOf({ rollbackTo, adoptedBy, recoveredBy }: Entry): string[] {
   return notes.filter((note) => typeof note === 'string');
 }
 
-function clock(time: string | undefined): string {
+export function clock(time: string | undefined): string {
   return time ? `${time.slice(0, 19)}Z` : '-';
 }
 

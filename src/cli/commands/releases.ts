@@ -3,7 +3,7 @@ import type { Values } from '../../settings/setting.ts';
 import { RELEASE } from '../flags/release.ts';
 import { JSON_OUTPUT } from '../flags/table.ts';
 import { print, printable, say } from '../terminal.ts';
-import { connect, type Reached } from './connections.ts';
+import { askEach, connect } from './connections.ts';
 import { findHistories, homesOf, type Located, noSuchName, parseRelease } from './histories.ts';
 import { logLinesFor } from './release-setup.ts';
 import { describeEntry, nameTable, revisionTable } from './releases-text.ts';
@@ -13,7 +13,9 @@ export async function releases(values: Values, args: readonly string[]): Promise
   const wanted = args.length > 0 ? parseRelease(args, 'releases [NAME [REV]]') : undefined;
   const asJson = values.get(JSON_OUTPUT);
   const logLines = logLinesFor(values.get(RELEASE.logs), values.env);
-  const { all, isComplete } = await findAll(await connect(values));
+  const { found: all, failures } = await askEach(await connect(values), ({ cluster }) => findHistories(cluster, say));
+  for (const { reached, message } of failures) say(`cannot list the releases at ${reached.url}: ${message}`);
+  const isComplete = failures.length === 0;
   const show = (json: object, lines: () => string[]): Promise<void> =>
     print(process.stdout, asJson ? JSON.stringify({ format: 1, ...json }, undefined, 2).split('\n') : lines());
 
@@ -47,15 +49,4 @@ export async function releases(values: Values, args: readonly string[]): Promise
     );
   await show({ name, releases: chosen }, () => chosen.flatMap((entry) => describeEntry(name, entry)));
   return 0;
-}
-
-/** A cluster that cannot be asked is reported, and does not hide the releases of another. */
-export async function findAll(clusters: readonly Reached[]): Promise<{ all: Located[]; isComplete: boolean }> {
-  const ask = ({ cluster, url }: Reached): Promise<Located[] | undefined> =>
-    findHistories(cluster, say).catch(({ message }: Error) => {
-      say(`cannot list the releases at ${url}: ${message}`);
-      return undefined;
-    });
-  const found = await Promise.all(clusters.map(ask));
-  return { all: found.flatMap((each) => each ?? []), isComplete: !found.includes(undefined) };
 }

@@ -7,15 +7,15 @@ import { Journal } from '../../release/journal.ts';
 import type { LockStore } from '../../release/lock-contract.ts';
 import { EXIT_UNDO_INCOMPLETE } from '../../release/report.ts';
 import { type Choice, chooseTarget, planRollback } from '../../release/rollback.ts';
-import { UsageError, type Values } from '../../settings/setting.ts';
+import { asUsageError, UsageError, type Values } from '../../settings/setting.ts';
 import { runActor } from '../flags/config.ts';
-import { asUsageError } from '../flags/front-config.ts';
 import { readReleaseOptions, type ReleaseOptions } from '../flags/release.ts';
 import { print, printable, say } from '../terminal.ts';
 import { showPlan } from './dry-run.ts';
 import { homesOf, listSignal, type Located, noSuchName, parseRelease } from './histories.ts';
 import { recoverHistory } from './recover.ts';
 import { adoptingRecorder, logLinesFor, reporter, verifier } from './release-setup.ts';
+import { clock } from './releases-text.ts';
 import { listenForStops } from './run-stops.ts';
 import { historiesIn, releaseIn, withWriting, type Writing } from './writing.ts';
 
@@ -92,7 +92,7 @@ export function rollback(values: Values, args: readonly string[]): Promise<numbe
           const { revision: target, begun } = choice.target;
           recorder.begun = { ...recorder.begun, rollbackTo: target.number, commit: begun.commit };
           deps.progress.say(
-            `rolling ${JSON.stringify(name)} back to revision ${target.number}, which ${begun.actor} deployed at ${begun.time.slice(0, 19)}Z`,
+            `rolling ${JSON.stringify(name)} back to revision ${target.number}, which ${begun.actor} deployed at ${clock(begun.time)}`,
           );
           const planned = await plan(choice);
           const nothing = `the cluster already has revision ${target.number} in all that releases have changed; \`specgate releases\` shows any drift`;

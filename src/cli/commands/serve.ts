@@ -9,7 +9,7 @@ import { UsageError, type Values } from '../../settings/setting.ts';
 import { createLogger } from '../../telemetry/log.ts';
 import { startTelemetry } from '../../telemetry/start.ts';
 import { type Config, readConfig } from '../flags/config.ts';
-import { asUsageError, type FrontConfig } from '../flags/front-config.ts';
+import type { FrontConfig } from '../flags/front-config.ts';
 import { ACCESS, RECOVERY } from '../flags/table.ts';
 import { selectServeFronts } from '../select-fronts.ts';
 import { type Handover, startSidecar } from '../sidecar.ts';
@@ -22,10 +22,6 @@ export async function serve(values: Values): Promise<number> {
   const config = readConfig(values);
   const fronts = await selectServeFronts(values);
   const recovers = values.get(RECOVERY.recover);
-  const tokenFile = values.get(RECOVERY.tokenFile);
-  if (tokenFile !== undefined && !recovers)
-    throw new UsageError('--recover-token-file does nothing by itself; add --recover');
-  if (tokenFile !== undefined) asUsageError('--recover-token-file cannot be used: ', () => statSync(tokenFile));
   const handover = readHandover(values, config, fronts);
   const signalled = new Promise<string>((resolve) => {
     process.on('SIGTERM', resolve).on('SIGINT', resolve);

@@ -5,7 +5,7 @@ import type { CreateFront, EndpointSettings, FrontDefinition } from '../../front
 import type { Endpoint } from '../../relay/endpoint.ts';
 import { type TlsFiles, type TlsMaterial, watchTlsFiles } from '../../relay/tls.ts';
 import { createUpstream, type Upstream } from '../../relay/upstream.ts';
-import { UsageError, type Values, withoutPassword } from '../../settings/setting.ts';
+import { asUsageError, UsageError, type Values, withoutPassword } from '../../settings/setting.ts';
 import { checkListenerAccess, type ListenerAccess } from '../listener-access.ts';
 import { ROUTES_VARIABLE } from '../routing/route.ts';
 
@@ -116,12 +116,4 @@ function readTlsFiles(settings: EndpointSettings, { url }: Endpoint, values: Val
 
 function watchCertificates(files: TlsFiles | undefined, owner: string): (() => TlsMaterial) | undefined {
   return files && asUsageError(`the certificates for ${owner} cannot be used: `, () => watchTlsFiles(files));
-}
-
-export function asUsageError<T>(prefix: string, work: () => T): T {
-  try {
-    return work();
-  } catch (error) {
-    throw new UsageError(`${prefix}${(error as Error).message}`, { cause: error });
-  }
 }

@@ -85,6 +85,7 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
   /** By place: the headers of the command's latest write there. */
   readonly #headers = new Map<string, RawHeaders>();
   readonly watching: Watching;
+  readonly #readings = new Limiter(AT_ONCE.readings);
   readonly #deps: NomadDeps;
   readonly #undos = new Limiter(AT_ONCE.undos);
   /** Of the latest write to each job, whose token the wait and the undo use. */
@@ -97,7 +98,7 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
     this.locks = new DeployLocks(pools.variables, caller, caller.isChosen);
     this.others = [new VariableAdapter(pools.ordinary, deps.front?.admitUndo ?? onlyReads)];
     const events = new JobEvents(pools.endless, () => [...this.#addresses.values()]);
-    this.watching = { events, readings: new Limiter(AT_ONCE.readings) };
+    this.watching = { events };
   }
 
   static forReading(client: HttpClient, caller: CliCaller): NomadCluster {
@@ -253,7 +254,7 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
 
   async read(place: string, objects: readonly Held[], signal: AbortSignal): Promise<Map<string, JsonObject>> {
     const read = async ({ key, spec }: Held): Promise<[string, JsonObject][]> => {
-      const job = await this.watching.readings.run(() => this.#readsIn(place, spec).job(signal), signal);
+      const job = await this.#readings.run(() => this.#readsIn(place, spec).job(signal), signal);
       // Nomad itself purges a job some hours after it was stopped, which is no drift.
       return job || spec.Stop === true ? [[key, job?.spec ?? spec]] : [];
     };
@@ -267,7 +268,7 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
       const reads = this.#readsIn(place, move.target ?? move.live);
       const ask = (call: ApiCall): Promise<HttpReply> =>
         askTwice(this.#deps.pools.ordinary, callerFor(reads.address), call, { signal });
-      return this.watching.readings.run(() => planMove(move, { reads, submit, ask }, signal), signal);
+      return this.#readings.run(() => planMove(move, { reads, submit, ask }, signal), signal);
     };
     return joinPlans(await Promise.all(moves.map(plan)));
   }

@@ -3,7 +3,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { anyOf, unlessAborted } from '../../abort.ts';
 import type { Watch } from '../../release/contract.ts';
 import { isFailure, isTroubled } from '../../release/verdicts.ts';
-import type { Limiter } from '../../limiter.ts';
 import type { JobEvents } from './events.ts';
 import type { JobReads } from './job-reads.ts';
 import type { Judgement } from './job-state.ts';
@@ -25,7 +24,6 @@ const CHECKS_AT_ONCE = 4;
 /** What all the watches of a deploy share. */
 export interface Watching {
   readonly events: JobEvents;
-  readonly readings: Limiter;
   /** When the command last wrote a variable, by the monotonic clock. */
   variableAtMs?: number;
 }

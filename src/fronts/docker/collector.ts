@@ -64,7 +64,7 @@ export class Collector {
     const drafts = await Promise.all(this.#writes.map(draftOf));
     const plan = await swarm.plan(drafts);
     const written = new Set(this.#writes.map(({ ref }) => ref));
-    const strays = services.filter(({ ID }) => !written.has(ID)).map(({ Spec }) => ({ name: nameOf(Spec) }));
+    const strays = services.filter(({ ID }) => !written.has(ID)).map(({ Spec }) => nameOf(Spec));
     return {
       ...plan,
       notes:

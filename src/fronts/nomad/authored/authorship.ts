@@ -27,11 +27,9 @@ export class Authorship {
   /** The authored index to show in place of a live one. Undefined on any failure, which leaves the reply as it is. */
   async indexFor(live: string | undefined, reads: SideReads, signal: AbortSignal): Promise<string | undefined> {
     if (live === undefined || live === '0') return undefined;
-    try {
-      return await this.#authored(live, await this.#history(reads, signal), reads, signal);
-    } catch {
-      return undefined;
-    }
+    return this.#history(reads, signal)
+      .then((history) => this.#authored(live, history, reads, signal))
+      .catch(() => undefined);
   }
 
   /**
