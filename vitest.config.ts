@@ -6,7 +6,8 @@ import { Skips } from './test/lab/skips.ts';
 const LONG = [
   // Fault runs and kills.
   'test/robustness/{faults,locks,broken}.test.ts',
-  'test/robustness/{deploys/deploys,kills/kills}.test.ts',
+  'test/robustness/{deploys/deploys,kills/kills,kills/looking,input/spellings}.test.ts',
+  'test/simulation/kills.test.ts',
   'test/e2e/releases/swarm/{bad-links,managers}.test.ts',
   'test/e2e/nomad/stall.test.ts',
   'test/e2e/etcd/{barrier,rolling}.test.ts',
@@ -18,9 +19,11 @@ const LONG = [
   // Corpora, and the clients that are slow to start: Terraform, a browser, and each way of naming a daemon.
   'test/e2e/**/{catalogue,*corpus,terraform,provisioners}.test.ts',
   'test/e2e/s3/clients.test.ts',
-  'test/e2e/records/page*.test.ts',
+  'test/e2e/records/{page*,one-story}.test.ts',
+  'test/e2e/{releases/swarm/clients,docker/docker-py}.test.ts',
   'test/e2e/cli/{docker-target,unguarded}.test.ts',
-  // These wait for leases to expire.
+  // These wait for leases to expire, or for slow rollouts.
+  'test/e2e/{merge/rollouts,records/swarm,records/nomad}.test.ts',
   'test/e2e/{swift,s3}/locks.test.ts',
   'test/e2e/releases/**/{lock,recover}.test.ts',
   'test/e2e/releases/locks/*.test.ts',

@@ -6,15 +6,18 @@ import { emptyIsAbsent, type Member, type Members, memberShape, members, orFallb
 
 type Value = Json | undefined;
 
-/** Where there is a conflict, its `spec` has the body's value. */
 export type Merge =
-  | { readonly outcome: 'merged'; readonly spec: Json }
-  | { readonly outcome: 'conflict'; readonly paths: string[]; readonly spec: Json };
+  { readonly outcome: 'merged'; readonly spec: Json } | { readonly outcome: 'conflict'; readonly paths: string[] };
 
 export function merge(base: Json, current: Json, body: Json, shape: Shape): Merge {
   const paths: string[] = [];
   const spec = mergeValue(base, current, body, shape, '', paths) ?? null;
-  return paths.length > 0 ? { outcome: 'conflict', paths, spec } : { outcome: 'merged', spec };
+  return paths.length > 0 ? { outcome: 'conflict', paths } : { outcome: 'merged', spec };
+}
+
+/** For a rollback, whose revision wins each conflict. */
+export function mergeOverriding(base: Json, current: Json, body: Json, shape: Shape): Json {
+  return mergeValue(base, current, body, shape, '', []) ?? null;
 }
 
 function mergeValue(base: Value, current: Value, body: Value, shape: Shape, path: string, conflicts: string[]): Value {

@@ -4,7 +4,7 @@ import type { HttpReply, HttpRequest } from '../../relay/http/message.ts';
 import type { Move, Plan, PlannedWrite } from '../../release/contract.ts';
 import { mask } from '../../release/mask.ts';
 import { same } from '../../spec/compare.ts';
-import { merge } from '../../spec/merge.ts';
+import { mergeOverriding } from '../../spec/merge.ts';
 import { type ApiCall, callerFor, refusal, requestFor } from './api.ts';
 import { compareSpecs } from './compare.ts';
 import { describeMissingPasswords, withPasswords } from './credentials.ts';
@@ -89,7 +89,7 @@ function specAfter(
   const sources = [current, ...versions].map(({ spec }) => spec);
   const [base, body] = [withPasswords(live ?? current.spec, sources), withPasswords(target, sources)];
   const counted = withLaterCounts(keepsCount ? withCountsOf(body, base) : body, base, current.spec);
-  return merge(base, current.spec, counted, JOB).spec as JsonObject;
+  return mergeOverriding(base, current.spec, counted, JOB) as JsonObject;
 }
 
 /** What Nomad's own plan says. It says nothing to a token that may register a job but not plan one. */

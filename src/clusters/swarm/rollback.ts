@@ -3,7 +3,7 @@ import { withFields } from '../../json/edit.ts';
 import { equal, field, type JsonObject, listAt, stringifyJson, word } from '../../json/value.ts';
 import type { RawHeaders } from '../../relay/http/message.ts';
 import type { Move, Plan, Refusal } from '../../release/contract.ts';
-import { merge } from '../../spec/merge.ts';
+import { mergeOverriding } from '../../spec/merge.ts';
 import { type Daemon, nameOf, type Service } from './daemon.ts';
 import { NO_CREDENTIALS, registryOf, restartsIn, withRestarts } from './earlier-spec.ts';
 import { type Draft, keyOf } from './plan.ts';
@@ -69,7 +69,7 @@ function specFor(target: JsonObject, { live, keepsCount }: Move, current: JsonOb
   // A count of restarts asks for one more only by rising.
   const restarts = (spec: JsonObject): JsonObject => withRestarts(spec, restartsIn(current));
   const body = hasOwnCount ? withFields(target, { Mode: base.Mode }) : target;
-  return merge(restarts(base), current, restarts(body), SERVICE).spec as JsonObject;
+  return mergeOverriding(restarts(base), current, restarts(body), SERVICE) as JsonObject;
 }
 
 async function missingReferences(drafts: readonly Draft[], daemon: Daemon): Promise<Refusal[]> {
