@@ -23,7 +23,8 @@ const LONG = [
   'test/e2e/{releases/swarm/clients,docker/docker-py}.test.ts',
   'test/e2e/cli/{docker-target,unguarded}.test.ts',
   // These wait for leases to expire, or for slow rollouts.
-  'test/e2e/{merge/rollouts,records/swarm,records/nomad}.test.ts',
+  'test/e2e/{merge/rollouts,docker/rollout,nomad/rollback,records/swarm,records/nomad}.test.ts',
+  'test/e2e/releases/nomad/verdicts.test.ts',
   'test/e2e/{swift,s3}/locks.test.ts',
   'test/e2e/releases/**/{lock,recover}.test.ts',
   'test/e2e/releases/locks/*.test.ts',
