@@ -7,6 +7,9 @@ import { Daemon, type Node, type Service } from './daemon.ts';
 import { RolloutJudge } from './judge.ts';
 import type { Reading } from './readings.ts';
 
+/** The daemon rounds its time down to a second, so a task that a deploy has just passed would seem to be starting. */
+const DATE_RESOLUTION_MS = 1_000;
+
 /** One state for each id. */
 export async function serviceStates(client: HttpClient, ids: readonly string[], signal: AbortSignal): Promise<State[]> {
   if (ids.length === 0) return [];
@@ -36,7 +39,7 @@ export function judgeNow(
   // The judge takes the latest time in a reading for the present, and believes a pause only at its second look.
   const reading = {
     ...seen,
-    service: { ...service, UpdatedAt: new Date(now).toISOString() },
+    service: { ...service, UpdatedAt: new Date(now + DATE_RESOLUTION_MS - 1).toISOString() },
     startedAt: 0,
     endedAt: 0,
   };
