@@ -200,10 +200,11 @@ export class Journal {
   }
 
   /** Scripts remove a migration once it has ended, often without asking how. Only a later run of it makes up for a failure. */
-  async #noteFailedRun({ key, kind, name, removes }: Intended, signal = this.#closed.signal): Promise<void> {
+  async #noteFailedRun({ key, kind, name, removes, stops }: Intended, signal = this.#closed.signal): Promise<void> {
     const id = `run of ${key}`;
-    if (!removes) this.#refusals.delete(id);
-    const change = removes ? await this.#settleAll(key, signal).catch(() => undefined) : undefined;
+    const ends = removes || stops;
+    if (!ends) this.#refusals.delete(id);
+    const change = ends ? await this.#settleAll(key, signal).catch(() => undefined) : undefined;
     if (!change || change.action === 'removed') return;
     const tracked = this.#tracked(change);
     const finding = await tracked.watch.look(false, signal).catch(() => undefined);

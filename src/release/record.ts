@@ -19,6 +19,8 @@ export interface Intended<Intent = unknown> extends Subject {
   /** Whether the cluster has the object now. */
   readonly exists: boolean;
   readonly removes: boolean;
+  /** It ends the object's tasks, and the cluster keeps the spec. */
+  readonly stops?: boolean;
   /** A provider of Terraform or Pulumi sends it, so a state file names this release. */
   readonly byProvisioner?: boolean;
   /** The cluster's own account of what is sent, and of what that replaces. */

@@ -151,6 +151,7 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
       place,
       exists: Boolean(before.from),
       removes: verb === 'purge',
+      stops: verb === 'stop' || undefined,
       byProvisioner,
       intent,
     };
