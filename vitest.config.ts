@@ -13,6 +13,7 @@ const LONG = [
   'test/e2e/etcd/{barrier,rolling}.test.ts',
   // Crowds and limits.
   'test/e2e/limits/*.test.ts',
+  'test/e2e/{nomad/coalesce,nomad/no-flags,keep/nomad}.test.ts',
   // What is shipped, and what the docs tell people to type.
   'test/e2e/{packaging,docs}/**/*.test.ts',
   'test/demo/demo.test.ts',
@@ -20,11 +21,12 @@ const LONG = [
   'test/e2e/**/{catalogue,*corpus,terraform,provisioners}.test.ts',
   'test/e2e/s3/clients.test.ts',
   'test/e2e/records/{page*,one-story}.test.ts',
-  'test/e2e/{releases/swarm/clients,docker/docker-py}.test.ts',
-  'test/e2e/cli/{docker-target,unguarded}.test.ts',
+  'test/e2e/{releases/swarm/{clients,unsent},docker/docker-py}.test.ts',
+  'test/e2e/cli/{docker-target,unguarded,proxy}.test.ts',
   // These wait for leases to expire, or for slow rollouts.
   'test/e2e/{merge/rollouts,docker/rollout,nomad/rollback,records/swarm,records/nomad}.test.ts',
-  'test/e2e/releases/nomad/verdicts.test.ts',
+  'test/e2e/releases/nomad/{verdicts,undo,wait}.test.ts',
+  'test/e2e/releases/swarm/{cancel,wait}.test.ts',
   'test/e2e/{swift,s3}/locks.test.ts',
   'test/e2e/releases/**/{lock,recover}.test.ts',
   'test/e2e/releases/locks/*.test.ts',

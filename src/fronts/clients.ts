@@ -51,19 +51,24 @@ export interface Redirect {
  */
 export type Intent = 'local' | 'selects' | 'reads' | 'writes' | 'deploys';
 
+/** What one call is to deploy. The CLI may give up on that without a word to the server. */
+export interface ExpectedWrite {
+  /** A stack, a job file, or the services or job that the call names. Each takes one request. */
+  readonly names: readonly string[];
+  /** Matches the method and target of a request that the CLI makes only once it has accepted its input. */
+  readonly shownBy: RegExp;
+  /** The subcommand, such as `service update`, if the call names its object and deploys no file. */
+  readonly verb?: string;
+}
+
 /** An API's own command-line client. */
 export interface Cli {
   /** Its name on PATH. */
   readonly name: string;
   is(program: string, env: NodeJS.ProcessEnv): boolean;
   intent(call: Command): Intent;
-  /** Present if the CLI deploys files, which it reads by itself and may reject without a word to the server. */
-  readonly files?: {
-    /** The job file or the stack that this call deploys, if it is such a call. */
-    subject(call: Command): string | undefined;
-    /** Matches the target of a request that the CLI makes only once it has accepted its files. */
-    readonly acceptedBy: RegExp;
-  };
+  /** Undefined if this call may succeed without writing a service or job. */
+  expectedWrite?(call: Command): ExpectedWrite | undefined;
   /** Sends one call to the listener, whatever server its flags and variables name. */
   guard(launch: Launch): Redirect;
   /** The arguments with this address in place of any other, for a call that no variable reaches. */

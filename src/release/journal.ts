@@ -1,6 +1,6 @@
 // Every write of a deploy passes the journal. It lets none out without the lock, and records what each one replaces.
 import { EventEmitter } from 'node:events';
-import { anyOf, sleep, unlessAborted } from '../abort.ts';
+import { anyOf, unlessAborted } from '../abort.ts';
 import { type Interceptor, NotSent, type Outgoing, type Sent } from '../guard/contract.ts';
 import type { Adapter, Answer, Cluster, Earlier, Refusal, Tracked, Tracker } from './contract.ts';
 import type { Deps } from './deps.ts';
@@ -17,10 +17,8 @@ import {
   type ReleaseEvent,
   type Subject,
 } from './record.ts';
+import { tryBriefly } from './retry.ts';
 import { isTroubled, subjectOf } from './verdicts.ts';
-
-/** Enough for a lost reply or a change of leader, and little delay if the cluster refuses for good. */
-const REMOVAL = { tries: 5, pauseMs: 500 };
 
 export interface JournalOptions {
   readonly clusters: readonly Cluster[];
@@ -145,17 +143,11 @@ export class Journal {
   async complete(): Promise<void> {
     const { clusters, locks } = this.options;
     const deferred = this.#events.filter((event) => event.is === 'deferred');
-    const remove = async ({ cluster, removal }: (typeof deferred)[number]): Promise<void> => {
-      for (let tries = 1; ; tries++) {
-        try {
-          return await clusters.find(({ name }) => name === cluster)?.remove?.(removal, locks.lost);
-        } catch (error) {
-          if (tries === REMOVAL.tries || this.#closed.signal.aborted)
-            return this.#deps.progress.say(`${subjectOf(removal)} stays: ${(error as Error).message}`);
-        }
-        await sleep(this.#deps.clock, REMOVAL.pauseMs, this.#closed.signal);
-      }
-    };
+    const { clock, progress } = this.#deps;
+    const remove = ({ cluster, removal }: (typeof deferred)[number]): Promise<void> =>
+      tryBriefly(clock, this.#closed.signal, async () =>
+        clusters.find(({ name }) => name === cluster)?.remove?.(removal, locks.lost),
+      ).catch(({ message }: Error) => progress.say(`${subjectOf(removal)} stays: ${message}`));
     if (deferred.length > 0) await this.reopen(() => Promise.all(deferred.map(remove)));
     await this.settle(locks.lost).catch(() => undefined);
   }
@@ -202,14 +194,19 @@ export class Journal {
   /** Scripts remove a migration once it has ended, often without asking how. Only a later run of it makes up for a failure. */
   async #noteFailedRun({ key, kind, name, removes, stops }: Intended, signal = this.#closed.signal): Promise<void> {
     const id = `run of ${key}`;
-    const ends = removes || stops;
-    if (!ends) this.#refusals.delete(id);
-    const change = ends ? await this.#settleAll(key, signal).catch(() => undefined) : undefined;
-    if (!change || change.action === 'removed') return;
-    const tracked = this.#tracked(change);
-    const finding = await tracked.watch.look(false, signal).catch(() => undefined);
-    if (finding && isTroubled(finding) && (tracked.isOneShot || tracked.mayBeOneShot))
-      this.#refusals.set(id, { kind, name, reason: finding.detail, isFailedRun: true, since: Infinity });
+    if (!removes && !stops) return void this.#refusals.delete(id);
+    const look = async (): Promise<void> => {
+      const change = await this.#settleAll(key, signal);
+      if (!change || change.action === 'removed') return;
+      const tracked = this.#tracked(change);
+      const finding = await tracked.watch.look(false, signal);
+      if (isTroubled(finding) && (tracked.isOneShot || tracked.mayBeOneShot))
+        this.#refusals.set(id, { kind, name, reason: finding.detail, isFailedRun: true, since: Infinity });
+    };
+    // The removal would take away all that shows a failure.
+    await tryBriefly(this.#deps.clock, signal, look).catch(({ message }: Error) => {
+      throw new NotSent('cannot-record', `cannot tell whether ${subjectOf({ kind, name })} has failed: ${message}`);
+    });
   }
 
   async #admit(): Promise<void> {

@@ -3,6 +3,8 @@ import { type Clock, sleep } from '../abort.ts';
 import { PermanentError } from './contract.ts';
 
 export const RETRY_MS = 500;
+/** Enough for a lost reply or a change of leader, and little delay if the cluster refuses for good. */
+const BRIEF_TRIES = 5;
 
 /** Resolves to undefined once the signal has fired, and rejects with a PermanentError. */
 export async function keepTrying<T>(
@@ -21,4 +23,16 @@ export async function keepTrying<T>(
     await sleep(clock, RETRY_MS, signal);
   }
   return undefined;
+}
+
+/** For a step that holds up a write or the exit. Rejects with the last failure after a few tries. */
+export async function tryBriefly<T>(clock: Clock, stop: AbortSignal, work: () => Promise<T>): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await work();
+    } catch (error) {
+      if (error instanceof PermanentError || stop.aborted || tries === BRIEF_TRIES) throw error;
+    }
+    await sleep(clock, RETRY_MS, stop);
+  }
 }

@@ -6,7 +6,7 @@ import type { Exit } from '../../release/report.ts';
 import { UsageError, type Values } from '../../settings/setting.ts';
 import { runActor } from '../flags/config.ts';
 import { readReleaseOptions, type ReleaseOptions } from '../flags/release.ts';
-import { say } from '../terminal.ts';
+import { printable, say } from '../terminal.ts';
 import { LIST_MS, noSuchName, parseRelease } from './histories.ts';
 import { logLinesFor } from './release-setup.ts';
 import { listenForStops } from './run-stops.ts';
@@ -19,10 +19,16 @@ export function recoverCommand(values: Values, args: readonly string[]): Promise
   return withWriting(values, async (writing, deps) => {
     const all = await historiesIn(writing);
     const named = all.filter(({ history }) => history.name === name);
-    const meant = all.find(({ history }) => history.unfinished && history.name.toLowerCase() === name.toLowerCase());
-    if (named.length === 0 && meant) throw new UsageError(noSuchName(name, all));
     const open = named.filter(({ history }) => history.unfinished).map(({ history }) => history);
     const unfinished = open.length > 0 ? open : await lockedIn(writing, name);
+    const others = all.filter(({ history }) => history.unfinished).map(({ history }) => JSON.stringify(history.name));
+    // Exit 0 says that the cluster is whole, which it may not be if the name is mistyped.
+    if (named.length + unfinished.length === 0 && others.length > 0)
+      throw new UsageError(
+        printable(
+          `no release of ${JSON.stringify(name)} is stored; a release of ${[...new Set(others)].join(', ')} is running or interrupted`,
+        ),
+      );
     // A pipeline's last step calls this also when its first deploy ever was killed before any write.
     if (unfinished.length === 0)
       say(

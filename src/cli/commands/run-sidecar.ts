@@ -31,7 +31,7 @@ export interface PrivateSidecar {
   readonly bypass: string | undefined;
   /** Whether any request of a client has arrived, and a sentence for each write or call that a deploy could not guard. */
   readonly traffic: () => { readonly reached: boolean; readonly unguarded: readonly string[] };
-  /** The stacks and job files that their CLI did not accept. */
+  /** The calls that were to deploy something, and that their CLI gave up before any write. */
   readonly rejected: () => readonly Refusal[];
   /** What to tell the user once the sidecar has stopped, such as that a front was not used. */
   readonly warnings: () => string[];
@@ -115,7 +115,7 @@ export async function startPrivateSidecar(
     bypass,
     span,
     traffic: () => ({ reached: traffic.hasReached(), unguarded: traffic.unguarded(release?.allowEmpty ?? false) }),
-    rejected: () => traffic.fileDeploys.rejected(),
+    rejected: () => traffic.expectedWrites.rejected(scripts),
     warnings: () => plans.flatMap((plan) => warningOf(plan) ?? []),
   };
 }

@@ -96,7 +96,7 @@ export class Router {
     const command = parseSudo(given)?.command ?? given;
     const front = frontOfCli(command, given.env);
     const isOurs = detours.length === 0 && given.env[ROUTES_VARIABLE] === this.#routes;
-    if (front && isOurs) traffic?.fileDeploys.started(front, command, pid);
+    if (front && isOurs) traffic?.expectedWrites.started(front, command, pid);
     return { ...call, env: { ...call.env, PATH: given.env.PATH } };
   }
 

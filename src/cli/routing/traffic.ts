@@ -4,10 +4,10 @@ import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import type { FrontDefinition } from '../../fronts/definition.ts';
 import { NOT_RELAYED_HEADER } from '../../relay/upstream.ts';
-import { FileDeploys } from './file-deploys.ts';
+import { ExpectedWrites } from './expected-writes.ts';
 
 export class Traffic {
-  readonly fileDeploys = new FileDeploys();
+  readonly expectedWrites = new ExpectedWrites();
   readonly #frontOf = new WeakMap<Socket, FrontDefinition>();
   readonly #reached = new Set<string>();
   readonly #deployed = new Set<string>();
@@ -64,7 +64,7 @@ export class Traffic {
     const front = this.#frontOf.get(socket);
     if (!front || headers[NOT_RELAYED_HEADER]) return;
     this.#reached.add(front.name);
-    this.fileDeploys.requested(front, url);
+    this.expectedWrites.requested(front, `${method} ${url}`);
     this.#awaited.delete(front.name);
     if (method !== 'GET' && front.clients.deployTargets?.test(url)) this.#deployed.add(front.name);
   }

@@ -3,7 +3,15 @@ import { basename } from 'node:path';
 import { field } from '../../json/value.ts';
 import type { Endpoint } from '../../relay/endpoint.ts';
 import { goProxyRule } from '../../relay/proxy-rules.ts';
-import { type Clients, type ClientTarget, type Command, type Launch, type Redirect, variable } from '../clients.ts';
+import {
+  type Clients,
+  type ClientTarget,
+  type Command,
+  type ExpectedWrite,
+  type Launch,
+  type Redirect,
+  variable,
+} from '../clients.ts';
 import { takeFlag } from '../shared/take-flag.ts';
 
 /**
@@ -22,6 +30,9 @@ const FLAG_VARIABLES = {
   'tls-server-name': 'NOMAD_TLS_SERVER_NAME',
 } as const;
 const DEPLOYING = /^((job )?(run|stop|start|revert|scale|dispatch|promote|periodic force)|var (put|purge))(?= |$)/;
+/** These write one job, which the CLI first looks up by its name. */
+const NAMES_JOB = /^job (scale|revert|dispatch|periodic force)(?= |$)/;
+const SWITCH = /^--?(detach|verbose|ui|no-color|force-color|tls-skip-verify|insecure)$/;
 const LOCAL = /^(agent|version|fmt|tls|(job )?init)( |$)|^$/;
 
 const OWN_ADDRESS = 'If a provider block sets address, remove it and set NOMAD_ADDR instead';
@@ -46,14 +57,7 @@ export const nomadClients: Clients = {
       if (LOCAL.test(words)) return 'local';
       return DEPLOYING.test(words) && !args.includes('-output') ? 'deploys' : 'reads';
     },
-    files: {
-      subject({ args }) {
-        const { rest } = takeFlags(args);
-        const sendsNothing = rest.some((arg) => /^--?(output|h|help)(=|$)/.test(arg));
-        return /^(job )?run /.test(rest.join(' ')) && !sendsNothing ? rest.at(-1) : undefined;
-      },
-      acceptedBy: /^\/v1\/jobs?\b/,
-    },
+    expectedWrite,
     guard(launch) {
       const { variables, rest } = takeFlags(launch.args);
       return { ...redirect({ ...launch, env: { ...launch.env, ...variables } }), args: rest };
@@ -78,6 +82,20 @@ export const nomadClients: Clients = {
       .join();
   },
 };
+
+function expectedWrite({ args }: Command): ExpectedWrite | undefined {
+  const { rest } = takeFlags(args);
+  const line = rest.join(' ');
+  if (rest.some((arg) => /^--?(output|h|help)(=|$)/.test(arg))) return undefined;
+  if (/^(job )?run /.test(line)) return { names: rest.slice(-1), shownBy: /^\w+ \/v1\/jobs?\b/ };
+  const verb = NAMES_JOB.exec(line)?.[0];
+  // Scaling to 0 what is not there does no harm, like stopping it.
+  if (!verb || (verb === 'job scale' && rest.at(-1) === '0')) return undefined;
+  const words = rest.slice(verb.split(' ').length);
+  const takesValue = (flag = ''): boolean => /^-[^=]+$/.test(flag) && !SWITCH.test(flag);
+  const name = words.find((word, at) => !word.startsWith('-') && !takesValue(words[at - 1]));
+  return { names: [name ?? 'a job with no name'], shownBy: /^(PUT|POST) \/v1\/job\//, verb };
+}
 
 function findAgent(env: NodeJS.ProcessEnv): ClientTarget {
   const text = variable(env, 'NOMAD_ADDR');

@@ -208,7 +208,10 @@ suite('a deploy to Nomad', ['namespace', 'nomad'], () => {
     ['nomad run - <typo.hcl; nomad job run -detach -json - <job.json', 3, ''],
     ['nomad job run -detach job.json || nomad $RUN', 0, 'prod'],
     ['nomad job run -output -json job.json; nomad job run -h; nomad $RUN & wait', 0, 'prod'],
-  ] as const)('after `%s`, where the CLI may reject a file, exits %i', async ([script, code, runsIn]) => {
+    ['nomad job scale -detach typo 3; nomad $RUN', 3, ''],
+    ['nomad job dispatch -meta a=b typo; nomad $RUN', 3, ''],
+    ['nomad job scale typo 0; nomad job revert typo 1 || true; nomad $RUN', 0, 'prod'],
+  ] as const)('after `%s`, where the CLI may send no write, exits %i', async ([script, code, runsIn]) => {
     const result = await deploy(`specgate run --atomic --lock shop -- sh -c '${script}'`, {}, { 'typo.hcl': 'job {' });
     expect(result, result.stderr).toMatchObject({ code, runsIn });
     expect(result.stderr.includes('nomad ended before it wrote')).toBe(code === 3);

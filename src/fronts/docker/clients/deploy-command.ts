@@ -1,5 +1,7 @@
 // What a docker command line says about a whole deploy.
+import type { Command, ExpectedWrite } from '../../clients.ts';
 import type { DeployCommands } from '../../definition.ts';
+import { takeFlag } from '../../shared/take-flag.ts';
 import { isDockerCli } from './flags.ts';
 
 /** The flags that take the next word, before `stack` and after it. Short flags may be run together, as in `-qc FILE`. */
@@ -22,10 +24,26 @@ export const dockerCommands: DeployCommands = {
   },
 };
 
-export function deployedStack(program: string, args: readonly string[]): string | undefined {
+function deployedStack(program: string, args: readonly string[]): string | undefined {
   if (!isDockerCli(program)) return undefined;
   const [group, verb, stack, ...rest] = operandsOf(args).map((at) => args[at]);
   return group === 'stack' && (verb === 'deploy' || verb === 'up') && rest.length === 0 ? stack : undefined;
+}
+
+export function expectedWrite({ program, args }: Command): ExpectedWrite | undefined {
+  const stack = deployedStack(program, args);
+  if (stack !== undefined) return { names: [stack], shownBy: /^\w+ (\/v[\d.]+)?\/services\b/ };
+  const places = operandsOf(args);
+  const [group, verb, ...operands] = places.map((at) => args[at] ?? '');
+  // What follows the image belongs to the container.
+  const own = verb === 'create' ? args.slice(0, places[2]) : args;
+  if (group !== 'service' || !WAITS.test(`${group} ${verb}`) || own.includes('--help')) return undefined;
+  const named = verb === 'create' ? [takeFlag(own, /^--name(?:=(.*))?$/s).value || 'a new service'] : operands;
+  // Scaling to 0 what is not there does no harm, like removing it.
+  const names = named.filter((each) => !each.endsWith('=0')).map((each) => each.replace(/=.*/s, ''));
+  // With a variable that is not set, the call names nothing.
+  if (named.length === 0) names.push('a service with no name');
+  return names.length > 0 ? { names, shownBy: /^POST (\/v[\d.]+)?\/services\//, verb: `service ${verb}` } : undefined;
 }
 
 /** The arguments with which the CLI does not wait for its rollouts. Undefined for any other command. */

@@ -4,7 +4,7 @@ import { spawnSync } from 'node:child_process';
 import { field } from '../../../json/value.ts';
 import { goProxyRule, isExempt, proxyVariable, UnusableProxy } from '../../../relay/proxy-rules.ts';
 import { type Clients, type Command, type Intent, variable } from '../../clients.ts';
-import { deployedStack } from './deploy-command.ts';
+import { expectedWrite } from './deploy-command.ts';
 import { type Daemon, findDaemon, isDefaultDaemon } from './find-daemon.ts';
 import { isDockerCli, parseCall } from './flags.ts';
 
@@ -42,7 +42,7 @@ export const dockerClients: Clients = {
     name: 'docker',
     is: isDockerCli,
     intent,
-    files: { subject: ({ program, args }) => deployedStack(program, args), acceptedBy: /^(\/v[\d.]+)?\/services\b/ },
+    expectedWrite,
     guard({ args, listener }) {
       const { otherFlags, command } = parseCall(args);
       return { env: { ...NO_TLS, DOCKER_HOST: listener.url }, args: [...otherFlags, ...command] };

@@ -24,6 +24,7 @@ suite('a killed deploy on Swarm', ['swarm', 'docker'], () => {
     await edit(lab.swarm.api, `/services/${stack.name}_a`, (spec) => (spec.Labels.team = 'x'));
     await waitFor('the lock to expire', async () => (await stack.statuses())[1] === 'interrupted', 60_000);
     await specgate(2, 'recover', stack.name.toUpperCase());
+    expect((await specgate(2, 'recover', 'mistyped')).stderr).toContain(`"${stack.name}"`);
     await specgate(0, 'recover', stack.name);
     expect(await stack.running()).toEqual({ a: ['1'], b: [] });
     expect((await stack.inspect('a')).Spec.Labels.team).toBe('x');
