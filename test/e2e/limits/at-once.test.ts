@@ -49,14 +49,15 @@ suite('every limit at once', ['swarm', 'openssl', 'namespace', 'nomad', 'etcd', 
 
     // --ledger-size: these versions are more than the half for reads holds, or the half for the follower. The
     // follower's half gets only those that it reads before the client does, so a busy machine needs more of them.
+    // A version leaves with all its views, so each must be small enough that one late eviction frees under 1 MiB.
     const via = engine.client();
     const first = await (await engine.newObject(via))('');
     const read = docker.read(/services\/(\w+)/.exec(first.path)[1]);
     const hasRoom = async () => (await admin.series()).specgate_ledger_bytes < 22 * MIB;
-    for (let i = 0; i < 24 || (await hasRoom()); i++) {
-      expect(i, 'versions written without filling the ledger').toBeLessThan(200);
+    for (let i = 0; i < 96 || (await hasRoom()); i++) {
+      expect(i, 'versions written without filling the ledger').toBeLessThan(800);
       const seen = docker.decode(await via(read, TIMEOUT_MS));
-      expect(docker.verdict(await via(seen.write({ a: String(i).padEnd(600_000, 'x') }), TIMEOUT_MS))).toBe('applied');
+      expect(docker.verdict(await via(seen.write({ a: String(i).padEnd(150_000, 'x') }), TIMEOUT_MS))).toBe('applied');
     }
 
     // --max-queue: on each front one write is held before the upstream, and the others wait behind it.
