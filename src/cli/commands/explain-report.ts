@@ -5,7 +5,7 @@ import { subjectOf } from '../../release/verdicts.ts';
 import { shellWord } from '../../shell-word.ts';
 import { printable } from '../terminal.ts';
 import { byline, describeFields, fateOf, problemsOf, type Release, type Story } from './explain-story.ts';
-import { clock } from './releases-text.ts';
+import { clock, columns } from './releases-text.ts';
 
 const WIDTH = 100;
 const SHORT_COMMIT = 8;
@@ -68,7 +68,7 @@ export function report(story: Story): string[] {
       ...labelled('Next', ...next),
       ...labelled('Terraform', only?.terraform?.detail),
     ],
-    only ? table(only.timeline) : columns(objects.map((object) => [printedName(object), stateOf(object)])),
+    only ? table(only.timeline) : fitted(objects.map((object) => [printedName(object), stateOf(object)])),
     notes.flatMap((note) => wrap('Note: ', note)),
   ];
   return sections.flatMap((lines) => (lines.length > 0 ? ['', ...lines] : [])).slice(1);
@@ -145,14 +145,11 @@ function wrap(prefix: string, text: string): string[] {
 }
 
 /** A last cell that does not fit goes below its row. */
-function columns(rows: readonly (readonly string[])[]): string[] {
-  const widths = rows[0]?.map((_cell, at) => Math.max(...rows.map((row) => row[at]?.length ?? 0))) ?? [];
-  return rows.flatMap((row) => {
-    const cells = row.slice(0, -1).flatMap((cell, at) => (widths[at] ? cell.padEnd(widths[at]) : []));
-    const [start, last = ''] = [`  ${cells.join('  ')}`, row.at(-1)];
-    const whole = `${start}  ${last}`.trimEnd();
-    return whole.length <= WIDTH ? whole : [start.trimEnd(), ...wrap(' '.repeat(6), last)];
-  });
+function fitted(rows: readonly (readonly string[])[]): string[] {
+  const starts = columns(rows.map((row) => row.slice(0, -1)));
+  return columns(rows).flatMap((line, at) =>
+    `  ${line}`.length <= WIDTH ? `  ${line}` : [`  ${starts[at]}`, ...wrap(' '.repeat(6), rows[at]?.at(-1) ?? '')],
+  );
 }
 
 function table(timeline: readonly TimelineEntry[]): string[] {
@@ -164,7 +161,7 @@ function table(timeline: readonly TimelineEntry[]): string[] {
     return [time ? clock(time) : '-', version === undefined ? '' : `v${version}`, kind, by ?? '-', what];
   });
   const hidden = entries.length - rows.length;
-  return [...(hidden > 0 ? [`  (${hidden} earlier; --json has them)`] : []), ...columns(rows)];
+  return [...(hidden > 0 ? [`  (${hidden} earlier; --json has them)`] : []), ...fitted(rows)];
 }
 
 /** An autoscaler's many writes would push the edits out of sight, so only the last of a series gets a row. */

@@ -83,11 +83,12 @@ export function clock(time: string | undefined): string {
   return time ? `${time.slice(0, 19)}Z` : '-';
 }
 
-function columns(rows: readonly (readonly string[])[]): string[] {
+/** One line for each row. A column that is empty throughout takes no room. */
+export function columns(rows: readonly (readonly string[])[]): string[] {
   const widths = rows[0]?.map((_cell, at) => Math.max(...rows.map((row) => row[at]?.length ?? 0))) ?? [];
   return rows.map((row) =>
     row
-      .map((cell, at) => cell.padEnd(widths[at] ?? 0))
+      .flatMap((cell, at) => (widths[at] ? cell.padEnd(widths[at]) : []))
       .join('  ')
       .trimEnd(),
   );
