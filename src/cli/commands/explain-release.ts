@@ -6,8 +6,8 @@ import type { Result, Subject } from '../../release/record.ts';
 import { shellWord } from '../../shell-word.ts';
 import { askEach, type Reached } from './connections.ts';
 import { problemsOf, type Release, type Story } from './explain-story.ts';
-import { findHistories, homesOf, listSignal, type Located } from './histories.ts';
-import { type Drift, viewOf } from './releases-view.ts';
+import { homesOf, listSignal, type Located } from './histories.ts';
+import { type Drift, listHistories, standingOf, viewOf } from './releases-view.ts';
 
 /** Nomad keeps no sign of which client wrote a job, so without a release only its author's name can tell. */
 const PROVISIONER = /terraform|tofu|pulumi/i;
@@ -29,7 +29,7 @@ export interface Releases {
 export async function storedIn(clusters: readonly Reached[]): Promise<Releases> {
   const gaps: Releases['gaps'][number][] = [];
   const { found: stored, failures } = await askEach(clusters, async (reached) => {
-    const all = await findHistories(reached.cluster, (text) => gaps.push({ reached, text }), true);
+    const all = await listHistories(reached.cluster, (text) => gaps.push({ reached, text }), true);
     return Promise.all(all.map(async (each) => ({ ...each, reached, members: await membersOf(each) })));
   });
   for (const { reached, message } of failures)
@@ -58,12 +58,11 @@ export async function withRelease(
   const isOurs = ({ kind, name }: Subject): boolean =>
     objects.some((object) => object.kind === kind && printedName(object) === name);
   const holders = stored.filter((each) => namesakes.includes(each) || each.members.some(isOurs));
-  const lastOf = async (name: string): Promise<{ release: Release; finished: Finished[] }[]> => {
+  const lastOf = async (name: string): Promise<{ release: Release; finished: readonly Finished[] }[]> => {
     const named = stored.filter(({ history }) => history.name === name);
-    const read = async (home: Located): Promise<{ release: Release; finished: Finished[] }[]> => {
-      const { entries, live, drift } = await viewOf(home, named, logLines);
+    const read = async (home: Located): Promise<{ release: Release; finished: readonly Finished[] }[]> => {
+      const { entries, finished, live, drift } = await viewOf(await standingOf(home, named), logLines);
       const entry = entries.findLast((each) => namesakes.includes(home as Stored) || each.objects.some(isOurs));
-      const finished = await home.history.finished(listSignal());
       const [own, running] = [entry?.revision, live].map((n) => finished.find(({ revision }) => revision.number === n));
       const deployed = running && { by: running.begun.actor, time: running.begun.time };
       const facts = { endedAt: own?.ended.time, live, deployed, drift: drift.filter(isOurs) };

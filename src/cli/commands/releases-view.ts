@@ -1,11 +1,16 @@
 // Reads one name's revisions for people: each with its status, and how the cluster has drifted from the live one.
-import type { Revision } from '../../release/archive.ts';
+import { type Revision, Unreadable } from '../../release/archive.ts';
+import type { Cluster } from '../../release/contract.ts';
 import { type Entry, entryOf } from '../../release/entry.ts';
+import { type Finished, History } from '../../release/history.ts';
 import { deployOf } from '../../release/lock-contract.ts';
 import { changesOf, eventOf, type Subject } from '../../release/record.ts';
 import type { Difference } from '../../spec/difference.ts';
 import { listLive } from './connections.ts';
-import { listSignal, type Located } from './histories.ts';
+import { findHistories, listSignal, type Located } from './histories.ts';
+
+/** A record that is still unreadable after so many listings is damaged. */
+const MAX_LISTINGS = 3;
 
 export interface Drift extends Subject, Difference {
   readonly isGone?: boolean;
@@ -14,24 +19,74 @@ export interface Drift extends Subject, Difference {
 export interface ReleasesView {
   /** Oldest first. */
   readonly entries: readonly Entry[];
+  readonly finished: readonly Finished[];
   readonly live: number | undefined;
   readonly drift: readonly Drift[];
 }
 
-/** `named` are the histories of the same name in all places. A release's parts in those are shown with it. */
-export async function viewOf(home: Located, named: readonly Located[], logLines: number): Promise<ReleasesView> {
+/** The histories of one name, as they stand at one moment. */
+export interface Standing {
+  readonly home: Located;
+  /** Those in other places, which hold parts of its releases. */
+  readonly others: readonly Located[];
+  /** The revision whose lock is alive. */
+  readonly running?: number;
+}
+
+/** For a reader that holds no lock, under whose eyes a deploy may replace its journal and remove old revisions. */
+export async function listHistories(
+  cluster: Cluster,
+  report: (problem: string) => void,
+  everywhere = false,
+): Promise<Located[]> {
+  for (let listings = 1; ; listings++) {
+    const all = await findHistories(cluster, report, everywhere);
+    const torn = await Promise.all(all.map(({ history }) => isTorn(history)));
+    if (!torn.includes(true) || listings === MAX_LISTINGS) return all;
+  }
+}
+
+/** Only a history with a journal is about to change. A revision keeps what it has read, so later changes do no harm. */
+async function isTorn({ all, revisions }: History): Promise<boolean> {
+  if (!all.some(({ pieces }) => pieces.some(({ kind }) => kind === 'journal'))) return false;
   const signal = listSignal();
+  const reads = await Promise.allSettled(revisions.map((revision) => revision.read(signal)));
+  return reads.some((read) => read.status === 'rejected' && read.reason instanceof Unreadable);
+}
+
+/**
+ * `named` are the histories of the same name in all places. A release stores its end before it frees its lock, so one
+ * with no lock was interrupted only if a later listing still shows no end.
+ */
+export async function standingOf(home: Located, named: readonly Located[], listings = 1): Promise<Standing> {
+  const { locks, name, unfinished } = home.history;
   const others = named.filter((each) => each !== home);
+  const begun = unfinished && eventOf((await home.history.read(unfinished, listSignal())) ?? [], 'begun');
+  if (!begun) return { home, others };
+  const live = await listLive(locks);
+  if (live.some((lock) => lock.name === name && lock.holder && deployOf(lock.holder) === begun.holder))
+    return { home, others, running: unfinished.number };
+  const again = await listAgain(home);
+  if (again.history.unfinished?.number === unfinished.number || listings === MAX_LISTINGS) return { home, others };
+  return standingOf(again, await Promise.all(others.map(listAgain)), listings + 1);
+}
+
+async function listAgain({ cluster, history: { locks, name, report } }: Located): Promise<Located> {
+  return { cluster, history: await History.list(locks, name, report, listSignal()) };
+}
+
+export async function viewOf(standing: Standing, logLines: number): Promise<ReleasesView> {
+  const { home, others } = standing;
+  const signal = listSignal();
   const finished = await home.history.finished(signal);
   const live = finished.findLast(({ ended }) => ended.status === 'deployed');
   const related = others.filter(({ history }) => finished.some((each) => each.related.includes(history.locks.place)));
   const drift = await Promise.all([home, ...related].map((each) => driftIn(each, signal)));
-  return { entries: await entriesOf(home, others, logLines), live: live?.revision.number, drift: drift.flat() };
+  return { entries: await entriesOf(standing, logLines), finished, live: live?.revision.number, drift: drift.flat() };
 }
 
 export async function entriesOf(
-  { history }: Located,
-  others: readonly Located[],
+  { home: { history }, others, running }: Standing,
   logLines: number,
   count = Infinity,
 ): Promise<Entry[]> {
@@ -42,11 +97,7 @@ export async function entriesOf(
     const events = (await history.read(revision, signal)) ?? [];
     const [begun, ended] = [eventOf(events, 'begun'), eventOf(events, 'ended')];
     if (!begun) return [];
-    const isRunning = async (): Promise<boolean> =>
-      (await listLive(history.locks)).some(
-        ({ name, holder }) => name === history.name && holder && deployOf(holder) === begun.holder,
-      );
-    const status = ended?.status ?? ((await isRunning()) ? 'running' : 'interrupted');
+    const status = ended?.status ?? (revision.number === running ? 'running' : 'interrupted');
     const own = ended?.results ?? changesOf(events, (_cluster, _effects, guess) => guess);
     const results = [
       ...own,

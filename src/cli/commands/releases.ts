@@ -4,16 +4,16 @@ import { RELEASE } from '../flags/release.ts';
 import { JSON_OUTPUT } from '../flags/table.ts';
 import { print, printable, say } from '../terminal.ts';
 import { askEach, connect } from './connections.ts';
-import { findHistories, homesOf, type Located, noSuchName, parseRelease } from './histories.ts';
+import { homesOf, type Located, noSuchName, parseRelease } from './histories.ts';
 import { logLinesFor } from './release-setup.ts';
 import { describeEntry, nameTable, revisionTable } from './releases-text.ts';
-import { entriesOf, viewOf } from './releases-view.ts';
+import { entriesOf, listHistories, standingOf, viewOf } from './releases-view.ts';
 
 export async function releases(values: Values, args: readonly string[]): Promise<number> {
   const wanted = args.length > 0 ? parseRelease(args, 'releases [NAME [REV]]') : undefined;
   const asJson = values.get(JSON_OUTPUT);
   const logLines = logLinesFor(values.get(RELEASE.logs), values.env);
-  const { found: all, failures } = await askEach(await connect(values), ({ cluster }) => findHistories(cluster, say));
+  const { found: all, failures } = await askEach(await connect(values), ({ cluster }) => listHistories(cluster, say));
   for (const { reached, message } of failures) say(`cannot list the releases at ${reached.url}: ${message}`);
   const isComplete = failures.length === 0;
   const show = (json: object, lines: () => string[]): Promise<void> =>
@@ -22,7 +22,7 @@ export async function releases(values: Values, args: readonly string[]): Promise
   if (!wanted) {
     const newest = async (located: Located) => ({
       name: located.history.name,
-      ...(await entriesOf(located, [], 0, 1)).at(-1),
+      ...(await entriesOf(await standingOf(located, []), 0, 1)).at(-1),
     });
     const names = await Promise.all(all.map(newest));
     await show({ names: names.map(({ objects: _objects, ...rest }) => rest) }, () => nameTable(names));
@@ -33,7 +33,7 @@ export async function releases(values: Values, args: readonly string[]): Promise
   const { name, revision } = wanted;
   const named = all.filter(({ history }) => history.name === name);
   if (named.length === 0) throw new Error(printable(noSuchName(name, all)));
-  const views = await Promise.all((await homesOf(named)).map((home) => viewOf(home, named, logLines)));
+  const views = await Promise.all((await homesOf(named)).map(async (home) => viewOf(await standingOf(home, named), logLines)));
   const entries = views.flatMap((view) => view.entries);
   if (revision === undefined) {
     const [{ live, drift } = {}] = views.length === 1 ? views : [];

@@ -3,8 +3,8 @@ import { withoutOutput } from '../../clusters/present.ts';
 import type { Cluster } from '../../release/contract.ts';
 import type { ReleaseRecord } from '../../telemetry/record.ts';
 import { printable } from '../terminal.ts';
-import { findHistories, homesOf, type Located } from './histories.ts';
-import { entriesOf } from './releases-view.ts';
+import { homesOf, type Located } from './histories.ts';
+import { entriesOf, listHistories, standingOf } from './releases-view.ts';
 
 const MAX_REVISIONS = 10;
 const MAX_TEXT_LENGTH = 1000;
@@ -22,7 +22,7 @@ export async function readReleases(
   known: (key: string) => Named | undefined,
   signal: AbortSignal,
 ): Promise<Map<string, Named>> {
-  const all = await findHistories(cluster, () => undefined);
+  const all = await listHistories(cluster, () => undefined);
   const found = new Map<string, Named>();
   for (const name of new Set(all.map(({ history }) => history.name))) {
     const named = all.filter(({ history }) => history.name === name);
@@ -44,9 +44,9 @@ async function recordsOf(
   named: readonly Located[],
   signal: AbortSignal,
 ): Promise<ReleaseRecord[]> {
-  const others = named.filter((each) => each !== home);
-  const entries = await entriesOf(home, others, 0, MAX_REVISIONS);
-  const finished = await home.history.finished(signal);
+  const standing = await standingOf(home, named);
+  const entries = await entriesOf(standing, 0, MAX_REVISIONS);
+  const finished = await standing.home.history.finished(signal);
   const live = finished.findLast(({ ended }) => ended.status === 'deployed')?.revision.number;
   // A record is input like any other, so each field is named here, and is made plain text.
   return entries.map(
