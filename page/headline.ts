@@ -36,19 +36,21 @@ export function headline(
     return box('problem', problem, text);
   }
   const unwell = states.filter((state) => !isSettled(state));
-  const isUnderWay = unwell.length > 0 || items.some(({ endMs }) => endMs === undefined);
+  const isUnderWay = unwell.some(({ isOld }) => !isOld) || items.some(({ endMs }) => endMs === undefined);
   const summaries: [holds: boolean, tone: Tone, title: string][] = [
-    [unwell.some(isFailing), 'problem', 'Something here is failing now.'],
+    [unwell.some((state) => isFailing(state) && !state.isOld), 'problem', 'Something here is failing now.'],
+    [unwell.some(isFailing), 'problem', 'Something here was failing when it was last seen.'],
     [lost.length > 0, 'outside', 'The cluster is out of reach.'],
     [isUnderWay, 'quiet', 'A deploy is under way.'],
     [isPending, 'quiet', 'Asking the cluster what runs now.'],
+    [unwell.length > 0 || items.some(isUnseen), 'quiet', 'A deploy here could not be followed to its end.'],
     [problem !== undefined, 'quiet', 'A later deploy has mended the last problem here.'],
   ];
   const [, tone = 'applied', title = 'No refused writes or failed deploys here.'] =
     summaries.find(([holds]) => holds) ?? [];
   const earlier = problem && line(`Earlier, at ${moment(problem.endMs ?? problem.startMs)}: ${problem.title}.`);
   const release = items.findLast((item) => item.is === 'release');
-  const live = release && line(`Live now: ${liveOf(release.data)}.`);
+  const live = release && line(liveOf(release.data));
   return box(tone, problem, [html('b', {}, title), ...lost, ...stateLines(unwell), live, earlier]);
 }
 
@@ -60,7 +62,7 @@ export function story(item: Item): HTMLElement[] {
 }
 
 function why(item: Item): string[] {
-  if (item.is === 'release') return [...causesOf(item.data), `Live now: ${liveOf(item.data)}.`];
+  if (item.is === 'release') return [...causesOf(item.data), liveOf(item.data)];
   if (item.is === 'rollout') {
     const { cause } = item;
     if (!cause) return [];
@@ -89,6 +91,10 @@ function box(tone: Tone, subject: Item | undefined, text: Child[]): HTMLElement 
 
 function line(text: string): HTMLElement {
   return html('p', {}, text);
+}
+
+function isUnseen(item: Item): boolean {
+  return item.is === 'release' && item.data.status === 'unknown';
 }
 
 function isFailing({ state }: State): boolean {

@@ -1,6 +1,6 @@
 // Joins writes, rollouts, releases and present states into what the page draws: what caused what, and what is over.
 import type { ChangeRecord, PresentReply, ReleaseRecord, RolloutRecord, StateRecord } from '../src/telemetry/record.ts';
-import { readablePath, resultOf, titleOf, type Tone, toneOf, wordsOf } from './words.ts';
+import { type Dated, readablePath, resultOf, titleOf, type Tone, toneOf, wordsOf } from './words.ts';
 
 /** A rollout's start is by the cluster's clock, or is when the sidecar first saw it, so its write may seem to end later. */
 const CLOCK_SLACK_MS = 100;
@@ -9,7 +9,7 @@ const SEEN_LATE_MS = 2_000;
 /** These leave the release that runs as it is. */
 const NO_DEPLOY = ['scale', 'scale-event', 'auto-rollback', 'tag', 'untag'];
 
-export type State = StateRecord & { readonly isOld: boolean };
+export type State = Dated<StateRecord>;
 
 interface Placed {
   readonly key: string;
@@ -49,7 +49,7 @@ export interface RolloutItem extends Placed {
 
 export interface ReleaseItem extends Placed {
   readonly is: 'release';
-  readonly data: ReleaseRecord;
+  readonly data: Dated<ReleaseRecord>;
   readonly endMs: number | undefined;
   /** Oldest first. */
   readonly parts: Item[];
@@ -65,16 +65,21 @@ export function rolloutKey({ id, startedAt }: RolloutRecord): string {
   return `rollout ${id} ${startedAt}`;
 }
 
-/** Oldest first. A state that was read before `freshMs` is old. */
+/** Oldest first. What was read before `freshMs` is old. */
 export function itemsOf(
   kept: readonly (ChangeRecord | RolloutRecord)[],
   { releases, states: read, gaps }: PresentReply,
   freshMs: number,
 ): Map<string, Item> {
-  const isOld = ({ front, readAt }: StateRecord): boolean =>
+  const isOld = ({ front, readAt }: StateRecord | ReleaseRecord): boolean =>
     Date.parse(readAt) < freshMs || gaps.some((gap) => gap.front === front);
   const states = new Map(read.map((state) => [laneOf(state), { ...state, isOld: isOld(state) }]));
-  const items = [...kept, ...releases].map(itemOf).sort((a, b) => a.startMs - b.startMs);
+  const dated = releases.map((release) =>
+    release.status === 'running' && isOld(release)
+      ? { ...release, status: 'unknown', endedAt: release.readAt, isOld: true }
+      : { ...release, isOld: isOld(release) },
+  );
+  const items = [...kept, ...dated].map(itemOf).sort((a, b) => a.startMs - b.startMs);
   const lanes = new Map<string, Item[]>();
   for (const item of items) {
     if (!lanes.has(item.lane)) lanes.set(item.lane, []);

@@ -13,6 +13,9 @@ export type Tone = keyof typeof TONES;
 
 type Data = ChangeRecord | RolloutRecord | ReleaseRecord;
 
+/** A reading that is old is told with its time, and never as the present. */
+export type Dated<Reading> = Reading & { readonly isOld: boolean };
+
 const ROLLOUTS: Record<RolloutRecord['state'], readonly [Tone, string]> = {
   running: ['quiet', 'is under way'],
   completed: ['applied', 'completed'],
@@ -29,6 +32,7 @@ const RELEASES: ReadonlyMap<string, readonly [Tone, string]> = new Map([
   ['undone', ['problem', 'failed, and was undone']],
   ['failed', ['problem', 'failed, and is not all back']],
   ['interrupted', ['problem', 'was interrupted']],
+  ['unknown', ROLLOUTS.unknown],
 ]);
 const UNDOS: ReadonlyMap<string, string> = new Map([
   ['restored', 'put back'],
@@ -117,14 +121,15 @@ export function undoOf({ undo, problem }: ReleaseRecord['objects'][number]): str
   return problem ? 'not put back' : undo && (UNDOS.get(undo) ?? undo);
 }
 
-export function liveOf(release: ReleaseRecord): string {
-  const { live, status } = release;
-  if (live === undefined) return `no revision of ${nameOf(release)}`;
+export function liveOf(release: Dated<ReleaseRecord>): string {
+  const { live, status, readAt, isOld } = release;
+  const when = isOld ? `Live at ${moment(Date.parse(readAt))}` : 'Live now';
+  if (live === undefined) return `${when}: no revision of ${nameOf(release)}.`;
   const isMixed = status !== 'deployed' && status !== 'undone' && live < Number(release.id);
-  return `revision ${live} of ${nameOf(release)}${isMixed ? `, with parts of revision ${release.id}` : ''}`;
+  return `${when}: revision ${live} of ${nameOf(release)}${isMixed ? `, with parts of revision ${release.id}` : ''}.`;
 }
 
-export function stateOf({ name, state, detail, readAt, isOld }: StateRecord & { isOld: boolean }): string {
+export function stateOf({ name, state, detail, readAt, isOld }: Dated<StateRecord>): string {
   const when = isOld ? `At ${moment(Date.parse(readAt))}, ${name} was` : `Now ${name} is`;
   return `${when} ${state}: ${detail}`;
 }

@@ -16,8 +16,12 @@ export function stateOf(finding: Finding, errors: State['errors']): State {
   return {
     state: healthOf(finding),
     detail: withoutOutput(finding.detail),
-    errors: errors.toSorted((a, b) => a.time.localeCompare(b.time)).slice(-MAX_ERRORS),
+    errors: latestOf(errors),
   };
+}
+
+export function latestOf(errors: State['errors']): State['errors'] {
+  return errors.toSorted((a, b) => a.time.localeCompare(b.time)).slice(-MAX_ERRORS);
 }
 
 /** A cause as the page may show it, which has no login. */

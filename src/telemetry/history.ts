@@ -8,15 +8,25 @@ const ENTRY_OVERHEAD_BYTES = 128;
 /** The page shows the present state of so many services and jobs. Each costs the cluster a read. */
 const MAX_RECENT = 100;
 const MAX_UNDER_WAY = 1024;
-/** A caller's token is held no longer than this after its write. */
+/** A caller's token is held no longer than this after its write, even if that never settles. */
 export const TOKEN_HELD_MS = 30 * 60_000;
 
 /** A service or job that was changed lately. */
 export type Recent = Pick<ChangeRecord, 'front' | 'kind' | 'id' | 'namespace'> & {
   readonly name: string;
   readonly region?: string;
-  readonly atMs: number;
 };
+
+/** A write that only its caller's credentials can follow. No reply holds them. */
+export interface HeldWrite extends Pick<ChangeRecord, 'seq' | 'actor'> {
+  /** Among the recent objects. */
+  readonly key: string;
+  readonly object: Recent;
+  readonly headers: RawHeaders;
+  /** The version that it made. */
+  readonly version: string;
+  readonly atMs: number;
+}
 
 /** Held as JSON, whose size is known and which is served as it is. */
 export interface HistoryEntry {
@@ -31,8 +41,10 @@ export class History {
   newest = 0;
   /** By kind, namespace and name. */
   readonly recent = new LRUCache<string, Recent>({ max: MAX_RECENT });
-  /** The credentials of the latest write to a recent object, under the same key. No reply holds them. */
-  readonly callers = new LRUCache<string, RawHeaders>({ max: MAX_RECENT, ttl: TOKEN_HELD_MS, ttlAutopurge: true });
+  /** By `seq`, with room for the undo of each. Whoever follows a write removes it once it has settled. */
+  readonly held = new LRUCache<number, HeldWrite>({ max: 2 * MAX_RECENT, ttl: TOKEN_HELD_MS, ttlAutopurge: true });
+  /** What the front has said of the write that it is describing. */
+  #described: Pick<HeldWrite, 'key' | 'object' | 'headers'> | undefined;
   /** By object. `lostAt` is when its follower lost the cluster. */
   readonly #underWay = new LRUCache<string, { rollout: RolloutRecord; lostAt?: string }>({ max: MAX_UNDER_WAY });
   readonly #maxBytes: number;
@@ -63,12 +75,20 @@ export class History {
     if (rollout.kind === 'service') this.noteRecent(rollout);
   }
 
-  noteRecent(object: Omit<Recent, 'name' | 'atMs'> & { readonly name?: string }, caller?: RawHeaders): void {
-    const { front, kind, id, name, namespace, region } = object;
+  /** A front gives `headers` while it describes a write whose caller sent credentials. */
+  noteRecent(subject: Omit<Recent, 'name'> & { readonly name?: string }, headers?: RawHeaders): void {
+    const { front, kind, id, name, namespace, region } = subject;
     if (name === undefined) return;
     const key = JSON.stringify([kind, namespace, name]);
-    this.recent.set(key, { front, kind, id, name, namespace, region, atMs: Date.now() });
-    if (caller) this.callers.set(key, caller);
+    const object = { front, kind, id, name, namespace, region };
+    this.recent.set(key, object);
+    this.#described = headers && { key, object, headers };
+  }
+
+  /** Called as soon as the front has described a write, to tie its credentials to that write and no other. */
+  noteDescribed({ seq, actor, newVersion: version }: ChangeRecord): void {
+    if (this.#described && version) this.held.set(seq, { ...this.#described, seq, actor, version, atMs: Date.now() });
+    this.#described = undefined;
   }
 
   /** A follower has lost its cluster, so nobody knows whether the rollouts there still run. */

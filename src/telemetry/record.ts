@@ -106,6 +106,8 @@ export interface ReleaseRecord extends Subject {
   readonly recoveredBy?: string;
   /** The newest revision of this name that was deployed. */
   readonly live?: number;
+  /** When `status` and `live` were last read. */
+  readonly readAt: string;
   readonly objects: readonly {
     readonly kind: string;
     readonly name: string;

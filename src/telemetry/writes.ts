@@ -228,6 +228,7 @@ export class WriteRecord implements WriteObserver {
     const { records, rivals, underWay } = this.#recorder;
     const description = this.#description(ending);
     const draft = described(this.#draft(ending, endedAt), description);
+    records.history?.noteDescribed(draft);
     // A create or a removal has no version, and only now is its object's id known.
     const change = versioned ?? (this.#facts.policy ? undefined : this.#asChange(ending, -1n));
     const remember = (record: ChangeRecord): void => {

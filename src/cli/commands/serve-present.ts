@@ -1,10 +1,12 @@
 // `serve --history`: asks the clusters for their stored releases, and how what was changed lately runs now.
-// It sends no credential of the sidecar's. A job is read with the token that last wrote it, while that is held.
+// The page has no login, so it sends no credential of the sidecar's. A caller's token shows only what became of that
+// caller's own writes and release, and is dropped once they have settled.
 import { LRUCache } from 'lru-cache';
 import { sleep, systemClock, withTimeout } from '../../abort.ts';
+import { callerFor, callerKey, type JobRequest } from '../../clusters/nomad/api.ts';
 import { NomadCluster } from '../../clusters/nomad/cluster.ts';
 import { jobState } from '../../clusters/nomad/present.ts';
-import type { State } from '../../clusters/present.ts';
+import { latestOf, type State } from '../../clusters/present.ts';
 import { SwarmCluster } from '../../clusters/swarm/cluster.ts';
 import { serviceStates } from '../../clusters/swarm/present.ts';
 import { readSwarmOptions } from '../../fronts/shared/swarm/flags.ts';
@@ -12,11 +14,11 @@ import { groupBy } from '../../group-by.ts';
 import { HttpClient } from '../../relay/http/client.ts';
 import { PermanentError } from '../../release/contract.ts';
 import type { Values } from '../../settings/setting.ts';
-import type { History, Recent } from '../../telemetry/history.ts';
-import type { PresentReply, StateRecord } from '../../telemetry/record.ts';
+import type { HeldWrite, History, Recent } from '../../telemetry/history.ts';
+import type { PresentReply, ReleaseRecord, StateRecord } from '../../telemetry/record.ts';
 import { shown } from '../../telemetry/truncate.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
-import { type Named, readReleases } from './serve-releases.ts';
+import { MAX_REVISIONS, type Named, readReleases } from './serve-releases.ts';
 
 const REST_MS = 1_000;
 /** A cluster rests this many times as long as it took to answer, so a large one is asked less often. */
@@ -29,8 +31,13 @@ const SLOW_MS = 10_000;
 const INTEREST_MS = 15_000;
 /** With nobody looking, a rollout is read this seldom. */
 const UNWATCHED_MS = 10_000;
+/** A release's times are by the clock of the machine that ran it. */
+const CLOCK_SKEW_MS = 60_000;
+/** Other releases of its name may follow a caller's own before that is read again. */
+const NEWEST_REVISIONS = 3;
 const MAX_NAMES = 200;
 const MAX_CONNECTIONS = 4;
+const SETTLED: readonly State['state'][] = ['healthy', 'stopped', 'removed'];
 
 /** Starts the readers, and gives the function that answers /present. */
 export function presentOf(
@@ -64,6 +71,7 @@ class Reader {
   wantedAtMs = 0;
   /** The recent objects that the last round for the page asked about. Undefined if the page has not asked lately. */
   #asked: ReadonlySet<string> | undefined;
+  readonly #followedAtMs = new WeakMap<HeldWrite, number>();
   readonly #front: FrontConfig['definition'];
   readonly #client: HttpClient;
   readonly #history: History;
@@ -114,45 +122,69 @@ class Reader {
     recent.forEach(([key, object], at) => this.#keep(key, object, states[at], readAt));
   }
 
-  /** What only a token can show is read while the token is held, so that it is there when the page is opened later. */
+  /** What only a token can show is read with nobody looking too, so that it is there when the page is opened later. */
   async #readNomad(isWanted: boolean, signal: AbortSignal): Promise<void> {
-    const { callers } = this.#history;
-    const jobs = this.#recent('job').filter(
-      ([key, object]) => isWanted || (callers.has(key) && this.#isUnsettled(key, object)),
+    const isDue = (write: HeldWrite): boolean =>
+      isWanted || isFresh(write) || Date.now() - (this.#followedAtMs.get(write) ?? 0) > UNWATCHED_MS;
+    const byCaller = groupBy([...this.#history.held.values()], ({ object, headers, actor }) =>
+      JSON.stringify([callerKey(addressOf(object, headers)), actor]),
     );
-    for (const [key, object] of jobs) {
-      const { name: id, namespace = '', region = '' } = object;
-      const address = { job: { id, namespace, region }, headers: callers.peek(key) ?? [] };
+    for (const writes of byCaller.values()) if (writes.some(isDue)) await this.#follow(writes, signal);
+    if (isWanted) await this.#readAsAnyone(signal);
+  }
+
+  /** All that Nomad shows to a caller with no token, which with ACLs is as a rule nothing. */
+  async #readAsAnyone(signal: AbortSignal): Promise<void> {
+    const denied = new Set<string | undefined>();
+    for (const [key, object] of this.#recent('job')) {
+      if (denied.has(object.namespace)) continue;
       const readAt = new Date().toISOString();
-      this.#keep(key, object, await jobState(this.#client, address, signal).catch(unlessDenied), readAt);
+      const state = await jobState(this.#client, addressOf(object, []), signal).catch(unlessDenied);
+      if (!state) denied.add(object.namespace);
+      this.#keep(key, object, state, readAt);
     }
-    if (isWanted) await this.#readNomadReleases(undefined, signal);
-    const withTokens = jobs.filter(([key]) => callers.has(key));
-    const byCaller = groupBy(withTokens, ([key, { namespace, region }]) =>
-      JSON.stringify([namespace, region, callers.peek(key)]),
-    );
-    for (const written of byCaller.values()) await this.#readNomadReleases(written, signal);
-  }
-
-  /** With a caller's token, only the releases of the jobs that it wrote through this sidecar are kept. */
-  async #readNomadReleases(written: [string, Recent][] | undefined, signal: AbortSignal): Promise<void> {
-    const [key = '', { namespace = 'default', region = '' } = {}] = written?.[0] ?? [];
-    const caller = { namespace, region, isChosen: Boolean(written), headers: this.#history.callers.peek(key) ?? [] };
-    const cluster = NomadCluster.forReading(this.#client, caller);
+    const anyone = { namespace: 'default', region: '', isChosen: false, headers: [] };
+    const cluster = NomadCluster.forReading(this.#client, anyone);
     const found = await readReleases('nomad', cluster, (name) => this.names.get(name), signal).catch(unlessDenied);
-    for (const [name, named] of found ?? []) {
-      if (!written || written.some(([, job]) => named.releases.some((release) => covers(release, job))))
-        this.names.set(name, named);
+    for (const [name, named] of found ?? []) this.names.set(name, named);
+  }
+
+  /** The writes are of one caller, in one namespace. */
+  async #follow(writes: [HeldWrite, ...HeldWrite[]], signal: AbortSignal): Promise<void> {
+    const open = (await this.#readOwnReleases(writes, signal)).filter(({ endedAt }) => !endedAt);
+    for (const own of groupBy(writes, ({ key }) => key).values()) {
+      const [{ key, object, headers }] = own;
+      const readAt = new Date().toISOString();
+      const versions = own.map(({ version }) => version);
+      const state = await jobState(this.#client, addressOf(object, headers), signal, versions).catch(unlessDenied);
+      // The errors of earlier writes still explain those writes' rollouts.
+      const since = new Date(Math.min(...own.map(({ atMs }) => atMs))).toISOString();
+      const earlier = this.states.get(key)?.errors.filter(({ time }) => time < since) ?? [];
+      this.#keep(key, object, state && { ...state, errors: latestOf([...earlier, ...state.errors]) }, readAt);
+      const mayChange = (state && !SETTLED.includes(state.state)) || open.some((release) => covers(release, object));
+      for (const write of own) {
+        if (mayChange || own.some(isFresh)) this.#followedAtMs.set(write, Date.now());
+        else this.#history.held.delete(write.seq);
+      }
     }
   }
 
-  #isUnsettled(key: string, object: Recent): boolean {
-    const releases = [...this.names.values()].flatMap((named) => named.releases);
-    const { state = '', readAt = '' } = this.states.get(key) ?? {};
-    const mayChange =
-      /starting|failing|running|awaiting/.test(state) ||
-      releases.some((release) => release.status === 'running' && covers(release, object));
-    return Date.now() - object.atMs < INTEREST_MS || (mayChange && Date.now() - Date.parse(readAt) > UNWATCHED_MS);
+  async #readOwnReleases(writes: [HeldWrite, ...HeldWrite[]], signal: AbortSignal): Promise<ReleaseRecord[]> {
+    const [{ object, headers, actor }] = writes;
+    // Every write of a release names its author.
+    if (actor === undefined) return [];
+    const cluster = NomadCluster.forReading(this.#client, { ...callerFor(addressOf(object, headers)), isChosen: true });
+    const found = await readReleases('nomad', cluster, () => undefined, signal, NEWEST_REVISIONS).catch(unlessDenied);
+    return [...(found ?? [])].flatMap(([name, { releases }]) => {
+      const own = releases.filter((release) => writes.some((write) => isPartOf(write, release)));
+      const [first] = own;
+      if (!first) return [];
+      const others = this.names.get(name)?.releases.filter(({ id }) => !own.some((each) => each.id === id)) ?? [];
+      // An earlier revision learns which one is live, unless it was left with no end and so is of its own time.
+      const all = [...others.map((each) => (each.endedAt ? { ...each, live: first.live, readAt: first.readAt } : each)), ...own];
+      this.names.set(name, { pieces: '', releases: all.sort((a, b) => Number(a.id) - Number(b.id)).slice(-MAX_REVISIONS) });
+      return own;
+    });
   }
 
   #recent(kind: string): [string, Recent][] {
@@ -164,8 +196,23 @@ class Reader {
   }
 }
 
+function addressOf({ name: id, namespace = '', region = '' }: Recent, headers: JobRequest['headers']): JobRequest {
+  return { job: { id, namespace, region }, headers };
+}
+
+/** A task may pass for healthy and then crash within its first seconds. */
+function isFresh({ atMs }: HeldWrite): boolean {
+  return Date.now() - atMs < INTEREST_MS;
+}
+
+function isPartOf({ actor, object, atMs }: HeldWrite, release: ReleaseRecord): boolean {
+  const [fromMs, toMs] = [Date.parse(release.startedAt), release.endedAt ? Date.parse(release.endedAt) : Infinity];
+  const isMeanwhile = fromMs - CLOCK_SKEW_MS <= atMs && atMs <= toMs + CLOCK_SKEW_MS;
+  return release.actor === actor && isMeanwhile && covers(release, object);
+}
+
 /** A release names a job outside the default namespace as `namespace/job`. */
-function covers({ objects }: Named['releases'][number], { name, namespace }: Recent): boolean {
+function covers({ objects }: ReleaseRecord, { name, namespace }: Recent): boolean {
   return objects.some((object) => object.name === name || object.name === `${namespace}/${name}`);
 }
 

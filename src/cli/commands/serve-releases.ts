@@ -1,12 +1,14 @@
 // The stored releases as the page shows them: who, when and why, and no image, count or log line.
 import { withoutOutput } from '../../clusters/present.ts';
+import type { Revision } from '../../release/archive.ts';
 import type { Cluster } from '../../release/contract.ts';
+import { eventOf } from '../../release/record.ts';
 import type { ReleaseRecord } from '../../telemetry/record.ts';
 import { printable } from '../terminal.ts';
-import { homesOf, type Located } from './histories.ts';
-import { entriesOf, listHistories, standingOf } from './releases-view.ts';
+import { homesOf } from './histories.ts';
+import { entriesOf, listHistories, type Standing, standingOf } from './releases-view.ts';
 
-const MAX_REVISIONS = 10;
+export const MAX_REVISIONS = 10;
 const MAX_TEXT_LENGTH = 1000;
 
 export interface Named {
@@ -15,13 +17,15 @@ export interface Named {
   readonly releases: readonly ReleaseRecord[];
 }
 
-/** By place and name. `known` is what an earlier call found. */
+/** The newest `count` revisions, by place and name. `known` is what an earlier call found. */
 export async function readReleases(
   front: string,
   cluster: Cluster,
   known: (key: string) => Named | undefined,
   signal: AbortSignal,
+  count = MAX_REVISIONS,
 ): Promise<Map<string, Named>> {
+  const readAt = new Date().toISOString();
   const all = await listHistories(cluster, () => undefined);
   const found = new Map<string, Named>();
   for (const name of new Set(all.map(({ history }) => history.name))) {
@@ -32,7 +36,8 @@ export async function readReleases(
       const pieces = revisions.flatMap((revision) => revision.pieces.map(({ label }) => label)).join();
       const last = known(key);
       const isSame = last?.pieces === pieces && !unfinished;
-      found.set(key, isSame ? last : { pieces, releases: await recordsOf(front, home, named, signal) });
+      const releases = isSame ? last.releases : await recordsOf(front, await standingOf(home, named), count, signal);
+      found.set(key, { pieces, releases: releases.map((release) => ({ ...release, readAt })) });
     }
   }
   return found;
@@ -40,25 +45,29 @@ export async function readReleases(
 
 async function recordsOf(
   front: string,
-  home: Located,
-  named: readonly Located[],
+  standing: Standing,
+  count: number,
   signal: AbortSignal,
-): Promise<ReleaseRecord[]> {
-  const standing = await standingOf(home, named);
-  const entries = await entriesOf(standing, 0, MAX_REVISIONS);
-  const finished = await standing.home.history.finished(signal);
-  const live = finished.findLast(({ ended }) => ended.status === 'deployed')?.revision.number;
+): Promise<Omit<ReleaseRecord, 'readAt'>[]> {
+  const { history } = standing.home;
+  const entries = await entriesOf(standing, 0, count);
+  const endOf = async (revision: Revision): Promise<[number, string | undefined]> => [
+    revision.number,
+    plain(eventOf((await history.read(revision, signal)) ?? [], 'ended')?.time),
+  ];
+  const ends = new Map(await Promise.all(history.revisions.slice(-count).map(endOf)));
+  const live = Number((await history.last(signal))?.ended.live) || undefined;
   // A record is input like any other, so each field is named here, and is made plain text.
   return entries.map(
     ({ revision, status, time, actor, commit, namespace, cause, rollbackTo, recoveredBy, objects }) => ({
       front,
       kind: 'release',
       id: String(revision),
-      name: plain(home.history.name),
+      name: plain(history.name),
       namespace,
       status,
       startedAt: String(time),
-      endedAt: finished.find((each) => each.revision.number === revision)?.ended.time,
+      endedAt: ends.get(Number(revision)),
       actor: plain(actor),
       commit: plain(commit),
       cause: plain(cause),
