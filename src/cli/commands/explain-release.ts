@@ -154,15 +154,30 @@ function adviceOn(release: Release, finished: readonly Finished[], objects: read
   return [`\`specgate rollback ${name} ${revision.number}\` restores what ${begun.actor} deployed`];
 }
 
-/** The newest revision that was deployed, that nobody has rolled back from, and in which a broken object differs. */
+/** The newest revision that was deployed, against which nothing has come up, and in which a broken object differs. */
 function wayBack(finished: readonly Finished[], broken: readonly string[]): Finished | undefined {
-  const now = finished.at(-1)?.ended.objects.filter(({ name, isOneShot }) => broken.includes(name) && !isOneShot) ?? [];
-  const isAbandoned = (number: number): boolean =>
-    finished.some(({ revision, begun: { rollbackTo = Infinity } }) => rollbackTo < number && number < revision.number);
-  return finished.findLast(
-    ({ revision, ended }) =>
+  const now = new Map(finished.at(-1)?.ended.objects.map((object) => [object.key, object]));
+  // Someone has rolled back from it, or a rollback to it has failed.
+  const isDiscredited = (number: number): boolean =>
+    finished.some(({ revision, begun: { rollbackTo = Infinity }, ended }) =>
+      rollbackTo === number ? ended.status !== 'deployed' : rollbackTo < number && number < revision.number,
+    );
+  return finished.findLast(({ revision, ended }, at) => {
+    const written = ended.objects.filter(({ key, spec, isOneShot }) => !isOneShot && !equal(spec, now.get(key)?.spec));
+    return (
       ended.status === 'deployed' &&
-      !isAbandoned(revision.number) &&
-      ended.objects.some((then) => now.some(({ key, spec }) => key === then.key && !equal(spec, then.spec))),
+      !isDiscredited(revision.number) &&
+      written.some(({ key, name }) => broken.includes(name) && now.has(key)) &&
+      written.every(({ key }) => hasPassed(key, finished.slice(0, at + 1)))
+    );
+  });
+}
+
+/** A deployed revision also holds what a failed one could not undo, and any bystander that was down. */
+function hasPassed(key: string, finished: readonly Finished[]): boolean {
+  const stayed = finished.flatMap(({ ended }) =>
+    ended.results.filter((result) => result.key === key && (ended.status === 'deployed' || result.undo === 'left')),
   );
+  const { cause, undo } = stayed.at(-1) ?? {};
+  return cause === undefined && undo === undefined;
 }

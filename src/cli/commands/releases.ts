@@ -33,7 +33,9 @@ export async function releases(values: Values, args: readonly string[]): Promise
   const { name, revision } = wanted;
   const named = all.filter(({ history }) => history.name === name);
   if (named.length === 0) throw new Error(printable(noSuchName(name, all)));
-  const views = await Promise.all((await homesOf(named)).map(async (home) => viewOf(await standingOf(home, named), logLines)));
+  const views = await Promise.all(
+    (await homesOf(named)).map(async (home) => viewOf(await standingOf(home, named), logLines)),
+  );
   const entries = views.flatMap((view) => view.entries);
   if (revision === undefined) {
     const [{ live, drift } = {}] = views.length === 1 ? views : [];

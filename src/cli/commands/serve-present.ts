@@ -181,8 +181,14 @@ class Reader {
       if (!first) return [];
       const others = this.names.get(name)?.releases.filter(({ id }) => !own.some((each) => each.id === id)) ?? [];
       // An earlier revision learns which one is live, unless it was left with no end and so is of its own time.
-      const all = [...others.map((each) => (each.endedAt ? { ...each, live: first.live, readAt: first.readAt } : each)), ...own];
-      this.names.set(name, { pieces: '', releases: all.sort((a, b) => Number(a.id) - Number(b.id)).slice(-MAX_REVISIONS) });
+      const all = [
+        ...others.map((each) => (each.endedAt ? { ...each, live: first.live, readAt: first.readAt } : each)),
+        ...own,
+      ];
+      this.names.set(name, {
+        pieces: '',
+        releases: all.sort((a, b) => Number(a.id) - Number(b.id)).slice(-MAX_REVISIONS),
+      });
       return own;
     });
   }

@@ -6,6 +6,7 @@ import { type Explainable, type Explanation, healthOf, rolloutOf, type TimelineE
 import { errorOf } from './causes.ts';
 import { compare } from './compare.ts';
 import { nameOf, type Node, type Service, type Task } from './daemon.ts';
+import { checkAllowanceMs } from './history.ts';
 import { lastLinesOf } from './logs.ts';
 import { namedIn, updateVerb } from './names.ts';
 import { constraintsOf } from './placement.ts';
@@ -42,9 +43,18 @@ export async function findSubjects(client: HttpClient, signal: AbortSignal): Pro
       daemon.list<Node>('nodes'),
     ]);
     const checks = await session.node.checksOf(tasks);
+    // Swarm does not say whether a task that it has replaced ever passed its health check, so it may have been starting.
+    const replaced = tasks.filter(({ Status }) => Status.State === 'shutdown');
+    const earlierChecks = await session.node.checksOf(
+      replaced.map((task) => ({ ...task, Status: { ...task.Status, State: 'starting' } })),
+    );
     const explainOne = async (service: DatedService): Promise<Explanation> => {
       const own = oldestFirst(tasks.filter(({ ServiceID }) => ServiceID === service.ID));
-      const [explanation, suspect] = explainService(service, { tasks: own, nodes, checks }, at);
+      const [explanation, suspect] = explainService(
+        service,
+        { tasks: own, nodes, checks: { ...earlierChecks, ...checks } },
+        at,
+      );
       if (!suspect || logLines === 0) return explanation;
       return { ...explanation, logs: await lastLinesOf(suspect, logLines, session, deadline) };
     };
@@ -91,22 +101,31 @@ function explainService(
     timeline,
     health,
     rollout: rolloutOf(state, finding),
-    rollback: rollbackOf(service, seen.tasks, now),
+    rollback: rollbackOf(service, seen, now),
     gaps: [],
   };
   return [explanation, health === 'failing' ? judge.lastFailure : earlier];
 }
 
-function rollbackOf(service: Service, tasks: readonly Task[], now: number): Explanation['rollback'] {
+function rollbackOf(
+  service: Service,
+  { tasks, checks }: Pick<Reading, 'tasks' | 'checks'>,
+  now: number,
+): Explanation['rollback'] {
   const { Spec, PreviousSpec: previous, UpdateStatus: status } = service;
   if (!previous) return { detail: 'Swarm keeps no previous spec of this service' };
   if (status?.State?.startsWith('rollback')) return { detail: 'the previous spec is the one that was rolled back' };
   const { TaskTemplate: template, UpdateConfig } = previous;
   const own = tasks.filter((task) => runs(task, template) && equal(constraintsOf(task.Spec), constraintsOf(template)));
   if (own.some(hasFailed)) return { detail: 'a task failed under the previous spec' };
-  const hasLasted = (task: Task): boolean =>
-    Boolean(task.Status.ContainerStatus?.ContainerID) &&
-    (isRunning(task) ? now : Date.parse(task.UpdatedAt)) - Date.parse(task.CreatedAt) >= monitorMs(UpdateConfig);
+  const hasLasted = (task: Task): boolean => {
+    const startedAfter = Date.parse(task.CreatedAt);
+    // A task that has been replaced had passed its check only if the check would otherwise have stopped it.
+    const lastedMs = isRunning(task)
+      ? now - startedAfter
+      : Date.parse(task.UpdatedAt) - startedAfter - checkAllowanceMs({ task, check: checks[task.ID], startedAfter });
+    return Boolean(task.Status.ContainerStatus?.ContainerID) && lastedMs >= monitorMs(UpdateConfig);
+  };
   if (!own.some(hasLasted)) return { detail: 'no task shows that the previous spec was healthy' };
   const command = `docker service rollback ${nameOf(Spec)}`;
   return { detail: 'the previous spec, whose tasks ran without a failure', command, ...compare(Spec, previous) };

@@ -27,6 +27,8 @@ import {
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 import { CHANGED, provider } from '../nomad/provider.ts';
+import { jobRun, pause, startGateway } from '../releases/nomad/deploying.ts';
+import { pipeline } from '../releases/nomad/recording.ts';
 
 const brief = (records) => records.map(({ verb, changed }) => [verb, ...(changed ?? [])].join(' '));
 
@@ -309,6 +311,39 @@ suite('records on Nomad', ['namespace', 'nomad', BROWSER], () => {
     expect(timeless(added)).toMatch(/^job shop\/new: revision 3 .*\n Failed .*Exit Code: 8.*\n By carol/);
     expect(earlier.release).toMatchObject({ revision: 2, actor: 'alice', live: 1 });
   }, 120_000);
+
+  test('a release that ends while it is read is shown as deployed', async () => {
+    const step = pause();
+    const run = pipeline(nomad, 'ending').start([jobRun(serviceJob('ending')), step.line]);
+    await step.reached(run);
+    // Each reader is held up between its listing and a later call, until the release has ended.
+    const waiting = new Set<unknown>();
+    const readLate = async (isLate: (url: string, earlier: string[]) => boolean, args: string[]) => {
+      const urls: string[] = [];
+      const gateway = await startGateway(nomad, async ({ url }) => {
+        const isHeld = isLate(url, urls);
+        urls.push(url);
+        if (!isHeld) return;
+        waiting.add(urls);
+        await run.exited;
+      });
+      return specgateCommand([...args, '--json', '--nomad-upstream', gateway.url]);
+    };
+    const isList = (url: string) => url.startsWith('/v1/vars?');
+    const atJournal = (url: string) => url.includes('/journal/');
+    const atLocks = (url: string, earlier: string[]) => isList(url) && earlier.some(isList);
+    const reading = [atJournal, atLocks].flatMap((isLate) =>
+      ['releases', 'explain'].map((name) => readLate(isLate, [name, 'ending'])),
+    );
+    await waitFor('the readers', () => waiting.size === reading.length);
+    await step.resume();
+    expect(await run.exited).toBe(0);
+    const seen = (await Promise.all(reading)).map(({ stdout, stderr }) => {
+      const { releases, live, release: last } = JSON.parse(stdout || '{}');
+      return [stderr, (last ?? releases?.[0])?.status, last?.live ?? live];
+    });
+    expect(seen).toEqual(reading.map(() => ['', 'deployed', 1]));
+  });
 
   test('`explain` notices a job that crashes every 20 s, although its deployment succeeded', async () => {
     await deployed(nomad.api, 'crashes', 0);

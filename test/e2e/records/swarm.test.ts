@@ -1,9 +1,9 @@
 // The records of writes on both Swarm fronts, and of what only the follower sees.
 import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { label, newService, REFUSAL, readDraft } from '../../lab/docker-writes.ts';
-import { command } from '../../lab/commands.ts';
+import { command, startCommand } from '../../lab/commands.ts';
 import { expectOneScreen, explainer, timeless } from '../../lab/explain.ts';
 import { type HistoryListener, historyListener } from '../../lab/history.ts';
 import {
@@ -282,6 +282,58 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
     await must('rollback', `${name} lock`, '1', '--docker-upstream', swarm.host);
     expect(await nextAfter(scale(1))).toMatch(/^no earlier version is known to work/);
     expect(await nextAfter(label('byHand'))).toMatch(/^it was changed outside a release; .* revision 3 again/);
+  });
+
+  test('`explain` offers no rollback to a spec that was replaced before it had passed its health check', async () => {
+    const spec = serviceSpec(unique('stuck'), { replicas: 1, UpdateConfig: { Monitor: 1e8 } });
+    spec.TaskTemplate.ContainerSpec.Healthcheck = { Test: ['CMD-SHELL', 'exit 1'], Interval: 1e9, StartPeriod: 600e9 };
+    const { ID } = await createService(swarm.api, spec);
+    const hasTask = async (state: string) =>
+      (await swarm.api.read('/tasks')).some((task) => task.ServiceID === ID && task.Status.State === state);
+    await waitFor('a task that is starting', () => hasTask('starting'));
+    const containers = `/containers/json?filters=${encodeURIComponent(JSON.stringify({ name: [spec.Name] }))}`;
+    await waitFor('its container', async () => (await swarm.api.read(containers)).length > 0);
+    await edit(swarm.api, `/services/${ID}`, (next) => (next.TaskTemplate.ContainerSpec.Command = ['missing']));
+    await waitFor('the next one to fail', async () => (await hasTask('shutdown')) && hasTask('failed'));
+    const { next } = await explainer(['--docker-upstream', swarm.host]).json(spec.Name);
+    expect(next).toEqual([expect.stringMatching(/^no earlier version is known to work/)]);
+    await swarm.api.ok('DELETE', `/services/${ID}`);
+  });
+
+  test('`explain` offers no revision that holds what a failed release left, or to which a rollback has failed', async () => {
+    const [explain, name] = [explainer(['--docker-upstream', swarm.host]), unique('left')];
+    const env = { DOCKER_HOST: swarm.host, PATH: `${dirname(program('docker-29'))}:${process.env.PATH}` };
+    const run = ['run', '--docker-upstream', swarm.host, '--atomic', '--lock', name, '--', 'sh', '-ec'];
+    const release = async (script: string) => {
+      const { code, stderr } = await command([...run, script], env);
+      expect(code, stderr).toBe(0);
+    };
+    const create = (service: string) =>
+      `docker service create -d --no-resolve-image --replicas=0 --constraint=node.labels.absent==1 --name ${service} ${IMAGE}`;
+    const mark = (service: string, value: string) => `docker service update -d --label-add=a=${value} ${service}`;
+    const scaleTo = (count: number) =>
+      edit(swarm.api, `/services/${name}`, (spec) => (spec.Mode.Replicated.Replicas = count));
+    const advice = async () => {
+      await scaleTo(1);
+      const next = await waitFor('advice', async () =>
+        (await explain.json(name)).next.find((line) => !/undo/.test(line)),
+      );
+      await scaleTo(0);
+      return next;
+    };
+    await release(`${create(name)}; ${create(`${name}-b`)}`);
+    // A rival's edit of the same field keeps the undo from taking it back.
+    const failing = startCommand([...run, `${mark(name, 'bad')}; echo sent; read -r _; exit 1`], env);
+    await failing.until('its write', () => failing.stdout.includes('sent'));
+    await edit(swarm.api, `/services/${name}`, (spec) => (spec.Labels.a = 'rival'));
+    failing.child.stdin.end('\n');
+    expect(await failing.exited).toBe(4);
+    await release(mark(`${name}-b`, 'other'));
+    await release(mark(name, 'good'));
+    expect(await advice()).toContain(`specgate rollback ${name} 1`);
+
+    expect((await command(['rollback', name, '1', '--verify', 'false', '--docker-upstream', swarm.host])).code).toBe(3);
+    expect(await advice()).toMatch(/^no earlier version is known to work/);
   });
 
   test('`explain` fits five failing services on one screen', async () => {
