@@ -102,7 +102,11 @@ export const PAGES: Readonly<Record<CommandName, HelpPage>> = {
     usage: '[options] NAME',
     examples: ['specgate explain shop', 'specgate explain shop_web --logs 20', 'specgate explain job/web --json'],
     commonFlags: ['json', 'admin-listen', 'logs', ...UPSTREAMS],
-    exitCodes: [],
+    exitCodes: [
+      [0, 'it was explained, whether or not it is healthy'],
+      [1, 'there is no such name, or its cluster could not be asked'],
+      [2, 'the name is ambiguous, or a flag is wrong'],
+    ],
   },
   locks: {
     summary: 'show who holds which deploy lock, or release one',

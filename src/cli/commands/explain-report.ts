@@ -103,10 +103,16 @@ function failedRelease({ cause, actor, time, commit, objects }: Release, hasFail
     ...labelled('By', `${actor}${byline({ time })}${commit ? `, from commit ${commit.slice(0, SHORT_COMMIT)}` : ''}`),
     ...labelled(
       'Changed',
-      ...shown.map((each) => `${each.name}: ${describeFields(each) || each.action}`),
+      ...shown.map((each) => describeChange(each)),
       others.length > 0 ? `also ${nameList(others, MAX_NAMES)}` : undefined,
     ),
   ];
+}
+
+/** A release that has not ended does not know its fields yet. */
+function describeChange(change: Release['objects'][number]): string {
+  const what = describeFields(change) || (change.action === 'changed' ? '' : change.action);
+  return what ? `${change.name}: ${what}` : change.name;
 }
 
 function liveRelease({ name, status, revision, live, deployed, drift }: Release): string[] {

@@ -35,15 +35,18 @@ export function revisionTable(name: string, { entries, live, drift }: ReleasesVi
   const drifted = drift.flatMap((each) =>
     each.isGone ? `  ${subjectOf(each)} is gone` : fieldLines(each).map(([, text]) => `  ${subjectOf(each)}: ${text}`),
   );
-  const state =
-    drifted.length > 0 ? ', but the cluster has drifted from it:' : ', and the cluster has not drifted from it.';
+  // What an unfinished or failed release has changed is no drift, and leaves no revision wholly live.
+  const isMixed = newest !== undefined && newest.status !== 'deployed' && newest.status !== 'undone';
+  const state = isMixed
+    ? `is the last that was deployed${drifted.length > 0 ? ', and the cluster now differs from it:' : '.'}`
+    : `is live, ${drifted.length > 0 ? 'but the cluster has drifted from it:' : 'and the cluster has not drifted from it.'}`;
   return [
     ...columns([['REVISION', 'TIME', 'STATUS', 'BY', 'COMMIT', 'CHANGED'], ...rows]),
     '',
     ...(newest?.status === 'interrupted'
       ? [`Revision ${newest.revision} was interrupted. Finish it with: specgate recover ${shellWord(name)}`]
       : []),
-    live === undefined ? `No stored revision${where} was deployed.` : `Revision ${live}${where} is live${state}`,
+    live === undefined ? `No stored revision${where} was deployed.` : `Revision ${live}${where} ${state}`,
     ...drifted,
   ];
 }

@@ -328,6 +328,9 @@ suite('records on Swarm', ['swarm', 'docker-29', 'openssl'], () => {
     await edit(swarm.api, `/services/${name}`, (spec) => (spec.Labels.a = 'rival'));
     failing.child.stdin.end('\n');
     expect(await failing.exited).toBe(4);
+    expect((await command(['releases', name, '--docker-upstream', swarm.host])).stdout).toContain(
+      'Revision 1 is the last that was deployed, and the cluster now differs from it:',
+    );
     await release(mark(`${name}-b`, 'other'));
     await release(mark(name, 'good'));
     expect(await advice()).toContain(`specgate rollback ${name} 1`);
