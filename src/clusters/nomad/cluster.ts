@@ -40,10 +40,12 @@ import { JobReads, READ_MS, readOrRefuse } from './job-reads.ts';
 import { blocks, type Job, MAX_JOB_DEPTH, readJob } from './job.ts';
 import type { Watched } from './judge.ts';
 import { DeployLocks } from './locks.ts';
+import { isOneShotRunning } from './one-shots.ts';
 import type { Pools } from './pools.ts';
 import { jobName, jobSubject, Regions } from './regions.ts';
 import { planMove } from './rollback.ts';
-import { isOneShot } from './spec.ts';
+import { SharedReads } from './shared-reads.ts';
+import { isOneShot, reactionMs } from './spec.ts';
 import { essenceOf, redact, restore } from './stored.ts';
 import { type SendUndo, UndoWrites } from './undo-writes.ts';
 import { undoJob } from './undo.ts';
@@ -51,7 +53,7 @@ import { VariableAdapter } from './variables.ts';
 import { JobWatch, type Watching } from './watch.ts';
 
 /** Nomad allows a host a hundred connections, and ten deploys must fit. */
-const AT_ONCE = { readings: 4, undos: 4 };
+const AT_ONCE = 4;
 
 export interface JobWrite {
   readonly verb: Verb;
@@ -85,20 +87,31 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
   /** By place: the headers of the command's latest write there. */
   readonly #headers = new Map<string, RawHeaders>();
   readonly watching: Watching;
-  readonly #readings = new Limiter(AT_ONCE.readings);
+  /** For the calls of the wait and of the undo. Work that has a place here must not wait for a watch. */
+  readonly #room = new Limiter(AT_ONCE);
+  /** A rollback's write may wait for a watch. */
+  readonly #submits = new Limiter(AT_ONCE);
   readonly #deps: NomadDeps;
-  readonly #undos = new Limiter(AT_ONCE.undos);
   /** Of the latest write to each job, whose token the wait and the undo use. */
   readonly #addresses = new Map<string, JobRequest>();
+  /** Those that the release has written, by the same keys. */
+  readonly #oneShots = new Map<string, Job>();
   readonly #decoded = new WeakMap<Effect<string>, Effect>();
 
   constructor(deps: NomadDeps) {
     const { pools, caller } = deps;
     this.#deps = deps;
     this.locks = new DeployLocks(pools.variables, caller, caller.isChosen);
-    this.others = [new VariableAdapter(pools.ordinary, deps.front?.admitUndo ?? onlyReads)];
+    this.others = [
+      new VariableAdapter({
+        client: pools.ordinary,
+        admitUndo: deps.front?.admitUndo ?? onlyReads,
+        undos: this.#room,
+        runningReader: (path, signal) => this.#runningReader(path, signal),
+      }),
+    ];
     const events = new JobEvents(pools.endless, () => [...this.#addresses.values()]);
-    this.watching = { events };
+    this.watching = { events, reads: new SharedReads(this.#room) };
   }
 
   static forReading(client: HttpClient, caller: CliCaller): NomadCluster {
@@ -107,7 +120,7 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
   }
 
   /** The locks of a job's namespace. The agent's own region gets one spelling, or a deploy would wait for itself. */
-  async locksFor({ job, headers }: JobRequest): Promise<LockStore> {
+  async locksFor({ job, headers }: JobRequest): Promise<DeployLocks> {
     const { pools, regions, caller } = this.#deps;
     const clusterOf = async (region: string): Promise<string> =>
       (await regions.object({ job: { ...job, region }, headers }, 'job')).cluster;
@@ -198,6 +211,7 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
     const effects = this.#joined(all);
     const { to: stored, isCertain } = effects.at(-1) as Effect;
     const address = this.#addressOf(intents.at(-1) as Intent);
+    if (stored && isOneShot(stored)) this.#oneShots.set(JSON.stringify(address.job), stored);
     const watch = (watched: Watched): JobWatch => new JobWatch(watched, this.reads(address), this.watching);
     const own = stored && isCertain ? watch({ stored, isUnchanged: action === 'unchanged', sinceMs }) : undefined;
     const doubt = stored ? 'it is not known whether Nomad stored what the command sent' : 'another has purged the job';
@@ -218,7 +232,7 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
       isOneShot: stored && isOneShot(stored),
       watch: own ?? unrecoverable(doubt).watch,
       lastLines: own && ((count, signal) => own.lastLines(count, signal)),
-      undo: (options) => this.#undos.run(() => undo(options), options.signal),
+      undo: (options) => this.#room.run(() => undo(options), options.signal),
     };
   }
 
@@ -255,7 +269,7 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
 
   async read(place: string, objects: readonly Held[], signal: AbortSignal): Promise<Map<string, JsonObject>> {
     const read = async ({ key, spec }: Held): Promise<[string, JsonObject][]> => {
-      const job = await this.#readings.run(() => this.#readsIn(place, spec).job(signal), signal);
+      const job = await this.#room.run(() => this.#readsIn(place, spec).job(signal), signal);
       // Nomad itself purges a job some hours after it was stopped, which is no drift.
       return job || spec.Stop === true ? [[key, job?.spec ?? spec]] : [];
     };
@@ -264,14 +278,24 @@ export class NomadCluster implements Cluster<JobWrite, Intent, Effect<string>> {
 
   async planRollback(place: string, moves: readonly Move[], signal: AbortSignal): Promise<Plan> {
     const submit = (request: HttpRequest): Promise<HttpReply> =>
-      this.#undos.run(() => (this.#deps.front?.submit ?? onlyReads)(request));
+      this.#submits.run(() => (this.#deps.front?.submit ?? onlyReads)(request));
     const plan = (move: Move): Promise<Plan> => {
       const reads = this.#readsIn(place, move.target ?? move.live);
       const ask = (call: ApiCall): Promise<HttpReply> =>
         askTwice(this.#deps.pools.ordinary, callerFor(reads.address), call, { signal });
-      return this.#readings.run(() => planMove(move, { reads, submit, ask }, signal), signal);
+      return this.#room.run(() => planMove(move, { reads, submit, ask }, signal), signal);
     };
     return joinPlans(await Promise.all(moves.map(plan)));
+  }
+
+  async #runningReader(path: string, signal: AbortSignal): Promise<string | undefined> {
+    for (const [key, job] of this.#oneShots) {
+      const address = this.#addresses.get(key);
+      if (!address || reactionMs(job, path) === 0) continue;
+      if (await this.#room.run(() => isOneShotRunning(this.reads(address), signal), signal))
+        return jobSubject(address.job).name;
+    }
+    return undefined;
   }
 
   #callerAt(place: string): Caller | undefined {

@@ -48,7 +48,8 @@ export async function effectOf(write: SentWrite, reads: JobReads, signal?: Abort
   const isMissing = !current && acknowledged !== undefined && verb !== 'stop';
   if (current?.index === from?.index && !isMissing)
     return acknowledged ? { from, to: from, isCertain: true } : undefined;
-  if (!current) return { from, to: undefined, isCertain: verb === 'purge' };
+  // Nomad itself purges a job that has been stopped.
+  if (!current) return { from, to: undefined, isCertain: verb === 'purge' || verb === 'stop' };
   const isNext = current.version === (from ? from.version + 1 : 0);
   const versions = isNext ? [current] : await reads.history(signal);
   if (!acknowledged) {
@@ -100,11 +101,12 @@ async function isResultOf(
   }
 }
 
-/** Joins writes that nobody came between. */
+/** Joins writes that nobody came between, unless to collect a job that the first had stopped. */
 export function withEffect(effects: readonly Effect[], effect: Effect): Effect[] {
   const last = effects.at(-1);
   if (!last || (!last.to && !last.isCertain)) return [effect];
-  if (last.to?.index === effect.from?.index && last.isCertain && effect.isCertain) {
+  const wasCollected = !effect.from && last.to?.spec.Stop === true;
+  if ((last.to?.index === effect.from?.index || wasCollected) && last.isCertain && effect.isCertain) {
     return [...effects.slice(0, -1), { ...effect, from: last.from }];
   }
   // Another has purged or created the job in between, so the earlier writes were to a job that is gone.

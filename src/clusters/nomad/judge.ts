@@ -44,6 +44,8 @@ export class JobJudge {
   #isFirst = true;
   #cause: Cause | undefined;
   #failedAtMs: number | undefined;
+  /** How a one-shot has ended, which Nomad forgets when it collects the job. */
+  #ending: Judgement | undefined;
 
   constructor(watched: Watched) {
     this.#watched = watched;
@@ -53,6 +55,8 @@ export class JobJudge {
   judge(reading: Reading, { excused, variableAtMs = -Infinity }: Circumstances): Judgement {
     const { stored, isUnchanged, isUndo } = this.#watched;
     const { job, atMs } = reading;
+    if (!job && stored.spec.Stop === true) return { state: 'healthy', detail: 'stopped' };
+    if (!job && this.#ending) return this.#ending;
     if (job?.createIndex !== stored.createIndex) return { state: 'replaced', detail: 'another has purged the job' };
     const isReplaced = !sameButForCounts(stored.spec, job.spec);
     // Another's scale makes a new version of the same release, whose deployment then counts as this one's.
@@ -102,6 +106,9 @@ export class JobJudge {
   #judgeOneShot(rollout: JobState): Judgement {
     const { isUnchanged, sinceMs } = this.#watched;
     const judgement = judgeOneShot(rollout);
+    // A reading is several calls, and the job may have been collected between them.
+    if (judgement.state === 'healthy' || judgement.state === 'failed') this.#ending = judgement;
+    else if (rollout.allocations.length > 0) this.#ending = undefined;
     const isOld = isUnchanged && rollout.own.every(({ ModifyTime }) => ModifyTime / 1e6 < sinceMs);
     if (judgement.state !== 'failed' || !isOld) return judgement;
     const advice = 'Nomad runs it again only if it changes, as with `meta { run = uuidv4() }`';

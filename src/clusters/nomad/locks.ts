@@ -112,6 +112,17 @@ export class DeployLocks implements LockStore {
     return found === undefined ? undefined : this.#in(found);
   }
 
+  /** Whether the token has the policy for locks in this namespace. Rejects if Nomad does not say. */
+  async isAllowed(signal: AbortSignal): Promise<boolean> {
+    try {
+      await this.#checkRights(pathOf(''), signal);
+      return true;
+    } catch (error) {
+      if (error instanceof MissingRight) return false;
+      throw error;
+    }
+  }
+
   #in(namespace: string): DeployLocks {
     return new DeployLocks(this.#variables.client, { ...this.#variables.caller, namespace });
   }

@@ -48,10 +48,13 @@ export function createPools(
     endpoint.host.startsWith('127.');
   let dialled = 0;
   const spread = { dialOptions: () => ({ localAddress: `127.0.46.${1 + (dialled++ % LOOPBACK_SOURCES)}` }) };
+  // A pool keeps its idle connections, which count too. A command has no other callers to starve, and the steps of its
+  // deploy take turns at reading and writing, so they use the same few.
+  const common = isForCommand ? pool(share(SHARES.writes + SHARES.ordinary)) : undefined;
   return {
-    writes: pool(share(SHARES.writes)),
+    writes: common ?? pool(share(SHARES.writes)),
     variables: pool(share(isForCommand ? VARIABLES_OF_A_COMMAND : SHARES.variables)),
-    ordinary: pool(share(SHARES.ordinary)),
+    ordinary: common ?? pool(share(SHARES.ordinary)),
     endless: pool(limit === undefined && isLoopback ? spread : share(SHARES.endless)),
   };
 }

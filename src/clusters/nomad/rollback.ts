@@ -14,7 +14,7 @@ import { blocks, type Job, withCountsOf } from './job.ts';
 import { JOB } from './shapes.ts';
 import { withSource } from './source.ts';
 import { haveSameTasks, isMultiregion, isOneShot, privateValues } from './spec.ts';
-import { registration, withLaterCounts } from './undo.ts';
+import { registration, withAllowedCounts, withLaterCounts } from './undo.ts';
 
 const NOTHING: Plan = { writes: [], refusals: [], notes: [] };
 
@@ -50,16 +50,16 @@ export async function planMove(move: Move, mover: Mover, signal: AbortSignal): P
   };
   // Nomad itself purges a job some hours after it was stopped.
   if (!current && (!target || target.Stop === true)) return NOTHING;
+  // A job that somebody has taken back already is written too, or the new revision would still hold its later spec.
   if (!target) {
-    if (current?.spec.Stop === true) return NOTHING;
     // It goes on serving until the other jobs have passed. It is never purged, which would delete its logs.
     const wave = mayBeInTheWay(current?.spec) ? 0 : 1;
-    return planned({ method: 'DELETE', template: '/v1/job/{id}', id }, { action: 'remove', wave });
+    const action = current?.spec.Stop === true ? 'unchanged' : 'remove';
+    return planned({ method: 'DELETE', template: '/v1/job/{id}', id }, { action, wave });
   }
 
   const versions = current ? await reads.history(signal) : [];
   const spec = specAfter({ ...move, target }, current, versions);
-  if (current && same(spec, current.spec, JOB)) return NOTHING;
   const missing = describeMissingPasswords(spec);
   if (missing) return refused(`${missing}; deploy the job's earlier file instead`);
   const { objection, restarts } = await tryOut(spec, mover);
@@ -71,6 +71,7 @@ export async function planMove(move: Move, mover: Mover, signal: AbortSignal): P
     body: withSource(registration(spec, current, source), { isMerged: !source }),
   };
   if (!current) return planned(register, { action: 'create', wave: 0, changed: [] });
+  if (same(spec, current.spec, JOB)) return planned(register, { action: 'unchanged', wave: 0 });
   return planned(register, {
     action: 'change',
     wave: 0,
@@ -89,7 +90,7 @@ function specAfter(
   const sources = [current, ...versions].map(({ spec }) => spec);
   const [base, body] = [withPasswords(live ?? current.spec, sources), withPasswords(target, sources)];
   const counted = withLaterCounts(keepsCount ? withCountsOf(body, base) : body, base, current.spec);
-  return mergeOverriding(base, current.spec, counted, JOB) as JsonObject;
+  return withAllowedCounts(mergeOverriding(base, current.spec, counted, JOB) as JsonObject);
 }
 
 /** What Nomad's own plan says. It says nothing to a token that may register a job but not plan one. */

@@ -7,8 +7,8 @@ import { callerKey } from './api.ts';
 import type { JobList, JobReads } from './job-reads.ts';
 import type { Job } from './job.ts';
 
-/** Nomad allows a host 100 connections. With its writes, its lock and its stream, a deploy stays within a tenth. */
-const CALLS_AT_ONCE = 4;
+/** Fewer than the deploy has room for, so that calls which hang on a node cannot hold back an undo. */
+const CALLS_AT_ONCE = 3;
 /** Nomad goes through the whole namespace for a list, so fewer jobs than this are read one by one. */
 const MIN_SHARERS = 8;
 /** Such an id needs no escape in a filter, and so many of them keep its URL under 8 KiB. */
@@ -31,8 +31,14 @@ interface Question {
 }
 
 export class SharedReads {
-  readonly #calls = new Limiter(CALLS_AT_ONCE);
+  readonly #calls: Pick<Limiter, 'run'>;
   readonly #batchers = new Map<string, Batcher<never, Question>>();
+
+  /** `room` is shared with the undo. */
+  constructor(room = new Limiter(CALLS_AT_ONCE)) {
+    const own = new Limiter(CALLS_AT_ONCE);
+    this.#calls = { run: (work) => own.run(() => room.run(work)) };
+  }
 
   /** Each answer comes from a request that begins after the call. */
   of(reads: JobReads): Pick<JobReads, 'job' | 'list' | 'checks' | 'allocatedJob'> {

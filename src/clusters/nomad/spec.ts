@@ -35,6 +35,12 @@ export function isMultiregion({ spec }: Pick<Job, 'spec'>): boolean {
   return blocks(spec.Multiregion, 'Regions').length > 0;
 }
 
+/** Whether Nomad rolls the job out with a deployment, whose success alone marks a version as stable. */
+export function needsDeployment({ spec }: Job): boolean {
+  const isRolled = (group: JsonObject): boolean => group.Count !== 0 && Boolean(field(group, 'Update', 'MaxParallel'));
+  return blocks(spec, 'TaskGroups').some(isRolled);
+}
+
 /** A task with a lifecycle hook runs once, unless it is a sidecar. */
 export function isLasting(task: JsonObject | undefined): boolean {
   return !field(task, 'Lifecycle', 'Hook') || field(task, 'Lifecycle', 'Sidecar') === true;
@@ -70,13 +76,17 @@ export function countChecks(group: JsonObject): number {
   return services.filter(({ Provider }) => Provider === 'nomad').flatMap((each) => blocks(each, 'Checks')).length;
 }
 
-/** How long after a variable's change a template of the job may restart or signal its task. Zero if none would. */
-export function reactionMs({ spec }: Job): number {
+/**
+ * How long after a change of the variable at `path`, or of any, a template of the job may restart or signal its task.
+ * Zero if none would.
+ */
+export function reactionMs({ spec }: Job, path?: string): number {
+  // A path that is not a literal could be any, and a literal may be the prefix of a list.
+  const mayRead = (text: string): boolean =>
+    [...text.matchAll(/nomadVar\w*(?:\s+"\/?([^"@]*))?/g)].some(([, start = '']) => path?.startsWith(start) ?? true);
   const reacting = tasksOf(spec)
     .flatMap((task) => blocks(task, 'Templates'))
-    .filter(
-      (each) => each.ChangeMode !== 'noop' && (each.SourcePath || word(each, 'EmbeddedTmpl').includes('nomadVar')),
-    );
+    .filter((each) => each.ChangeMode !== 'noop' && (each.SourcePath || mayRead(word(each, 'EmbeddedTmpl'))));
   const delayMs = (template: JsonObject): number =>
     (durationMs(template, 'Wait', 'Min') || DEFAULT_MS.templateWait) + durationMs(template, 'Splay');
   return Math.max(0, ...reacting.map(delayMs));

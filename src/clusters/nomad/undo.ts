@@ -1,6 +1,6 @@
 // Puts a job back as it was before the command, keeping what others have changed since.
 import { mapField, withFields } from '../../json/edit.ts';
-import { type JsonObject, stringifyJson } from '../../json/value.ts';
+import { field, type JsonObject, stringifyJson } from '../../json/value.ts';
 import type { Undone, Watch } from '../../release/contract.ts';
 import { same } from '../../spec/compare.ts';
 import { merge, type Merge } from '../../spec/merge.ts';
@@ -16,7 +16,7 @@ import type { Watched } from './judge.ts';
 import { hasStarted, isLive } from './reading.ts';
 import { JOB } from './shapes.ts';
 import { withSource } from './source.ts';
-import { isMultiregion, isOneShot } from './spec.ts';
+import { isMultiregion, isOneShot, needsDeployment } from './spec.ts';
 import { markedAsUndo } from './undo-mark.ts';
 import { UndoWrites } from './undo-writes.ts';
 import { JobWatch, read } from './watch.ts';
@@ -48,6 +48,8 @@ export async function undoJob(written: Written, signal: AbortSignal): Promise<Un
 
   const current = await reads.job(signal);
   if (!current && !before) return { outcome: 'removed' };
+  // Nomad itself purges a job that has been stopped.
+  if (!current && before && stored.spec.Stop === true) return recreate(before, written, signal);
   if (current?.createIndex !== stored.createIndex) return left('another has purged it');
   // Nomad's rollback keeps the SubmitTime of the version that it restores.
   const isRolledBack = current.submitTime < stored.submitTime;
@@ -67,22 +69,29 @@ export async function undoJob(written: Written, signal: AbortSignal): Promise<Un
     const plain = written.watch({ stored: job, isUnchanged: false, isUndo: true, sinceMs });
     return mayPromote ? promoting(plain, job, writes) : plain;
   };
-  if (isRolledBack && current.submitTime <= before.submitTime)
+  // Nomad goes back to the last stable version. That is better than a later one that failed, but not than one that had
+  // no deployment to make it stable.
+  const wentTooFar = current.submitTime < before.submitTime && !needsDeployment(before);
+  if (isRolledBack && current.submitTime <= before.submitTime && !wentTooFar)
     return { outcome: 'rolled back', watch: watch(current, true) };
-  // A rollback that gets here went to a version that the command itself wrote, so it is undone with the rest.
+  // A rollback that gets here went too far, or to a version that the command itself wrote, and is undone with the rest.
   const reversal = reverse(effects, isRolledBack ? stored.spec : current.spec);
   if (reversal.outcome === 'conflict') {
     return left(isCertain ? `another has changed ${shortlist(reversal.paths).join(', ')} since` : IN_DOUBT);
   }
-  const spec = reversal.spec as JsonObject;
+  const spec = withAllowedCounts(reversal.spec as JsonObject);
   const isEarlierSpec = sameButForCounts(spec, before.spec);
   // Canaries that hold another's edit, or a version that nobody had promoted, are not the undo's to promote.
   const mayPromote = isEarlierSpec && before.stable;
   if (same(spec, current.spec, JOB)) return { outcome: 'restored', watch: watch(current, mayPromote) };
   if (!isCertain) return left(IN_DOUBT);
-  // A record leaves out a source that may hold a credential.
+  // A record leaves out a source that may hold a credential. After a purge, the version's number names another source.
   const sourceOfEarlier = async (): Promise<string | undefined> =>
-    written.submission ?? (await reads.submission(before.version, signal))?.toString();
+    written.submission ??
+    (before.createIndex === current.createIndex
+      ? await reads.submission(before.version, signal)
+      : undefined
+    )?.toString();
   const restored = await store(spec, current, isEarlierSpec ? await sourceOfEarlier() : undefined, written, signal);
   return { outcome: 'restored', watch: watch(restored, mayPromote), caveat: caveatOf(spec) };
 }
@@ -140,6 +149,15 @@ export function withLaterCounts(from: JsonObject, to: JsonObject, current: JsonO
   });
 }
 
+/** Nomad refuses a count outside the group's scaling policy, and an autoscaler may have followed a wider one. */
+export function withAllowedCounts(spec: JsonObject): JsonObject {
+  return mapField(spec, 'TaskGroups', (group) => {
+    const [count, min, max] = [group.Count, field(group, 'Scaling', 'Min'), field(group, 'Scaling', 'Max')];
+    if (typeof count !== 'number' || typeof min !== 'number' || typeof max !== 'number') return group;
+    return { ...group, Count: Math.min(Math.max(count, min), max) };
+  });
+}
+
 /** Without a current job it can only create one. The request alone says in which region, whatever a record holds. */
 export function registration(spec: JsonObject, current: Job | undefined, submission?: string): Buffer {
   const job = stringifyJson(withFields(spec, { Region: current?.region }));
@@ -165,7 +183,7 @@ async function store(
   return effect.to;
 }
 
-/** For a job that the command purged. */
+/** For a job that the command purged, or stopped before Nomad did that. */
 async function recreate(before: Job, written: Written, signal: AbortSignal): Promise<Undone> {
   if ((isOneShot(before) || before.isChild) && (before.isChild || before.spec.Stop !== true))
     return { outcome: 'stays removed' };

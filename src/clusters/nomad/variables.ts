@@ -1,9 +1,11 @@
 // The variables that a deploy's command writes. Their items are secrets, so those stay in this process's memory.
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { withTimeout } from '../../abort.ts';
 import type { Outgoing, Sent } from '../../guard/contract.ts';
 import { digits, pick } from '../../json/in-place.ts';
 import { equal, field, isObject, type JsonObject, parseUnambiguous } from '../../json/value.ts';
+import type { Limiter } from '../../limiter.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import { type HttpReply, NoReply } from '../../relay/http/message.ts';
 import {
@@ -13,6 +15,7 @@ import {
   type Undone,
   type UndoOptions,
   unrecoverable,
+  type Watch,
 } from '../../release/contract.ts';
 import type { Action, Change, Intended } from '../../release/record.ts';
 import { type ApiCall, askTwice, callerFor, type JobRequest, refusal, VARIABLE } from './api.ts';
@@ -20,6 +23,7 @@ import { READ_MS, readOrRefuse } from './job-reads.ts';
 import { jobSubject } from './regions.ts';
 
 export const VARIABLES = 'nomad-variables';
+const READER_POLL_MS = 1_000;
 
 type Items = JsonObject | undefined;
 
@@ -27,6 +31,8 @@ export interface VariableWrite {
   /** The id is the variable's path. */
   readonly address: JobRequest;
   readonly place: string;
+  /** The place whose lock and record cover the write. It is another if the token may take no lock in the variable's. */
+  readonly recordedIn: string;
   /** Absent if the variable is deleted. */
   readonly items: Items;
 }
@@ -40,18 +46,24 @@ interface Intent {
   readonly isSame: boolean;
 }
 
+export interface VariableDeps {
+  readonly client: HttpClient;
+  /** Takes a write through the guard. */
+  readonly admitUndo: (send: () => Promise<HttpReply>) => Promise<HttpReply>;
+  /** Shared with the undos of jobs. */
+  readonly undos: Limiter;
+  /** Names a one-shot of the release that is running, and that a change of this variable would restart. */
+  readonly runningReader: (path: string, signal: AbortSignal) => Promise<string | undefined>;
+}
+
 export class VariableAdapter implements Adapter<VariableWrite, Intent, Intent> {
   readonly name = VARIABLES;
   readonly #memory = new Map<string, VariableWrite & { readonly before: Items }>();
 
-  /** `admitUndo` takes a write through the guard. */
-  constructor(
-    private readonly client: HttpClient,
-    private readonly admitUndo: (send: () => Promise<HttpReply>) => Promise<HttpReply>,
-  ) {}
+  constructor(private readonly deps: VariableDeps) {}
 
   async intend(write: VariableWrite, _earlier: unknown, { signal }: Outgoing): Promise<Intended<Intent>> {
-    const { address, place, items } = write;
+    const { address, place, recordedIn, items } = write;
     const found = await readOrRefuse(signal, () => this.#read(address, signal));
     const [id, removes] = [randomUUID(), items === undefined];
     this.#memory.set(id, { ...write, before: found?.items });
@@ -66,7 +78,7 @@ export class VariableAdapter implements Adapter<VariableWrite, Intent, Intent> {
       ...jobSubject(address.job),
       kind: 'variable',
       key,
-      place,
+      place: recordedIn,
       exists: intent.existed !== false,
       removes,
       intent,
@@ -91,9 +103,8 @@ export class VariableAdapter implements Adapter<VariableWrite, Intent, Intent> {
 
   track({ action, effects }: Change<Intent, Intent>): Tracker {
     const writes = effects.map(({ id }) => this.#memory.get(id));
-    const undo = async ({ signal }: UndoOptions): Promise<Undone> => {
-      const [first, last] = [writes[0], writes.at(-1)];
-      if (action === 'unchanged') return { outcome: 'unchanged' };
+    const [first, last] = [writes[0], writes.at(-1)];
+    const write = async (signal: AbortSignal): Promise<Undone> => {
       if (!first || !last)
         return {
           outcome: 'left',
@@ -103,17 +114,36 @@ export class VariableAdapter implements Adapter<VariableWrite, Intent, Intent> {
       if (!now) return { outcome: 'left', reason: 'the token may not read it, so its earlier items are not known' };
       const undone = { outcome: first.before ? 'restored' : 'removed' } as const;
       if (equal(now.items, first.before)) return undone;
-      if (!writes.some((write) => equal(write?.items, now.items)))
+      if (!writes.some((each) => equal(each?.items, now.items)))
         return { outcome: 'left', reason: 'another has changed it since' };
       const call = {
         method: first.before ? 'PUT' : 'DELETE',
         query: { cas: now.index },
         body: first.before && { Items: first.before },
       };
-      const reply = await this.admitUndo(() => this.#ask(last.address, call, signal));
+      const reply = await this.deps.admitUndo(() => this.#ask(last.address, call, signal));
       if (reply.status === 409) throw new Error('the variable changed while it was put back');
       if (reply.status >= 300) throw refusal(reply, `the right to ${first.before ? 'write' : 'destroy'} this variable`);
       return undone;
+    };
+    const putBack = (signal: AbortSignal): Promise<Undone> => this.deps.undos.run(() => write(signal), signal);
+    const reader = async (signal: AbortSignal): Promise<string | undefined> =>
+      first?.before && this.deps.runningReader(first.address.job.id, signal);
+    // The wait for the undo makes this write, so that the jobs go back meanwhile.
+    const afterReader: Watch = {
+      async look(_excused, signal) {
+        const name = await reader(signal);
+        if (name)
+          return { state: 'running', detail: `it goes back once job ${name} has ended, which it would restart` };
+        const undone = await putBack(signal);
+        if (undone.outcome === 'left') return { state: 'failed', detail: `it was left as it is: ${undone.reason}` };
+        return { state: 'healthy', detail: 'put back', isFinal: true };
+      },
+      pause: (hurry) => sleep(READER_POLL_MS, undefined, { signal: hurry }),
+    };
+    const undo = async ({ signal }: UndoOptions): Promise<Undone> => {
+      if (action === 'unchanged') return { outcome: 'unchanged' };
+      return (await reader(signal)) ? { outcome: 'restored', watch: afterReader } : putBack(signal);
     };
     return { ...unrecoverable(''), isSetting: true, undo };
   }
@@ -133,7 +163,7 @@ export class VariableAdapter implements Adapter<VariableWrite, Intent, Intent> {
 
   #ask(address: JobRequest, call: Partial<ApiCall>, stop: AbortSignal | undefined): Promise<HttpReply> {
     return withTimeout(READ_MS, [stop], (signal) =>
-      askTwice(this.client, callerFor(address), { ...call, template: VARIABLE, id: address.job.id }, { signal }),
+      askTwice(this.deps.client, callerFor(address), { ...call, template: VARIABLE, id: address.job.id }, { signal }),
     );
   }
 }

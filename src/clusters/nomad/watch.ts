@@ -10,7 +10,7 @@ import { type Job, named } from './job.ts';
 import { JobJudge, type Watched } from './judge.ts';
 import { lastLinesOf } from './logs.ts';
 import { type Allocation, type Deployment, type Evaluation, newest, type Reading } from './reading.ts';
-import { SharedReads } from './shared-reads.ts';
+import type { SharedReads } from './shared-reads.ts';
 import { countChecks, haveSameTasks, isOneShot } from './spec.ts';
 
 /** For checks, which make no event, and for a server whose event stream is turned off or held back. */
@@ -24,11 +24,10 @@ const CHECKS_AT_ONCE = 4;
 /** What all the watches of a deploy share. */
 export interface Watching {
   readonly events: JobEvents;
+  readonly reads: SharedReads;
   /** When the command last wrote a variable, by the monotonic clock. */
   variableAtMs?: number;
 }
-
-const sharedReads = new WeakMap<Watching, SharedReads>();
 
 export class JobWatch implements Watch {
   readonly #stored: Job;
@@ -46,9 +45,7 @@ export class JobWatch implements Watch {
     this.#judge = new JobJudge(watched);
     this.#reads = reads;
     this.#shared = shared;
-    const together = sharedReads.get(shared) ?? new SharedReads();
-    sharedReads.set(shared, together);
-    this.#together = together.of(reads);
+    this.#together = shared.reads.of(reads);
   }
 
   get isBystander(): boolean {

@@ -1,4 +1,5 @@
 // How each request is served during a deploy, so that the journal hears of writes, refusals and the jobs that a call starts.
+import { withTimeout } from '../../abort.ts';
 import {
   callerFor,
   type CliCaller,
@@ -10,8 +11,9 @@ import {
 } from '../../clusters/nomad/api.ts';
 import { type JobWrite, NomadCluster } from '../../clusters/nomad/cluster.ts';
 import type { Verb } from '../../clusters/nomad/effects.ts';
-import { readOrRefuse } from '../../clusters/nomad/job-reads.ts';
+import { READ_MS, readOrRefuse } from '../../clusters/nomad/job-reads.ts';
 import { isDecodable, MAX_JOB_DEPTH } from '../../clusters/nomad/job.ts';
+import { DeployLocks } from '../../clusters/nomad/locks.ts';
 import { isOneShotRunning, wouldStopOneShot } from '../../clusters/nomad/one-shots.ts';
 import { jobName, jobSubject } from '../../clusters/nomad/regions.ts';
 import type { SendUndo } from '../../clusters/nomad/undo-writes.ts';
@@ -23,6 +25,8 @@ import { field, isObject, parseUnambiguous, word } from '../../json/value.ts';
 import type { HttpReply, HttpRequest } from '../../relay/http/message.ts';
 import type { Exchange, HttpApi, Route } from '../../relay/http/route.ts';
 import type { Journal } from '../../release/journal.ts';
+import type { LockStore } from '../../release/lock-contract.ts';
+import { subjectOf } from '../../release/verdicts.ts';
 import type { OpenCluster } from '../front.ts';
 import { type DeployRouter, intercepted, interceptedStream, notingRefusal, serveOwn } from '../shared/deploy-routes.ts';
 import { checkNesting, plainBody, refuseUnsent, sideReadHeaders } from '../shared/http-write.ts';
@@ -112,6 +116,7 @@ function deployRouter(nomad: NomadContext, cluster: NomadCluster, journal: Journ
     });
     if (TRIALS.has(template)) return records ? buffered(tryJob) : usual;
     if (LAUNCHES.has(template)) return buffered((serving) => launch(serving, guard));
+    if (template === '/v1/system/gc') return buffered((serving) => collectGarbage(serving, guard));
     if (usual.mode === 'buffer') return buffered((serving) => writeJob(serving, limits.maxDepth));
     // A nested `run` keeps its locks and records in variables, which no template reads.
     const isSetting =
@@ -132,17 +137,45 @@ async function writeVariable({ cluster, journal, call, exchange, send }: Serving
     headers: sideReadHeaders(headers),
   };
   const record = async (): Promise<VariableWrite> => {
-    const locks = await cluster.locksFor(address);
+    const own = await cluster.locksFor(address);
+    const locks = await locksForVariable(own, journal, exchange.hangUp);
     await journal.lockIn(locks);
-    const items = field(sent, 'Items');
-    return { address, place: locks.place, items: method === 'DELETE' ? undefined : isObject(items) ? items : {} };
+    const given = field(sent, 'Items');
+    const items = method === 'DELETE' ? undefined : isObject(given) ? given : {};
+    return { address, place: own.place, recordedIn: locks.place, items };
   };
-  const request = journal.options.undoes ? await record().catch(refuseUnsent) : undefined;
-  const { reply } = await guard
-    .intercept({ cluster: VARIABLES, request }, () => send().then(classify))
-    .catch(refuseUnsent);
+  const write = async (): Promise<HttpReply> => {
+    const request = journal.options.undoes ? await record() : undefined;
+    return (await guard.intercept({ cluster: VARIABLES, request }, () => send().then(classify))).reply;
+  };
+  const subject = { ...jobSubject(address.job), kind: 'variable' };
+  const noteOutcome = journal.expectOutcome();
+  // Only specgate's own failure counts. A script may expect Nomad's refusal, as when it creates a variable only once.
+  const reply = await notingRefusal(
+    write(),
+    () => undefined,
+    (reason) => noteOutcome(subjectOf(subject), reason === undefined ? undefined : { ...subject, reason }),
+  );
   if (reply.status < 300) cluster.watching.variableAtMs = performance.now();
   return reply;
+}
+
+/**
+ * A token needs the policy only where it writes jobs. The record of a variable holds no more than its name and can cause
+ * no write, so it may lie beside a lock in another namespace.
+ */
+async function locksForVariable(own: DeployLocks, journal: Journal, hangUp: AbortSignal): Promise<LockStore> {
+  const held = (): LockStore[] => journal.options.locks.stores.filter((store) => store instanceof DeployLocks);
+  if (held().length === 0 || held().some(({ place }) => place === own.place)) return own;
+  const isAllowed = (): Promise<boolean> => withTimeout(READ_MS, [hangUp], (signal) => own.isAllowed(signal));
+  return (await readOrRefuse(hangUp, isAllowed)) ? own : (held().at(-1) ?? own);
+}
+
+/** Nomad deletes a one-shot that has ended, so its watch must first see how it did. */
+async function collectGarbage({ journal, exchange, send }: Serving, guard: Guard): Promise<HttpReply> {
+  const oneShots = journal.changes().filter(({ isOneShot }) => isOneShot);
+  await Promise.allSettled(oneShots.map(({ watch }) => watch.look(false, exchange.hangUp)));
+  return intercepted(guard, 'nomad', send);
 }
 
 function writeJob(serving: Serving, maxDepth: number): Promise<HttpReply> {

@@ -107,7 +107,7 @@ export function pause() {
   return {
     // Short sleeps let the shell handle a signal, and leave no process behind.
     line: `: >${file}; while [ -e ${file} ]; do sleep 0.1; done`,
-    reached: (run: Process) => run.until('the script to pause', () => existsSync(file), 60_000),
+    reached: (run: Process, limitMs = 60_000) => run.until('the script to pause', () => existsSync(file), limitMs),
     resume: () => waitFor('the script to pause', () => rm(file).then(() => true), 60_000),
   };
 }
