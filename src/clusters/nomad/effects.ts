@@ -54,7 +54,11 @@ export async function effectOf(write: SentWrite, reads: JobReads, signal?: Abort
   const versions = isNext ? [current] : await reads.history(signal);
   if (!acknowledged) {
     const to = versions.findLast(({ index }) => BigInt(index) > BigInt(from?.index ?? 0)) ?? current;
-    return { from, to, isCertain: await isResultOf(write, to, current, reads, signal) };
+    const isCertain = await isResultOf(write, to, reads, signal);
+    // A register of the job as it was leaves no version, so the next one is somebody else's.
+    const sent = isCertain ? undefined : pick(write.body, 'job').job;
+    const changesNothing = sent && from && (await reads.wasStored(sent.bytes, from, signal));
+    return changesNothing ? undefined : { from, to, isCertain };
   }
   // Indexes are positions in the Raft log, so a version past the acknowledged one is somebody else's.
   const to = versions.find(({ index }) => BigInt(index) <= BigInt(acknowledged));
@@ -70,7 +74,6 @@ export async function effectOf(write: SentWrite, reads: JobReads, signal?: Abort
 async function isResultOf(
   { verb, body, from }: SentWrite,
   to: Job,
-  current: Job,
   reads: JobReads,
   signal?: AbortSignal,
 ): Promise<boolean> {
@@ -78,11 +81,11 @@ async function isResultOf(
     case 'register': {
       const { job } = pick(body, 'job');
       if (!job) return false;
-      if (await reads.isStored(job.bytes, to, signal)) return true;
+      if (await reads.wasStored(job.bytes, to, signal)) return true;
       // `-preserve-counts` or a later scale may have set other counts. A version that changed only those may be a scale.
-      if (!sameButForCounts(to.spec, current.spec) || (from && sameButForCounts(from.spec, to.spec))) return false;
-      const counted = withCountsOf(parseJson(job.bytes.toString()) as JsonObject, current.spec);
-      return reads.isStored(Buffer.from(stringifyJson(counted)), current, signal);
+      if (from && sameButForCounts(from.spec, to.spec)) return false;
+      const counted = withCountsOf(parseJson(job.bytes.toString()) as JsonObject, to.spec);
+      return reads.wasStored(Buffer.from(stringifyJson(counted)), to, signal);
     }
     case 'revert': {
       const wanted = Number(digits(pick(body, 'jobversion').jobversion) ?? 0);

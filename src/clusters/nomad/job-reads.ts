@@ -5,7 +5,7 @@ import { withTimeout } from '../../abort.ts';
 import { NotSent } from '../../guard/contract.ts';
 import { pick, text } from '../../json/in-place.ts';
 import { JsonScanner } from '../../json/scanner.ts';
-import { field, type Json, parseJson } from '../../json/value.ts';
+import { equal, field, type Json, type JsonObject, parseJson, stringifyJson } from '../../json/value.ts';
 import type { HttpClient } from '../../relay/http/client.ts';
 import type { HttpReply } from '../../relay/http/message.ts';
 import { PermanentError } from '../../release/contract.ts';
@@ -77,13 +77,17 @@ export class JobReads {
     return (JSON.parse(this.#bodyOf(reply).toString()) as Item[] | null) ?? [];
   }
 
-  /** Whether Nomad's own diff finds that a submitted job is the stored one. A plan writes nothing. */
+  /** Whether Nomad's own diff finds that a submitted job is the stored one. */
   async isStored(submitted: Buffer, stored: Job, signal?: AbortSignal): Promise<boolean> {
-    const plan = Buffer.from(`{"Diff":true,"Job":${submitted.toString()}}`);
-    const { status, body } = await this.#fetch('/plan', signal, undefined, plan);
-    if (status !== 200) return false;
-    const { Diff, JobModifyIndex } = JSON.parse(body.toString()) as { Diff?: { Type: string }; JobModifyIndex: number };
-    return Diff?.Type === 'None' && String(JobModifyIndex) === stored.index;
+    const plan = await this.#plan(submitted.toString(), signal);
+    return plan?.diff.Type === 'None' && plan.index === stored.index;
+  }
+
+  /** The same for any version. Nomad compares only with the current one, from which both must then differ alike. */
+  async wasStored(submitted: Buffer, version: Job, signal?: AbortSignal): Promise<boolean> {
+    const plan = await this.#plan(submitted.toString(), signal);
+    if (!plan || plan.index === version.index) return plan?.diff.Type === 'None';
+    return equal(await this.#plan(stringifyJson(version.spec), signal), plan);
   }
 
   /** The latest results of the checks that Nomad itself runs. The allocation's node answers this. */
@@ -111,6 +115,17 @@ export class JobReads {
   /** The id of the job that an evaluation is for. */
   async evaluatedJob(evaluation: string): Promise<string> {
     return text(pick(this.#bodyOf(await this.#call('/v1/evaluation/{name}', evaluation)), 'jobid').jobid);
+  }
+
+  /** How a job differs from the current one, which has this index. It writes nothing. */
+  async #plan(job: string, signal?: AbortSignal): Promise<{ diff: JsonObject; index: string } | undefined> {
+    const { status, body } = await this.#fetch('/plan', signal, undefined, Buffer.from(`{"Diff":true,"Job":${job}}`));
+    if (status !== 200) return undefined;
+    const { Diff, JobModifyIndex } = JSON.parse(body.toString()) as {
+      Diff?: JsonObject | null;
+      JobModifyIndex: number;
+    };
+    return Diff ? { diff: Diff, index: String(JobModifyIndex) } : undefined;
   }
 
   #bodyOf(reply: HttpReply): Buffer {

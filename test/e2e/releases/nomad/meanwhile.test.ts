@@ -5,6 +5,7 @@ import { beforeAll, expect } from 'vitest';
 import {
   createJob,
   deployed,
+  editJob,
   jobPath,
   type Nomad,
   scaleJob,
@@ -13,6 +14,7 @@ import {
   unique,
   waitFor,
 } from '../../../lab/index.ts';
+import { richJob } from '../../../lab/nomad-files.ts';
 import { suite } from '../../../lab/suite.ts';
 import { crashing, expectEnd, jobRun, pause, release, running, sideBySide, startGateway } from './deploying.ts';
 import { pipeline, policyFor, storedJob, storedRelease } from './recording.ts';
@@ -139,6 +141,32 @@ suite('a release on Nomad, beside what else acts on its jobs', ['root', 'nomad']
       await ci.specgate(['rollback', ci.name, '2']);
       expect([await storedRelease(nomad, id), await storedRelease(nomad, other)]).toEqual(['two', 'two']);
       expect((await storedJob(nomad, added)).Stop).toBe(false);
+    },
+
+    async 'a recovery undoes the last write of a killed script, and keeps an edit and a scale that came after it'() {
+      const { ci, id } = begin();
+      const rich = (name: string) => {
+        const job = { ...richJob(id), Type: 'service', Meta: { name, specgate_wait: 'none' } };
+        job.TaskGroups[0].Update = { MaxParallel: 0 };
+        return jobRun(job);
+      };
+      await ci.deploy([rich('one')]);
+      await ci.killAfter([rich('two')]);
+      await editJob(nomad.api, id, (job) => (job.Priority = 70));
+      await scaleJob(nomad.api, id, 3);
+      await ci.specgate(['recover', ci.name]);
+      const kept = { Priority: 70, TaskGroups: [{ Count: 3 }] };
+      expect(await storedJob(nomad, id)).toMatchObject({ Meta: { name: 'one' }, ...kept });
+    },
+
+    async 'a recovery is not thrown by a scale after a last write that changed nothing'() {
+      const { ci, id } = begin();
+      const other = unique('other');
+      await ci.deploy([jobRun(idle(id, 'one')), jobRun(idle(other, 'one'))]);
+      await ci.killAfter([jobRun(idle(other, 'two')), jobRun(idle(id, 'one'))]);
+      await scaleJob(nomad.api, id, 1);
+      await ci.specgate(['recover', ci.name]);
+      expect([await storedRelease(nomad, other), await countOf(id)]).toEqual(['one', 1]);
     },
 
     'a job that the script stopped, and Nomad then collected, fails no deploy': inTurn(async () => {
