@@ -48,12 +48,17 @@ export async function effectOf(write: SentWrite, reads: JobReads, signal?: Abort
   const isMissing = !current && acknowledged !== undefined && verb !== 'stop';
   if (current?.index === from?.index && !isMissing)
     return acknowledged ? { from, to: from, isCertain: true } : undefined;
-  if (!current) return { from, to: undefined, isCertain: verb === 'purge' };
+  // Nomad itself purges a job that has been stopped.
+  if (!current) return { from, to: undefined, isCertain: verb === 'purge' || verb === 'stop' };
   const isNext = current.version === (from ? from.version + 1 : 0);
   const versions = isNext ? [current] : await reads.history(signal);
   if (!acknowledged) {
     const to = versions.findLast(({ index }) => BigInt(index) > BigInt(from?.index ?? 0)) ?? current;
-    return { from, to, isCertain: await isResultOf(write, to, current, reads, signal) };
+    const isCertain = await isResultOf(write, to, reads, signal);
+    // A register of the job as it was leaves no version, so the next one is somebody else's.
+    const sent = isCertain ? undefined : pick(write.body, 'job').job;
+    const changesNothing = sent && from && (await reads.wasStored(sent.bytes, from, signal));
+    return changesNothing ? undefined : { from, to, isCertain };
   }
   // Indexes are positions in the Raft log, so a version past the acknowledged one is somebody else's.
   const to = versions.find(({ index }) => BigInt(index) <= BigInt(acknowledged));
@@ -69,7 +74,6 @@ export async function effectOf(write: SentWrite, reads: JobReads, signal?: Abort
 async function isResultOf(
   { verb, body, from }: SentWrite,
   to: Job,
-  current: Job,
   reads: JobReads,
   signal?: AbortSignal,
 ): Promise<boolean> {
@@ -77,11 +81,11 @@ async function isResultOf(
     case 'register': {
       const { job } = pick(body, 'job');
       if (!job) return false;
-      if (await reads.isStored(job.bytes, to, signal)) return true;
+      if (await reads.wasStored(job.bytes, to, signal)) return true;
       // `-preserve-counts` or a later scale may have set other counts. A version that changed only those may be a scale.
-      if (!sameButForCounts(to.spec, current.spec) || (from && sameButForCounts(from.spec, to.spec))) return false;
-      const counted = withCountsOf(parseJson(job.bytes.toString()) as JsonObject, current.spec);
-      return reads.isStored(Buffer.from(stringifyJson(counted)), current, signal);
+      if (from && sameButForCounts(from.spec, to.spec)) return false;
+      const counted = withCountsOf(parseJson(job.bytes.toString()) as JsonObject, to.spec);
+      return reads.wasStored(Buffer.from(stringifyJson(counted)), to, signal);
     }
     case 'revert': {
       const wanted = Number(digits(pick(body, 'jobversion').jobversion) ?? 0);
@@ -100,11 +104,12 @@ async function isResultOf(
   }
 }
 
-/** Joins writes that nobody came between. */
+/** Joins writes that nobody came between, unless to collect a job that the first had stopped. */
 export function withEffect(effects: readonly Effect[], effect: Effect): Effect[] {
   const last = effects.at(-1);
   if (!last || (!last.to && !last.isCertain)) return [effect];
-  if (last.to?.index === effect.from?.index && last.isCertain && effect.isCertain) {
+  const wasCollected = !effect.from && last.to?.spec.Stop === true;
+  if ((last.to?.index === effect.from?.index || wasCollected) && last.isCertain && effect.isCertain) {
     return [...effects.slice(0, -1), { ...effect, from: last.from }];
   }
   // Another has purged or created the job in between, so the earlier writes were to a job that is gone.
