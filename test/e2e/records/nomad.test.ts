@@ -242,6 +242,23 @@ suite('records on Nomad', ['namespace', 'nomad', BROWSER], () => {
     );
   });
 
+  test('`explain` offers no revert to the count before of a spec that crashes', async () => {
+    const broken = join(tempDir(), 'broken');
+    const RestartPolicy = { Attempts: 100, Interval: 600e9, Delay: 5e8, Mode: 'delay' };
+    const job = serviceJob(undefined, { group: { RestartPolicy } });
+    const script = `until test -e ${broken}; do sleep 0.2; done; exit 9`;
+    job.TaskGroups[0].Tasks[0].Config = { command: '/bin/sh', args: ['-c', script] };
+    await createJob(nomad.api, job);
+    await deployed(nomad.api, job.ID, 0);
+    await scaleJob(nomad.api, job.ID, 2);
+    await deployed(nomad.api, job.ID, 1);
+    writeFileSync(broken, '');
+    const explain = explainer(['--nomad-upstream', nomad.url], { NOMAD_TOKEN: nomad.token });
+    const advice = await waitFor('advice', async () => (await explain.json(job.ID)).next[0]);
+    await nomad.api.ok('DELETE', jobPath(job.ID, '?purge=true'));
+    expect(advice).toMatch(/^no earlier version is known to work/);
+  });
+
   test("`explain` uses the caller's token and namespace, and names a missing right", async () => {
     await nomad.api.ok('PUT', '/v1/namespace/team', { Name: 'team' });
     const { ID, NomadTokenID } = await createJob(nomad.api, idleJob(undefined, { Namespace: 'team' }));

@@ -58,6 +58,7 @@ suite('the page on Nomad with ACLs', ['namespace', 'nomad', BROWSER], () => {
     await waitFor('the last reading', async () => (await isOver()) || [...served].join().match(OF_OTHERS), 60_000);
     expect([...served].join().match(OF_OTHERS)).toBeNull();
     expect(await present()).toMatchObject({ releases: [{ id: '3', actor: 'bob', status: 'deployed' }], gaps: [] });
+    expect((await history.read()).rollouts.filter(({ endedAt }) => endedAt)).toMatchObject([{ state: 'completed' }]);
 
     // A minute on, the page no longer calls that the present.
     await page.route(/history\?/, async (route) => {

@@ -47,12 +47,14 @@ function rollbackOf(live: Job, kept: JobFacts, timeline: readonly TimelineEntry[
   // A stable version may still have crashed later, or have been undone for another job's failure.
   const failed = kept.versions.filter((job) => entryOf(job.version)?.failure ?? causeIn(job, kept));
   const abandoned = kept.versions.filter(({ version }) => entryOf(version + 1)?.kind === 'rollback');
+  // A scale moves the running allocations to its version, so their errors count against the counts before it too.
+  const crashing = kept.versions.filter((job) => causeIn(job, kept));
   const healthy = kept.versions.filter(
     ({ stable, spec }) =>
       stable &&
       !spec.Stop &&
       ![live, ...failed].some((job) => equal(job.spec, spec)) &&
-      !abandoned.some((job) => sameButForCounts(job.spec, spec)),
+      ![...abandoned, ...crashing].some((job) => sameButForCounts(job.spec, spec)),
   );
   // An autoscaler's versions lie between the releases, and a revert to one of those would only change a count.
   const target = healthy.find(({ spec }) => !sameButForCounts(spec, live.spec)) ?? healthy[0];

@@ -29,8 +29,8 @@ const ENDED: Readonly<Record<string, RolloutRecord['state']>> = {
 interface Watched {
   /** The latest write's. */
   address: JobRequest;
-  /** The job index of the first write. Deployments of earlier versions are no news. */
-  readonly since: bigint;
+  /** The job indexes of the writes, and of Nomad's reverts of those. A caller's token shows no other deployment. */
+  readonly written: Set<string>;
   /** With no deployment running, the watch ends at this time. */
   idleAt: number;
   endAt: number;
@@ -59,9 +59,9 @@ export class Deployments {
     const key = `${address.job.region} ${jobName(address.job)}`;
     const times = { address, idleAt: performance.now() + BEGIN_MS, endAt: performance.now() + TOKEN_HELD_MS };
     const known = this.#watched.get(key);
-    if (known) Object.assign(known, times);
+    if (known) Object.assign(known, times).written.add(index);
     if (known || this.#watched.size >= MAX_WATCHED) return;
-    const watched = { ...times, since: BigInt(index), rollouts: new Map<string, RolloutRecord>() };
+    const watched = { ...times, written: new Set([index]), rollouts: new Map<string, RolloutRecord>() };
     this.#watched.set(key, watched);
     void this.#follow(watched)
       // A token that may not read deployments still gets its write recorded.
@@ -94,7 +94,7 @@ export class Deployments {
   async #note(watched: Watched, json: Buffer, reads: JobReads): Promise<void> {
     const found = pick(json, 'id', 'status', 'statusdescription', 'jobversion', 'jobspecmodifyindex');
     const last = watched.rollouts.get(text(found.id));
-    if (BigInt(digits(found.jobspecmodifyindex) ?? 0) < watched.since || last?.endedAt) return;
+    if (!watched.written.has(digits(found.jobspecmodifyindex) ?? '') || last?.endedAt) return;
     const reverts = text(found.statusdescription).includes('rolling back to job version');
     const state = reverts ? 'rolled back' : (ENDED[text(found.status)] ?? 'running');
     if (last?.state === state) return;
@@ -112,6 +112,7 @@ export class Deployments {
     const versions = await reads.history();
     const reverted = versions.find(({ version }) => version === Number(digits(found.jobversion)) + 1);
     if (!reverted) return;
+    watched.written.add(reverted.index);
     const changed = changedInVersion(reverted, versions);
     recordOutside(this.#frontContext.writes, {
       ...named,
