@@ -25,7 +25,7 @@ const LONG = [
   'test/e2e/cli/{docker-target,unguarded,proxy}.test.ts',
   // These wait for leases to expire, or for slow rollouts.
   'test/e2e/{merge/rollouts,docker/rollout,nomad/rollback,records/swarm,records/nomad}.test.ts',
-  'test/e2e/releases/nomad/{verdicts,undo,wait}.test.ts',
+  'test/e2e/releases/nomad/{verdicts,undo,wait,ten-deploys,meanwhile}.test.ts',
   'test/e2e/releases/swarm/{cancel,wait}.test.ts',
   'test/e2e/{swift,s3}/locks.test.ts',
   'test/e2e/releases/**/{lock,recover}.test.ts',

@@ -49,7 +49,6 @@ export const deployWaits: Workload = async ({ sidecar, report }) => {
       environment: { RELEASE: String(++releases) },
       stop_grace_period: '1ms',
       networks: ['host'],
-      deploy: { update_config: { monitor: '1s' } },
     };
     const services = Object.fromEntries(Array.from({ length: SERVICES }, (_, i) => [`s${i}`, service]));
     writeFileSync(file, JSON.stringify({ version: '3.8', services, networks: { host: { external: true } } }));

@@ -108,7 +108,9 @@ export async function startNomadAgent(
     boot(as = release) {
       const enter = daemon?.beside() ?? (host ? ['nsenter', ...host.nsenter] : []);
       const [command, ...args] = [...enter, 'unshare', ...unshare, program(as), 'agent', '-config', config];
-      self.process = start(command, args, { name: `nomad ${name}`, kept: true });
+      // Nomad's docker plugin looks for stray containers even when its driver is not allowed.
+      const env = { DOCKER_HOST: `unix://${dir}/no-docker.sock` };
+      self.process = start(command, args, { name: `nomad ${name}`, kept: true, env });
     },
   };
   defer(self.kill);

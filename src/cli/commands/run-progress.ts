@@ -1,10 +1,15 @@
 // A deploy's progress on stderr: live lines on a terminal, and in a CI log one plain line at each change.
+import { LRUCache } from 'lru-cache';
 import type { Progress } from '../../release/contract.ts';
 import { stderr } from '../stderr.ts';
 import { formatLines, isInteractive, printable, say } from '../terminal.ts';
 
 /** The rest of a short terminal is left for the command's own last lines. */
 const SPARE_ROWS = 4;
+/** A log is told this seldom that tasks keep failing in the same way. */
+const REPEAT_MS = 30_000;
+const MAX_REMEMBERED = 1_000;
+const TASK_ID = /\((task|allocation) \w+/;
 
 export async function createProgress(env: NodeJS.ProcessEnv): Promise<Progress> {
   // A terminal that `script` or `docker run -t` makes may have no size, and text wrapped to no columns is lost.
@@ -14,7 +19,15 @@ export async function createProgress(env: NodeJS.ProcessEnv): Promise<Progress> 
 /** A status is soon out of date, so it is dropped while the reader is behind. */
 function plainProgress(): Progress {
   const finish = (subject: string, status: string): void => say(`${subject}: ${status}`);
-  return { say, finish, update: (subject, status) => (stderr.writableNeedDrain ? undefined : finish(subject, status)) };
+  const recent = new LRUCache<string, true>({ max: MAX_REMEMBERED, ttl: REPEAT_MS });
+  const update = (subject: string, status: string): void => {
+    // Each turn of a crash loop differs from the last only in the id of its task.
+    const gist = `${subject}: ${status.replace(TASK_ID, '')}`;
+    if (stderr.writableNeedDrain || recent.has(gist)) return;
+    if (TASK_ID.test(status)) recent.set(gist, true);
+    finish(subject, status);
+  };
+  return { say, finish, update };
 }
 
 async function liveProgress(): Promise<Progress> {

@@ -12,7 +12,17 @@ import { whyNowhere } from './placement.ts';
 import { type Place, placesOf } from './places.ts';
 import type { Reading } from './readings.ts';
 import { handoverMs, isGlobal, isJob, monitorMs, restartCondition, restartDelayMs } from './specs.ts';
-import { isActive, isOfThisRun, isRunning, isUnplaced, LAST_STAGE, placeOf, runs, stageOf } from './tasks.ts';
+import {
+  isActive,
+  isOfThisRun,
+  isRunning,
+  isUnplaced,
+  LAST_STAGE,
+  placeOf,
+  reportLagMs,
+  runs,
+  stageOf,
+} from './tasks.ts';
 import { awaitsUpdater, configOf, hasReacted, isPaused, isRolling, mayRollBack } from './update-status.ts';
 import type { Update } from './update.ts';
 import { declaredIn, labelledAs, WAIT_LABEL, type Workload, workloadOf } from './workload.ts';
@@ -211,8 +221,8 @@ export class RolloutJudge {
     };
   }
 
-  #proofMs({ id }: Place, service: Service): number {
-    return this.#failures.proofMs(id, monitorMs(configOf(service)));
+  #proofMs({ id, current }: Place, service: Service): number {
+    return this.#failures.proofMs(id, Math.max(monitorMs(configOf(service)), current ? reportLagMs(current) : 0));
   }
 
   #classify(): Workload {

@@ -2,7 +2,7 @@
 import { equal, field, type Json } from '../../json/value.ts';
 import { without } from './predict-stored.ts';
 import type { Service, Task } from './daemon.ts';
-import { isGlobal } from './specs.ts';
+import { isGlobal, monitorMs } from './specs.ts';
 
 /** In the order in which a task passes through them. */
 const LIVE_STATES = [
@@ -40,6 +40,15 @@ export function isActive(task: Task): boolean {
 
 export function isRunning(task: Task): boolean {
   return isReleased(task) && task.Status.State === 'running';
+}
+
+/**
+ * How late the news of a running task's crash may come. A busy node reports late, and a short `monitor` is over by then.
+ * In measurements that took up to half as long as the task's start. Swarm's default `monitor` is the most that is allowed.
+ */
+export function reportLagMs(task: Task): number {
+  const startMs = isRunning(task) ? Date.parse(task.UpdatedAt) - Date.parse(task.CreatedAt) : 0;
+  return Math.min(startMs, monitorMs(undefined));
 }
 
 export function isUnplaced({ Status }: Task): boolean {
