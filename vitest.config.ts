@@ -25,8 +25,8 @@ const LONG = [
   'test/e2e/cli/{docker-target,unguarded,proxy}.test.ts',
   // These wait for leases to expire, or for slow rollouts.
   'test/e2e/{merge/rollouts,docker/rollout,nomad/rollback,records/swarm,records/nomad}.test.ts',
-  'test/e2e/releases/nomad/{verdicts,undo,wait,ten-deploys,meanwhile}.test.ts',
-  'test/e2e/releases/swarm/{cancel,wait}.test.ts',
+  'test/e2e/releases/nomad/{verdicts,undo,wait,ten-deploys,meanwhile,by-hand}.test.ts',
+  'test/e2e/releases/swarm/{cancel,wait,plan-hazards,by-hand}.test.ts',
   'test/e2e/{swift,s3}/locks.test.ts',
   'test/e2e/releases/**/{lock,recover}.test.ts',
   'test/e2e/releases/locks/*.test.ts',

@@ -1,5 +1,5 @@
 // Puts back what a failed deploy changed. The writes go out before any wait, since a cancelled CI job has only seconds left.
-import { anyOf, sleep } from '../abort.ts';
+import { anyOf, sleep, unlessAborted, withTimeout } from '../abort.ts';
 import { PermanentError, type Tracked, type Undone } from './contract.ts';
 import type { Deps } from './deps.ts';
 import { RETRY_MS } from './retry.ts';
@@ -61,7 +61,8 @@ export async function undoChanges(request: UndoRequest, deps: Deps): Promise<Und
   await allSent;
   const rest = new Map([...results].filter(([change, undone]) => restoredFirst.get(change) !== undone));
   const followed = (await Promise.all([oneShots, restores, awaitRestores(rest, request, deps)])).flat();
-  const byChange = new Map(followed.map((undo) => [undo.change, undo]));
+  const dependants = await awaitDependants(results, request, deps);
+  const byChange = new Map([...followed, ...dependants].map((undo) => [undo.change, undo]));
   return [...results].map(([change, undone]) => {
     if (undone.outcome === 'left') deps.progress.finish(subjectOf(change), `left as it is: ${undone.reason}`);
     const problem = undone.outcome === 'left' ? undone.reason : undefined;
@@ -159,13 +160,43 @@ async function awaitRestores(
   );
   if (restored.length === 0) return [];
   // If the job is killed now, this is the last line of its log.
-  const count = restored.length === 1 ? `spec of ${restored[0]?.name} is` : `specs of ${restored.length} objects are`;
-  deps.progress.say(`the earlier ${count} stored again, and the cluster is going back`);
+  const specs = restored.filter(({ change }) => !change.isSetting);
+  const count = specs.length === 1 ? `spec of ${specs[0]?.name} is` : `specs of ${specs.length} objects are`;
+  if (specs.length > 0) deps.progress.say(`the earlier ${count} stored again, and the cluster is going back`);
   const rollouts = await awaitRollouts(restored, { capMs, stops: [abandon, lost] }, deps);
   return rollouts.map(({ object: { change, outcome, caveat }, verdict }) => {
     if (!verdict) return { change, outcome, isUnconfirmed: true, problem: caveat };
     if (verdict.state === 'healthy') return { change, outcome, problem: caveat };
     return { change, outcome, problem: `its earlier spec is stored, but not running (${describeVerdict(verdict)})` };
+  });
+}
+
+/** What the deploy left unchanged may have failed with the rest, or may read a setting that has gone back. */
+async function awaitDependants(
+  results: ReadonlyMap<Tracked, Undone>,
+  { rollouts, capMs, abandon, lost }: UndoRequest,
+  deps: Deps,
+): Promise<Undo[]> {
+  const restored = [...results].filter(([, { outcome }]) => outcome === 'restored' || outcome === 'rolled back');
+  if (restored.length === 0 || leftOf(results).length > 0) return [];
+  const hasFailed = (change: Tracked): boolean =>
+    rollouts.some(({ object, finding }) => object === change && finding && isTroubled(finding));
+  const isSettingBack = restored.some(([{ isSetting }]) => isSetting);
+  const dependants = [...results.keys()]
+    .filter((change) => change.action === 'unchanged' && !change.isSetting && !change.isOneShot && !change.isBystander)
+    .filter((change) => isSettingBack || hasFailed(change));
+  // The failures until now are the failed release's. This look also shows whether it was down before the deploy.
+  const excuse = (signal: AbortSignal): Promise<unknown> =>
+    Promise.allSettled(dependants.map(({ watch }) => unlessAborted(watch.look(true, signal), signal)));
+  await withTimeout(capMs ?? STALL_MS, [abandon, lost], excuse, deps.clock);
+  const watched = dependants.filter(({ isBystander }) => !isBystander);
+  const ends = await awaitRollouts(watched, { capMs, stops: [abandon, lost] }, deps);
+  return ends.map(({ object: change, verdict }) => {
+    // What another writer has replaced is that writer's affair.
+    if (!verdict || verdict.state === 'healthy' || verdict.state === 'replaced')
+      return { change, outcome: 'unchanged', isUnconfirmed: !verdict };
+    const problem = `the deploy did not change it, but it has not recovered (${describeVerdict(verdict)})`;
+    return { change, outcome: 'unchanged', problem };
   });
 }
 

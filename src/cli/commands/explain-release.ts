@@ -139,8 +139,13 @@ function adviceOn(release: Release, finished: readonly Finished[], objects: read
   const ranOnce = release.objects.flatMap((each) => (status === 'undone' && each.undo === 'one-shot' ? each.name : []));
   const broken = [
     ...failing.filter((each) => !ranOnce.includes(each)),
-    ...release.objects.flatMap((each) => (each.problem ? each.name : [])),
+    ...release.objects.flatMap((each) => (each.problem && each.kind !== 'variable' ? each.name : [])),
   ];
+  const unset = release.objects.flatMap(({ kind, problem, name: path }) =>
+    problem && kind === 'variable' ? path : [],
+  );
+  if (unset.length > 0 && broken.length === 0)
+    return [`no release holds a variable's items, so check these by hand: ${unset.join(', ')}`];
   if (broken.length === 0)
     return status === 'undone' ? ['nothing is left to undo; mend the cause and deploy again'] : [];
   // A rollback changes only what releases have changed, so it would not take back an edit by hand.
@@ -151,7 +156,9 @@ function adviceOn(release: Release, finished: readonly Finished[], objects: read
   const target = wayBack(finished, broken);
   if (!target) return [NO_WAY_BACK];
   const { revision, begun } = target;
-  return [`\`specgate rollback ${name} ${revision.number}\` restores what ${begun.actor} deployed`];
+  // A hotfix may lie in the fields that the rollback would set.
+  const caution = drift.length > 0 ? '; add `--dry-run` first, to see which edits by hand it would reset' : '';
+  return [`\`specgate rollback ${name} ${revision.number}\` restores what ${begun.actor} deployed${caution}`];
 }
 
 /** The newest revision that was deployed, against which nothing has come up, and in which a broken object differs. */

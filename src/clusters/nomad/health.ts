@@ -89,7 +89,9 @@ export class HealthHistory {
     if (check !== undefined || verdict === false) {
       // Nomad replaces no allocation that runs, and never takes back its verdict on one.
       const isLost = verdict === false || atMs - sinceMs >= healthyDeadlineMs(group) || isCrashLoop(failures);
-      const hasAnswered = typeof check === 'object' && check.Status === 'failure';
+      // A task that exits fails its check too, so the check is to blame only once the task has outlasted that.
+      const mayExitAgain = last?.failure.Type === 'Terminated' && atMs - sinceMs < probationMs;
+      const hasAnswered = typeof check === 'object' && check.Status === 'failure' && !mayExitAgain;
       const cause =
         (check !== undefined && (hasAnswered || !crash) ? checkCause(allocation, check, job) : crash) ??
         (symptomOf(allocation) && taskCause([allocation], job)) ??

@@ -1,4 +1,5 @@
 // How each request is served during a deploy, so that the journal hears of writes, refusals and the jobs that a call starts.
+import { STATUS_CODES } from 'node:http';
 import { withTimeout } from '../../abort.ts';
 import {
   callerFor,
@@ -150,11 +151,13 @@ async function writeVariable({ cluster, journal, call, exchange, send }: Serving
   };
   const subject = { ...jobSubject(address.job), kind: 'variable' };
   const noteOutcome = journal.expectOutcome();
-  // Only specgate's own failure counts. A script may expect Nomad's refusal, as when it creates a variable only once.
-  const reply = await notingRefusal(
-    write(),
-    () => undefined,
-    (reason) => noteOutcome(subjectOf(subject), reason === undefined ? undefined : { ...subject, reason }),
+  // A script may expect a conflict, as when it creates a variable only once.
+  const wordsOf = (answer: HttpReply): string | undefined =>
+    answer.status < 300 || answer.status === 409 || method === 'DELETE'
+      ? undefined
+      : `Nomad answered ${answer.status} ${STATUS_CODES[answer.status]}`;
+  const reply = await notingRefusal(write(), wordsOf, (reason) =>
+    noteOutcome(subjectOf(subject), reason === undefined ? undefined : { ...subject, reason }),
   );
   if (reply.status < 300) cluster.watching.variableAtMs = performance.now();
   return reply;

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { change, completed, crashing, deploy, endless, healthy, running, until, world } from './world.ts';
+import { change, completed, crashing, deploy, endless, healthy, running, starting, until, world } from './world.ts';
 
 describe('a running one-shot', () => {
   const migration = (findingAt) => change('migrate', findingAt, { isOneShot: true });
@@ -123,5 +123,24 @@ describe('a stop', () => {
     run.end(0);
     await pass(500);
     expect([run.exit, cluster.lock]).toEqual(['SIGTERM', undefined]);
+  });
+});
+
+describe('an unchanged service that failed with the rest', () => {
+  const unchanged = (findingAt) => change('web', findingAt, { action: 'unchanged' });
+  const troubled = () => starting({ isTroubled: true });
+
+  test('is waited for before the deploy is called undone', async () => {
+    const run = await deploy([unchanged(until(30, troubled, healthy)), change('db', until(5, endless, crashing))]);
+    expect(run.exit).toBe(3);
+    expect(run.seconds).toBeGreaterThanOrEqual(30);
+  });
+
+  test('gives exit 4 if it does not recover', async () => {
+    const run = await deploy([unchanged(crashing), change('db')]);
+    expect(run.exit).toBe(4);
+    expect(run.said).toContain(
+      '  not put back: service web: the deploy did not change it, but it has not recovered (paused: exit 1)',
+    );
   });
 });

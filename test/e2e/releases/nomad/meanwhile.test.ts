@@ -68,6 +68,14 @@ suite('a release on Nomad, beside what else acts on its jobs', ['root', 'nomad']
       expect(stderr).toContain(`refused: variable app/${id}`);
     },
 
+    async 'a variable that Nomad refuses fails a script that goes on, unless that is for a conflict'() {
+      const { ci, id } = begin(await as(policyFor(['default'], APP_VARIABLES)));
+      const { stderr } = await ci.deploy(['set +e', varPut(`other/${id}`, 'one'), jobRun(idle(id, 'one'))], 3);
+      expect(stderr).toContain(`refused: variable other/${id}: Nomad answered 403`);
+      const once = `"$NOMAD" var put -check-index 0 app/${id} value=one || true`;
+      await ci.deploy([once, once, jobRun(idle(id, 'one'))]);
+    },
+
     async 'a variable goes back only after the migration that it would restart, and the jobs do not wait for that'() {
       const { ci, id } = begin();
       const [path, other, runs, gate] = [`app/${id}`, `other/${id}`, join(tempDir(), 'runs'), join(tempDir(), 'gate')];

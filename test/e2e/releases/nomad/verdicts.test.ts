@@ -114,6 +114,19 @@ suite('the verdict on a Nomad deploy', ['root', 'nomad'], () => {
       const result = await deploy(nomad, ['--wait'], [`"$NOMAD" var put -force ${path} mode=bad`, jobRun(job)]);
       expectEnd(result, 3, new RegExp(`failed: job ${job.ID}: .*Exit Code: 7`));
     },
+    async 'the undo of a variable ends only when the unchanged job that it broke runs again'() {
+      const job = running(release(unique('web'), 'old'), '[ "$MODE" = good ] || exit 7; exec sleep 86400');
+      const path = `nomad/jobs/${job.ID}`;
+      const EmbeddedTmpl = `MODE={{ with nomadVar "${path}" }}{{ .mode }}{{ end }}`;
+      job.TaskGroups[0].Tasks[0].Templates = [{ DestPath: 'local/env', Envvars: true, EmbeddedTmpl }];
+      job.TaskGroups[0].RestartPolicy = { Attempts: 1000, Interval: 3600e9, Delay: 3e9, Mode: 'delay' };
+      await nomad.api.ok('PUT', `/v1/var/${path}`, { Items: { mode: 'good' } });
+      await live(job);
+      const script = [`"$NOMAD" var put -force ${path} mode=bad`, jobRun(job)];
+      const { stderr } = expectEnd(await deploy(nomad, atomic(), script), 3, `put back: ${path}`);
+      expect(stderr.split('undoing the deploy')[1]).toContain(`job ${job.ID}: healthy`);
+      expect(await releasesRunning(nomad, job.ID)).toEqual(['old']);
+    },
     async 'a refused job fails a script that goes on, unless a later write of it is accepted'() {
       const [web, broken, checked, retried] = [await live(), unique('broken'), unique('checked'), unique('retried')];
       const invalid = (id: string) => release(id, 'new', { Priority: 4000 });
