@@ -5,7 +5,7 @@ import { merge } from '../../spec/merge.ts';
 import type { Service } from './daemon.ts';
 import { wentBack } from './fate.ts';
 import { SERVICE } from './shapes.ts';
-import { imageOf } from './specs.ts';
+import { imageOf, replicasOf } from './specs.ts';
 import type { Update } from './update.ts';
 
 /** Where the registry credentials from before the command are. No read shows them, but a write can take them over. */
@@ -27,7 +27,9 @@ export function withoutUpdates(current: JsonObject, updates: Writes): Earlier {
 /** Takes the command's writes out of a spec, the latest first, so that edits between them are kept too. */
 function takeOut(current: JsonObject, updates: Writes): Earlier {
   let spec = current;
-  for (const { before, stored } of updates.toReversed()) {
+  for (const update of updates.toReversed()) {
+    const { stored } = update;
+    const before = leavingCount(update, spec);
     // The merge counts restarts up, never down, so it is shown none.
     const restarts = restartsIn(equal(restartsIn(spec), restartsIn(stored)) ? before : spec);
     const merged = merge(withRestarts(stored, 0), withRestarts(spec, 0), withRestarts(before, 0), SERVICE);
@@ -35,6 +37,15 @@ function takeOut(current: JsonObject, updates: Writes): Earlier {
     spec = withRestarts(merged.spec as JsonObject, restarts);
   }
   return { spec };
+}
+
+/**
+ * What to go back to, if another writer has scaled the service since. An autoscaler soon corrects the count that a deploy
+ * has reset, and that must not keep a failed image running. A write that only scaled has nothing else to take back.
+ */
+function leavingCount({ before, stored }: Writes[number], current: JsonObject): JsonObject {
+  const rest = withFields(before, { Mode: stored.Mode });
+  return replicasOf(current) === replicasOf(stored) || equal(rest, stored) ? before : rest;
 }
 
 export function restartsIn(spec: JsonObject): Json | undefined {
