@@ -15,7 +15,9 @@ const ACTIONS = ['create', 'change', 'run', 'remove'];
 export async function showPlan(plan: Plan, cluster: Cluster, locks: LockStore, name: string): Promise<number> {
   const signal = listSignal();
   const last = await (await History.list(locks, name, say, signal)).last(signal);
-  const released = new Map(last?.ended.objects.map(({ key, spec }) => [key, spec]));
+  // A failed release leaves a one-shot's spec in the cluster, and that is nobody else's setting.
+  const held = last?.ended.objects.filter(({ isOneShot }) => !isOneShot);
+  const released = new Map(held?.map(({ key, spec }) => [key, spec]));
   const resetsOf = ({ key, current, changed = [] }: PlannedWrite): string[] => {
     const spec = released.get(key);
     const drift = spec && current ? cluster.compare(spec, current).changed : [];

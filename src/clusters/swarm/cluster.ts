@@ -30,7 +30,7 @@ import { registryOf } from './earlier-spec.ts';
 import { answerIn, type Effect, type Intent, settle } from './effects.ts';
 import { ConfigLocks } from './locks.ts';
 import { SWARM } from './names.ts';
-import { type Draft, keyOf, planDrafts, type Planner } from './plan.ts';
+import { type Draft, keyOf, mustPass, planDrafts, type Planner } from './plan.ts';
 import { draftRollback, writeOf } from './rollback.ts';
 import { bodyOf, queryOf, type ServiceWrite } from './service-write.ts';
 import { type SendUndo, Session } from './session.ts';
@@ -64,6 +64,8 @@ export class SwarmCluster implements Cluster<ServiceWrite, Intent, Effect> {
   readonly #sends: Limiter;
   /** By the name or id in a write: the service as it was when the write arrived. */
   readonly #inspected = new Map<string, Survey | undefined>();
+  /** The ids of the services that the latest plan counts on. */
+  #mustPass: ReadonlySet<string> = new Set();
 
   constructor(client: HttpClient, front: SwarmFront = { sendUndo: onlyReads, submit: onlyReads }) {
     this.locks = new ConfigLocks(client);
@@ -163,6 +165,7 @@ export class SwarmCluster implements Cluster<ServiceWrite, Intent, Effect> {
 
   plan(drafts: readonly Draft[]): Promise<Plan> {
     const { session, throttle } = this;
+    this.#mustPass = mustPass(drafts);
     const probe = (request: HttpRequest): Promise<HttpReply> =>
       withTimeout(CALL_LIMIT_MS, [], (signal) => session.client.fetch(request, { signal }));
     return planDrafts(drafts, { daemon: session.daemon(), throttle, submit: this.#front.submit, probe });
@@ -191,16 +194,20 @@ export class SwarmCluster implements Cluster<ServiceWrite, Intent, Effect> {
     const known = this.#inspected.get(ref);
     const isCurrent = known && (isSkipped || String(known.service.Version.Index) === queryOf(write, 'version'));
     const found = isCurrent ? known : await survey(daemon, ref);
+    const planned = { mustPass: this.#mustPass.has(ref) || undefined };
+    // Another writer may have replaced or removed it during an earlier wave. The release is still the planned spec.
+    if (write.unchanged)
+      return { verb: 'keep', tasks: [], at: 0, ...found, ...planned, service: write.unchanged, isCurrent: true };
     if (!found) return { verb: 'miss' };
-    if (isSkipped || request.method === 'DELETE')
-      return { verb: isSkipped ? 'keep' : 'remove', ...found, isCurrent: write.isUnchanged };
+    if (isSkipped || request.method === 'DELETE') return { verb: isSkipped ? 'keep' : 'remove', ...found, ...planned };
     const rollsBack = queryOf(write, 'rollback') === 'previous';
     const replacesAuth =
       rollsBack ||
       Boolean(header(request.headers, 'x-registry-auth')) ||
       queryOf(write, 'registryAuthFrom') === 'previous-spec';
     // A rival's rollout since the write arrived does not make the service one that was down before.
-    return { verb: 'update', ...found, wasDown: wasDown(known ?? found), apiVersion, body, rollsBack, replacesAuth };
+    const before = { ...found, ...planned, wasDown: wasDown(known ?? found) };
+    return { verb: 'update', ...before, apiVersion, body, rollsBack, replacesAuth };
   }
 
   #daemonFor({ headers, context }: ServiceWrite, signal: AbortSignal | undefined): Daemon {

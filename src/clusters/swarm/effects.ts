@@ -31,11 +31,11 @@ interface Posted extends Versioned {
 /** A write, with what was there just before it was sent. */
 export type Intent =
   | ({ readonly verb: 'create'; readonly name: string; readonly namesakeId: string | undefined } & Posted)
-  | ({ readonly verb: 'update'; readonly rollsBack: boolean } & Pick<Update, 'wasDown' | 'replacesAuth'> &
+  | ({ readonly verb: 'update'; readonly rollsBack: boolean } & Pick<Update, 'wasDown' | 'mustPass' | 'replacesAuth'> &
       Posted &
       Survey)
   /** `keep` is an update that was not sent. Unless `isCurrent`, another's write may have brought its spec after the survey. */
-  | ({ readonly verb: 'keep' | 'remove'; readonly isCurrent?: boolean } & Survey)
+  | ({ readonly verb: 'keep' | 'remove'; readonly isCurrent?: boolean } & Pick<Update, 'mustPass'> & Survey)
   /** It names no service, or adds nothing to what is known of one. */
   | { readonly verb: 'miss' | 'repeat' };
 
@@ -90,20 +90,21 @@ async function look(session: Session, intent: Intent, answer: Answer): Promise<E
     const reason = 'another writer created it just as the command wrote to it';
     return applied && intent.verb === 'miss' ? { id: '', did: 'unknown', reason } : undefined;
   }
-  const { service, tasks } = intent;
+  const { service, tasks, mustPass } = intent;
   const { ID: id, Spec: before, PreviousSpec, Version } = service;
   if (intent.verb === 'remove')
     return applied || !(await session.services.get(id)) ? { id, did: 'remove', before, tasks } : undefined;
+  const update = { id, did: 'update', tasks, mustPass } as const;
   if (intent.verb !== 'update') {
     const stored = intent.isCurrent ? before : ((await session.services.get(id))?.Spec ?? before);
-    return { id, did: 'update', before: stored, stored, tasks, wasDown: wasDown(intent), replacesAuth: false };
+    return { ...update, before: stored, stored, wasDown: wasDown(intent), replacesAuth: false };
   }
   const now = await session.services.get(id);
   if (!applied && now?.Version.Index === Version.Index) return undefined;
   if (!applied && now && (await leftNoTrace(daemon, intent, now))) return OVERTAKEN;
   const stored = intent.rollsBack ? PreviousSpec : await storedBy(daemon, intent, applied, now);
   if (!stored) return { id, did: 'unknown', reason: 'it is not known what the command stored' };
-  return { id, did: 'update', before, stored, tasks, wasDown: intent.wasDown, replacesAuth: intent.replacesAuth };
+  return { ...update, before, stored, wasDown: intent.wasDown, replacesAuth: intent.replacesAuth };
 }
 
 /** The version also moves with a rollout or another's edit, so that alone does not show that the update was applied. */

@@ -8,12 +8,14 @@ import type { Difference } from '../../spec/difference.ts';
 import { classify, errorMessage } from './answers.ts';
 import { type Daemon, nameOf, type Service } from './daemon.ts';
 import { describeUpdate } from './describe-update.ts';
+import { howToRunAgain } from './failed-run.ts';
 import { SWARM } from './names.ts';
 import { type Claim, clashOf, needsFirst, portsOf } from './ports.ts';
 import type { ServiceWrite } from './service-write.ts';
 import { imageOf, isJob, masked, replicasOf, writableVolumes } from './specs.ts';
+import { type Survey, wasDown } from './survey.ts';
 import { isPaused } from './update-status.ts';
-import { hasBadLabel, labelOf, labelsOf, WAIT_LABEL } from './workload.ts';
+import { declaredIn, hasBadLabel, labelOf, labelsOf, WAIT_LABEL } from './workload.ts';
 
 const WAVE_LABEL = 'specgate.wave';
 /** A label that is nearly right would let a migration run beside the code that needs it. */
@@ -27,13 +29,15 @@ export interface Draft extends Claim {
   readonly write: ServiceWrite;
   /** Absent for a create. */
   readonly service?: Service;
+  /** From before any wave, where the stack has been read. */
+  readonly survey?: Survey;
 }
 
 export interface Planner {
   readonly daemon: Daemon;
   readonly throttle: <T>(work: () => Promise<T>) => Promise<T>;
-  /** Through the front. With `isSkipped` the write is only recorded. */
-  readonly submit: (write: ServiceWrite, isSkipped?: boolean) => Promise<HttpReply>;
+  /** Through the front. A write that leaves its service `unchanged` is only recorded. */
+  readonly submit: (write: ServiceWrite) => Promise<HttpReply>;
   /** Sends a request as it is. */
   readonly probe: (request: HttpRequest) => Promise<HttpReply>;
 }
@@ -45,7 +49,7 @@ export async function planDrafts(drafts: readonly Draft[], planner: Planner): Pr
     return ids.get(name) as Promise<string | undefined>;
   };
   const claims = drafts.filter(({ current, next }) =>
-    [current, next].some((spec) => portsOf(spec).length + writableVolumes(spec).length > 0),
+    [current, next].some((spec) => portsOf(spec).length + writableVolumes(spec?.TaskTemplate).length > 0),
   );
   const needed = (draft: Draft): Draft[] =>
     claims.includes(draft) ? claims.filter((other) => needsFirst(draft, other)) : [];
@@ -59,7 +63,8 @@ export async function planDrafts(drafts: readonly Draft[], planner: Planner): Pr
     const { name, service, current, next, write } = draft;
     const subject = { kind: 'service', name, key: keyOf(name), current };
     const first = needed(draft).map((other) => other.name);
-    const send = (isSkipped = false): Promise<boolean> => sendDraft(write, first.length > 0, isSkipped, planner);
+    const send = (unchanged?: Service): Promise<boolean> =>
+      sendDraft({ ...write, unchanged }, first.length > 0, planner);
     if (!next) {
       const waves = neededBy(draft).map((other) => waveOf(other.next));
       const removal = { kind: 'service', name, id: service?.ID ?? write.ref };
@@ -73,7 +78,7 @@ export async function planDrafts(drafts: readonly Draft[], planner: Planner): Pr
     const action = isJob(service.Spec) ? 'run' : isSame ? 'unchanged' : 'change';
     // Each of these does more than store a spec: it brings credentials, or resumes a rollout.
     const mustSend = header(write.request.headers, 'x-registry-auth') || isPaused(service);
-    if (action === 'unchanged' && !mustSend) return { ...common, action, send: () => send(true) };
+    if (action === 'unchanged' && !mustSend) return { ...common, action, send: () => send(service) };
     const check = (): Promise<string | undefined> => planner.throttle(() => refusalOf(draft, first, planner));
     return { ...common, ...difference, action, restarts: restarts || action === 'run', check };
   };
@@ -104,7 +109,30 @@ export async function planDrafts(drafts: readonly Draft[], planner: Planner): Pr
     const reason = problemOf(draft);
     return reason ? { kind: 'service', name: draft.name, reason } : [];
   });
-  return { writes: await Promise.all(drafts.map(plannedOf)), refusals, notes: [] };
+  const writes = await Promise.all(drafts.map(plannedOf));
+  const notes = drafts.flatMap(({ name, survey }, at) => {
+    const advice = survey && writes[at]?.action === 'unchanged' && howToRunAgain(survey.service.Spec, survey.tasks);
+    return advice
+      ? `service ${name} is unchanged and its last run failed, so expect the deploy to fail; ${advice}`
+      : [];
+  });
+  return { writes, refusals, notes };
+}
+
+/**
+ * The ids of the services that are no bystanders, even if they are down when their wave comes: an earlier wave may be
+ * what brought one down, or it may be a migration that a later wave waits for.
+ */
+export function mustPass(drafts: readonly Draft[]): Set<string> {
+  const waves = drafts.flatMap(({ next }) => (next ? waveOf(next) : []));
+  const [first, last] = [Math.min(...waves), Math.max(...waves)];
+  return new Set(
+    drafts.flatMap(({ survey, next }) => {
+      if (!survey || !next) return [];
+      const wave = waveOf(next);
+      return (wave > first && !wasDown(survey)) || (wave < last && !declaredIn(next)) ? survey.service.ID : [];
+    }),
+  );
 }
 
 export function keyOf(name: string): string {
@@ -137,14 +165,9 @@ async function refusalOf(
   return masked(message, next?.TaskTemplate);
 }
 
-async function sendDraft(
-  write: ServiceWrite,
-  awaitsPort: boolean,
-  isSkipped: boolean,
-  { submit }: Planner,
-): Promise<boolean> {
+async function sendDraft(write: ServiceWrite, awaitsPort: boolean, { submit }: Planner): Promise<boolean> {
   for (let tries = 1; ; tries++) {
-    const reply = await submit(write, isSkipped);
+    const reply = await submit(write);
     if (reply.status < 300 || (reply.status === 404 && write.request.method === 'DELETE')) return true;
     if (!awaitsPort || tries === PORT_TRIES.count || !PORT_IN_USE.test(errorMessage(reply))) return false;
     await sleep(PORT_TRIES.pauseMs);

@@ -1,6 +1,6 @@
 // Which writes of a plan need another to go first, because it frees a published port or a volume.
 import { field, type Json, type JsonObject } from '../../json/value.ts';
-import { writableVolumes } from './specs.ts';
+import { gainedVolumes, writableVolumes } from './specs.ts';
 
 export interface Claim {
   readonly name: string;
@@ -36,8 +36,8 @@ export function clashOf(one: Json | undefined, other: Json | undefined): string 
 export function needsFirst(claim: Claim, other: Claim): boolean {
   if (claim === other || !claim.next) return false;
   if (other.next) return clashOf(claim.next, other.current) !== undefined;
-  const held = [...portsOf(other.current).map(({ id }) => id), ...writableVolumes(other.current)];
-  return [...portsOf(claim.next).map(({ id }) => id), ...writableVolumes(claim.next)].some((each) =>
+  const held = [...portsOf(other.current).map(({ id }) => id), ...writableVolumes(other.current?.TaskTemplate)];
+  return [...portsOf(claim.next).map(({ id }) => id), ...gainedVolumes(claim.current, claim.next)].some((each) =>
     held.includes(each),
   );
 }

@@ -1,4 +1,5 @@
 // Removes a service that the command created, and creates again one that it removed. Neither may stop or repeat a one-shot.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { equal, type JsonObject } from '../../json/value.ts';
 import type { Undone, UndoOptions } from '../../release/contract.ts';
 import { classify, errorMessage } from './answers.ts';
@@ -7,11 +8,21 @@ import { isDuplicate } from './duplicate.ts';
 import { registryOf } from './earlier-spec.ts';
 import { RolloutJudge } from './judge.ts';
 import type { Session } from './session.ts';
-import { isIdle, masked } from './specs.ts';
-import { isActive } from './tasks.ts';
+import { handoverMs, isIdle, masked, writableVolumes } from './specs.ts';
+import { hasEnded, isActive, isWanted } from './tasks.ts';
 import { MAY_BE_ONE_SHOT } from './undo-target.ts';
 import type { Written } from './undo.ts';
 import type { Update } from './update.ts';
+
+/** The margin is for a node to hear that its task is to stop, and to report that it has. */
+const STOPPING = { pollMs: 500, marginMs: 10_000 };
+
+/** For each deploy, the writable volumes that it has brought to each service, by the service's id. */
+const gained = new WeakMap<Session, Map<string, { volumes: readonly string[]; judge: RolloutJudge }>>();
+
+export function noteGained({ session, id, judge }: Written, volumes: readonly string[]): void {
+  gained.set(session, (gained.get(session) ?? new Map()).set(id, { volumes, judge }));
+}
 
 export async function removeCreated(
   { session, id, judge }: Written,
@@ -52,6 +63,8 @@ export async function recreate(
   });
   if ((workload === 'one-shot' || workload === 'undecided') && !isIdle(spec)) return { outcome: 'stays removed' };
   const daemon = session.daemon(options);
+  const user = await awaitVolumes(session, spec, options);
+  if (user) return { outcome: 'left', reason: `service ${user} has taken over its volume, and still runs` };
   const restored = ({ ID, Spec: stored }: Service): Undone => {
     const judge = new RolloutJudge({ stored, updates: [], workload: 'long-running' });
     return { outcome: 'restored', watch: session.watch(ID, judge) };
@@ -74,4 +87,35 @@ export async function recreate(
     const created = await daemon.service(decode<{ ID: string }>(reply).ID);
     return created ? restored(created) : { outcome: 'left', reason: 'another writer has removed it' };
   });
+}
+
+/**
+ * Two databases on one volume corrupt it, and a task goes on for its grace period after its service has gone. So this
+ * waits for the tasks to which the deploy gave the spec's volumes. Resolves to the name of a service that keeps one.
+ */
+async function awaitVolumes(session: Session, spec: JsonObject, options: UndoOptions): Promise<string | undefined> {
+  const held = writableVolumes(spec.TaskTemplate);
+  const overlaps = (volumes: readonly string[]): boolean => volumes.some((volume) => held.includes(volume));
+  const takers = new Map([...(gained.get(session) ?? [])].filter(([, { volumes }]) => overlaps(volumes)));
+  const runsOnce = ({ ServiceID }: Task): boolean => takers.get(ServiceID)?.judge.workload === 'one-shot';
+  const daemon = session.daemon(options);
+  const startedAtMs = performance.now();
+  while (takers.size > 0) {
+    // The daemon refuses a filter that names a removed service.
+    const { tasks } = await session.slots.run(() => daemon.tasksOf({}));
+    const users = tasks.filter(
+      (task) => takers.has(task.ServiceID) && !hasEnded(task) && overlaps(writableVolumes(task.Spec)),
+    );
+    const servers = users.filter((task) => !runsOnce(task));
+    for (const id of new Set(servers.filter(isWanted).map(({ ServiceID }) => ServiceID))) {
+      const service = await session.slots.run(() => daemon.service(id));
+      if (service && overlaps(writableVolumes(service.Spec.TaskTemplate))) return nameOf(service.Spec);
+    }
+    // A node that is down never reports the end of its task.
+    const mayRun = ({ Spec }: Task): boolean =>
+      performance.now() - startedAtMs < handoverMs(Spec, undefined) + STOPPING.marginMs;
+    if (!servers.some(mayRun) && !users.filter(runsOnce).some(isActive)) break;
+    await sleep(STOPPING.pollMs, undefined, { signal: options.signal });
+  }
+  return undefined;
 }

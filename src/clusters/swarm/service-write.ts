@@ -3,6 +3,7 @@ import type { Context } from '@opentelemetry/api';
 import { type JsonObject, parseUnambiguous } from '../../json/value.ts';
 import type { HttpRequest, RawHeaders } from '../../relay/http/message.ts';
 import { parseTarget, queryValue } from '../../relay/http/target.ts';
+import type { Service } from './daemon.ts';
 import type { Versioned } from './predict-stored.ts';
 
 /** A create, an update or a removal of a service. */
@@ -12,8 +13,8 @@ export interface ServiceWrite extends Versioned {
   readonly ref: string;
   /** The caller's, as side reads send them. */
   readonly headers: RawHeaders;
-  /** A plan has found that the service has this spec already. */
-  readonly isUnchanged?: boolean;
+  /** The service as a plan read it, if it had the write's spec already. */
+  readonly unchanged?: Service;
   /** The parent of the side reads' spans. */
   readonly context: Context | undefined;
 }

@@ -1,11 +1,13 @@
 // What a service's spec says about how its tasks run and roll out.
-import { field, type Json, listAt, word } from '../../json/value.ts';
+import { field, type Json, type JsonObject, listAt, word } from '../../json/value.ts';
 import { mask } from '../../release/mask.ts';
 
 /** Swarm's own, for a service that sets none. */
 const DEFAULT_MS = { monitor: 5_000, restartDelay: 5_000, stopGrace: 10_000 };
 /** Nobody makes a server wait this long for its restart. It is how people run work on a schedule. */
 const SCHEDULE_DELAY_MS = 60_000;
+/** Services share these as a matter of course, and seldom mark them read-only: the daemon's socket, the time zone. */
+const SYSTEM_PATH = /^\/(dev|etc|proc|run|sys|var\/run)(\/|$)/;
 
 /** The Engine API counts time in nanoseconds, and a zero stands for the default. */
 export function millisecondsOf(duration: Json | undefined, fallbackMs = 0): number {
@@ -75,11 +77,16 @@ export function isIdle(spec: Json): boolean {
   return !isJob(spec) && replicasOf(spec) === 0;
 }
 
-export function writableVolumes(spec: Json | undefined): string[] {
-  const mounts = field(spec, 'TaskTemplate', 'ContainerSpec', 'Mounts');
-  const isWritable = (mount: Json): boolean => field(mount, 'Type') === 'volume' && !field(mount, 'ReadOnly');
-  return (Array.isArray(mounts) ? mounts : [])
-    .filter(isWritable)
-    .map((mount) => field(mount, 'Source'))
-    .filter((name) => typeof name === 'string');
+/** The named volumes, and the folders of the host, in which a task of this template may keep data. */
+export function writableVolumes(template: Json | undefined): string[] {
+  return listAt(template, 'ContainerSpec', 'Mounts')
+    .filter((mount) => ['volume', 'bind'].includes(word(mount, 'Type')) && !field(mount, 'ReadOnly'))
+    .map((mount) => word(mount, 'Source').replace(/\/+$/, ''))
+    .filter((source) => source !== '' && !SYSTEM_PATH.test(source));
+}
+
+/** Those that a write brings to a service. It shared the others with their users before, so it needs no one to make way. */
+export function gainedVolumes(before: JsonObject | undefined, after: JsonObject | undefined): string[] {
+  const had = writableVolumes(before?.TaskTemplate);
+  return writableVolumes(after?.TaskTemplate).filter((source) => !had.includes(source));
 }

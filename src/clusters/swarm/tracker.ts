@@ -1,13 +1,14 @@
 // What the command's writes to one service come to, and how that is followed and taken back.
 import type { JsonObject } from '../../json/value.ts';
-import { type Tracker, unrecoverable } from '../../release/contract.ts';
+import { type Tracker, unrecoverable, type Watch } from '../../release/contract.ts';
 import type { Action, Change } from '../../release/record.ts';
 import type { Effect, Intent } from './effects.ts';
+import { howToRunAgain } from './failed-run.ts';
 import { RolloutJudge } from './judge.ts';
 import { lastLinesOf } from './logs.ts';
-import { recreate, removeCreated } from './removal.ts';
+import { noteGained, recreate, removeCreated } from './removal.ts';
 import type { Session } from './session.ts';
-import { writableVolumes } from './specs.ts';
+import { gainedVolumes, writableVolumes } from './specs.ts';
 import { changesSpec } from './undo-target.ts';
 import { Restoration } from './undo.ts';
 import type { Update } from './update.ts';
@@ -30,7 +31,7 @@ export function track(
     return removed
       ? {
           ...gone,
-          goesBackLast: writableVolumes(removed.before).length > 0,
+          goesBackLast: writableVolumes(removed.before.TaskTemplate).length > 0,
           undo: (options) => recreate(session, removed, options),
         }
       : gone;
@@ -45,7 +46,10 @@ export function track(
   const updates = effects.filter((effect) => effect.did === 'update');
   const judge = new RolloutJudge({ stored, updates });
   const written = { session, id, judge };
+  noteGained(written, gainedVolumes(action === 'created' ? undefined : updates[0]?.before, stored));
   const restoration = new Restoration(written, updates);
+  const watch = session.watch(id, judge);
+  const advice = action === 'unchanged' && howToRunAgain(stored, updates[0]?.tasks ?? []);
   return {
     get isOneShot() {
       return judge.workload === 'one-shot';
@@ -54,10 +58,11 @@ export function track(
       return judge.workload === 'undecided';
     },
     get isBystander() {
-      return action === 'unchanged' && updates[0]?.wasDown === true && !this.isOneShot;
+      const isNeeded = this.isOneShot || updates.some(({ mustPass }) => mustPass);
+      return action === 'unchanged' && updates[0]?.wasDown === true && !isNeeded;
     },
     awaitedAs: id,
-    watch: session.watch(id, judge),
+    watch: advice ? advising(watch, advice) : watch,
     lastLines: async (count, signal) =>
       judge.lastFailure ? lastLinesOf(judge.lastFailure, count, session, signal) : [],
     async undo(options) {
@@ -70,6 +75,16 @@ export function track(
       return removed && undone.outcome === 'removed' ? recreate(session, removed, options) : undone;
     },
   };
+}
+
+function advising(watch: Watch, advice: string): Watch {
+  const look: Watch['look'] = async (excused, signal) => {
+    const finding = await watch.look(excused, signal);
+    return finding.state === 'failed' || finding.state === 'paused'
+      ? { ...finding, detail: `${finding.detail}; ${advice}` }
+      : finding;
+  };
+  return { ...watch, look };
 }
 
 /** A name can pass from one service to another. */

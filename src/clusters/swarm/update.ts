@@ -8,6 +8,8 @@ export interface Update {
   /** The service's tasks just before the write. */
   readonly tasks: readonly Task[];
   readonly wasDown: boolean;
+  /** A plan counts on it, so it is no bystander even if it was down. */
+  readonly mustPass?: boolean;
   /** If the name of their image has no digest: its id, or empty if none of those tasks was on the daemon's node. */
   readonly build?: string;
   /** The node that `build` is about. Another may have its own build under the same name. */

@@ -49,29 +49,27 @@ export class Collector {
   async plan(): Promise<Plan> {
     const { swarm, stack } = this;
     const daemon = swarm.session.daemon();
-    const services = (await swarm.surveys.ofStack(daemon, stack)).map(({ service }) => service);
-    const byId = new Map(services.map((service) => [service.ID, service]));
+    const surveys = await swarm.surveys.ofStack(daemon, stack);
+    const services = surveys.map(({ service }) => service);
+    const byId = new Map(surveys.map((survey) => [survey.service.ID, survey]));
     const draftOf = async (write: ServiceWrite): Promise<Draft> => {
-      const known = byId.get(write.ref);
+      const survey = byId.get(write.ref);
+      const known = survey?.service;
       const isCurrent =
         known && (queryOf(write, 'version') ?? String(known.Version.Index)) === String(known.Version.Index);
       const service = isCurrent || write.ref === '' ? known : await swarm.throttle(() => daemon.service(write.ref));
       const sent = bodyOf(write);
       if (!sent && write.request.method !== 'DELETE') throw new Error('a service in the stack cannot be read');
       const next = sent && service ? this.#withKept(write, sent, service) : sent;
-      return { name: nameOf(service?.Spec ?? sent ?? {}) || write.ref, service, current: service?.Spec, next, write };
+      const name = nameOf(service?.Spec ?? sent ?? {}) || write.ref;
+      return { name, service, survey, current: service?.Spec, next, write };
     };
     const drafts = await Promise.all(this.#writes.map(draftOf));
     const plan = await swarm.plan(drafts);
     const written = new Set(this.#writes.map(({ ref }) => ref));
     const strays = services.filter(({ ID }) => !written.has(ID)).map(({ Spec }) => nameOf(Spec));
-    return {
-      ...plan,
-      notes:
-        strays.length > 0
-          ? [`in the stack, but no longer in its file: ${nameList(strays)}; --prune removes such services`]
-          : [],
-    };
+    const note = `in the stack, but no longer in its file: ${nameList(strays)}; --prune removes such services`;
+    return strays.length > 0 ? { ...plan, notes: [...plan.notes, note] } : plan;
   }
 
   /** What the guard will make of the spec under `--keep`. */

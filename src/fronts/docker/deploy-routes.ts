@@ -31,9 +31,9 @@ export function openSwarm(engine: Engine, api: HttpApi, install: (router: Deploy
   const { sidecar, client } = engine;
   let journal: Journal | undefined;
   let router: DeployRouter = (_request, usual) => usual;
-  const submit: SwarmFront['submit'] = async (write, isSkipped) => {
-    if (!isSkipped || !journal) return serveOwn(api, sidecar, write.request);
-    const outgoing = { cluster: SWARM, request: { ...write, isUnchanged: true }, isSkipped };
+  const submit: SwarmFront['submit'] = async (write) => {
+    if (!write.unchanged || !journal) return serveOwn(api, sidecar, write.request);
+    const outgoing = { cluster: SWARM, request: write, isSkipped: true };
     const skip = async (): Promise<HttpReply> =>
       (await sidecar.guard.intercept(outgoing, async () => classify(UPDATED))).reply;
     return writeService(cluster, journal, write, new AbortController().signal, skip).catch((error: HttpError) =>
@@ -53,8 +53,9 @@ export function openSwarm(engine: Engine, api: HttpApi, install: (router: Deploy
       install(
         (request, usual) => collector.route(request) ?? standIns?.route(request, usual) ?? router(request, usual),
       );
-      return () => {
-        if (!isDryRun) install(router);
+      return async () => {
+        if (standIns) return standIns.complete(await collector.plan());
+        install(router);
         return collector.plan();
       };
     },

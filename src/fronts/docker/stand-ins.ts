@@ -1,9 +1,12 @@
 // In a dry run, answers for the networks, secrets and configs that `docker stack deploy` would write, and refuses any
 // other write.
 import { Daemon, decode, nameOf } from '../../clusters/swarm/daemon.ts';
-import { field, type Json, type JsonObject, parseUnambiguous } from '../../json/value.ts';
+import { groupBy } from '../../group-by.ts';
+import { field, type Json, type JsonObject, parseUnambiguous, word } from '../../json/value.ts';
 import { HttpError, type HttpReply, type HttpRequest } from '../../relay/http/message.ts';
 import type { BufferRoute, Route } from '../../relay/http/route.ts';
+import type { Plan } from '../../release/contract.ts';
+import { nameList } from '../../release/summary.ts';
 import { sideReadHeaders } from '../shared/http-write.ts';
 import type { Engine } from './bases.ts';
 import { jsonBody, jsonReply, UPDATED } from './replies.ts';
@@ -15,10 +18,25 @@ const READS = ['GET', 'HEAD'];
 
 export class StandIns {
   readonly #created: { readonly kind: string; readonly object: JsonObject }[] = [];
+  /** The names of the secrets that the file gives data for, and that Swarm has already. */
+  readonly #uncompared: string[] = [];
+  #wasReached = false;
 
   constructor(private readonly engine: Engine) {}
 
+  /** Adds what the services' writes do not show. */
+  complete(plan: Plan): Plan {
+    if (!this.#wasReached)
+      throw new Error('no request of the command reached specgate, so if it deployed anything, it did so for real');
+    const created = [...groupBy(this.#created, ({ kind }) => kind)].map(
+      ([kind, all]) => `new ${kind}s: ${nameList(all.map(({ object }) => word(object, 'Spec', 'Name')))}`,
+    );
+    const doubt = `not compared, since Swarm hides a secret's data: ${nameList(this.#uncompared)}; new data needs a new name, or the deploy fails before it changes a service`;
+    return { ...plan, notes: [...created.sort(), ...(this.#uncompared.length > 0 ? [doubt] : []), ...plan.notes] };
+  }
+
   route(request: HttpRequest, usual: Route): Route {
+    this.#wasReached = true;
     const { template, ref, role } = recognise(request);
     const route = `${request.method} ${template}`;
     const buffered = (handle: BufferRoute['handle']): Route => ({ mode: 'buffer', template, handle });
@@ -49,6 +67,7 @@ export class StandIns {
 
   /** Swarm refuses new data under an old name. It never shows a secret's data, so only a config's can be compared. */
   async #update(kind: string, id: string, spec: JsonObject, { headers }: HttpRequest): Promise<HttpReply> {
+    if (kind === 'secret' && spec.Data) this.#uncompared.push(nameOf(spec));
     if (kind !== 'config') return UPDATED;
     const daemon = new Daemon(this.engine.client, { headers: sideReadHeaders(headers) });
     const stored = decode<Json>(await daemon.call({ route: 'GET /configs/{id}', id }));
