@@ -63,9 +63,11 @@ suite('a cancelled deploy', ['swarm', 'docker'], () => {
 
   scenario("is undone in CI when only the step's shell is signalled, as on GitHub", async (stack) => {
     await stack.seed({ b: service('1') });
-    const step = script('specgate run --atomic -- "$@"; echo next', stack.command({ b: watched('2') }), { CI: 'true' });
+    // The lab ends what outlives its own process by 5 s, so that process is a runner which reads the step's output.
+    const run = [process.execPath, SPECGATE, 'run', '--atomic', '--', ...stack.command({ b: watched('2') })];
+    const step = script(`sh -c 'echo $$; "$@"; echo next' sh "$@" | cat`, run, { CI: 'true' });
     await awaitWait(step, stack);
-    step.child.kill('SIGKILL');
+    process.kill(Number(await step.until("the shell's id", () => /^(\d+)\n/.exec(step.stdout)?.[1])), 'SIGKILL');
     const { stderr } = await ended(step);
     expect(await stack.running(), stderr).toEqual({ b: ['1'] });
     expect(stderr).toContain('It was undone');
