@@ -58,7 +58,7 @@ export class LockQueue {
       this.#ahead = ahead.filter(({ id }) => this.#silence.remainingMs(id) > 0);
       for (const ticket of ahead) if (!this.#ahead.includes(ticket)) await ticket.remove(signal);
     } catch (error) {
-      this.#silence.forget();
+      this.#silence.noteFailure();
       this.#own = undefined;
       throw error;
     }

@@ -84,21 +84,23 @@ export class LockWait {
     const { timeoutMs } = this.#request;
     const deadline = clock.monotonicMs() + timeoutMs;
     let unreachableAt = clock.monotonicMs() + UNREACHABLE_MS;
+    let seemsDead = false;
     while (!this.#stop.aborted) {
       let failure: string | undefined;
       try {
         const lease = await this.#try();
         if (lease) return lease;
+        seemsDead = this.#seemsDead();
         // From now on an outage is sat out, since a waiter that gave up would lose its place.
         unreachableAt = Number.POSITIVE_INFINITY;
       } catch (error) {
         if (error instanceof PermanentError) throw error;
         failure = error instanceof SyntaxError ? NOT_A_CLUSTER : (error as Error).message;
         if (clock.monotonicMs() >= unreachableAt) throw new Error(`${failure}; ${CHECK_ADDRESS}`, { cause: error });
-        this.#silence.forget();
+        this.#silence.noteFailure();
       }
       const leftMs = deadline - clock.monotonicMs();
-      if (leftMs <= 0 && (failure !== undefined || !this.#seemsDead() || -leftMs >= OVERTIME_MS))
+      if (leftMs <= 0 && (!seemsDead || -leftMs >= OVERTIME_MS))
         throw new LockTimeout(timeoutMs, failure ?? (await this.#obstacle(true)));
       if (failure === undefined && !this.#queue.isJoined) {
         this.#queue.isJoined = true;

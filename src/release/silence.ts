@@ -4,6 +4,8 @@ import type { Renewed } from './lock-contract.ts';
 
 /** Waiters look more often than this. A longer gap is a stall of the cluster or of ours, and nobody else's silence. */
 const MAX_GAP_MS = 6_000;
+/** Enough for one failed reading and the pause after it. Through a longer outage the owners could not renew either. */
+const FAILED_GAP_MS = 2_000;
 
 interface Sighting {
   readonly version: string;
@@ -16,6 +18,7 @@ export class Silence {
   readonly #clock: Clock;
   #sightings = new Map<string, Sighting>();
   #notedAt = 0;
+  #maxGapMs = MAX_GAP_MS;
 
   constructor(limitMs: number, clock: Clock) {
     this.#limitMs = limitMs;
@@ -25,8 +28,9 @@ export class Silence {
   /** Takes all that one reading has just shown, by owner. */
   note(reading: readonly (readonly [owner: string, Renewed])[]): void {
     const now = this.#clock.monotonicMs();
-    const gapMs = Math.min(now - this.#notedAt, MAX_GAP_MS);
+    const gapMs = Math.min(now - this.#notedAt, this.#maxGapMs);
     this.#notedAt = now;
+    this.#maxGapMs = MAX_GAP_MS;
     const sightings = reading.map(([owner, { version, idleMs = 0 }]): [string, Sighting] => {
       const last = this.#sightings.get(owner);
       const silentMs = last?.version === version ? last.silentMs + gapMs : 0;
@@ -35,9 +39,9 @@ export class Silence {
     this.#sightings = new Map(sightings);
   }
 
-  /** After a failed reading, since the owners may have been unable to renew too. */
-  forget(): void {
-    this.#sightings.clear();
+  /** What was seen still counts, since any renewal in between will show as a new version. */
+  noteFailure(): void {
+    this.#maxGapMs = FAILED_GAP_MS;
   }
 
   /** How much longer the owner must be silent to count as dead. Zero if it is dead. */

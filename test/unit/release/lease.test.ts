@@ -129,6 +129,37 @@ describe('the lock', () => {
     expect(run.starts).toBe(1);
   });
 
+  test.each([60_000, 0])('of a dead holder is taken though calls fail every 3 s (timeout %i)', async (timeoutMs) => {
+    const { start, pass, cluster } = world();
+    start('a');
+    await pass(100);
+    cluster.cutOff.add('a');
+    await pass(20_000);
+    const run = start('b', { timeoutMs });
+    for (let round = 0; round < 7; round++) {
+      await pass(2_600);
+      cluster.cutOff.add('b');
+      await pass(400);
+      cluster.cutOff.delete('b');
+    }
+    expect(run.starts).toBe(1);
+  });
+
+  test('is not taken from a live holder that is slow to renew after each of several outages', async () => {
+    const { start, pass, cluster } = world();
+    const [first, second] = [start('a'), start('b', { timeoutMs: 900_000 })];
+    await pass(2_900);
+    for (let round = 0; round < 5; round++) {
+      cluster.cutOff.add('a').add('b');
+      await pass(40_000);
+      cluster.cutOff.delete('b');
+      await pass(8_000);
+      cluster.cutOff.delete('a');
+      await pass(2_900);
+    }
+    expect([await first.write(), second.starts]).toEqual(['sent', 0]);
+  });
+
   test("is not taken from a live holder that the cluster's clocks call dead", async () => {
     const { start, pass, cluster } = world();
     cluster.skewMs = 3_600_000;
