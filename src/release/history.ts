@@ -1,4 +1,5 @@
 // The revisions of one name in one place, as they were listed.
+import type { JsonObject } from '../json/value.ts';
 import { type Revision, revisionsIn, Unreadable } from './archive.ts';
 import { type Cluster, PermanentError } from './contract.ts';
 import type { LockStore } from './lock-contract.ts';
@@ -84,6 +85,26 @@ export function relatedPlaces(events: readonly ReleaseEvent[]): string[] {
   return events.flatMap((event) =>
     event.is === 'joined' ? event.place : event.is === 'begun' ? (event.home ?? []) : [],
   );
+}
+
+/**
+ * Where to take the first lock for the unfinished release of this history. Two recoveries that began in different places
+ * of one release would each hold the lock that the other waits for.
+ */
+export async function homeOf(history: History, clusters: readonly Cluster[], signal: AbortSignal): Promise<History> {
+  const begunIn = async (each: History): Promise<Begun | undefined> =>
+    each.unfinished && eventOf((await each.read(each.unfinished, signal)) ?? [], 'begun');
+  const begun = await begunIn(history);
+  if (!begun?.home) return history;
+  const home = await History.list(clusterAt(clusters, begun.home).locks, history.name, history.report, signal);
+  return (await begunIn(home))?.id === begun.id ? home : history;
+}
+
+/** The fields in which two specs differ, less the counts, which an autoscaler moves at any time. */
+export function editsBetween(cluster: Cluster, before: JsonObject, after: JsonObject): string[] {
+  const { changed, values } = cluster.compare(before, after);
+  const counts = values.filter(({ from, to }) => /^\d+$/.test(from + to));
+  return changed.filter((path) => !counts.some((count) => count.path === path));
 }
 
 export function clusterAt(clusters: readonly Cluster[], place: string): { cluster: Cluster; locks: LockStore } {

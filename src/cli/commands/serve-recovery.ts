@@ -5,7 +5,7 @@ import { sleep, systemClock, withTimeout } from '../../abort.ts';
 import { groupBy } from '../../group-by.ts';
 import type { Cluster } from '../../release/contract.ts';
 import { inSpan } from '../../release/deps.ts';
-import { clusterAt, History } from '../../release/history.ts';
+import { clusterAt, History, homeOf } from '../../release/history.ts';
 import { LEASE_MS, RENEW_MS } from '../../release/lease.ts';
 import type { LockStore } from '../../release/lock-contract.ts';
 import { recover } from '../../release/recover.ts';
@@ -34,8 +34,6 @@ export async function keepRecovering(
 ): Promise<void> {
   const { log, tracer, parent } = core.telemetry;
   const actor = given.get(GENERAL.actor) ?? `sidecar on ${hostname()}`;
-  // How many revisions to keep is for the pipeline to say.
-  const maxReleases = Number.POSITIVE_INFINITY;
   const capable = fronts.filter(({ definition }) => definition.deploy);
   const open = (chosen: readonly FrontConfig[], token: string | undefined): Promise<Writing> =>
     openForWriting(
@@ -46,7 +44,8 @@ export async function keepRecovering(
   const underWay = new Map<string, Promise<unknown>>();
   const triedAt = new LRUCache<string, true>({ max: 1024, ttl: RETRY_MS });
 
-  const finish = async (place: string, name: string, token: string | undefined): Promise<boolean> => {
+  const finish = async (history: History, token: string | undefined): Promise<boolean> => {
+    const { name } = history;
     const writing = await open(capable, token);
     const say = (...lines: string[]): void =>
       lines.forEach((line) => log.info({ release: name, text: line.trim() }, 'recovering'));
@@ -54,11 +53,12 @@ export async function keepRecovering(
     const { exit, status } = await inSpan(
       'specgate.recover',
       { clock: systemClock, progress, tracer, context: parent },
-      (deps) => {
+      async (deps) => {
+        const home = await withTimeout(LIST_MS, [stop], (signal) => homeOf(history, writing.clusters, signal));
         const release = releaseIn(
-          { name, locks: clusterAt(writing.clusters, place).locks },
+          { name, locks: clusterAt(writing.clusters, home.locks.place).locks },
           writing,
-          { actor, stop, maxReleases, lockTimeoutMs: LEASE_MS + RENEW_MS },
+          { actor, stop, lockTimeoutMs: LEASE_MS + RENEW_MS },
           deps,
         );
         return recover({ ...release, install: writing.install, abandon: stop, capMs: undefined, logLines: 0 }, deps);
@@ -82,10 +82,10 @@ export async function keepRecovering(
         // Whatever token the sidecar was started with is not one that it was given for this.
         const token = readRecoverToken(given);
         if (!reader || reader.token !== token) reader = { token, writing: await open([front], token) };
-        for (const { key, place, name } of await findAbandoned(reader.writing.clusters[0] as Cluster, stop, report)) {
+        for (const { key, history } of await findAbandoned(reader.writing.clusters[0] as Cluster, stop, report)) {
           if (underWay.has(key) || triedAt.has(key) || underWay.size >= MAX_UNDER_WAY) continue;
-          const finishing = finish(place, name, token)
-            .catch((error: Error) => log.error({ release: name, cause: error.message }, 'cannot recover'))
+          const finishing = finish(history, token)
+            .catch((error: Error) => log.error({ release: history.name, cause: error.message }, 'cannot recover'))
             .then((isDone) => isDone || triedAt.set(key, true))
             .finally(() => underWay.delete(key));
           underWay.set(key, finishing);
@@ -108,7 +108,7 @@ async function findAbandoned(
   cluster: Cluster,
   stop: AbortSignal,
   report: (error: Error) => void,
-): Promise<{ key: string; place: string; name: string }[]> {
+): Promise<{ key: string; history: History }[]> {
   return withTimeout(LIST_MS, [stop], async (signal) => {
     const pieces = await cluster.locks.records.listAll(['journal'], signal);
     const held = pieces.length > 0 ? await cluster.locks.list(signal) : [];
@@ -122,7 +122,7 @@ async function findAbandoned(
       );
       if (isAlive || name === '') continue;
       const history = await History.list(locks, name, () => undefined, signal).catch(report);
-      if (history?.unfinished?.number === piece.revision) found.push({ key, place: piece.place, name });
+      if (history?.unfinished?.number === piece.revision) found.push({ key, history });
     }
     return found;
   });

@@ -15,7 +15,7 @@ import { startDeployTrace, startRunTelemetry } from '../deploy-trace.ts';
 import { endSpan, exitAs } from '../exit.ts';
 import { readConfig } from '../flags/config.ts';
 import type { FrontConfig } from '../flags/front-config.ts';
-import type { ReleaseOptions } from '../flags/release.ts';
+import { RELEASE, type ReleaseOptions } from '../flags/release.ts';
 import { selectServeFronts } from '../select-fronts.ts';
 import { type Core, createCore } from '../sidecar.ts';
 import { say } from '../terminal.ts';
@@ -26,6 +26,8 @@ import { createProgress } from './run-progress.ts';
 export interface Writing {
   readonly clusters: readonly Cluster[];
   readonly guard: Guard;
+  /** The pipeline may keep more revisions than the default, so without `--max-releases` none is removed. */
+  readonly maxReleases: number;
   readonly install: (journal: Journal) => void;
   /** Waits for the locks of jobs to be released. */
   readonly close: () => Promise<unknown>;
@@ -53,6 +55,7 @@ export async function openForWriting(fronts: readonly FrontConfig[], values: Val
   if (opened.length === 0) throw new UsageError('give --docker-upstream or --nomad-upstream');
   return {
     guard,
+    maxReleases: values.has(RELEASE.maxReleases) ? values.get(RELEASE.maxReleases) : Number.POSITIVE_INFINITY,
     clusters: opened.map(({ cluster }) => cluster),
     install: (journal) => install(journal, guard, opened),
     close: () => Promise.allSettled(made.map((front) => front.drain())),
@@ -87,13 +90,8 @@ export async function withWriting(
 /** The lock and the record of a release that is made, or finished, without a command. */
 export function releaseIn(
   { locks: store, name }: Pick<History, 'locks' | 'name'>,
-  { clusters }: Writing,
-  {
-    actor,
-    lockTimeoutMs,
-    maxReleases,
-    stop,
-  }: Pick<ReleaseOptions, 'lockTimeoutMs' | 'maxReleases'> & { actor: string; stop: AbortSignal },
+  { clusters, maxReleases }: Writing,
+  { actor, lockTimeoutMs, stop }: Pick<ReleaseOptions, 'lockTimeoutMs'> & { actor: string; stop: AbortSignal },
   deps: Deps,
 ): RecorderOptions {
   const holder = { id: randomUUID(), actor };

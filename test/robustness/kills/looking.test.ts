@@ -2,7 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { nowhere, startCommand } from '../../lab/commands.ts';
+import { command, nowhere, startCommand } from '../../lab/commands.ts';
 import {
   freePort,
   jobPath,
@@ -12,6 +12,7 @@ import {
   startNomad,
   startSidecar,
   tempDir,
+  waitFor,
 } from '../../lab/index.ts';
 import { suite } from '../../lab/suite.ts';
 
@@ -27,13 +28,21 @@ namespace "closed" {
   }
 }`;
 
-/** Takes the lock, and once `meanwhile` is done creates the job `web` and is killed. */
-async function killDeploy({ url, token }: Nomad, meanwhile = async (): Promise<unknown> => undefined) {
-  const job = join(tempDir(), 'job.json');
-  writeFileSync(job, JSON.stringify({ Job: serviceJob('web', { group: { Count: 0 } }) }));
-  const script = 'echo started; read go; "$0" job run -detach -json "$1" && echo written && exec cat';
+/** Takes the lock, and once `meanwhile` is done creates the job `web` in each namespace and is killed. */
+async function killDeploy(
+  { url, token }: Nomad,
+  meanwhile = async (): Promise<unknown> => undefined,
+  namespaces = ['default'],
+) {
+  const jobs = namespaces.map((Namespace) => {
+    const file = join(tempDir(), 'job.json');
+    writeFileSync(file, JSON.stringify({ Job: serviceJob('web', { Namespace, group: { Count: 0 } }) }));
+    return file;
+  });
+  const script =
+    'echo started; read go; for job; do "$0" job run -detach -json "$job" || exit; done; echo written; exec cat';
   const flags = ['--atomic', '--lock', 'shop', '--nomad-upstream', url];
-  const run = startCommand(['run', ...flags, '--', 'sh', '-c', script, program('nomad'), job], {
+  const run = startCommand(['run', ...flags, '--', 'sh', '-c', script, program('nomad'), ...jobs], {
     NOMAD_TOKEN: token,
     TMPDIR: tempDir(),
   });
@@ -61,6 +70,22 @@ suite('a killed deploy is undone', ['namespace', 'nomad'], () => {
     expect(recovered).toMatchObject({ release: 'shop', status: 'undone' });
     expect((await nomad.api.read(jobPath('web'))).Stop).toBe(true);
     expect(sidecar.logs('cannot look for interrupted releases')).not.toEqual([]);
+  });
+
+  test('by a sidecar that finds its records in two namespaces at once', async () => {
+    const nomad = await startNomad();
+    await nomad.api.ok('PUT', '/v1/namespace/second', { Name: 'second' });
+    await killDeploy(nomad, undefined, ['default', 'second']);
+    const held = async () =>
+      JSON.parse((await command(['locks', '--json', '--nomad-upstream', nomad.url])).stdout).locks;
+    await waitFor('both locks to expire', async () => (await held()).length === 0, 60_000);
+
+    const addresses = ['--nomad-listen', `http://127.0.0.1:${await freePort()}`, '--nomad-upstream', nomad.url];
+    const sidecar = await startSidecar(['--recover', ...addresses], { env: nowhere() });
+    const outcome = () => sidecar.logs('cannot recover')[0] ?? sidecar.logs('recovered')[0];
+    expect(await sidecar.until('the recovery', outcome, 60_000)).toMatchObject({ status: 'undone' });
+    for (const namespace of ['default', 'second'])
+      expect((await nomad.api.read(jobPath('web', `?namespace=${namespace}`))).Stop).toBe(true);
   });
 
   test('by a `recover` that at first saw only its lock', async () => {
