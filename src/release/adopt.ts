@@ -4,9 +4,9 @@ import type { Tracked } from './contract.ts';
 import { type Deps, quietly } from './deps.ts';
 import { endingOf } from './ending.ts';
 import { clusterAt, type History } from './history.ts';
-import { loadInterrupted, SETTLE_MS, settleWithin } from './interrupted.ts';
+import { findTakeover, loadInterrupted, SETTLE_MS, settleWithin } from './interrupted.ts';
 import { Journal } from './journal.ts';
-import { eventOf, memoryStore, type ReleaseEvent } from './record.ts';
+import { type Ending, eventOf, memoryStore, type ReleaseEvent } from './record.ts';
 import type { Recorder, RecorderOptions } from './recorder.ts';
 import { hasFailed, isAwaited, NOTHING } from './report.ts';
 import { awaitRollouts } from './wait.ts';
@@ -37,19 +37,33 @@ export async function adopt(history: History, options: RecorderOptions, deps: De
   const wait = { capMs: HEALTH_MS, stops: [stop, locks.lost], failFast: true };
   const rollouts = mayPass ? await awaitRollouts(changes.filter(isAwaited), wait, quietly(deps)) : [];
   const report = { ...NOTHING, changes, rollouts };
-  if (decided || (mayPass && !hasFailed(report))) {
-    const ending = endingOf(report, journal, decided);
+  const end = async (ending: Ending): Promise<void> => {
     await recorder.end({ ...ending, recoveredBy: options.begun.actor });
     await recorder.tidied;
     deps.progress.say(`${title}, is now marked as ${ending.status}`);
+  };
+  // Whoever stops this deploy has not asked that an earlier one be undone which may be good.
+  if (isComplete && stop.aborted) throw new Error('the deploy was stopped');
+  if (decided || (mayPass && !hasFailed(report))) {
+    await end(endingOf(report, journal, decided));
     return [];
   }
 
-  let standing = await standingChanges(recorder, journal, deps);
+  const { kept = [], reason: problem } = (await findTakeover(interrupted, journal)) ?? {};
+  if (problem) {
+    deps.progress.say(`${problem}, so an undo of this deploy goes back to what runs now`);
+    const undos = kept.map((change) => ({ change, outcome: 'left', problem }) as const);
+    await end({ ...endingOf({ ...report, isInterrupted: true, undos }, journal), status: 'failed' });
+  }
+  const findStanding = async (): Promise<Standing[]> =>
+    (await standingChanges(recorder, journal, deps)).filter(
+      ({ change }) => !kept.some(({ key }) => key === change.key),
+    );
+  let standing = await findStanding();
   // An undo's writes are not recorded, so one may be on its way for whatever is not back yet.
   if (eventOf(recorder.events, 'undoing') && standing.some(({ change }) => !change.isOneShot)) {
     await sleep(deps.clock, LATE_UNDO_MS, stop);
-    standing = await standingChanges(recorder, journal, deps);
+    standing = await findStanding();
   }
   if (standing.length > 0)
     deps.progress.say('its changes become part of this release, so an undo goes back to before both');
@@ -90,13 +104,13 @@ async function standingChanges(recorder: Recorder, { options }: Journal, deps: D
 async function stands(change: Tracked, journal: Journal, signal: AbortSignal): Promise<boolean> {
   if (isAwaited(change)) {
     const { state } = await change.watch.look(true, signal);
-    return state !== 'replaced' && state !== 'rolled back';
+    // If it cannot be told what the write stored, it can be neither followed nor undone, and would only fail this deploy.
+    const isUnknown = state === 'failed' && !change.isOneShot && !journal.specsOf(change)?.after;
+    return state !== 'replaced' && state !== 'rolled back' && !isUnknown;
   }
   const { key, kind, name, place, action } = change;
   const spec = journal.specsOf(change)?.before;
   if (action !== 'removed' || !spec) return true;
   const { cluster } = clusterAt(journal.options.clusters, place);
-  const now = (await cluster.read(place, [{ key, kind, name, spec }], signal)).get(key);
-  // A job that was stopped is still there, with another spec.
-  return !now || cluster.compare(spec, now).changed.length > 0;
+  return !(await cluster.read(place, [{ key, kind, name, spec }], signal)).has(key);
 }

@@ -1,14 +1,18 @@
 // Loads a release whose `run` has died, from each place that it wrote to, so that another process can finish it.
 import { withTimeout } from '../abort.ts';
+import { groupBy } from '../group-by.ts';
+import type { JsonObject } from '../json/value.ts';
 import type { Revision } from './archive.ts';
-import type { Cluster } from './contract.ts';
+import type { Cluster, Finding, Tracked } from './contract.ts';
 import type { Deps } from './deps.ts';
-import { clusterAt, type History, relatedPlaces } from './history.ts';
+import { clusterAt, editsBetween, type History, relatedPlaces } from './history.ts';
 import type { Journal } from './journal.ts';
 import { SIBLING_LOCK_MS } from './locks.ts';
 import { eventOf, type ReleaseEvent } from './record.ts';
 import { Recorder, type RecorderOptions } from './recorder.ts';
+import { isAwaited } from './report.ts';
 import { keepTrying } from './retry.ts';
+import { isTroubled, subjectOf } from './verdicts.ts';
 
 /** A write whose reply was lost is waited out within this time. */
 export const SETTLE_MS = 60_000;
@@ -85,6 +89,54 @@ export async function settleWithin(limitMs: number, journal: Journal, { clock }:
   const { stop, locks } = journal.options;
   const persist = (signal: AbortSignal): Promise<true | undefined> => keepTrying(clock, signal, () => settle(signal));
   return (await withTimeout(limitMs, [stop, locks.lost], persist, clock)) ?? false;
+}
+
+/**
+ * Present if another writer has deployed over the release, or removed its objects. What runs now is then that writer's
+ * choice, and may rest on any of these changes, so they stay. Only those that are failing are still the release's.
+ */
+export async function findTakeover(
+  { recorder, isComplete }: Interrupted,
+  journal: Journal,
+): Promise<{ readonly kept: readonly Tracked[]; readonly reason: string } | undefined> {
+  const changes = journal.changes().filter(({ unsettled }) => unsettled.length === 0);
+  // An object that cannot be read shows nothing, and must not keep the others from going back.
+  const look = async (change: Tracked): Promise<[Tracked, Finding | undefined]> => [
+    change,
+    await recorder.persist((signal) => change.watch.look(true, signal)).catch(() => undefined),
+  ];
+  const findings = new Map(await Promise.all(changes.filter(isAwaited).map(look)));
+  const replaced = changes.filter((change) => findings.get(change)?.state === 'replaced');
+  const fates = new Map<Tracked, Fate>();
+  for (const [place, own] of groupBy(replaced, (change) => change.place)) {
+    const { cluster } = clusterAt(journal.options.clusters, place);
+    const held = own.map((change) => ({ ...change, spec: journal.specsOf(change)?.after ?? {} }));
+    const readable = held.filter(({ isOneShot }) => !isOneShot);
+    const now = await recorder.persist((signal) => cluster.read(place, readable, signal));
+    for (const change of own)
+      fates.set(change, change.isOneShot ? 'edited' : fateOf(cluster, journal.specsOf(change), now.get(change.key)));
+  }
+  // An edit alone fails the wait of a complete release. For one that is undone anyway, the undo keeps that edit.
+  const taken = replaced.find(
+    (change) => fates.get(change) === 'taken' || (isComplete && fates.get(change) === 'edited'),
+  );
+  const stays = (change: Tracked): boolean => {
+    if (change.action === 'unchanged' || change.isOneShot) return false;
+    const finding = findings.get(change);
+    return fates.has(change) ? fates.get(change) !== 'back' : !finding || !isTroubled(finding);
+  };
+  return taken && { kept: changes.filter(stays), reason: `another writer has replaced ${subjectOf(taken)} since` };
+}
+
+/** An object is `edited` while it has what the release set, and `taken` if another has set that anew or removed it. */
+type Fate = 'back' | 'edited' | 'taken';
+
+function fateOf(cluster: Cluster, { before, after }: ReturnType<Journal['specsOf']> = {}, now?: JsonObject): Fate {
+  if (!before || !after || !now) return before || now ? 'taken' : 'back';
+  const own = editsBetween(cluster, before, after);
+  const notBack = editsBetween(cluster, before, now).filter((path) => own.includes(path));
+  if (own.length > 0 && notBack.length === 0) return 'back';
+  return editsBetween(cluster, after, now).some((path) => notBack.includes(path)) ? 'taken' : 'edited';
 }
 
 /** A record can cause writes only in its own place. */

@@ -1,13 +1,13 @@
 // Finishes a release whose `run` has died: it resumes the wait if only that was left, and otherwise undoes.
 import { awaitVerdict, conclude, type Conclusion, record } from './conclude.ts';
 import type { Deps } from './deps.ts';
-import { loadInterrupted, SETTLE_MS, settleWithin } from './interrupted.ts';
+import { findTakeover, loadInterrupted, SETTLE_MS, settleWithin } from './interrupted.ts';
 import { Journal } from './journal.ts';
 import type { LockStore } from './lock-contract.ts';
 import { withLock } from './locks.ts';
 import { eventOf, type Status } from './record.ts';
 import { Recorder, type RecorderOptions } from './recorder.ts';
-import { type Exit, EXIT_NO_LOCK, EXIT_UNDO_INCOMPLETE, NOTHING, type Report } from './report.ts';
+import { type Exit, EXIT_NO_LOCK, EXIT_UNDO_INCOMPLETE, hasFailed, NOTHING, type Report } from './report.ts';
 import { summarise } from './summary.ts';
 
 const EXIT_UNREADABLE = 1;
@@ -67,5 +67,9 @@ async function finish(recovery: Recovery, deps: Deps): Promise<Report | number> 
   if (decided) return record(conclusion, report, deps, decided);
   const judged = await awaitVerdict(journal, report, deps);
   // Whoever stops a recovery has not asked that a release be undone which may be good.
-  return judged.stoppedBy && isComplete ? { ...judged, status: 'interrupted' } : conclude(conclusion, judged, deps);
+  if (judged.stoppedBy && isComplete) return { ...judged, status: 'interrupted' };
+  const takeover = hasFailed(judged) ? await findTakeover(interrupted, journal) : undefined;
+  if (takeover)
+    for (const change of takeover.kept) change.undo = async () => ({ outcome: 'left', reason: takeover.reason });
+  return conclude(conclusion, judged, deps);
 }
