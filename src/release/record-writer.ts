@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Limiter } from '../limiter.ts';
 import { type Revision, storeBatch } from './archive.ts';
-import type { Cluster } from './contract.ts';
+import type { Cluster, Move } from './contract.ts';
 import type { Finished, History } from './history.ts';
 import type { Piece } from './lock-contract.ts';
 import { changesOf, type Ended, type Ending, type ReleaseEvent } from './record.ts';
@@ -16,6 +16,8 @@ export interface WriterDeps {
 const REMOVALS_AT_ONCE = 6;
 /** A script leaves a piece for each write. Removing more than this would delay the exit. */
 const MAX_LOOSE_PIECES = 32;
+/** A pipeline may give each migration a new name, and leave its removal to the cluster. No rollback needs an old one. */
+const MAX_EARLIER_ONE_SHOTS = 100;
 
 export class RecordWriter {
   readonly history: History;
@@ -83,9 +85,14 @@ export class RecordWriter {
     this.#compacted = this.#remove(this.#pieces.splice(0, count)).catch(() => undefined);
   }
 
-  async end({ results, ...ending }: Ending, time: string): Promise<void> {
+  /** `reached` are the moves of a rollback that needed no write. */
+  async end({ results, ...ending }: Ending, time: string, reached: readonly Move[] = []): Promise<void> {
     await this.#writing;
     const objects = new Map(this.#last?.ended.objects.map((object) => [object.key, object]));
+    for (const { key, kind, name, target } of ending.status === 'deployed' ? reached : []) {
+      if (target) objects.set(key, { key, kind, name, spec: target });
+      else objects.delete(key);
+    }
     const own = results.filter(({ place }) => place === this.history.locks.place);
     const stored = own.map(({ place: _place, after, isOneShot, isKept, before, ...result }) => {
       const { key, kind, name } = result;
@@ -94,6 +101,9 @@ export class RecordWriter {
       else if (isKept && result.action === 'removed') objects.delete(key);
       return { ...result, before: isKept && !wasHeld ? before : undefined };
     });
+    const written = new Set(own.map(({ key }) => key));
+    const earlier = [...objects.values()].filter(({ key, isOneShot }) => isOneShot && !written.has(key));
+    for (const { key } of earlier.slice(0, -MAX_EARLIER_ONE_SHOTS)) objects.delete(key);
     const live = ending.status === 'deployed' ? this.revision : this.live;
     const ended: Ended = { is: 'ended', ...ending, time, live, results: stored, objects: [...objects.values()] };
     await this.#store('release', this.revision, [...this.head, ended]);
@@ -108,8 +118,10 @@ export class RecordWriter {
       .filter(({ lastBatch }) => lastBatch)
       .toReversed()
       .slice(max - 1);
+    // Else a row of failed deploys would leave the next one with nothing to roll back to.
+    const fallback = max > 1 && expired.length > 0 ? await this.#deployedBefore(live) : undefined;
     const tidyOne = async (revision: Revision): Promise<void> => {
-      const isExpired = expired.includes(revision) && revision.number !== live;
+      const isExpired = expired.includes(revision) && revision.number !== live && revision.number !== fallback;
       const leftovers = revision.pieces.filter(({ kind }) => kind === 'journal' || !revision.lastBatch);
       if (revision.lastBatch && (isExpired || !revision.hasEnded)) {
         const events = await this.#deps.persist((signal) => history.read(revision, signal));
@@ -123,6 +135,13 @@ export class RecordWriter {
         await this.#remove([...revision.pieces, ...justStored].filter((piece) => !leftovers.includes(piece)));
     };
     await Promise.all([this.#compacted, this.#remove(journals), ...others.map(tidyOne)]);
+  }
+
+  async #deployedBefore(live = 0): Promise<number | undefined> {
+    if (live === this.revision) return this.live;
+    const finished = await this.#deps.persist((signal) => this.history.finished(signal));
+    return finished.findLast(({ revision, ended }) => ended.status === 'deployed' && revision.number < live)?.revision
+      .number;
   }
 
   #asAdopted(events: readonly ReleaseEvent[], time: string): ReleaseEvent[] {

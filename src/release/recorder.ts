@@ -4,7 +4,7 @@ import { NotSent } from '../guard/contract.ts';
 import { type Json, stringifyJson } from '../json/value.ts';
 import { shellWord } from '../shell-word.ts';
 import type { Revision } from './archive.ts';
-import { type Cluster, PermanentError } from './contract.ts';
+import { type Cluster, type Move, PermanentError } from './contract.ts';
 import type { Deps } from './deps.ts';
 import { clusterAt, History } from './history.ts';
 import { OUTAGE_MS, withPatience } from './lease.ts';
@@ -35,6 +35,8 @@ export class Recorder implements EventStore {
   begun: Omit<Begun, 'is' | 'time'> & { readonly time?: string };
   /** Settles when what `end` made needless has been removed. */
   tidied: Promise<unknown> = Promise.resolve();
+  /** By place: the moves of a rollback that someone had made already. Its revision must hold those too. */
+  reached: ReadonlyMap<string, readonly Move[]> = new Map();
   readonly #options: RecorderOptions;
   readonly #deps: Deps;
   readonly #writers = new Map<string, RecordWriter>();
@@ -88,8 +90,10 @@ export class Recorder implements EventStore {
     if (others.length > 0)
       await this.append({ is: 'decided', status, kept: results.filter(({ isKept }) => isKept).map(({ key }) => key) });
     const time = this.#now();
-    await Promise.all(others.map((writer) => writer.end(ending, time)));
-    await home.end(ending, time);
+    const end = (writer: RecordWriter): Promise<void> =>
+      writer.end(ending, time, this.reached.get(writer.history.locks.place));
+    await Promise.all(others.map(end));
+    await end(home);
     const liveIn = (writer: RecordWriter): number | undefined =>
       status === 'deployed' ? writer.revision : writer.live;
     this.tidied = Promise.allSettled(

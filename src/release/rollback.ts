@@ -2,7 +2,7 @@
 import { groupBy } from '../group-by.ts';
 import { equal } from '../json/value.ts';
 import { type Cluster, joinPlans, type Move, PermanentError, type Plan } from './contract.ts';
-import { clusterAt, type Finished, type History } from './history.ts';
+import { clusterAt, editsBetween, type Finished, type History } from './history.ts';
 import type { LockStore } from './lock-contract.ts';
 import type { Held } from './record.ts';
 import { subjectOf } from './verdicts.ts';
@@ -14,14 +14,26 @@ export interface Choice {
 }
 
 /** Throws a PermanentError that names the candidates if there is no such revision to go back to. */
-export function chooseTarget(finished: readonly Finished[], wanted: number | undefined, name: string): Choice {
+export function chooseTarget(
+  { name, revisions }: History,
+  finished: readonly Finished[],
+  wanted: number | undefined,
+  cluster: Cluster,
+): Choice {
+  const newest = revisions.findLast(({ hasEnded }) => hasEnded);
+  if (newest && newest.number !== finished.at(-1)?.revision.number) {
+    const problem = `revision ${newest.number} of ${JSON.stringify(name)} cannot be read`;
+    throw new PermanentError(`${problem}, so it is not known what to take back; deploy the earlier files instead`);
+  }
   const deployed = finished.filter(({ ended }) => ended.status === 'deployed');
   const now = finished.at(-1)?.ended.objects ?? [];
-  // A pipeline that ran twice leaves two equal revisions, and going back to the first would change nothing.
+  const causesWrite = ({ isOneShot, keepsCount, live, target }: Move): boolean =>
+    !isOneShot && (!keepsCount || !live || !target || editsBetween(cluster, live, target).length > 0);
+  // A pipeline that ran twice leaves two revisions that differ at most in an autoscaler's count, which a rollback keeps.
   const differs = ({ ended, revision }: Finished): boolean => {
     const later = finished.filter((each) => each.revision.number > revision.number);
     const mayDifferElsewhere = later.some((each) => each.related.length > 0 && each.ended.status === 'deployed');
-    return mayDifferElsewhere || movesBetween(ended.objects, later).some(({ isOneShot }) => !isOneShot);
+    return mayDifferElsewhere || movesBetween(ended.objects, later).some(causesWrite);
   };
   const target = deployed.findLast((each) => (wanted === undefined ? differs(each) : each.revision.number === wanted));
   if (target) return { target, later: finished.filter(({ revision }) => revision.number > target.revision.number) };
@@ -42,18 +54,20 @@ export async function planRollback(
   clusters: readonly Cluster[],
   listAt: (locks: LockStore) => Promise<History>,
   signal: AbortSignal,
-): Promise<Plan> {
+): Promise<Plan & { reached: Map<string, Move[]> }> {
   const own = target.revision.locks.place;
-  const moves = new Map([[own, movesBetween(target.ended.objects, later)]]);
+  const parts = new Map([[own, { objects: target.ended.objects, since: later }]]);
   const laterIds = new Set(later.map(({ begun }) => begun.id));
   for (const place of new Set(later.flatMap(({ related }) => related))) {
-    if (moves.has(place)) continue;
+    if (parts.has(place)) continue;
     const finished = await (await listAt(clusterAt(clusters, place).locks)).finished(signal);
     const from = finished.findIndex(({ begun }) => laterIds.has(begun.id));
-    if (from >= 0) moves.set(place, movesBetween(finished[from - 1]?.ended.objects ?? [], finished.slice(from)));
+    if (from >= 0) parts.set(place, { objects: finished[from - 1]?.ended.objects ?? [], since: finished.slice(from) });
   }
   const plans = await Promise.all(
-    [...moves].map(([place, each]) => clusterAt(clusters, place).cluster.planRollback(place, each, signal)),
+    [...parts].map(([place, { objects, since }]) =>
+      planIn(clusterAt(clusters, place).cluster, place, objects, since, signal),
+    ),
   );
   const settings = later.flatMap(({ ended }) =>
     ended.results.filter(
@@ -63,7 +77,41 @@ export async function planRollback(
   const notes = [...new Set(settings.map(subjectOf))].map(
     (subject) => `${subject} stays as a later revision set it, since no record holds its items`,
   );
-  return joinPlans([...plans, { writes: [], refusals: [], notes }]);
+  const plan = joinPlans([...plans, { writes: [], refusals: [], notes }]);
+  const isReached = ({ key, isOneShot }: Move): boolean =>
+    !isOneShot && !plan.writes.some((write) => write.key === key);
+  const reached = [...parts].map(
+    ([place, { objects, since }]) => [place, movesBetween(objects, since).filter(isReached)] as const,
+  );
+  return { ...plan, reached: new Map(reached) };
+}
+
+/** What no release has changed stays as it is, also if a person has removed it. A stack that is all gone comes back whole. */
+async function planIn(
+  cluster: Cluster,
+  place: string,
+  target: readonly Held[],
+  later: readonly Finished[],
+  signal: AbortSignal,
+): Promise<Plan> {
+  const moves = movesBetween(target, later);
+  const live = (later.at(-1)?.ended.objects ?? target).filter(({ isOneShot }) => !isOneShot);
+  const present = await cluster.read(place, live, signal);
+  const gone = live.filter(
+    ({ key }) =>
+      !present.has(key) && target.some((each) => each.key === key) && !moves.some((move) => move.key === key),
+  );
+  if (!live.some(({ key }) => present.has(key))) {
+    const creates = gone.map(({ spec, ...object }) => ({
+      ...object,
+      target: spec,
+      isOneShot: false,
+      keepsCount: true,
+    }));
+    return cluster.planRollback(place, [...moves, ...creates], signal);
+  }
+  const notes = gone.map((object) => `${subjectOf(object)} is gone, and stays so, since no release has removed it`);
+  return joinPlans([await cluster.planRollback(place, moves, signal), { writes: [], refusals: [], notes }]);
 }
 
 /** An object that the target lacks goes back to what its first later write replaced, and is removed if that was nothing. */

@@ -1,6 +1,5 @@
 // `specgate rollback NAME [REV]`: a new atomic release whose writes come from a stored revision.
 import type { Command } from '../../release/command.ts';
-import type { Plan } from '../../release/contract.ts';
 import { deploy } from '../../release/deploy.ts';
 import { History } from '../../release/history.ts';
 import { Journal } from '../../release/journal.ts';
@@ -21,6 +20,7 @@ import { historiesIn, releaseIn, withWriting, type Writing } from './writing.ts'
 
 /** A rival that only moves a version between our read and our write is got past by planning again. */
 const RETRIES = 2;
+const INTERRUPTED = 'a deploy was interrupted meanwhile, and only that is undone; to go further back, roll back again';
 
 export function rollback(values: Values, args: readonly string[]): Promise<number> {
   const { name, revision } = parseRelease(args, 'rollback NAME [REV]');
@@ -31,9 +31,10 @@ export function rollback(values: Values, args: readonly string[]): Promise<numbe
     const listAt = (locks: LockStore): Promise<History> => History.list(locks, name, say, listSignal());
     const choose = async (from: History): Promise<Choice> => {
       const finished = await from.finished(listSignal());
-      return asUsageError('', () => chooseTarget(finished, revision, name));
+      return asUsageError('', () => chooseTarget(from, finished, revision, cluster));
     };
-    const plan = (choice: Choice): Promise<Plan> => planRollback(choice, clusters, listAt, listSignal());
+    const plan = (choice: Choice): ReturnType<typeof planRollback> =>
+      planRollback(choice, clusters, listAt, listSignal());
     if (options.dryRun) {
       const choice = await choose(history);
       if (history.unfinished)
@@ -70,6 +71,7 @@ export function rollback(values: Values, args: readonly string[]): Promise<numbe
     writing.install(journal);
     const logLines = logLinesFor(options.logLines, values.env);
     let conflicts = 0;
+    let hasAdopted: boolean | undefined;
     const run = async (): ReturnType<Command['run']> => {
       conflicts = guard.conflicts;
       return { exit: 0, conflicted: false };
@@ -88,6 +90,9 @@ export function rollback(values: Values, args: readonly string[]): Promise<numbe
         // Another release may have landed while the lock was waited for.
         async plan() {
           await recorder.enter();
+          // What was adopted would stay beside the earlier revision. As the plan fails, it is undone.
+          hasAdopted ??= recorder.events.length > 0;
+          if (hasAdopted) throw new Error(INTERRUPTED);
           const choice = await choose(await listAt(history.locks));
           const { revision: target, begun } = choice.target;
           recorder.begun = { ...recorder.begun, rollbackTo: target.number, commit: begun.commit };
@@ -95,6 +100,7 @@ export function rollback(values: Values, args: readonly string[]): Promise<numbe
             `rolling ${JSON.stringify(name)} back to revision ${target.number}, which ${begun.actor} deployed at ${clock(begun.time)}`,
           );
           const planned = await plan(choice);
+          recorder.reached = planned.reached;
           const nothing = `the cluster already has revision ${target.number} in all that releases have changed; \`specgate releases\` shows any drift`;
           return planned.writes.length + planned.refusals.length > 0
             ? planned

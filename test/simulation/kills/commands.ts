@@ -30,7 +30,7 @@ const LIMITS = {
 
 export type Command =
   | ({ is: 'script' | 'plan'; verifyExit?: number; stopAfterMs?: number } & Release)
-  | { is: 'rollback'; revision: number; version: number }
+  | { is: 'rollback'; revision?: number; version: number }
   | { is: 'recover' };
 
 /** Call it from an event of the process. */
@@ -79,9 +79,11 @@ export async function execute(command: Command, process: Mortal, actor: string, 
   if (command.is === 'rollback') {
     const plan = async () => {
       await recorder.enter();
-      const finished = await (await recorder.list(store)).finished(never);
-      const choice = chooseTarget(finished, command.revision, STACK);
-      return planRollback(choice, clusters, (other) => recorder.list(other), never);
+      const history = await recorder.list(store);
+      const choice = chooseTarget(history, await history.finished(never), command.revision, open.cluster);
+      const planned = await planRollback(choice, clusters, (other) => recorder.list(other), never);
+      recorder.reached = planned.reached;
+      return planned;
     };
     return deploy({ ...request, command: once(async () => 0), plan }, deps);
   }

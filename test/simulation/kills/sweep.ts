@@ -4,6 +4,7 @@ import { check, recordsIn, type Violation } from './check.ts';
 import type { Command } from './commands.ts';
 import { emptyState, type State } from './engine.ts';
 import { FATES, type Kill } from './mortal.ts';
+import { describe } from './stack.ts';
 import { Trial } from './trial.ts';
 
 interface Scenario {
@@ -121,7 +122,9 @@ export async function tell(live: number, story: (trial: Trial) => Promise<unknow
   const { state, now } = await deployedUpTo(live);
   const trial = new Trial(1, structuredClone(state), now);
   await trial.world.run([story(trial)]);
-  return { violations: check(trial, { version: live }), records: recordsIn(trial.engine.state), log: trial.log };
+  const { engine, log } = trial;
+  const images = describe(engine.state.services.map(({ Spec }) => Spec));
+  return { violations: check(trial, { version: live }), records: recordsIn(engine.state), images, log };
 }
 
 async function trialOf({ live }: Scenario, seed: number): Promise<Trial> {

@@ -60,6 +60,17 @@ export class Trial {
     });
   }
 
+  /** A person deploys without specgate. */
+  setImage(name: string, image: string) {
+    this.engine.edit(name, (spec) => (spec.TaskTemplate.ContainerSpec.Image = image));
+  }
+
+  /** A person removes these services, or else the whole stack. */
+  remove(...names: string[]) {
+    for (const name of names.length > 0 ? names : this.engine.state.services.map(({ Spec }) => Spec.Name))
+      this.engine.serve({ method: 'DELETE', target: `/services/${name}` });
+  }
+
   #note(line: string) {
     this.log.push(`${(this.world.now / 1000).toFixed(3)} ${line}`);
   }

@@ -31,6 +31,8 @@ export function recordModel({ maxBytes = 100_000, maxReleases = 10 } = {}) {
     name: 'model',
     locksAt: (place) => (place === store.place ? store : undefined),
     restore: async ({ intent }, effect) => [intent, effect],
+    compare: (before, after) => ({ changed: before.image === after.image ? [] : ['image'], values: [] }),
+    read: async (_place, objects) => new Map(objects.map(({ key, spec }) => [key, spec])),
     planRollback: async (_place, moves) => ({ writes: moves, refusals: [], notes: [] }),
   };
   const locks: any = { stores: [store], confirm: async () => {}, extend: async () => {} };

@@ -49,6 +49,18 @@ describe('an ended record', () => {
     expect(objects.map(({ name, spec }) => ({ [name]: spec.image }))).toEqual([{ web: 2 }, { api: 1 }]);
     expect(live).toBe(2);
   });
+
+  test('stops growing though each release gives its one-shots new names', async () => {
+    const { release, finished } = recordModel({ maxReleases: 1 });
+    const jobs = (run: number) =>
+      Object.fromEntries(
+        Array.from({ length: 120 }, (_, at) => [`job-${run}-${at}`, image(undefined, 1, { isOneShot: true })]),
+      );
+    await release({ web: image(undefined, 1) });
+    for (const run of [1, 2, 3]) await release(jobs(run));
+    const names = (await finished()).at(-1).ended.objects.map(({ name }) => name);
+    expect(names).toEqual(['web', ...Object.keys(jobs(2)).slice(20), ...Object.keys(jobs(3))]);
+  });
 });
 
 describe('a journal', () => {
@@ -118,14 +130,16 @@ describe('a journal', () => {
 });
 
 describe('--max-releases', () => {
-  test('keeps the newest, and the last deployed one however old it is', async () => {
+  test('keeps the newest, and the last two deployed ones however old they are', async () => {
     const { release, statuses, stored } = recordModel({ maxReleases: 2 });
     for (const version of [1, 2, 3]) await release({ web: image(version - 1, version) });
     expect(await statuses()).toEqual(['2 deployed', '3 deployed']);
     for (let count = 0; count < 3; count++) await release({ web: image(3, 4) }, 'undone');
-    expect(await statuses()).toEqual(['3 deployed', '5 undone', '6 undone']);
+    expect(await statuses()).toEqual(['2 deployed', '3 deployed', '5 undone', '6 undone']);
     await release({ web: image(3, 4) });
-    expect(await statuses()).toEqual(['6 undone', '7 deployed']);
+    expect(await statuses()).toEqual(['3 deployed', '6 undone', '7 deployed']);
+    await release({ web: image(4, 5) });
+    expect(await statuses()).toEqual(['7 deployed', '8 deployed']);
     expect(stored.size).toBe(2);
   });
 

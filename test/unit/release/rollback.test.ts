@@ -6,7 +6,8 @@ import { image, NEVER, recordModel } from './record-model.ts';
 async function rollBack(releases: any[], wanted?: number) {
   const model = recordModel();
   for (const each of releases) await model.release(...([each].flat() as [any, string]));
-  const choice = chooseTarget(await model.finished(), wanted, 'shop');
+  const history = await model.history();
+  const choice = chooseTarget(history, await history.finished(NEVER), wanted, model.cluster);
   const moves: any[] = [...(await planRollback(choice, [model.cluster], model.history, NEVER)).writes];
   const described = moves.map(
     ({ name, live, target }) => `${name} ${live?.image ?? 'none'} to ${target?.image ?? 'none'}`,
@@ -39,6 +40,15 @@ describe('the target of a rollback', () => {
     [[FIRST, [SECOND, 'undone']], 2, 'revision 2 of "shop" was never deployed: it is marked as undone'],
   ])('is refused with the candidates (%#)', async (releases, wanted, message) => {
     await expect(rollBack(releases, wanted)).rejects.toThrow(message);
+  });
+
+  test.each([undefined, 2])('is refused if the newest revision cannot be read (%s)', async (wanted) => {
+    const { release, stored, history, cluster } = recordModel();
+    for (const changes of [FIRST, SECOND, { web: image(2, 3) }]) await release(changes);
+    [...stored.values()].at(-1).data = Buffer.from('rubbish');
+    const listed = await history();
+    const readable = await listed.finished(NEVER);
+    expect(() => chooseTarget(listed, readable, wanted, cluster)).toThrow('revision 3 of "shop" cannot be read');
   });
 });
 
