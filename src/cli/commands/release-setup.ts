@@ -1,5 +1,4 @@
 // What `run --atomic`, `rollback` and `recover` set up alike: the record, the journal, `--verify` and `--report`.
-import { setMaxListeners } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import type { OpenCluster } from '../../fronts/front.ts';
 import type { Guard } from '../../guard/guard.ts';
@@ -27,8 +26,6 @@ export function adoptingRecorder(options: RecorderOptions, deps: Deps): Recorder
 }
 
 export function install(journal: Journal, guard: Guard, opened: readonly OpenCluster[]): void {
-  // A deploy has a listener on one signal for each of its objects, which Node would warn of as a leak.
-  setMaxListeners(0);
   guard.intercept = journal.intercept;
   for (const each of opened) each.join(journal);
 }
