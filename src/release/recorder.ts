@@ -17,6 +17,11 @@ import { subjectOf } from './verdicts.ts';
 
 /** A job of this size takes some 350 of Nomad's variables, if it does not compress. */
 const MAX_WRITE_BYTES = 16 * 1024 * 1024;
+/**
+ * The result of a write waits this long to share a batch. Without it in the record, a successor must work out what was
+ * stored, and cannot once others have edited the object a few times.
+ */
+const RESULT_DELAY_MS = 1_000;
 
 export interface RecorderOptions {
   readonly name: string;
@@ -42,6 +47,9 @@ export class Recorder implements EventStore {
   readonly #writers = new Map<string, RecordWriter>();
   #home: RecordWriter | undefined;
   #entering: Promise<unknown> = Promise.resolve();
+  /** False once the pieces to be removed may have been listed: at the end, and by whoever adopts this record. */
+  #mayFlushLate = true;
+  #cancelLateFlush: (() => void) | undefined;
 
   constructor(options: RecorderOptions, deps: Deps) {
     this.#options = options;
@@ -76,7 +84,9 @@ export class Recorder implements EventStore {
     if (event.is === 'intent' && stringifyJson(event.intent as Json).length > MAX_WRITE_BYTES)
       cannotStore(new Error(`${subjectOf(event)} and what it replaces are over ${MAX_WRITE_BYTES / 2 ** 20} MiB`));
     const writer = this.#route(event);
-    if (!writer || event.is === 'settled') return;
+    if (!writer) return;
+    if (event.is === 'settled') return this.#flushLater();
+    if (this.#used().length === 1) this.#cancelLateFlush?.();
     // Whatever the home record says must hold of the others, and it must name another place before that is written.
     const first = writer === this.#home ? ('place' in event ? [] : this.#used().slice(1)) : [this.#home];
     await Promise.all(first.map(async (other) => other?.flush())).catch(cannotStore);
@@ -89,6 +99,8 @@ export class Recorder implements EventStore {
     const { status, results } = ending;
     if (others.length > 0)
       await this.append({ is: 'decided', status, kept: results.filter(({ isKept }) => isKept).map(({ key }) => key) });
+    this.#mayFlushLate = false;
+    this.#cancelLateFlush?.();
     const time = this.#now();
     const end = (writer: RecordWriter): Promise<void> =>
       writer.end(ending, time, this.reached.get(writer.history.locks.place));
@@ -115,6 +127,7 @@ export class Recorder implements EventStore {
   async resume(
     parts: readonly { history: History; revision: Revision; events: readonly ReleaseEvent[] }[],
   ): Promise<void> {
+    this.#mayFlushLate = false;
     for (const { history, revision, events } of parts) {
       const writer = await this.#writerFor(history, revision);
       writer.head.push(...events.filter(({ is }) => is === 'begun' || is === 'joined'));
@@ -146,6 +159,13 @@ export class Recorder implements EventStore {
       return result[0];
     });
   };
+
+  #flushLater(): void {
+    if (!this.#mayFlushLate) return;
+    this.#cancelLateFlush?.();
+    const flush = (): Promise<unknown> => Promise.allSettled(this.#used().map((writer) => writer.flush()));
+    this.#cancelLateFlush = this.#deps.clock.timer(RESULT_DELAY_MS, () => void flush());
+  }
 
   async #open(locks: LockStore): Promise<unknown> {
     const { adopt, clusters } = this.#options;

@@ -52,14 +52,12 @@ describe('an ended record', () => {
 
   test('stops growing though each release gives its one-shots new names', async () => {
     const { release, finished } = recordModel({ maxReleases: 1 });
-    const jobs = (run: number) =>
-      Object.fromEntries(
-        Array.from({ length: 120 }, (_, at) => [`job-${run}-${at}`, image(undefined, 1, { isOneShot: true })]),
-      );
-    await release({ web: image(undefined, 1) });
-    for (const run of [1, 2, 3]) await release(jobs(run));
-    const names = (await finished()).at(-1).ended.objects.map(({ name }) => name);
-    expect(names).toEqual(['web', ...Object.keys(jobs(2)).slice(20), ...Object.keys(jobs(3))]);
+    const jobs = Array.from({ length: 105 }, (_, at) => `job-${at}`);
+    const held = async () => (await finished()).at(-1).ended.objects.map(({ name }) => name);
+    await release(Object.fromEntries(jobs.map((name) => [name, image(undefined, 1, { isOneShot: true })])));
+    expect(await held()).toEqual(jobs);
+    await release({ next: image(undefined, 1, { isOneShot: true }) });
+    expect(await held()).toEqual([...jobs.slice(5), 'next']);
   });
 });
 

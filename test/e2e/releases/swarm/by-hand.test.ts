@@ -1,6 +1,6 @@
 // People also work on a stack without specgate. Neither a recovery nor a rollback may mistake that for a release's work.
 import { expect } from 'vitest';
-import { waitFor } from '../../../lab/index.ts';
+import { edit, waitFor } from '../../../lab/index.ts';
 import { suite } from '../../../lab/suite.ts';
 import { expectExit, idle, shell, useStacks } from './stacks.ts';
 
@@ -34,6 +34,19 @@ suite('a stack that people also change by hand', ['swarm', 'docker'], () => {
     await waitFor('the write', () => run.stdout.includes('written'), 60_000);
     await run.stop('SIGKILL');
     expect([await rollback.exited, await stack.stored()], rollback.stderr).toEqual([3, { a: '2', b: '1' }]);
+  });
+
+  scenario('goes back to before a killed release, though a service was edited twice since', async (stack) => {
+    const command = (release: string) =>
+      stack.command({ a: idle(release, { networks: ['net'] }) }, 'docker', { networks: { net: {} } });
+    await atomic(command('1'));
+    const run = lab.start(['run', '--atomic', '--verify', 'sleep 20', '--', ...command('2')]);
+    await waitFor('the result of its write to be stored', async () => (await stack.records()).length === 3, 60_000);
+    await run.stop('SIGKILL');
+    for (const label of ['x', 'y'])
+      await edit(lab.swarm.api, `/services/${stack.name}_a`, (spec) => (spec.Labels[label] = 'set'));
+    await specgate(3, 'run', '--atomic', '--verify', 'false', '--', ...command('3'));
+    expect(await stack.stored()).toEqual({ a: '1' });
   });
 
   scenario('is rolled back whole after `docker stack rm`', async (stack) => {
