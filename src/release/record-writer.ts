@@ -99,7 +99,8 @@ export class RecordWriter {
       const wasHeld = objects.has(key);
       if (isKept && after) objects.set(key, { key, kind, name, spec: after, isOneShot });
       else if (isKept && result.action === 'removed') objects.delete(key);
-      return { ...result, before: isKept && !wasHeld ? before : undefined };
+      const wasOneShot = (result.action === 'removed' && isOneShot) || undefined;
+      return { ...result, wasOneShot, before: isKept && !wasHeld ? before : undefined };
     });
     const written = new Set(own.map(({ key }) => key));
     const earlier = [...objects.values()].filter(({ key, isOneShot }) => isOneShot && !written.has(key));

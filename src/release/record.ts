@@ -59,6 +59,8 @@ export interface Result extends Subject, Difference {
   readonly key: string;
   readonly action: Action;
   readonly setsCount?: boolean;
+  /** Of a removed object. The revision that holds it may have ended before its run showed that. */
+  readonly wasOneShot?: boolean;
   readonly byProvisioner?: boolean;
   /** What it replaced, if the revision before did not hold the object. */
   readonly before?: JsonObject;

@@ -128,7 +128,7 @@ function movesBetween(target: readonly Held[], later: readonly Finished[]): Move
     const named = old ?? live ?? writes?.[0];
     // If the record of its first write is gone, nothing shows that a release created it.
     if (!named || equal(spec, live?.spec) || (!spec && writes?.[0].action !== 'created')) return [];
-    const isOneShot = Boolean(old?.isOneShot || live?.isOneShot);
+    const isOneShot = Boolean(old?.isOneShot || live?.isOneShot || writes?.some(({ wasOneShot }) => wasOneShot));
     return {
       key,
       kind: named.kind,

@@ -51,17 +51,22 @@ function hasStarted(task: Task): boolean {
   return isActive(task) || task.Status.State === 'complete' || task.Status.State === 'failed';
 }
 
+/** Whether creating this service again would run a one-shot again. */
+export function wouldRunAgain({ before: spec, tasks }: Pick<Update, 'before' | 'tasks'>): boolean {
+  const { workload } = new RolloutJudge({
+    stored: spec,
+    updates: [{ before: spec, stored: spec, tasks, wasDown: false }],
+  });
+  return (workload === 'one-shot' || workload === 'undecided') && !isIdle(spec);
+}
+
 export async function recreate(
   session: Session,
   removed: Pick<Update, 'before' | 'tasks'>,
   options: UndoOptions,
 ): Promise<Undone> {
-  const { before: spec, tasks } = removed;
-  const { workload } = new RolloutJudge({
-    stored: spec,
-    updates: [{ before: spec, stored: spec, tasks, wasDown: false }],
-  });
-  if ((workload === 'one-shot' || workload === 'undecided') && !isIdle(spec)) return { outcome: 'stays removed' };
+  const { before: spec } = removed;
+  if (wouldRunAgain(removed)) return { outcome: 'stays removed' };
   const daemon = session.daemon(options);
   const user = await awaitVolumes(session, spec, options);
   if (user) return { outcome: 'left', reason: `service ${user} has taken over its volume, and still runs` };

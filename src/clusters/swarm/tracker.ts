@@ -6,7 +6,7 @@ import type { Effect, Intent } from './effects.ts';
 import { howToRunAgain } from './failed-run.ts';
 import { RolloutJudge } from './judge.ts';
 import { lastLinesOf } from './logs.ts';
-import { noteGained, recreate, removeCreated } from './removal.ts';
+import { noteGained, recreate, removeCreated, wouldRunAgain } from './removal.ts';
 import type { Session } from './session.ts';
 import { gainedVolumes, writableVolumes } from './specs.ts';
 import { changesSpec } from './undo-target.ts';
@@ -31,6 +31,7 @@ export function track(
     return removed
       ? {
           ...gone,
+          isOneShot: wouldRunAgain(removed),
           goesBackLast: writableVolumes(removed.before.TaskTemplate).length > 0,
           undo: (options) => recreate(session, removed, options),
         }

@@ -114,6 +114,20 @@ suite('a planned deploy on Swarm, while things move', ['swarm', 'docker'], () =>
     expect((await stack.stored()).web).toBe('1');
   });
 
+  scenario(
+    'a rollback does not run a pruned migration again, which still ran when its deploy passed',
+    async (stack) => {
+      const { part, touch } = stateOf(stack);
+      const backfill = part('1', 'until [ -e /state/go ]; do sleep 0.2; done', { deploy: ONCE });
+      await atomic(0, stack.command({ backfill, web: idle('1') }));
+      touch('go');
+      await waitFor('it to end', async () => (await stack.tasks('backfill'))[0].Status.State === 'complete', 80_000);
+      await atomic(0, withFlags(stack.command({ web: idle('2') }), '--prune'));
+      expectExit(await lab.specgate(['rollback', stack.name]), 0);
+      expect(await stack.stored()).toEqual({ web: '1' });
+    },
+  );
+
   scenario('an undo goes back though an autoscaler has corrected the count that the deploy reset', async (stack) => {
     await stack.seed({ web: service('1', { deploy: { replicas: 3 } }) });
     expectExit(await failingAfter(stack, stack.command({ web: service('2') }), () => scale(stack, 'web', 2)), 3);
