@@ -26,7 +26,7 @@ const LONG = [
   // These wait for leases to expire, or for slow rollouts.
   'test/e2e/{merge/rollouts,docker/rollout,nomad/rollback,records/swarm,records/nomad}.test.ts',
   'test/e2e/releases/nomad/{verdicts,undo,wait,ten-deploys,meanwhile,by-hand}.test.ts',
-  'test/e2e/releases/swarm/{cancel,wait,plan-hazards,by-hand}.test.ts',
+  'test/e2e/releases/swarm/{cancel,wait,plan-hazards,by-hand,refused-prune}.test.ts',
   'test/e2e/{swift,s3}/locks.test.ts',
   'test/e2e/releases/**/{lock,recover}.test.ts',
   'test/e2e/releases/locks/*.test.ts',

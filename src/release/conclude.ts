@@ -28,14 +28,14 @@ export interface Conclusion {
 
 /** The report's rollouts are those that were seen so far. They count only if the release has failed already. */
 export async function awaitVerdict(journal: Journal, report: Report, deps: Deps): Promise<Report> {
-  const { locks, stop, store, undoes, capMs } = journal.options;
+  const { locks, stop, store, undoes } = journal.options;
   if (!store) return report;
   const live = report.changes.filter(isAwaited);
   const hadFailed = hasFailed({ ...report, rollouts: [] });
   const rollouts =
     hadFailed || stop.aborted
       ? report.rollouts.filter(({ object, verdict }) => live.includes(object) && verdict?.state !== 'healthy')
-      : await awaitRollouts(live, { capMs, stops: [stop, locks.lost], failFast: undoes }, deps);
+      : await awaitRollouts(live, { capMs: journal.capLeftMs, stops: [stop, locks.lost], failFast: undoes }, deps);
   const isCutShort = hadFailed || rollouts.length < live.length || rollouts.some(({ verdict }) => !verdict);
   return { ...report, rollouts, stoppedBy: stop.aborted && isCutShort ? (stop.reason as NodeJS.Signals) : undefined };
 }
@@ -43,8 +43,8 @@ export async function awaitVerdict(journal: Journal, report: Report, deps: Deps)
 export async function conclude(conclusion: Conclusion, report: Report, deps: Deps): Promise<Report> {
   const { journal } = conclusion;
   if (hasFailed(report)) return record(conclusion, await takeBack(conclusion, report, deps), deps);
-  await journal.complete();
-  return record(conclusion, { ...report, changes: journal.changes() }, deps);
+  const unremoved = await journal.complete();
+  return record(conclusion, { ...report, unremoved, changes: journal.changes() }, deps);
 }
 
 /** A record that is not ended here stays interrupted, and a recovery or the next deploy ends it. */

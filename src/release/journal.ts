@@ -39,6 +39,8 @@ export class Journal {
   readonly news = new EventEmitter().setMaxListeners(0);
   /** Why the cluster's own CLI should stop waiting for a rollout, by the tracker's `awaitedAs`. */
   readonly dismissals = new Map<string, string>();
+  /** What the waves of a plan have left of the user's limit on the wait. */
+  capLeftMs: number | undefined;
   readonly #deps: Deps;
   readonly #startedAtMs: number;
   readonly #inFlight = new Set<Promise<unknown>>();
@@ -52,6 +54,7 @@ export class Journal {
 
   constructor(options: JournalOptions, deps: Deps) {
     this.options = options;
+    this.capLeftMs = options.capMs;
     this.#deps = deps;
     this.#startedAtMs = deps.clock.wallMs();
     this.#closed = anyOf([options.stop, options.locks.lost]);
@@ -139,17 +142,18 @@ export class Journal {
     return this.#changes().map((change) => this.#tracked(change));
   }
 
-  /** Once the deploy has passed: makes the removals that were put off, and says which failed. */
-  async complete(): Promise<void> {
+  /** Once the deploy has passed: makes the removals that were put off, and resolves to those that failed. */
+  async complete(): Promise<Refusal[]> {
     const { clusters, locks } = this.options;
     const deferred = this.#events.filter((event) => event.is === 'deferred');
-    const { clock, progress } = this.#deps;
+    const failed: Refusal[] = [];
     const remove = ({ cluster, removal }: (typeof deferred)[number]): Promise<void> =>
-      tryBriefly(clock, this.#closed.signal, async () =>
+      tryBriefly(this.#deps.clock, this.#closed.signal, async () =>
         clusters.find(({ name }) => name === cluster)?.remove?.(removal, locks.lost),
-      ).catch(({ message }: Error) => progress.say(`${subjectOf(removal)} stays: ${message}`));
+      ).catch(({ message }: Error) => void failed.push({ ...removal, reason: message }));
     if (deferred.length > 0) await this.reopen(() => Promise.all(deferred.map(remove)));
     await this.settle(locks.lost).catch(() => undefined);
+    return failed;
   }
 
   specsOf(change: Change): ReturnType<NonNullable<Adapter['specsOf']>> | undefined {

@@ -21,7 +21,7 @@ export interface Applied {
 }
 
 export async function applyPlan(makePlan: () => Promise<Plan>, journal: Journal, deps: Deps): Promise<Applied> {
-  const { locks, stop, store, capMs } = journal.options;
+  const { locks, stop, store } = journal.options;
   const plan = await checked(makePlan);
   for (const note of plan.notes) deps.progress.say(note);
   const unsent = new Set(plan.writes);
@@ -41,7 +41,9 @@ export async function applyPlan(makePlan: () => Promise<Plan>, journal: Journal,
     // What an interrupted release left in a later wave may be broken until that wave mends it.
     const isSent = ({ key }: Tracked): boolean => plan.writes.some((write) => write.key === key && !unsent.has(write));
     const sent = journal.changes().filter((change) => isAwaited(change) && isSent(change));
+    const [capMs, startedAt] = [journal.capLeftMs, deps.clock.monotonicMs()];
     const rollouts = await awaitRollouts(sent, { capMs, stops: [stop, locks.lost], failFast: true }, deps);
+    if (capMs !== undefined) journal.capLeftMs = capMs - (deps.clock.monotonicMs() - startedAt);
     if (hasFailed({ ...NOTHING, rollouts })) return result(rollouts);
   }
   const defer = async (write: PlannedWrite): Promise<unknown> => {

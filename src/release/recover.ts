@@ -7,7 +7,15 @@ import type { LockStore } from './lock-contract.ts';
 import { withLock } from './locks.ts';
 import { eventOf, type Status } from './record.ts';
 import { Recorder, type RecorderOptions } from './recorder.ts';
-import { type Exit, EXIT_NO_LOCK, EXIT_UNDO_INCOMPLETE, hasFailed, NOTHING, type Report } from './report.ts';
+import {
+  type Exit,
+  EXIT_NO_LOCK,
+  EXIT_UNDO_INCOMPLETE,
+  hasFailed,
+  leavesOldService,
+  NOTHING,
+  type Report,
+} from './report.ts';
 import { summarise } from './summary.ts';
 
 const EXIT_UNREADABLE = 1;
@@ -32,7 +40,7 @@ export async function recover(recovery: Recovery, deps: Deps): Promise<{ exit: E
   const { result: report, keptLocks } = held;
   deps.progress.say(...summarise(report, keptLocks, undefined));
   const status = keptLocks ? report.status : 'interrupted';
-  if (status === 'deployed' || status === 'undone') return { exit: 0, status };
+  if ((status === 'deployed' && !leavesOldService(report)) || status === 'undone') return { exit: 0, status };
   return {
     exit: stop.aborted ? (stop.reason as NodeJS.Signals) : keptLocks ? EXIT_UNDO_INCOMPLETE : EXIT_NO_LOCK,
     status,

@@ -7,7 +7,7 @@ import type { Rollout } from './wait.ts';
 export const EXIT_FAILED = 3;
 export const EXIT_UNDO_INCOMPLETE = 4;
 export const EXIT_NO_LOCK = 5;
-const EXIT_BYSTANDER_DOWN = 6;
+const EXIT_NEEDS_A_LOOK = 6;
 
 export interface Report {
   /** Absent if `run` was stopped and the command has not ended. */
@@ -29,6 +29,8 @@ export interface Report {
   readonly undos?: readonly Undo[];
   /** The planned writes that a failure kept from being sent. */
   readonly unsent?: readonly Subject[];
+  /** The removals that were put off until the release had passed, and then failed. */
+  readonly unremoved?: readonly Refusal[];
   /** How `--verify` ended, if it was not with 0. */
   readonly verifyExit?: Exit;
   /** Why the record does not say that the release is complete, so that a recovery would undo it. */
@@ -59,6 +61,11 @@ export function hasFailed(report: Report): boolean {
   return rollouts.some((rollout) => !isHealthy(rollout) && !rollout.object.isBystander);
 }
 
+/** A service that was to be pruned still runs beside the release. A config or secret that stays harms nothing. */
+export function leavesOldService({ unremoved = [] }: Report): boolean {
+  return unremoved.some(({ kind }) => kind === 'service');
+}
+
 export function exitOf(report: Report, keptLocks: boolean, isAtomic: boolean): Exit {
   const { commandExit, rollouts, undos, unknown, denial, stoppedBy } = report;
   if (undos?.some(({ problem, isUnconfirmed }) => problem ?? isUnconfirmed) || (isAtomic && unknown))
@@ -67,7 +74,7 @@ export function exitOf(report: Report, keptLocks: boolean, isAtomic: boolean): E
   if (commandExit) return commandExit;
   if (stoppedBy) return stoppedBy;
   if (hasFailed(report)) return EXIT_FAILED;
-  return rollouts.every(isHealthy) ? 0 : EXIT_BYSTANDER_DOWN;
+  return rollouts.every(isHealthy) && !leavesOldService(report) ? 0 : EXIT_NEEDS_A_LOOK;
 }
 
 /** An exit code, or the signal to die of. */

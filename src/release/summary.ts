@@ -1,13 +1,11 @@
 // The last lines of a deploy: what was deployed, what failed and why, and what was put back.
 import type { Tracked } from './contract.ts';
 import type { Subject } from './record.ts';
-import { hasFailed, isAwaited, isHealthy, type Report } from './report.ts';
+import { hasFailed, isAwaited, isHealthy, leavesOldService, type Report } from './report.ts';
 import type { Undo } from './undo.ts';
 import { describeVerdict, isTroubled, subjectOf } from './verdicts.ts';
 
 const MAX_NAMES = 12;
-const NOT_RUN_AGAIN =
-  "  this deploy did not change it, so it did not run again; a variable with the pipeline's run number would make it";
 
 /** One line, and an indented line for each finding. */
 export function summarise(
@@ -25,6 +23,7 @@ export function summarise(
     ),
     ...failures(report),
     ...(undos ? [...undoFindings(undos, report), ...staleState(undos, provisioner)] : deployFindings(report)),
+    ...(report.unremoved ?? []).map((each) => `not removed: ${subjectOf(each)}: ${each.reason}`),
     ...group('not sent', report.unsent ?? []),
     ...(report.revision ? [report.revision] : []),
   ];
@@ -34,6 +33,7 @@ export function summarise(
 function headline(report: Report, keptLocks: boolean, isStep: boolean): string {
   const { changes, rollouts, undos } = report;
   if (keptLocks && !hasFailed(report)) {
+    if (leavesOldService(report)) return 'the release runs and stays, but so does a service that it was to remove';
     if (changes.length === 0) return 'the command changed nothing through specgate, so there is no rollout to wait for';
     if (rollouts.every(isHealthy)) return isStep ? 'this step of the deploy has passed' : 'the deploy succeeded';
     return changes.some(({ action }) => action !== 'unchanged')
@@ -98,12 +98,7 @@ function failures({ rollouts, logs, undos, ending, status, reference }: Report):
     }
     const label = object.isBystander ? 'down before the deploy' : 'failed';
     const cause = verdict.state === 'failed' ? verdict.detail : describeVerdict(verdict);
-    return [
-      `${label}: ${subjectOf(object)}: ${cause}`,
-      ...lines,
-      ...more(verdict.more),
-      ...(object.isOneShot && object.action === 'unchanged' ? [NOT_RUN_AGAIN] : []),
-    ];
+    return [`${label}: ${subjectOf(object)}: ${cause}`, ...lines, ...more(verdict.more)];
   });
 }
 

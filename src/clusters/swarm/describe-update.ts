@@ -1,13 +1,12 @@
 // What an update that has not been sent would do to a service.
-import { mapField, withFields } from '../../json/edit.ts';
-import { field, isObject, type Json, type JsonObject, parseJson, stringifyJson } from '../../json/value.ts';
+import { isObject, type Json, type JsonObject, parseJson, stringifyJson } from '../../json/value.ts';
 import { changedPaths } from '../../spec/compare.ts';
 import type { Difference } from '../../spec/difference.ts';
 import { editedPaths } from '../../spec/edited-paths.ts';
 import { shortlist } from '../../spec/paths.ts';
 import { comparable, compare } from './compare.ts';
 import type { Service } from './daemon.ts';
-import { isDuplicate, TASK_NETWORKS, withIds } from './duplicate.ts';
+import { isDuplicate, withNetworkIds } from './duplicate.ts';
 import { asStored, type Versioned } from './predict-stored.ts';
 import { SERVICE } from './shapes.ts';
 import { isIdle } from './specs.ts';
@@ -19,12 +18,7 @@ export async function describeUpdate(
   networkId: (name: string) => Promise<string | undefined>,
 ): Promise<Difference & { isSame: boolean; restarts: boolean }> {
   const [before, sent] = [comparable(asStored(Spec)), comparable(asStored(next, write))];
-  const networks = field(sent, ...TASK_NETWORKS);
-  const Networks = Array.isArray(networks)
-    ? await withIds(networks, field(before, ...TASK_NETWORKS), networkId)
-    : undefined;
-  const after =
-    isObject(sent) && Networks ? mapField(sent, 'TaskTemplate', (task) => withFields(task, { Networks })) : sent;
+  const after = await withNetworkIds(sent, before, networkId);
   // A default that is now spelled out means the same, but Swarm stores it, and may restart the tasks for it.
   const exact = changedPaths(unordered(before), unordered(after), SERVICE);
   if (exact.length === 0 && (await isDuplicate(next, Spec, networkId, write)))

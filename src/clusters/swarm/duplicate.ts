@@ -1,11 +1,12 @@
 // Tells whether posting a body would leave a service's stored spec as it is.
+import { mapField, withFields } from '../../json/edit.ts';
 import { field, isObject, type Json } from '../../json/value.ts';
 import { same } from '../../spec/compare.ts';
 import { NETWORKS } from './common-shapes.ts';
 import { asStored, olderThan, type Versioned, without } from './predict-stored.ts';
 import { SERVICE } from './shapes.ts';
 
-export const TASK_NETWORKS = ['TaskTemplate', 'Networks'];
+const TASK_NETWORKS = ['TaskTemplate', 'Networks'];
 const TOP_NETWORKS = ['Networks'];
 
 type NetworkId = (name: string) => Promise<string | undefined>;
@@ -42,8 +43,16 @@ async function sameNetworks(sent: Json, stored: Json, networkId: NetworkId): Pro
   return same(await withIds(sent, stored, networkId), stored, NETWORKS);
 }
 
+/** The spec as Swarm stores it, with its task's networks by id. A name that cannot be looked up stays. */
+export async function withNetworkIds(spec: Json, stored: Json | undefined, networkId: NetworkId): Promise<Json> {
+  const sent = field(spec, ...TASK_NETWORKS);
+  if (!isObject(spec) || !Array.isArray(sent)) return spec;
+  const Networks = await withIds(sent, field(stored, ...TASK_NETWORKS), networkId);
+  return mapField(spec, 'TaskTemplate', (task) => withFields(task, { Networks }));
+}
+
 /** The networks with an id in place of each name that can be looked up. The ids in `stored` need no lookup. */
-export async function withIds(sent: Json[], stored: Json | undefined, networkId: NetworkId): Promise<Json[]> {
+async function withIds(sent: Json[], stored: Json | undefined, networkId: NetworkId): Promise<Json[]> {
   const known = Array.isArray(stored) ? stored.map((network) => field(network, 'Target')) : [];
   const networks: Json[] = [];
   for (const network of sent) {

@@ -8,7 +8,7 @@ import { type HttpReply, NoReply } from '../../relay/http/message.ts';
 import type { Answer } from '../../release/contract.ts';
 import { errorMessage } from './answers.ts';
 import { type Daemon, type Service, SWARM_TIMEOUT_MS } from './daemon.ts';
-import { isDuplicate } from './duplicate.ts';
+import { isDuplicate, withNetworkIds } from './duplicate.ts';
 import { runsTheSame } from './fate.ts';
 import type { LocalNode } from './local-node.ts';
 import { asStored, type Versioned } from './predict-stored.ts';
@@ -114,7 +114,7 @@ async function leftNoTrace(
   now: Service,
 ): Promise<boolean> {
   const { Spec: before } = update.service;
-  const sent = update.rollsBack ? undefined : predict(update);
+  const sent = update.rollsBack ? undefined : await predict(daemon, update);
   if (!sent || runsTheSame(sent, before) || !runsTheSame(now.Spec, before)) return false;
   // Swarm's own rollback leaves no previous spec in which the update could be found.
   if (now.UpdateStatus?.State?.startsWith('rollback')) return false;
@@ -132,7 +132,7 @@ async function storedBy(
   if (applied && now && equal(now.PreviousSpec, before)) {
     if (equal(now.Spec, before) || !(await isPosted(daemon, update, before))) return now.Spec;
   }
-  return (await findPosted(daemon, update, now)) ?? predict(update);
+  return (await findPosted(daemon, update, now)) ?? predict(daemon, update);
 }
 
 async function lookAtCreate(
@@ -145,7 +145,10 @@ async function lookAtCreate(
   if (answer.is === 'applied' && answer.receipt) {
     const now = await session.services.get(answer.receipt);
     // A service with no previous spec is as it was created.
-    const stored = now && !now.PreviousSpec ? now.Spec : ((await findPosted(daemon, intent, now)) ?? predict(intent));
+    const stored =
+      now && !now.PreviousSpec
+        ? now.Spec
+        : ((await findPosted(daemon, intent, now)) ?? (await predict(daemon, intent)));
     return { id: answer.receipt, did: 'create', stored: stored ?? {} };
   }
   const reason = 'the reply to its creation was lost, and it cannot be told whether the command made it';
@@ -169,7 +172,8 @@ async function isPosted(daemon: Daemon, posted: Posted, spec: JsonObject): Promi
 }
 
 /** For a spec that is stored no longer, or never was. A flaw in it can make a deploy fail, but not succeed. */
-function predict(posted: Posted): JsonObject | undefined {
-  const spec = posted.body && asStored(posted.body, posted);
+async function predict(daemon: Daemon, posted: Posted): Promise<JsonObject | undefined> {
+  const spec =
+    posted.body && (await withNetworkIds(asStored(posted.body, posted), undefined, (name) => daemon.networkId(name)));
   return isObject(spec) ? spec : undefined;
 }

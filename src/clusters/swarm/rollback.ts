@@ -25,8 +25,10 @@ export async function draftRollback(
     const service = services.get(move.key);
     const current = service?.Spec;
     const next = target && specFor(target, move, current);
-    if (equal(next, current)) continue;
-    if ((move.isOneShot || isJob(current ?? {})) && ![current, next].every((spec) => !spec || isIdle(spec))) {
+    const runsOnce = move.isOneShot || isJob(current ?? {});
+    // A service that somebody has taken back already is planned as unchanged, so that the rollback sees it run.
+    if (equal(next, current) && (!current || runsOnce)) continue;
+    if (runsOnce && ![current, next].every((spec) => !spec || isIdle(spec))) {
       notes.push(`service ${name} runs once, so a rollback leaves it as it is`);
       continue;
     }

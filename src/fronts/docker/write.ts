@@ -1,4 +1,5 @@
 // One versioned write of the Engine API: finds out which object it means, and takes it through the guard.
+import { withNetworkIds } from '../../clusters/swarm/duplicate.ts';
 import { classify } from '../../clusters/swarm/answers.ts';
 import type { Write } from '../../guard/contract.ts';
 import type { Policy } from '../../guard/decide.ts';
@@ -18,7 +19,7 @@ import { describeUpdate } from './records.ts';
 import { explain } from './replies.ts';
 import { rereadsSpecs } from './rereads.ts';
 import type { Call } from './routes.ts';
-import { SentSpec, withNetworkIds } from './sent-spec.ts';
+import { SentSpec } from './sent-spec.ts';
 import { serviceWrite, SideReads } from './side-reads.ts';
 
 const ROTATIONS = ['rotateWorkerToken', 'rotateManagerToken', 'rotateManagerUnlockKey'];
@@ -128,7 +129,7 @@ function engineApi(
     }),
     options: sidecar,
     send,
-    withNetworkIds: (spec, stored, deadline) => withNetworkIds(spec, stored, reads, deadline),
+    withNetworkIds: (spec, stored, deadline) => withNetworkIds(spec, stored, (name) => reads.networkId(name, deadline)),
     batch: sidecar.coalesce ? { key: batchKey(call, request), rollsBackOnFailure } : undefined,
   };
 }

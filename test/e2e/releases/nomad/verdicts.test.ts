@@ -123,8 +123,9 @@ suite('the verdict on a Nomad deploy', ['root', 'nomad'], () => {
       await nomad.api.ok('PUT', `/v1/var/${path}`, { Items: { mode: 'good' } });
       await live(job);
       const script = [`"$NOMAD" var put -force ${path} mode=bad`, jobRun(job)];
-      const { stderr } = expectEnd(await deploy(nomad, atomic(), script), 3, `put back: ${path}`);
-      expect(stderr.split('undoing the deploy')[1]).toContain(`job ${job.ID}: healthy`);
+      const result = await deploy(nomad, atomic(), script);
+      expectEnd(result, 3, `put back: ${path}`);
+      expect(result.stderr.split('undoing the deploy')[1]).toContain(`job ${job.ID}: healthy`);
       expect(await releasesRunning(nomad, job.ID)).toEqual(['old']);
     },
     async 'a refused job fails a script that goes on, unless a later write of it is accepted'() {

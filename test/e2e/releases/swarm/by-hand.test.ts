@@ -36,17 +36,29 @@ suite('a stack that people also change by hand', ['swarm', 'docker'], () => {
     expect([await rollback.exited, await stack.stored()], rollback.stderr).toEqual([3, { a: '2', b: '1' }]);
   });
 
-  scenario('goes back to before a killed release, though a service was edited twice since', async (stack) => {
-    const command = (release: string) =>
-      stack.command({ a: idle(release, { networks: ['net'] }) }, 'docker', { networks: { net: {} } });
-    await atomic(command('1'));
-    const run = lab.start(['run', '--atomic', '--verify', 'sleep 20', '--', ...command('2')]);
-    await waitFor('the result of its write to be stored', async () => (await stack.records()).length === 3, 60_000);
-    await run.stop('SIGKILL');
-    for (const label of ['x', 'y'])
-      await edit(lab.swarm.api, `/services/${stack.name}_a`, (spec) => (spec.Labels[label] = 'set'));
-    await specgate(3, 'run', '--atomic', '--verify', 'false', '--', ...command('3'));
-    expect(await stack.stored()).toEqual({ a: '1' });
+  for (const isStored of [true, false])
+    scenario(
+      `goes back to before a release that was killed ${isStored ? 'later' : 'at once'}, though edited twice since`,
+      async (stack) => {
+        const command = (release: string) =>
+          stack.command({ a: idle(release, { networks: ['net'] }) }, 'docker', { networks: { net: {} } });
+        await atomic(command('1'));
+        const run = lab.start(['run', '--atomic', '--verify', 'sleep 20', '--', ...command('2')]);
+        await waitFor('the check to start', () => run.stderr.includes('running --verify'), 60_000);
+        if (isStored)
+          await waitFor('the result to be stored', async () => (await stack.records()).length === 3, 60_000);
+        await run.stop('SIGKILL');
+        for (const label of ['x', 'y'])
+          await edit(lab.swarm.api, `/services/${stack.name}_a`, (spec) => (spec.Labels[label] = 'set'));
+        await specgate(3, 'run', '--atomic', '--verify', 'false', '--', ...command('3'));
+        expect(await stack.stored()).toEqual({ a: '1' });
+      },
+    );
+
+  scenario('is watched by a rollback, though a person has taken it back already', async (stack) => {
+    for (const release of ['1', '2']) await atomic(stack.command({ a: idle(release) }));
+    await lab.docker('service', 'rollback', '--detach', `${stack.name}_a`);
+    expect((await specgate(0, 'rollback', stack.name)).stderr).toContain(`service ${stack.name}_a: healthy`);
   });
 
   scenario('is rolled back whole after `docker stack rm`', async (stack) => {

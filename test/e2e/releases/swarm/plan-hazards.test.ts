@@ -54,6 +54,13 @@ suite('a planned deploy on Swarm, while things move', ['swarm', 'docker'], () =>
     return ended(run);
   }
 
+  scenario('gives all its waves together no longer than --wait-timeout', async (stack) => {
+    const step = (deploy: object) => service('1', { command: ['sleep', '8'], deploy });
+    const second = { ...ONCE, labels: { 'specgate.wait': 'complete' } };
+    const command = stack.command({ first: step(MIGRATION), second: step(second) });
+    expect((await lab.run(['--atomic', '--wait-timeout', '15s'], command)).stderr).toContain('timed out');
+  });
+
   scenario('fails if another writer replaces an unchanged service before its wave', async (stack) => {
     // A service that may end by itself is read again for its wave, however short the migration was.
     const web = service('1', { deploy: { restart_policy: { condition: 'on-failure' } } });
