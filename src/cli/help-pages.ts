@@ -18,10 +18,7 @@ const UPSTREAMS = ['docker-upstream', 'nomad-upstream'];
 const WRONG_CALL = [2, 'a flag or an argument is wrong'] as const;
 const UNDO_INCOMPLETE = [4, 'an undo is incomplete, and a person should look'] as const;
 const NO_LOCK = [5, 'the lock could not be taken in time, or was lost'] as const;
-const BYSTANDER_DOWN = [
-  6,
-  'all that changed is healthy, but an unchanged service is down, or a pruned one stays',
-] as const;
+const BYSTANDER_DOWN = [6, 'all that changed is healthy, but another service is down or was not pruned'] as const;
 
 export const ABOUT =
   'Makes a deploy to Docker Swarm or Nomad land whole or not at all, and keeps each release for a rollback. ' +

@@ -36,7 +36,10 @@ test('HTTP headers count while they arrive, are served, wait in a pipeline or ar
   ]) {
     const wires = await Promise.all([0, 1, 2].map(() => dial(sidecar.host)));
     for (const wire of wires.slice(1)) wire.write(text);
-    await holds((bytes) => bytes > 5.8e6);
+    // If the third caller began before the last bytes of these two had arrived, any of the three could be refused.
+    await waitFor('both to be sent', () => wires.every(({ socket }) => socket.writableLength === 0));
+    let last = 0;
+    await holds((bytes) => last === (last = bytes) && bytes > 5.8e6);
     wires[0].write(text);
     await wires[0].all();
     expect(wires.slice(1).map(({ ended, closed }) => ended || closed)).toEqual([false, false]);

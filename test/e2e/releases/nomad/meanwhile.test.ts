@@ -69,7 +69,7 @@ suite('a release on Nomad, beside what else acts on its jobs', ['root', 'nomad']
     },
 
     async 'a variable that Nomad refuses fails a script that goes on, unless that is for a conflict'() {
-      const { ci, id } = begin(await as(policyFor(['default'], APP_VARIABLES)));
+      const { ci, id } = begin({ ...nomad, token: await nomad.tokenFor(policyFor(['default'], APP_VARIABLES)) });
       const { stderr } = await ci.deploy(['set +e', varPut(`other/${id}`, 'one'), jobRun(idle(id, 'one'))], 3);
       expect(stderr).toContain(`refused: variable other/${id}: Nomad answered 403`);
       const once = `"$NOMAD" var put -check-index 0 app/${id} value=one || true`;

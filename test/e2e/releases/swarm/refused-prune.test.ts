@@ -15,7 +15,7 @@ suite('a planned deploy behind a gateway that allows no removal of a service', [
     });
     const stack = lab.stack();
     await stack.seed({ old: idle('1'), web: idle('1') });
-    const env = { DOCKER_HOST: gateway.url.replace('http:', 'tcp:') };
+    const env = { DOCKER_HOST: gateway.host };
     const run = await lab.run(['--atomic'], withFlags(stack.command({ web: idle('2') }), '--prune'), { env });
     expect(expectExit(run, 6).stderr).toContain(`not removed: service ${stack.name}_old`);
     expect([await stack.stored(), await stack.statuses()]).toEqual([{ old: '1', web: '2' }, ['deployed']]);
