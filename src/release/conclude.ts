@@ -27,7 +27,12 @@ export interface Conclusion {
 }
 
 /** The report's rollouts are those that were seen so far. They count only if the release has failed already. */
-export async function awaitVerdict(journal: Journal, report: Report, deps: Deps): Promise<Report> {
+export async function awaitVerdict(
+  journal: Journal,
+  report: Report,
+  deps: Deps,
+  { drains = false } = {},
+): Promise<Report> {
   const { locks, stop, store, undoes } = journal.options;
   if (!store) return report;
   const live = report.changes.filter(isAwaited);
@@ -35,7 +40,11 @@ export async function awaitVerdict(journal: Journal, report: Report, deps: Deps)
   const rollouts =
     hadFailed || stop.aborted
       ? report.rollouts.filter(({ object, verdict }) => live.includes(object) && verdict?.state !== 'healthy')
-      : await awaitRollouts(live, { capMs: journal.capLeftMs, stops: [stop, locks.lost], failFast: undoes }, deps);
+      : await awaitRollouts(
+          live,
+          { capMs: journal.capLeftMs, stops: [stop, locks.lost], failFast: undoes, drains },
+          deps,
+        );
   const isCutShort = hadFailed || rollouts.length < live.length || rollouts.some(({ verdict }) => !verdict);
   return { ...report, rollouts, stoppedBy: stop.aborted && isCutShort ? (stop.reason as NodeJS.Signals) : undefined };
 }

@@ -152,6 +152,8 @@ export type Finding = {
       readonly state: 'healthy';
       /** It cannot fail any more, as a one-shot that has completed. */
       readonly isFinal?: boolean;
+      /** A task of an earlier spec has been told to stop, and may still answer requests. */
+      readonly isDraining?: boolean;
     }
   | {
       readonly state: 'starting';

@@ -39,7 +39,8 @@ export async function deploy(request: Deploy, deps: Deps): Promise<Exit> {
   const release = async (): Promise<Report> => {
     const { report: ran, running } = await runCommand(request, deps);
     const marked = request.verify ? undefined : markComplete(journal, { ...ran, rollouts: [] });
-    const judged = await verify(request, await awaitVerdict(journal, ran, deps), deps);
+    const awaited = await awaitVerdict(journal, ran, deps, { drains: request.verify !== undefined });
+    const judged = await verify(request, awaited, deps);
     const unrecorded = await (marked ?? markComplete(journal, judged));
     const report = await conclude(request, hasFailed(judged) ? judged : { ...judged, unrecorded }, deps);
     // The command may be in a step of its own, such as a migration, which the lock must cover too.

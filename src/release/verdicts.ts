@@ -85,7 +85,7 @@ export class Verdicts {
     const { finding, since } = this.#of(object);
     const { detail = '', more } = finding ?? {};
     if (finding?.state === 'healthy') return { state: 'healthy', detail };
-    const isCapped = this.#capMs !== undefined && now - this.#startedAt >= this.#capMs;
+    const isCapped = this.#isCapped(now);
     const timedOut = { state: 'timed out', detail, more } as const;
     if (object.isBystander && finding && isTroubled(finding)) {
       // The release may be its cure, so it gets a moment after the rest are healthy.
@@ -107,6 +107,16 @@ export class Verdicts {
     return healthy
       .filter(([, { finding, askedAt }]) => !(finding && isFinal(finding)) && askedAt < lastAt - ONE_LOOK_MS)
       .map(([object]) => object);
+  }
+
+  /** Whether old tasks of a healthy object still run, and there is time left to wait for their end. */
+  isDraining(now: number): boolean {
+    const drains = ({ finding }: Sighting): boolean => finding?.state === 'healthy' && finding.isDraining === true;
+    return !this.#isCapped(now) && [...this.#sightings.values()].some(drains);
+  }
+
+  #isCapped(now: number): boolean {
+    return this.#capMs !== undefined && now - this.#startedAt >= this.#capMs;
   }
 
   #crashedAt(object: Awaited): number {

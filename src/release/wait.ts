@@ -18,6 +18,8 @@ export interface WaitOptions<T> {
   readonly failFast?: boolean;
   /** The wait lasts until this fires, however soon all is healthy. */
   readonly until?: AbortSignal;
+  /** The wait lasts until the old tasks have stopped too, so that a check after it meets only new ones. */
+  readonly drains?: boolean;
   readonly onFailure?: (object: T, verdict: Verdict) => void;
 }
 
@@ -31,7 +33,7 @@ export interface Rollout<T> {
 
 export async function awaitRollouts<T extends Awaited>(
   objects: readonly T[],
-  { capMs, stops, failFast, until, onFailure }: WaitOptions<T>,
+  { capMs, stops, failFast, until, drains, onFailure }: WaitOptions<T>,
   deps: Deps,
 ): Promise<Rollout<T>[]> {
   const { clock } = deps;
@@ -39,6 +41,7 @@ export async function awaitRollouts<T extends Awaited>(
   const ended = anyOf(stops);
   let news = new AbortController();
   const followers = objects.map((object) => new Follower(object, verdicts, deps, ended.signal, () => news.abort()));
+  let wasDraining = false;
 
   while (!ended.signal.aborted) {
     news = anyOf([ended.signal, until]);
@@ -53,7 +56,10 @@ export async function awaitRollouts<T extends Awaited>(
     if (!until && followers.every(({ verdict }) => verdict)) {
       const unconfirmed = new Set(verdicts.unconfirmed());
       const stale = followers.filter(({ object, verdict }) => verdict?.state === 'healthy' && unconfirmed.has(object));
-      if (stale.length === 0) break;
+      const isDraining = drains === true && verdicts.isDraining(clock.monotonicMs());
+      if (stale.length === 0 && !isDraining) break;
+      if (isDraining && !wasDraining) deps.progress.say('waiting for the old tasks to stop');
+      wasDraining ||= isDraining;
       for (const follower of stale) follower.hurry();
     }
     await sleep(clock, TICK_MS, news.signal);

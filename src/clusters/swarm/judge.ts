@@ -14,6 +14,7 @@ import type { Reading } from './readings.ts';
 import { handoverMs, isGlobal, isJob, monitorMs, restartCondition, restartDelayMs } from './specs.ts';
 import {
   isActive,
+  isDraining,
   isOfThisRun,
   isRunning,
   isUnplaced,
@@ -103,8 +104,10 @@ export class RolloutJudge {
     const proven = up.filter(hasLasted);
     const count = `${up.length} of ${wanted} running`;
     const isExact = places.filter(({ current }) => current).length === wanted && outdated === 0;
-    if (isExact && proven.length === wanted && (!isRolling(service) || wanted === 0))
-      return { state: 'healthy', detail: count };
+    if (isExact && proven.length === wanted && (!isRolling(service) || wanted === 0)) {
+      const drains = scene.tasks.some((task) => isDraining(task, now) && !runs(task, service.Spec.TaskTemplate));
+      return { state: 'healthy', detail: count, isDraining: drains || undefined };
+    }
 
     // Swarm restarts the tasks of a paused rollout, but replaces no further task.
     const isLeftBehind = ({ id, current, outdated: left }: Place): boolean =>

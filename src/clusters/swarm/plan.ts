@@ -1,9 +1,10 @@
 // Turns the service writes of a stack deploy or of a rollback into a plan: what each would do, in which wave, after which.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Json, JsonObject } from '../../json/value.ts';
+import { field, type Json, type JsonObject } from '../../json/value.ts';
 import { header, type HttpReply, type HttpRequest } from '../../relay/http/message.ts';
 import { parseTarget, withQueryValue } from '../../relay/http/target.ts';
 import type { Plan, PlannedWrite } from '../../release/contract.ts';
+import { same } from '../../spec/compare.ts';
 import type { Difference } from '../../spec/difference.ts';
 import { classify, errorMessage } from './answers.ts';
 import { type Daemon, nameOf, type Service } from './daemon.ts';
@@ -11,7 +12,8 @@ import { describeUpdate } from './describe-update.ts';
 import { howToRunAgain } from './failed-run.ts';
 import { SWARM } from './names.ts';
 import { type Claim, clashOf, needsFirst, portsOf } from './ports.ts';
-import type { ServiceWrite } from './service-write.ts';
+import { bodyOf, queryOf, type ServiceWrite } from './service-write.ts';
+import { SERVICE } from './shapes.ts';
 import { imageOf, isJob, masked, replicasOf, writableVolumes } from './specs.ts';
 import { type Survey, wasDown } from './survey.ts';
 import { isPaused } from './update-status.ts';
@@ -21,8 +23,10 @@ const WAVE_LABEL = 'specgate.wave';
 /** A label that is nearly right would let a migration run beside the code that needs it. */
 const LIKE_WAVE_LABEL = /^specgate[._-]waves?$/i;
 const PORT_IN_USE = /is already in use by service '([^']+)'/;
+/** Swarm's refusal of a stale write, to which the front adds what has changed. */
+const CONFLICT = /update out of sequence \(specgate: /;
 /** Swarm frees a port a moment after the write that gives it up. */
-const PORT_TRIES = { count: 20, pauseMs: 250 };
+const RETRIES = { count: 20, pauseMs: 250 };
 
 /** A write that has not been sent. */
 export interface Draft extends Claim {
@@ -64,7 +68,7 @@ export async function planDrafts(drafts: readonly Draft[], planner: Planner): Pr
     const subject = { kind: 'service', name, key: keyOf(name), current };
     const first = needed(draft).map((other) => other.name);
     const send = (unchanged?: Service): Promise<boolean> =>
-      sendDraft({ ...write, unchanged }, first.length > 0, planner);
+      sendDraft({ ...draft, write: { ...write, unchanged } }, first.length > 0, planner);
     if (!next) {
       const waves = neededBy(draft).map((other) => waveOf(other.next));
       const removal = { kind: 'service', name, id: service?.ID ?? write.ref };
@@ -165,11 +169,33 @@ async function refusalOf(
   return masked(message, next?.TaskTemplate);
 }
 
-async function sendDraft(write: ServiceWrite, awaitsPort: boolean, { submit }: Planner): Promise<boolean> {
+async function sendDraft(draft: Draft, awaitsPort: boolean, { submit, daemon }: Planner): Promise<boolean> {
+  let { write } = draft;
   for (let tries = 1; ; tries++) {
     const reply = await submit(write);
     if (reply.status < 300 || (reply.status === 404 && write.request.method === 'DELETE')) return true;
-    if (!awaitsPort || tries === PORT_TRIES.count || !PORT_IN_USE.test(errorMessage(reply))) return false;
-    await sleep(PORT_TRIES.pauseMs);
+    if (tries === RETRIES.count) return false;
+    if (reply.status === 500 && CONFLICT.test(errorMessage(reply))) {
+      const scaled = await afterScale(draft, daemon);
+      if (!scaled || queryOf(scaled, 'version') === queryOf(write, 'version')) return false;
+      write = scaled;
+    } else if (awaitsPort && PORT_IN_USE.test(errorMessage(reply))) await sleep(RETRIES.pauseMs);
+    else return false;
   }
+}
+
+/**
+ * The write again with the service's present count, if only a scale has come since the plan read the service. Sent
+ * directly, the write would have landed first and the scale after it, so the scale's count is the one that stays.
+ */
+async function afterScale({ write, service, next }: Draft, daemon: Daemon): Promise<ServiceWrite | undefined> {
+  const isPlanned = service && next && String(service.Version.Index) === queryOf(write, 'version');
+  if (!isPlanned || !field(next, 'Mode', 'Replicated') || declaredIn(next) === 'one-shot') return undefined;
+  const now = await daemon.service(service.ID).catch(() => undefined);
+  const Mode = field(now?.Spec, 'Mode');
+  if (!now || !Mode || !same({ ...service.Spec, Mode }, now.Spec, SERVICE)) return undefined;
+  const isScaled = replicasOf(now.Spec) !== replicasOf(service.Spec);
+  const target = withQueryValue(parseTarget(write.request.target), 'version', String(now.Version.Index));
+  const body = Buffer.from(JSON.stringify({ ...bodyOf(write), Mode }));
+  return isScaled ? { ...write, request: { ...write.request, target, body } } : undefined;
 }

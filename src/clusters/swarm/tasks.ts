@@ -4,6 +4,9 @@ import { without } from './predict-stored.ts';
 import type { Service, Task } from './daemon.ts';
 import { isGlobal, monitorMs } from './specs.ts';
 
+/** A worker may take an hour to stop, and a task on a lost node shows as running for two days. Neither is waited out. */
+const MAX_DRAIN_MS = 30_000;
+
 /** In the order in which a task passes through them. */
 const LIVE_STATES = [
   'new',
@@ -40,6 +43,11 @@ export function isActive(task: Task): boolean {
 
 export function isRunning(task: Task): boolean {
   return isReleased(task) && task.Status.State === 'running';
+}
+
+/** Swarm has lately told it to stop, and it still runs. `now` is by the managers' clock. */
+export function isDraining(task: Task, now: number): boolean {
+  return !isWanted(task) && task.Status.State === 'running' && now - Date.parse(task.UpdatedAt) < MAX_DRAIN_MS;
 }
 
 /**

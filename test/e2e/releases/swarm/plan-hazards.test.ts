@@ -77,6 +77,33 @@ suite('a planned deploy on Swarm, while things move', ['swarm', 'docker'], () =>
     expect((await stack.running()).web).toEqual(['1', '1']);
   });
 
+  scenario('keeps a scale of a changed service before its wave', async (stack) => {
+    await stack.seed({ web: service('1') });
+    const scaleUp = () => lab.docker('service', 'scale', '--detach', `${stack.name}_web=2`);
+    expectExit(await duringMigration(stack, stateOf(stack), { web: service('2') }, scaleUp), 0);
+    expect((await stack.running()).web).toEqual(['2', '2']);
+  });
+
+  scenario('does not overwrite an edit that came with a scale before its wave', async (stack) => {
+    await stack.seed({ web: service('1') });
+    const hotfix = () =>
+      lab.docker('service', 'update', '--detach', '--replicas=2', '--env-add=RELEASE=theirs', `${stack.name}_web`);
+    const { code, stderr } = await duringMigration(stack, stateOf(stack), { web: service('2') }, hotfix);
+    expect([code, (await stack.stored()).web], stderr).toEqual([3, 'theirs']);
+  });
+
+  scenario('runs --verify only when the old tasks have stopped', async (stack) => {
+    const { part, log } = stateOf(stack);
+    const deploy = { update_config: { order: 'start-first', monitor: '100ms' } };
+    const web = (release: string, stopping: string) =>
+      part(release, database(stopping), { deploy, stop_grace_period: '60s' });
+    await stack.seed({ web: web('1', 'sleep 12') });
+    await waitFor('it to open', () => log().length === 1, 60_000);
+    const check = `echo checked >> ${join(lab.dir, stack.name, 'log')}`;
+    await atomic(0, stack.command({ web: web('2', ':') }), '--verify', check);
+    expect(log()).toEqual(['1 opened', '2 opened', '1 closed', 'checked']);
+  });
+
   for (const flags of [[], ['--with-registry-auth']]) {
     scenario(
       `undoes a wave that brings down an unchanged service of a later one, with [${flags.join()}]`,
