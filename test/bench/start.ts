@@ -107,7 +107,7 @@ export const coldStarts: Workload = async ({ pace, sidecar, report }) => {
       },
       'under run, with its start and exit': () => deploy(run),
     },
-    Math.min(pace.rounds, 3),
+    pace.rounds,
   );
   const [direct, fresh] = deploys;
   table(`docker stack deploy of ${SERVICES} services`, deploys);
