@@ -100,7 +100,7 @@ export const ETCD = (process.env.LAB_ETCD ?? 'etcd') as 'etcd' | 'etcd-3.5';
 export const SUBSETS: Record<string, Program[]> = {
   'test/demo/main.ts': [...DAEMON, 'docker', 'nomad', 'swift', 'memcached', 'opentofu'],
   'test/bench/main.ts': [...DAEMON, 'haproxy', 'nomad', 'openssl', 'node-24', 'docker-29', 'ssh', 'ssh-keygen', 'sshd'],
-  'test/robustness/measure/main.ts': [...DAEMON, 'docker-29'],
+  'test/robustness/measure/main.ts': [...DAEMON, 'docker-29', 'nomad'],
   'test/robustness/soak.ts': [...DAEMON, 'openssl', 'nomad', 'etcd', 'etcdctl'],
 };
 
