@@ -1,9 +1,11 @@
 // A recovery does not take from under a person what they have built on since the kill.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { beforeAll, expect } from 'vitest';
-import { createJob, type Nomad, startNomad, unique } from '../../../lab/index.ts';
+import { createJob, jobPath, type Nomad, startNomad, tempDir, unique, waitFor } from '../../../lab/index.ts';
 import { suite } from '../../../lab/suite.ts';
-import { jobRun, release, sideBySide } from './deploying.ts';
-import { pipeline, storedJob, storedRelease } from './recording.ts';
+import { batch, jobRun, release, sideBySide } from './deploying.ts';
+import { pipeline, recordsOf, storedJob, storedRelease } from './recording.ts';
 
 const idle = (id: string, name: string) => release(id, name, { group: { Count: 0 } });
 
@@ -29,6 +31,23 @@ suite('a killed release on Nomad', ['root', 'nomad'], () => {
       expect(await stored()).toEqual(['hotfix', 'two']);
       await ci.specgate(['rollback', ci.name]);
       expect(await stored()).toEqual(['one', 'one']);
+    },
+
+    async 'stays, and is not called good, if Nomad has since forgotten how its migration ended'() {
+      const { ci, script, stored } = await deployed();
+      const [migrate, end] = [unique('migrate'), join(tempDir(), 'end')];
+      const run = ci.start([jobRun(batch(migrate, `until [ -e ${end} ]; do sleep 0.1; done`)), ...script('two')]);
+      const isComplete = async () => (await recordsOf(nomad, ci.name)).some(({ text }) => text?.includes('"complete"'));
+      await waitFor('the wait to begin', isComplete);
+      run.child.kill('SIGKILL');
+      await run.exited;
+      writeFileSync(end, '');
+      await waitFor('the migration to be collected', async () => {
+        await nomad.api.ok('PUT', '/v1/system/gc');
+        return (await nomad.api.get(jobPath(migrate))).status === 404;
+      });
+      await ci.specgate(['recover', ci.name], 4);
+      expect(await stored()).toEqual(['two', 'two']);
     },
 
     async 'that had stopped a job is taken over, and the undo starts that job again'() {

@@ -41,6 +41,9 @@ export function running(job: any, script: string) {
   return job;
 }
 
+export const batch = (id: string, script: string) =>
+  running(release(id, 'new', { Type: 'batch', group: { Update: null } }), script);
+
 /** A line of shell that registers the job with the real CLI. */
 export function jobRun(Job: any) {
   return `"$NOMAD" job run -detach -json ${jobFile(JSON.stringify({ Job }), 'job.json')}`;

@@ -16,13 +16,11 @@ import {
 } from '../../../lab/index.ts';
 import { richJob } from '../../../lab/nomad-files.ts';
 import { suite } from '../../../lab/suite.ts';
-import { crashing, expectEnd, jobRun, pause, release, running, sideBySide, startGateway } from './deploying.ts';
+import { batch, crashing, expectEnd, jobRun, pause, release, sideBySide, startGateway } from './deploying.ts';
 import { pipeline, policyFor, storedJob, storedRelease } from './recording.ts';
 
 const APP_VARIABLES = 'path "app/*" { capabilities = ["read", "write", "destroy"] }';
 const idle = (id: string, name: string, group = {}) => release(id, name, { group: { Count: 0, ...group } });
-const batch = (id: string, script: string) =>
-  running(release(id, 'new', { Type: 'batch', group: { Update: null } }), script);
 const varPut = (path: string, value: string, flags = '') =>
   `"$NOMAD" var put -force ${flags} ${path} key=${value} >/dev/null`;
 
