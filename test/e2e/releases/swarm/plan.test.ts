@@ -164,9 +164,13 @@ suite('a planned deploy on Swarm', ['swarm', 'docker', 'docker-29'], () => {
 
   scenario('--verify is a soak: a rollout that fails meanwhile ends it', async (stack) => {
     await atomic(0, stack.command({ web: service('1') }));
-    const flaky = service('2', { command: ['sh', '-c', 'sleep 4; exit 7'] });
+    // After a fixed time, the crash could come while a busy machine is still in the wait before the check.
+    const gate = unique('crash');
+    const command = ['sh', '-c', `until [ -e /lab/${gate} ]; do sleep 0.2; done; exit 7`];
+    const flaky = service('2', { command, volumes: [`${lab.dir}:/lab:ro`] });
     const run = lab.start(['run', '--atomic', '--verify', 'sleep 600', '--', ...stack.command({ web: flaky })]);
     await waitFor('the check to start', () => run.stderr.includes('running --verify'), 60_000);
+    writeFileSync(join(lab.dir, gate), '');
     expect(expectExit(await ended(run), 3).stderr).toContain('a rollout failed. It was undone');
     expect(await stack.running()).toEqual({ web: ['1'] });
   });
