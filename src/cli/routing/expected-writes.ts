@@ -3,7 +3,8 @@
 import type { Command, ExpectedWrite } from '../../fronts/clients.ts';
 import type { FrontDefinition } from '../../fronts/definition.ts';
 import type { Refusal } from '../../release/contract.ts';
-import { ignoresFailureOf, type Script } from './scripts.ts';
+import { ignoresFailureOf } from './ignored-failures.ts';
+import type { Script } from './scripts.ts';
 
 interface Unseen extends ExpectedWrite {
   readonly front: FrontDefinition;
@@ -32,7 +33,9 @@ export class ExpectedWrites {
   /** Once the command has ended. A script may well try a service that is not there, if it looks at how that ends. */
   rejected(scripts: readonly Script[]): Refusal[] {
     return this.#unseen
-      .filter(({ front, verb }) => !verb || ignoresFailureOf(scripts, front.clients.cli?.name ?? '', verb))
+      .filter(
+        ({ front, verb, names }) => !verb || ignoresFailureOf(scripts, front.clients.cli?.name ?? '', verb, names),
+      )
       .map(({ front, names }) => ({
         kind: 'the deploy of',
         name: names.map((name) => (name === '-' ? 'standard input' : name)).join(' or '),

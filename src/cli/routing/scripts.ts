@@ -1,5 +1,4 @@
-// Reads the scripts that a command will run, to see whether they choose a cluster in a way that `run` would override, and
-// whether they notice a call that fails.
+// Reads the scripts that a command will run, to see whether they choose a cluster in a way that `run` would override.
 import { closeSync, fstatSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import type { Clients, Command } from '../../fronts/clients.ts';
@@ -22,7 +21,7 @@ const IMPLIED_FILES: readonly [RegExp, readonly string[]][] = [
 const IDLE_TEXT = /^[ \t]*(#(?!!)|\/\/).*|[ \t]#[ \t][^"'\n]*$|^[ \t@]*echo[ \t](?!.*:=)[^|;&>\n]*$/gm;
 const SHELL = /^(ba|da|z|k)?sh$/;
 const RUNS_FILE = /^((ba|da|z|k)?sh|g?make|source)$/;
-const INCLUDING = /^\s*((then|do|else)\s+|.*\s-\w*c\s+)?(\.|source|[-s]?include)\s/;
+export const INCLUDING = /^\s*((then|do|else)\s+|.*\s-\w*c\s+)?(\.|source|[-s]?include)\s/;
 
 export interface Script {
   readonly name: string;
@@ -154,15 +153,4 @@ export function findOwnProxy(scripts: readonly Script[]): Script | undefined {
       text,
     ),
   );
-}
-
-/** Whether a shell script has such a call, as in `docker service update`, and goes on however that ends. */
-export function ignoresFailureOf(scripts: readonly Script[], cli: string, verb: string): boolean {
-  // With these, a script that goes on after a failure has chosen to.
-  if (scripts.some(({ text }) => /\b(set|(ba|da|z|k)?sh)[ \t]+-[a-z]*e|\berrexit\b|\$\?/.test(text))) return false;
-  const call = new RegExp(String.raw`(^|\s)${cli}\s(.*\s)?${verb.replaceAll(' ', String.raw`\s+`)}(\s|$)`);
-  const isTested = /\|\||(^|\s)(if|elif|while|until)\s/;
-  return scripts
-    .flatMap(({ text }) => text.replaceAll(/\\\r?\n/g, ' ').split(/[\n;]/))
-    .some((statement) => call.test(statement) && !isTested.test(statement));
 }

@@ -209,6 +209,7 @@ suite('a deploy to Nomad', ['namespace', 'nomad'], () => {
     ['nomad job run -detach job.json || nomad $RUN', 0, 'prod'],
     ['nomad job run -output -json job.json; nomad job run -h; nomad $RUN & wait', 0, 'prod'],
     ['nomad job scale -detach typo 3; nomad $RUN', 3, ''],
+    ['set -e; nomad job scale -detach typo 3 | cat; nomad $RUN', 3, ''],
     ['nomad job dispatch -meta a=b typo; nomad $RUN', 3, ''],
     ['nomad job scale typo 0; nomad job revert typo 1 || true; nomad $RUN', 0, 'prod'],
   ] as const)('after `%s`, where the CLI may send no write, exits %i', async ([script, code, runsIn]) => {

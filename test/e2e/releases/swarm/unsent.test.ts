@@ -1,4 +1,4 @@
-// Scripts without `set -e`, in which the docker CLI gives up on a service before it has sent any write.
+// Scripts that go on after the docker CLI has given up on a service, with no write sent.
 import { dirname } from 'node:path';
 import { expect } from 'vitest';
 import { IMAGE, program } from '../../../lab/index.ts';
@@ -29,6 +29,11 @@ suite('a call of the docker CLI that sends no write', ['swarm', 'docker'], () =>
     [`${CREATE} --name $S_b --secret missing ${IMAGE}`, '$S_b'],
     ['docker service rollback -d $S_typo && echo done', '$S_typo'],
     ['docker service scale -d $S_typo=1', '$S_typo'],
+    [`set -e; ${UPDATE} $S_typo 2>&1 | tee /dev/null`, '$S_typo'],
+    [`set -e; ${UPDATE} $S_typo && echo done`, '$S_typo'],
+    [`set -e; ${UPDATE} $S_typo & wait`, '$S_typo'],
+    [`true; code=$?; ${UPDATE} $S_typo`, '$S_typo'],
+    ['D=docker; "$D" service scale -d $S_typo=1', '$S_typo'],
   ]) {
     lab.scenario(`fails the deploy: ${line}`, async (stack) => {
       expect(await deploy(stack, line, 3)).toContain(`the deploy of ${subject}: docker ended before it wrote`);
@@ -38,6 +43,8 @@ suite('a call of the docker CLI that sends no write', ['swarm', 'docker'], () =>
   for (const line of [
     `${UPDATE} $S_b || ${CREATE} --name $S_b ${IMAGE}`,
     `set -e; ${UPDATE} $S_optional || true`,
+    `set -e; ${UPDATE} $S_optional || true; ${UPDATE} $S_a | cat`,
+    `${UPDATE} $S_optional; code=$?`,
     'docker service rollback -d $S_optional \\\n  || true',
     'docker service scale -d $S_gone=0; docker service rm $S_gone',
   ]) {
