@@ -154,7 +154,9 @@ function gather(release: ReleaseItem, lanes: ReadonlyMap<string, Item[]>, states
   release.states = data.objects.flatMap((object) => states.get(laneOfObject(data, object)) ?? []);
   for (const object of data.objects) {
     let isOurs = false;
-    for (const item of lanes.get(laneOfObject(data, object)) ?? []) {
+    const own = lanes.get(laneOfObject(data, object)) ?? [];
+    // A rollout goes where its write went, and may seem to have begun just before that write.
+    for (const item of [...own.filter(({ is }) => is !== 'rollout'), ...own.filter(({ is }) => is === 'rollout')]) {
       // The release's times are by the clock of the machine that ran it.
       if (item.release || item.startMs < startMs - SEEN_LATE_MS || item.startMs > endMs + SEEN_LATE_MS) continue;
       if (item.is === 'record' && item.data.verb !== 'auto-rollback') {
